@@ -110,10 +110,13 @@ impl Cargo<'_> {
                 command.env_remove(name);
             }
         }
+        // A dependency that is tried alone is cargo's primary package, yet needs no entry points.
+        if arguments[0] == "rustc" {
+            command.env("CROSSLANE_DEVICE_COMPILE", "1");
+        }
         let target = self.toolchain.cache.join("target");
         command
             .env("RUSTC_BOOTSTRAP", "1")
-            .env("CROSSLANE_DEVICE_COMPILE", "1")
             .env("CARGO_ENCODED_RUSTFLAGS", self.toolchain.flags.join("\x1f"))
             .env("CARGO_TARGET_DIR", &target)
             .env("CARGO_BUILD_BUILD_DIR", &target)
