@@ -1,5 +1,7 @@
 //! The layouts that the host and a kernel agree on.
 
+pub use crate::sync::anchor::Anchor;
+
 /// Threads in a block of an element kernel.
 pub const BLOCK: usize = 256;
 
@@ -33,11 +35,12 @@ impl Span {
     }
 }
 
-/// A launch's arguments: its buffers, then its scalars as nested [`Pair`]s.
+/// A launch's arguments: its buffers, its primitives, then its scalars as nested [`Pair`]s.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Args<const N: usize, S> {
+pub struct Args<const N: usize, const M: usize, S> {
     pub spans: [Span; N],
+    pub anchors: [Anchor; M],
     pub scalars: S,
 }
 

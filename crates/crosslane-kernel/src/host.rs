@@ -2,6 +2,8 @@
 
 use core::cell::Cell;
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
+use std::sync::Arc;
 
 /// Which item was running when a kernel panicked.
 #[derive(Default)]
@@ -63,6 +65,8 @@ pub struct Chunk {
     pub extent: [usize; 3],
     pub isa: Isa,
     pub blame: Blame,
+    /// In a launch that can wait: set once any of its items has panicked.
+    pub halted: Option<Arc<AtomicBool>>,
 }
 
 impl Chunk {

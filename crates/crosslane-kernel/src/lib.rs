@@ -31,6 +31,7 @@ pub mod group;
 #[doc(hidden)]
 pub mod host;
 mod item;
+pub mod sync;
 #[doc(hidden)]
 pub mod view;
 

@@ -1,9 +1,9 @@
 //! The pieces that the CPU and GPU halves share: the user's body, and its arguments.
 
 use crate::kernel::{Form, Kernel};
-use crate::param::{Buffer, Kind, View};
+use crate::param::{Buffer, Kind, Primitive, View};
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 pub fn runtime() -> TokenStream {
@@ -21,6 +21,7 @@ pub fn body(kernel: &Kernel, inline: &TokenStream) -> TokenStream {
     let types = kernel.params.iter().filter_map(|param| match &param.kind {
         Kind::Scalar => Some(&param.declared),
         Kind::Buffer(buffer) => Some(&buffer.element),
+        Kind::Primitive(primitive) => primitive.contents(),
         _ => None,
     });
     let group = match &kernel.form {
@@ -50,7 +51,8 @@ pub fn scalars_type(kernel: &Kernel) -> TokenStream {
 /// The type of the packed arguments.
 pub fn args_type(kernel: &Kernel) -> TokenStream {
     let (rt, spans, scalars) = (runtime(), kernel.buffers().count(), scalars_type(kernel));
-    quote!(#rt::abi::Args<#spans, #scalars>)
+    let anchors = kernel.anchored().count();
+    quote!(#rt::abi::Args<#spans, #anchors, #scalars>)
 }
 
 /// The name under which the two halves find each other, and the kernel's line and file.
@@ -65,14 +67,35 @@ pub fn key(kernel: &Kernel, instance: usize) -> (String, TokenStream, TokenStrea
 }
 
 /// A call of `__body`, where `__args` is in scope, and `__index`, `__position` and `__extent` or
-/// `__group` as the form needs. `special` may supply the argument for a buffer, given its number.
+/// `__group` as the form needs, and `__halt` if it has primitives. `special` may supply the argument for a buffer, given its number.
 pub fn call(
     kernel: &Kernel,
     special: impl Fn(usize, &Buffer) -> Option<TokenStream>,
 ) -> TokenStream {
     let rt = runtime();
     let (mut spans, mut scalars) = (0.., quote!(__args.scalars));
+    let (mut anchors, mut shares) = (0_usize.., 0_u32..);
+    let mut anchor = || anchors.next().map(|number| quote!(&__args.anchors[#number]));
+    let (mut grid, mut turn) = (None, None);
     let arguments = kernel.params.iter().map(|param| match &param.kind {
+        Kind::Primitive(Primitive { owner, arguments }) => {
+            let (name, anchor) = (format_ident!("{owner}Ref"), anchor());
+            quote!(<::crosslane::sync::#name<'_, #(#arguments),*>>::new(#anchor, __halt))
+        }
+        Kind::Grid => {
+            grid = anchor();
+            quote!(&mut __grid)
+        }
+        Kind::Buffer(buffer) if matches!(buffer.view, View::Turn | View::Shares) => {
+            let (number, element) = (spans.next().unwrap_or_default(), &buffer.element);
+            let span = quote!(&__args.spans[#number]);
+            if buffer.view == View::Shares {
+                let number = shares.next();
+                return quote!(::crosslane::sync::Shares::<#element, _>::new(#span, #number, &__state));
+            }
+            turn = anchor().map(|anchor| (quote!((#anchor, #span)), element));
+            quote!(&mut __turn)
+        }
         Kind::Scalar => {
             let value = quote!(#scalars.0);
             scalars = quote!(#scalars.1);
@@ -88,7 +111,23 @@ pub fn call(
         }
     });
     let (arguments, forwarded): (Vec<_>, _) = (arguments.collect(), kernel.forwarded());
-    quote!(__body::<#forwarded>(#(#arguments),*))
+    let mut call = quote!(__body::<#forwarded>(#(#arguments),*));
+    if let Some((place, element)) = turn {
+        call = quote!({
+            let mut __turn = ::crosslane::sync::Turn::<#element>::new(&mut __group, #place, __halt);
+            #call;
+            __turn.finish(&mut __group);
+        });
+    }
+    if let Some(anchor) = grid {
+        call = quote!({
+            let __state = #rt::GridState::default();
+            let mut __grid = ::crosslane::sync::Grid::new(&__group, (#anchor, &__state), __halt);
+            #call;
+            __grid.finish(&mut __group);
+        });
+    }
+    call
 }
 
 /// Each view borrows from the span, so that a kernel cannot keep it.
@@ -111,5 +150,6 @@ pub fn view(kernel: &Kernel, number: usize, buffer: &Buffer) -> TokenStream {
         (View::PerGroup, _) => quote!(#rt::PerGroup::<#element>::new(#span, __index)),
         (View::PerItem, _) => quote!(#rt::PerItem::<#element>::new(#span, __index, #size)),
         (View::Pointer, _) => quote!(__args.spans[#number].start::<#element>()),
+        (View::Shares | View::Turn, _) => unreachable!("`call` makes these"),
     }
 }

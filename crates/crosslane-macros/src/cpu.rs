@@ -67,7 +67,7 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
                 #rt::cpu_variants!(
                     __chunk.isa, [#generics] [#bounds] [#forwarded]
                     (__args: &#args = __args, __chunk: &#rt::Chunk = __chunk #(, #slices)*)
-                    { unsafe { #work } }
+                    { let __halt = #rt::Halt::new(__chunk); unsafe { #work } }
                 )
             }
         }

@@ -79,6 +79,7 @@ fn entries(kernel: &Kernel) -> TokenStream {
 
         #[inline(always)]
         unsafe fn __narrow<#generics>(__header: &#rt::abi::Header, __args: &#args) #bounds {
+            let __halt = #rt::Halt::new();
             unsafe { #narrow }
         }
         #wide
@@ -131,6 +132,7 @@ fn group(kernel: &Kernel, size: &TokenStream, follows: bool) -> TokenStream {
 fn wide(kernel: &Kernel) -> Option<TokenStream> {
     let (rt, args, (generics, bounds)) = (runtime(), args_type(kernel), kernel.generics());
     let (width, work) = match &kernel.form {
+        _ if kernel.anchored().next().is_some() => return None,
         Form::Elements { dimensions: None } => wide_elements(kernel),
         // Several groups for each block, which spreads the cost of starting one.
         Form::Groups { size } => {

@@ -56,6 +56,9 @@ impl Kernel {
             }
         }
         let form = form.unwrap_or_else(|| implied_form(&params));
+        if matches!(form, Form::Groups { .. }) {
+            params.iter_mut().for_each(Param::read_in_group);
+        }
         let mut kernel = Self { function, form, params, instances };
         kernel.check_signature()?;
         kernel.params.iter().try_for_each(|param| kernel.check_param(param))?;
@@ -93,6 +96,16 @@ impl Kernel {
         if let Some(second) = places.by_ref().filter(is_place).nth(1) {
             return refuse(&second.declared, "a kernel takes one `Item` or one `Group`");
         }
+        let nth = |n, is: fn(&Param) -> bool| self.params.iter().filter(|it| is(it)).nth(n);
+        let is_grid = |it: &Param| matches!(it.kind, Kind::Grid);
+        if let Some(second) = nth(1, is_grid).or(nth(1, |it| it.is(View::Turn))) {
+            return refuse(&second.declared, "a kernel takes at most one `Grid` and one `Turn`");
+        } else if let Some(extra) = nth(15, |it| it.is(View::Shares)) {
+            return refuse(&extra.declared, "a kernel takes at most 15 `Shares`");
+        } else if let (Some(shares), None) = (nth(0, |it| it.is(View::Shares)), nth(0, is_grid)) {
+            let fix = "`Shares` need a group kernel with a `&mut Grid` parameter";
+            return refuse(&shares.declared, fix);
+        }
         match self.form {
             Form::Gpu if signature.unsafety.is_none() => {
                 refuse(signature.fn_token, "a `gpu` kernel is an `unsafe fn`")
@@ -112,6 +125,15 @@ impl Kernel {
             (Kind::Buffer(buffer), _) => buffer,
             (Kind::Item { .. } | Kind::Group { .. }, Task | Gpu) => {
                 return refuse(&param.declared, "a `task` or `gpu` kernel has no item or group");
+            }
+            (Kind::Primitive(_), Groups { .. }) => return Ok(()),
+            (Kind::Primitive(it), Elements { dimensions: Some(_) }) if it.owner == "Channel" => {
+                return Ok(());
+            }
+            (Kind::Primitive(_), _) => {
+                let fix = "waiting belongs to a group: add `group: &mut Group<N>`, where `N` may \
+                           be 1; a channel also works with an `Item`";
+                return refuse(&param.declared, fix);
             }
             _ => return Ok(()),
         };
@@ -145,6 +167,10 @@ impl Kernel {
 
     pub fn scalars(&self) -> impl DoubleEndedIterator<Item = &Param> {
         self.params.iter().filter(|param| matches!(param.kind, Kind::Scalar))
+    }
+
+    pub fn anchored(&self) -> impl Iterator<Item = &Param> {
+        self.params.iter().filter(|param| param.is_anchored())
     }
 
     pub fn has(&self, view: View) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::call::{body, key, runtime, scalars_type};
 use crate::kernel::{Form, Kernel};
-use crate::param::{Buffer, Kind, Param, View};
+use crate::param::{Buffer, Kind, Param, Primitive, View};
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -14,11 +14,13 @@ pub fn expand(kernel: &Kernel) -> TokenStream {
     let (attributes, visibility) = (&function.attrs, &function.vis);
     let (name, unsafety) = (&function.sig.ident, &function.sig.unsafety);
     let ((generics, _), forwarded) = (kernel.generics(), kernel.forwarded());
+    // Such a kernel is also a type: to bound generic code, and to ask how many groups fit.
     let is_generic = !function.sig.generics.params.is_empty();
+    let is_listed = is_generic || kernel.anchored().next().is_some();
 
     let bounds = function.sig.generics.where_clause.iter().flat_map(|it| &it.predicates);
     let listed = is_generic.then(|| quote!(#name<#forwarded>: ::crosslane::Listed));
-    let marker = is_generic.then(|| {
+    let marker = is_listed.then(|| {
         let (doc, marker) = (
             format!("Implements `Listed` for each instantiation of the kernel [`{name}()`]."),
             marker(kernel, &quote!(#visibility), name),
@@ -31,7 +33,7 @@ pub fn expand(kernel: &Kernel) -> TokenStream {
         kernel.instances.iter().enumerate().map(|(number, instance)| {
             (instance, description(kernel, number, instance, run.is_some()))
         });
-    let description = if is_generic {
+    let description = if is_listed {
         let listings = descriptions.map(|(instance, description)| {
             quote! {
                 #[allow(non_local_definitions)]
@@ -53,6 +55,8 @@ pub fn expand(kernel: &Kernel) -> TokenStream {
         quote!(#rt::abi::Pair(#checked, #rest))
     });
     let (spans, packed) = (kernel.buffers().count(), scalars_type(kernel));
+    let links: Vec<_> = kernel.anchored().map(link).collect();
+    let anchors = links.len();
     let (output, dimensions) = output(kernel);
     let (ptx, complaint) = crate::ptx::find(name);
     quote! {
@@ -62,12 +66,13 @@ pub fn expand(kernel: &Kernel) -> TokenStream {
         #(#attributes)*
         #[inline]
         #visibility #unsafety fn #name<'buffers, #generics>(#(#inputs),*)
-            -> ::crosslane::launch::#output<'buffers, #rt::Packed<'buffers, #spans, #packed>, #dimensions>
+            -> ::crosslane::launch::#output<'buffers, #rt::Packed<'buffers, #spans, #anchors, #packed>, #dimensions>
         where #(#bounds,)* #listed
         {
             #body #run #complaint
             const __PTX: #rt::Ptx = #ptx;
-            let __packed = #rt::Packed::new([#(#bindings),*], #scalars);
+            let __links = [#(#links),*];
+            let __packed = #rt::Packed::new([#(#bindings),*], __links, #scalars);
             // SAFETY: the bindings and scalars follow the parameters that `__run` and the entry
             // points unpack.
             unsafe { ::crosslane::launch::#output::new(#description, __packed) }
@@ -98,12 +103,28 @@ fn input(param: &Param) -> Option<TokenStream> {
     let (name, declared) = (&param.name, &param.declared);
     match &param.kind {
         Kind::Scalar => Some(quote!(#name: #declared)),
+        Kind::Primitive(Primitive { owner, arguments }) => {
+            let owner = Ident::new(owner, declared.span());
+            Some(quote!(#name: &'buffers ::crosslane::sync::#owner<#(#arguments),*>))
+        }
+        Kind::Buffer(buffer) if buffer.view == View::Turn => {
+            let element = &buffer.element;
+            Some(quote!(#name: &'buffers mut ::crosslane::sync::Turnstile<#element>))
+        }
         Kind::Buffer(buffer) if buffer.global.is_none() => {
             let element = &buffer.element;
             let source = if buffer.writes { quote!(IntoSliceMut) } else { quote!(IntoSlice) };
             Some(quote!(#name: impl ::crosslane::#source<'buffers, Element = #element>))
         }
         _ => None,
+    }
+}
+
+fn link(param: &Param) -> TokenStream {
+    let (rt, name) = (runtime(), &param.name);
+    match param.kind {
+        Kind::Grid => quote!(#rt::Link::grid()),
+        _ => quote!(#rt::Link::to(&*#name)),
     }
 }
 
@@ -120,6 +141,7 @@ fn binding(kernel: &Kernel, param: &Param, buffer: &Buffer) -> TokenStream {
         quote!(&#rt::Parameter { name: #label, role: #rt::Role::#role, writes: #writes });
     let (constructor, source) = match (&buffer.global, writes) {
         (Some(global), _) => ("global", quote!(&#global)),
+        (None, _) if buffer.view == View::Turn => ("turnstile", quote!(&*#name)),
         (None, true) => ("write", quote!(::crosslane::IntoSliceMut::into_slice_mut(#name))),
         (None, false) => ("read", quote!(::crosslane::IntoSlice::into_slice(#name))),
     };

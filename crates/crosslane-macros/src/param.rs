@@ -22,6 +22,36 @@ pub enum Kind {
         size: TokenStream,
     },
     Buffer(Box<Buffer>),
+    /// `BarrierRef<S>` and the like.
+    Primitive(Primitive),
+    /// `&mut Grid`.
+    Grid,
+}
+
+pub struct Primitive {
+    /// The name of its owner in `crosslane::sync`.
+    pub owner: &'static str,
+    pub arguments: Vec<GenericArgument>,
+}
+
+const PRIMITIVES: [&str; 7] = [
+    "Barrier",
+    "Channel",
+    "CountingSemaphore",
+    "Mutex",
+    "Semaphore",
+    "SemaphoreArray",
+    "WaitGroup",
+];
+
+impl Primitive {
+    /// The type of its contents, if it has any.
+    pub fn contents(&self) -> Option<&Type> {
+        match self.arguments.first().filter(|_| matches!(self.owner, "Channel" | "Mutex"))? {
+            GenericArgument::Type(contents) => Some(contents),
+            _ => None,
+        }
+    }
 }
 
 pub struct Buffer {
@@ -49,6 +79,10 @@ pub enum View {
     PerItem,
     /// `*const T` or `*mut T`.
     Pointer,
+    /// `Shares<T, LEN>`.
+    Shares,
+    /// `&mut Turn<T>`.
+    Turn,
 }
 
 impl Param {
@@ -77,6 +111,27 @@ impl Param {
         Ok(Self { name, declared, kind })
     }
 
+    /// In a group kernel, which has no elements, these names mean ours.
+    pub fn read_in_group(&mut self) {
+        let Kind::Buffer(buffer) = &mut self.kind else { return };
+        if buffer.view == View::Element && buffer.writes && buffer.global.is_none() {
+            if let Some(element) = first_type(&buffer.element, "Turn") {
+                (buffer.element, buffer.view) = (element.clone(), View::Turn);
+            } else if arguments(&buffer.element, "Grid").is_some_and(|it| it.is_empty()) {
+                self.kind = Kind::Grid;
+            }
+        }
+    }
+
+    /// Whether the launch gives it an anchor.
+    pub fn is_anchored(&self) -> bool {
+        matches!(self.kind, Kind::Primitive(_) | Kind::Grid) || self.is(View::Turn)
+    }
+
+    pub fn is(&self, view: View) -> bool {
+        self.buffer().is_some_and(|buffer| buffer.view == view)
+    }
+
     pub fn buffer(&self) -> Option<&Buffer> {
         match &self.kind {
             Kind::Buffer(buffer) => Some(buffer),
@@ -99,6 +154,11 @@ fn classify(declared: &Type) -> Result<Kind> {
         if let Some([size]) = arguments(target, "Group").as_deref() {
             return Ok(Kind::Group { size: size.to_token_stream() });
         }
+        if let Some(owner) =
+            PRIMITIVES.iter().find(|it| arguments(target, &format!("{it}Ref")).is_some())
+        {
+            return Err(Error::new_spanned(declared, format!("take `{owner}Ref` by value")));
+        }
         let (element, plain, atomic) = match target {
             Type::Slice(slice) => (bare(&slice.elem), View::Whole, View::AtomicSlice),
             _ => (target, View::Element, View::OneAtomic),
@@ -111,8 +171,18 @@ fn classify(declared: &Type) -> Result<Kind> {
     if let Type::Ptr(pointer) = declared {
         return Ok(buffer(&pointer.elem, View::Pointer, pointer.mutability.is_some()));
     }
-    let named =
-        [("PerGroup", View::PerGroup), ("PerItem", View::PerItem), ("Atomics", View::GroupAtomics)];
+    for owner in PRIMITIVES {
+        if let Some(arguments) = arguments(declared, &format!("{owner}Ref")) {
+            let arguments = arguments.into_iter().cloned().collect();
+            return Ok(Kind::Primitive(Primitive { owner, arguments }));
+        }
+    }
+    let named = [
+        ("PerGroup", View::PerGroup),
+        ("PerItem", View::PerItem),
+        ("Atomics", View::GroupAtomics),
+        ("Shares", View::Shares),
+    ];
     for (name, view) in named {
         if let Some(element) = first_type(declared, name) {
             return Ok(buffer(element, view, true));

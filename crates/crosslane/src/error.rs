@@ -42,10 +42,13 @@ pub enum ErrorKind {
     Unsupported,
     /// The call is not allowed here or with this argument.
     Usage,
-    /// A kernel or a host task panicked; see [`Error::panic`].
+    /// A kernel or a host task panicked (see [`Error::panic`]), or a thread that had a primitive.
     Panic,
-    /// The program failed a user event, or dropped it unset.
+    /// The program cancelled a primitive or a persistent kernel, failed a user event, or dropped
+    /// one unset.
     Cancelled,
+    /// A channel is closed.
+    Closed,
     /// A wait ran out of time. The command goes on.
     Timeout,
     /// The driver or the operating system reported a failure.

@@ -22,6 +22,7 @@
 #![cfg_attr(target_os = "cuda", no_std)]
 
 mod element;
+pub mod sync;
 
 pub use bytemuck;
 pub use crosslane_kernel::group::{self, Group};
@@ -94,6 +95,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crosslane_kernel::group::{Arena, Atomics, Group, PerGroup, PerItem};
+    pub use crosslane_kernel::sync::{GridState, backoff::Halt};
     pub use crosslane_kernel::{Item, abi, view};
 
     #[cfg(target_os = "cuda")]
@@ -103,6 +105,7 @@ pub mod __private {
         pub use crate::launch::arguments::{Binding, Packed, Parameter, Role, scalar};
         pub use crate::launch::kernel::{Description, Form, KERNELS, Kernel, Ptx};
         pub use crosslane_kernel::{cpu_variants, host::Chunk};
+        pub use crate::sync::private::Link;
         pub use linkme;
     }
 }

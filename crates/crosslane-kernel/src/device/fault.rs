@@ -41,7 +41,7 @@ pub const fn panic(message: fmt::Arguments<'_>) -> ! {
 
 #[cold]
 #[inline(never)]
-fn literal(message: &str, location: &Location<'_>) -> ! {
+pub(crate) fn literal(message: &str, location: &Location<'_>) -> ! {
     if let Some(mut text) = claim(Some(location)) {
         text.push(message.as_bytes());
     }

@@ -45,11 +45,27 @@ impl<'g, const N: usize> Group<'g, N> {
 
     /// Runs a phase for the first `count` items.
     #[inline(always)]
-    pub(super) fn each(&mut self, count: usize, mut body: impl FnMut(Member<'_>)) {
+    pub(crate) fn each(&mut self, count: usize, mut body: impl FnMut(Member<'_>)) {
         for local in 0..count {
             let member = self.member(local);
             self.engine.0.run(member.global, || body(member));
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_leader(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn lead<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.elect(0, |_| work())
+    }
+
+    #[inline(always)]
+    pub(crate) fn follow_up(&mut self, work: impl FnOnce()) {
+        work();
     }
 
     #[inline(always)]

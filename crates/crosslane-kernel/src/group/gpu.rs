@@ -133,10 +133,40 @@ impl<'g, const N: usize> Group<'g, N> {
 
     /// Runs a phase for the first `count` items.
     #[inline(always)]
-    pub(super) fn each(&mut self, count: usize, mut body: impl FnMut(Member<'_>)) {
+    pub(crate) fn each(&mut self, count: usize, mut body: impl FnMut(Member<'_>)) {
         let member = self.start_phase(count);
         if member.local < count {
             body(member);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_leader(&self) -> bool {
+        self.engine.local == 0
+    }
+
+    /// Has the first item do `work` for the group, while the others wait before and after it.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn lead<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
+        if size_of::<T>() > 0 {
+            self.engine.latest = Some(N);
+            return self.elect(0, |_| work());
+        }
+        self.follow_up(|| _ = work());
+        self.barrier();
+        self.engine.latest = None;
+        // SAFETY: the type has no bytes, and `work` has made one.
+        unsafe { core::ptr::dangling::<T>().read() }
+    }
+
+    /// Has the first item do `work` once all are here. The others go on.
+    #[inline(always)]
+    pub(crate) fn follow_up(&mut self, work: impl FnOnce()) {
+        self.barrier();
+        self.engine.latest = Some(1);
+        if self.is_leader() {
+            work();
         }
     }
 

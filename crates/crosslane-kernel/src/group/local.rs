@@ -53,6 +53,11 @@ impl<'g, T, const LEN: usize> Local<'g, T, LEN> {
         Self { storage, _lease: lease }
     }
 
+    #[inline(always)]
+    pub(crate) fn as_ptr(&self) -> *const [T; LEN] {
+        self.storage.get()
+    }
+
     /// The whole array, as the earlier phases left it.
     #[inline(always)]
     pub fn view(&self, _item: Member<'_>) -> &[T; LEN] {
@@ -68,7 +73,8 @@ impl<'g, T, const LEN: usize> Local<'g, T, LEN> {
     #[inline(always)]
     #[track_caller]
     pub fn split_at(&mut self, middle: usize) -> (Part<'_, T>, Part<'_, T>) {
-        Part::new(self.storage.get_mut().cast(), LEN).split_at(middle)
+        // SAFETY: the array is this group's, and stays borrowed.
+        unsafe { Part::new(self.storage.get_mut().cast(), LEN) }.split_at(middle)
     }
 }
 
@@ -98,7 +104,7 @@ impl<T: 'static, const LEN: usize, const N: usize> Slots<N> for Local<'_, T, LEN
     }
 }
 
-/// A run of slots of a [`Local`], used in the same way.
+/// A run of slots of a [`Local`], or of a buffer that the group has to itself, used in the same way.
 pub struct Part<'a, T> {
     start: *mut T,
     len: usize,
@@ -109,9 +115,23 @@ pub struct Part<'a, T> {
 unsafe impl<T: Sync> Sync for Part<'_, T> {}
 
 impl<T> Part<'_, T> {
+    /// # Safety
+    /// For the part's lifetime, only this group uses the elements, and only through the part.
     #[inline(always)]
-    fn new(start: *mut T, len: usize) -> Self {
+    pub(crate) unsafe fn new(start: *mut T, len: usize) -> Self {
         Self { start, len, borrow: PhantomData }
+    }
+
+    /// The number of slots.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no slots.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
     }
 
     /// The whole part, as the earlier phases left it.
@@ -129,9 +149,10 @@ impl<T> Part<'_, T> {
     #[track_caller]
     pub fn split_at(self, middle: usize) -> (Self, Self) {
         assert!(middle <= self.len, "cannot split group memory past its end");
-        // SAFETY: just checked to be in bounds.
-        let rest = unsafe { self.start.add(middle) };
-        (Self::new(self.start, middle), Self::new(rest, self.len - middle))
+        // SAFETY: in bounds, and the two are disjoint.
+        unsafe {
+            (Self::new(self.start, middle), Self::new(self.start.add(middle), self.len - middle))
+        }
     }
 }
 

@@ -140,8 +140,17 @@ impl<'g, const N: usize> Group<'g, N> {
     pub fn atomics<T: Number, const LEN: usize>(
         &mut self,
     ) -> Local<'g, Atomic<T, scope::Group>, LEN> {
+        self.array(|| Atomic::new(T::zeroed()))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn array<T, const LEN: usize>(
+        &mut self,
+        value: impl Fn() -> T,
+    ) -> Local<'g, T, LEN> {
         let lease = self.arena.lease::<T, LEN>();
-        let storage = self.repeat(&lease, || Atomic::new(T::zeroed()));
+        let storage = self.repeat(&lease, value);
         Local::new(storage, lease)
     }
 

@@ -39,6 +39,9 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Makes `kernel` ready to launch, or says why this device cannot run it.
     fn load(&self, kernel: &'static Kernel) -> Result<()>;
 
+    /// How many groups or blocks of a loaded kernel can run at once.
+    fn resident(&self, kernel: &'static Kernel, grid: Grid) -> Result<usize>;
+
     fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>>;
 
     /// Copies between this device's memory and any that the host can use, on the calling thread.

@@ -40,6 +40,20 @@ pub(crate) struct Launch {
     pub is_aligned: bool,
     /// It writes memory that the host can read directly.
     pub writes_host: bool,
+    /// All its groups have to run at once. They fit.
+    pub is_cooperative: bool,
+    /// Its groups may wait for each other.
+    pub waits: bool,
+    /// It may also wait for other commands or for the program, and so may never end.
+    pub is_open: bool,
+}
+
+impl Launch {
+    #[inline]
+    pub fn new(kernel: &'static Kernel, extent: [usize; 3], grid: Grid) -> Self {
+        let (writes_host, is_cooperative, waits, is_open) = Default::default();
+        Self { kernel, extent, grid, is_aligned: true, writes_host, is_cooperative, waits, is_open }
+    }
 }
 
 /// What only a `#[kernel(gpu)]` launch chooses.

@@ -10,10 +10,12 @@ pub use info::{Capabilities, CpuDetail, CudaDetail, Info, Kind, Limits};
 use crate::backend::{Backend, Copy, Direction};
 use crate::error::bail;
 use crate::lane::Monitor;
+use crate::launch::kernel::Form;
 use crate::memory::{Memory, Pool, Slice, Storage};
 use crate::queue::QueueBuilder;
+use crate::sync::Registry;
 use crate::workers::Workers;
-use crate::{Element, Global, Queue, Result};
+use crate::{Element, Global, Listed, Queue, Result};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::fmt;
@@ -30,6 +32,7 @@ struct Inner {
     workers: &'static Workers,
     pool: Pool,
     monitor: Monitor,
+    registry: Registry,
     /// By the address of the static.
     globals: Mutex<HashMap<usize, &'static Storage>>,
 }
@@ -83,8 +86,23 @@ impl Device {
         }
     }
 
+    /// How many groups of the kernel `K` can run here at once, which is the most that a
+    /// cooperative launch may have. A kernel that takes a primitive is also a type of its name.
+    ///
+    /// # Errors
+    /// [`Usage`](crate::ErrorKind::Usage) unless it is a group kernel, or why this device cannot
+    /// run it.
+    pub fn resident_groups<K: Listed>(&self) -> Result<usize> {
+        let kernel = K::kernel();
+        if !matches!(kernel.form, Form::Groups { .. }) {
+            bail!(Usage, "kernel `{}` has no groups", kernel.name);
+        }
+        self.backend().load(kernel)?;
+        self.backend().resident(kernel, Default::default())
+    }
+
     /// Gives the memory of dropped buffers back to the system. On a GPU this may wait for every
-    /// running kernel.
+    /// running kernel, so it does nothing there while one may be waiting for the program.
     pub fn trim(&self) {
         self.0.pool.trim(self, false);
     }
@@ -128,6 +146,10 @@ impl Device {
 
     pub(crate) fn pool(&self) -> &'static Pool {
         &self.0.pool
+    }
+
+    pub(crate) fn registry(&self) -> &'static Registry {
+        &self.0.registry
     }
 
     pub(crate) fn monitor(&self) -> &'static Monitor {

@@ -100,9 +100,18 @@ fn open(name: Name) -> Result<Device> {
         Name::Cuda(number) => cuda::open(number, workers)?,
         _ => Cpu::open(workers).map(|(cpu, info)| (Box::new(cpu) as _, info))?,
     };
-    let (pool, monitor, globals) = Default::default();
-    let inner =
-        Inner { name: name.to_string(), info, mode, backend, workers, pool, monitor, globals };
+    let (pool, monitor, registry, globals) = Default::default();
+    let inner = Inner {
+        name: name.to_string(),
+        info,
+        mode,
+        backend,
+        workers,
+        pool,
+        monitor,
+        registry,
+        globals,
+    };
     let device = Device(Box::leak(Box::new(inner)));
     if mode == Mode::Queued
         && let Err(error) = device.monitor().start()

@@ -27,8 +27,8 @@ pub(crate) struct Timeline {
     wanted: AtomicU64,
     /// The greatest value that failed. Relaxed: written before `finished` reaches it.
     last_failed: AtomicU64,
-    /// The greatest value that waits for the program itself, through a host task or a user
-    /// event, and so may never come. Relaxed: it only steers placement and throttling.
+    /// The greatest value that waits for the program itself, through a host task, a user event or
+    /// a primitive, and so may never come. Relaxed: it only steers placement and throttling.
     open_until: AtomicU64,
     state: Mutex<State>,
 }

@@ -4,10 +4,12 @@ use crate::backend::{Copy, Launch, Work};
 use crate::error::Site;
 use crate::launch::kernel::Form;
 use crate::memory::{Advice, Place};
+use crate::sync::Links;
 use crate::trace::Probe;
 use crate::{Event, Result};
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A launch's arguments, or a fill's pattern.
 type Payload = [MaybeUninit<u8>];
@@ -51,10 +53,15 @@ unsafe impl Send for Action {}
 impl Action {
     /// Whether it is sure to take a CPU no more than a microsecond or so.
     pub fn is_brief(&self) -> bool {
-        let Self::Launch(Launch { kernel, extent, .. }) = self else { return false };
+        let Self::Launch(Launch { kernel, extent, waits: false, .. }) = self else { return false };
         let is_few =
             !matches!(kernel.form, Form::Groups { .. }) && extent.iter().product::<usize>() <= 16;
         is_few && kernel.is_brief()
+    }
+
+    /// Whether it may wait for the program itself.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self, Self::Host(HostKind::Task, _) | Self::Launch(Launch { is_open: true, .. }))
     }
 
     /// What the stream does for it, unless the host does it.
@@ -87,6 +94,7 @@ pub(crate) struct Receipt {
     pub serial: u64,
     pub site: Site,
     pub probe: Option<Box<Probe>>,
+    pub links: Option<Arc<Links>>,
 }
 
 pub(crate) struct Command {

@@ -61,7 +61,11 @@ impl Lane {
             refused: ticket.err(),
             launch,
             dependencies: dependencies.len(),
-            receipt: Receipt { probe: receipt.probe.take(), ..*receipt },
+            receipt: Receipt {
+                probe: receipt.probe.take(),
+                links: receipt.links.take(),
+                ..*receipt
+            },
         };
         flights.list.push_back(flight);
         let was_watched = std::mem::replace(&mut flights.watched, true);
@@ -156,7 +160,7 @@ impl Lane {
             }
             let upstream: Option<Error> =
                 dependencies.find_map(|it| it.inherits.then(|| it.event.failure()).flatten());
-            let Some(flight) = flights.list.pop_front() else { break };
+            let Some(mut flight) = flights.list.pop_front() else { break };
             flights.dependencies.drain(..flight.dependencies);
             let report = match (stream, &flight.refused) {
                 (Some(stream), None) => stream.retire(flight.ticket),
@@ -171,7 +175,7 @@ impl Lane {
             let lost = reached.as_ref().err().map(|error| Cause::Own(error.clone()));
             outcome.error =
                 upstream.map(Cause::Upstream).or(flight.refused).or(outcome.error).or(lost);
-            self.finish(flight.value, &flight.receipt, outcome);
+            self.finish(flight.value, &mut flight.receipt, outcome);
         }
         wanted.is_some_and(|value| flights.get(value).is_some())
     }

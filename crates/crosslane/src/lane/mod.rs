@@ -190,11 +190,19 @@ impl Lane {
 
     /// Ends the next command. Call `Timeline::notify` after, with no lock held.
     #[inline]
-    fn finish(&self, value: u64, receipt: &Receipt, outcome: Outcome) {
+    fn finish(&self, value: u64, receipt: &mut Receipt, outcome: Outcome) {
+        let links = receipt.links.take();
         let error = outcome.error.map(|error| match error {
-            Cause::Own(error) => error.at(receipt.site),
+            Cause::Own(error) => {
+                let stopped_by = links.as_ref().and_then(|links| links.cause_of(&error));
+                stopped_by.unwrap_or_else(|| error.at(receipt.site))
+            }
             Cause::Upstream(error) => error,
         });
+        if let Some(links) = links {
+            error.iter().for_each(|error| links.fail(error));
+            links.release();
+        }
         if let Some(probe) = &receipt.probe {
             probe.finish(self, value, receipt.site, outcome.times, error.as_ref());
         }

@@ -6,7 +6,7 @@ use crate::backend::{Started, Work};
 use crate::device::Mode;
 use crate::launch::kernel::Form;
 use crate::queue::Priority;
-use crate::workers::{Spin, contain};
+use crate::workers::{Spin, abandon, contain};
 use crate::{Error, Event, event};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -123,8 +123,8 @@ impl Step<'_> {
     }
 
     #[inline]
-    fn finish(&self, command: &Command, outcome: Outcome) {
-        self.lane.finish(self.event.value, &command.receipt, outcome);
+    fn finish(&self, command: &mut Command, outcome: Outcome) {
+        self.lane.finish(self.event.value, &mut command.receipt, outcome);
         self.lane.timeline.notify();
     }
 
@@ -143,8 +143,13 @@ impl Step<'_> {
         if let Some(probe) = &mut command.receipt.probe {
             probe.start();
         }
-        // Dropping a closure that is skipped runs the user's code too.
-        let run = || contain(|| work.filter(|_| failure.is_none()).map_or(Ok(()), |work| work()));
+        let run = || match &failure {
+            None => contain(|| work.map_or(Ok(()), |work| work())),
+            Some(cause) => {
+                abandon(work, cause);
+                Ok(Ok(()))
+            }
+        };
         let run = || event::running(self.event, run);
         let result =
             if self.driver == Driver::Worker { device.workers().blocking(run) } else { run() };
@@ -164,10 +169,15 @@ impl Step<'_> {
         let lane = self.lane;
         let Some(work) = command.action.work(payload) else { return Ok(()) };
         let is_queued = lane.queue.device.mode() == Mode::Queued;
-        // Group memory and per-item values need a worker's large stack.
-        let is_group =
-            matches!(work, Work::Launch(it, _) if matches!(it.kernel.form, Form::Groups { .. }));
-        if is_group && !is_queued && self.driver == Driver::Waiter {
+        let on_cpu =
+            if let (Work::Launch(it, _), false) = (work, is_queued) { Some(it) } else { None };
+        let needs_worker = on_cpu.is_some_and(|it| match self.driver {
+            // Group memory and per-item values need a worker's large stack.
+            Driver::Waiter => it.waits || matches!(it.kernel.form, Form::Groups { .. }),
+            Driver::Submitter => it.is_open,
+            Driver::Worker => false,
+        });
+        if needs_worker {
             return Err(Stop::NeedsWorker);
         }
         if is_queued {
@@ -185,7 +195,10 @@ impl Step<'_> {
             None => {
                 // SAFETY: the queue validated the work; the tracking of buffers keeps its memory
                 // valid and orders it after every conflicting use; the runner is this thread's.
-                lane.stream().and_then(|it| unsafe { it.run(&work, timed) }).map_err(Cause::Own)
+                let run = || lane.stream().and_then(|it| unsafe { it.run(&work, timed) });
+                let blocks = self.driver == Driver::Worker && on_cpu.is_some_and(|it| it.waits);
+                if blocks { lane.queue.device.workers().blocking(run) } else { run() }
+                    .map_err(Cause::Own)
             }
         };
         let launch = match &command.action {

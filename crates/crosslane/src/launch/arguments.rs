@@ -1,9 +1,11 @@
 //! A launch's arguments, as `#[kernel]` packs them.
 
 use super::Arguments;
-use crate::memory::{Region, Slice, SliceMut};
+use crate::memory::{IntoSlice, Region, Slice, SliceMut};
+use crate::sync::Turnstile;
+use crate::sync::private::Link;
 use crate::{Device, Element, Global, Result, Scalar};
-use crosslane_kernel::abi::{Args, Header, Span};
+use crosslane_kernel::abi::{Anchor, Args, Header, Span};
 use std::mem::MaybeUninit;
 
 /// The size of a CUDA kernel's parameters.
@@ -62,6 +64,15 @@ impl<'a> Binding<'a> {
         Self::read(parameter, slice.0)
     }
 
+    /// The launcher holds the turnstile by `&mut`.
+    #[inline]
+    pub fn turnstile<T: Element>(
+        parameter: &'static Parameter,
+        turnstile: &'a Turnstile<T>,
+    ) -> Self {
+        Self::read(parameter, turnstile.into_slice())
+    }
+
     #[inline]
     pub fn global<T: Element>(parameter: &'static Parameter, global: &'static Global<T>) -> Self {
         Self { parameter, len: global.len, source: Source::Global(global) }
@@ -86,35 +97,45 @@ pub fn scalar<T: Scalar>(value: T) -> T {
     value
 }
 
-pub struct Packed<'a, const N: usize, S> {
+pub struct Packed<'a, const N: usize, const M: usize, S> {
     bindings: [Binding<'a>; N],
-    args: Args<N, S>,
+    links: [Link<'a>; M],
+    args: Args<N, M, S>,
 }
 
 // SAFETY: the spans are filled in and read only during a submit.
-unsafe impl<const N: usize, S: Send> Send for Packed<'_, N, S> {}
+unsafe impl<const N: usize, const M: usize, S: Send> Send for Packed<'_, N, M, S> {}
 
-impl<'a, const N: usize, S> Packed<'a, N, S> {
+impl<'a, const N: usize, const M: usize, S> Packed<'a, N, M, S> {
     #[inline]
-    pub fn new(bindings: [Binding<'a>; N], scalars: S) -> Self {
+    pub fn new(bindings: [Binding<'a>; N], links: [Link<'a>; M], scalars: S) -> Self {
         const {
             let fits =
-                size_of::<Header>().next_multiple_of(16) + size_of::<Args<N, S>>() <= MAX_BYTES;
+                size_of::<Header>().next_multiple_of(16) + size_of::<Args<N, M, S>>() <= MAX_BYTES;
             assert!(fits, "a kernel's arguments are limited to 4032 bytes; pass a buffer");
             assert!(align_of::<S>() <= 16, "a kernel's scalars are aligned to at most 16 bytes");
         }
         let spans = [Span { address: std::ptr::null_mut(), len: 0 }; N];
-        Self { bindings, args: Args { spans, scalars } }
+        Self { bindings, links, args: Args { spans, anchors: [Anchor::NULL; M], scalars } }
     }
 }
 
-impl<const N: usize, S> crate::sealed::Sealed for Packed<'_, N, S> {}
+impl<const N: usize, const M: usize, S> crate::sealed::Sealed for Packed<'_, N, M, S> {}
 
-impl<const N: usize, S> Arguments for Packed<'_, N, S> {
+impl<const N: usize, const M: usize, S> Arguments for Packed<'_, N, M, S> {
     #[inline]
-    fn parts(&mut self) -> (&[Binding<'_>], &mut [MaybeUninit<u8>]) {
+    fn parts(&mut self) -> Parts<'_> {
         let start = std::ptr::from_mut(&mut self.args).cast();
-        // SAFETY: the bytes of `args`. The runtime writes only the spans, at their start.
-        (&self.bindings, unsafe { std::slice::from_raw_parts_mut(start, size_of::<Args<N, S>>()) })
+        // SAFETY: the bytes of `args`. The runtime writes only the spans and anchors, at their start.
+        let args = unsafe { std::slice::from_raw_parts_mut(start, size_of::<Args<N, M, S>>()) };
+        Parts { bindings: &self.bindings, links: &self.links, args }
     }
+}
+
+/// A launch's arguments, whatever their types.
+pub struct Parts<'a> {
+    pub(crate) bindings: &'a [Binding<'a>],
+    pub(crate) links: &'a [Link<'a>],
+    /// A span for each binding, an anchor for each link, and the scalars.
+    pub(crate) args: &'a mut [MaybeUninit<u8>],
 }

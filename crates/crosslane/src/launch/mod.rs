@@ -8,19 +8,18 @@ pub(crate) mod kernel;
 pub(crate) mod range;
 
 use crate::sealed::Sealed;
-use arguments::Binding;
+use arguments::Parts;
 use kernel::Kernel;
 use range::Range;
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 
 /// The arguments of a [`Launch`].
 pub trait Arguments: Sealed {
     #[doc(hidden)]
-    fn parts(&mut self) -> (&[Binding<'_>], &mut [MaybeUninit<u8>]);
+    fn parts(&mut self) -> Parts<'_>;
 }
 
-/// Marks an instantiation that a generic kernel lists.
+/// Marks a kernel that takes a primitive, or an instantiation that a generic kernel lists.
 ///
 /// A generic kernel `axpy<T>` is also a type, so generic code can launch it under the bound
 /// `axpy<T>: Listed`.
@@ -42,6 +41,7 @@ pub struct Launch<'a, A> {
     pub(crate) kernel: &'static Kernel,
     pub(crate) arguments: A,
     pub(crate) range: Range,
+    pub(crate) is_cooperative: bool,
     buffers: PhantomData<&'a ()>,
 }
 
@@ -51,7 +51,21 @@ impl<A> Launch<'_, A> {
     #[doc(hidden)]
     #[inline]
     pub unsafe fn new(kernel: &'static Kernel, arguments: A) -> Self {
-        Self { kernel, arguments, range: Range::Implied, buffers: PhantomData }
+        Self {
+            kernel,
+            arguments,
+            range: Range::Implied,
+            is_cooperative: false,
+            buffers: PhantomData,
+        }
+    }
+
+    /// Runs all the groups at once, so that they may wait for each other. More than
+    /// [`resident_groups`](crate::Device::resident_groups) are then refused.
+    ///
+    /// A kernel that takes a grid or a barrier is cooperative without this.
+    pub fn cooperative(self) -> Self {
+        Self { is_cooperative: true, ..self }
     }
 }
 

@@ -137,6 +137,10 @@ impl Pool {
             event.finishes(patience);
         }
 
+        let quiet = (device.info().kind != Kind::Cpu).then(|| device.registry().while_none_waits());
+        if matches!(quiet, Some(None)) {
+            return;
+        }
         let (mut state, mut unused) = (self.state.lock(), Vec::new());
         for (_, blocks) in state.spare.iter_mut().filter(|(class, _)| is_large(class)) {
             blocks.retain(|(block, uses)| {

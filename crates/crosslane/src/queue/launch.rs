@@ -3,43 +3,54 @@ use super::command::check_device;
 use super::submit::Request;
 use crate::error::bail;
 use crate::lane::Action;
-use crate::launch::arguments::{Binding, Role};
-use crate::launch::kernel::Kernel;
+use crate::launch::arguments::{Parts, Role};
+use crate::launch::kernel::{Form, Kernel};
 use crate::launch::range::Range;
 use crate::launch::{Arguments, Launch};
 use crate::memory::{Access, Memory, Use};
-use crate::{Event, Queue, Result, backend};
-use crosslane_kernel::abi::Span;
+use crate::sync::private::Link;
+use crate::sync::{Links, Persistent};
+use crate::{Device, Event, Queue, Result, backend};
+use crosslane_kernel::abi::{Anchor, Span};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    Plain,
+    Cooperative,
+    Persistent,
+}
 
 impl Command<'_> {
     /// Runs a kernel.
     ///
     /// # Errors
     /// A buffer on another device, lengths that do not match, a range past the
-    /// [`Limits`](crate::device::Limits), or a kernel that the device cannot run. A panic in the
+    /// [`Limits`](crate::device::Limits), a kernel that the device cannot run, a broken
+    /// primitive, or more groups than a cooperative launch can have. A panic in the
     /// kernel comes later, through the event and the buffers that it writes.
     #[inline]
     pub fn launch<A: Arguments>(self, mut launch: Launch<'_, A>) -> Result<Event> {
-        let (bindings, args) = launch.arguments.parts();
-        self.route(|queue| self.launch_on(queue, launch.kernel, launch.range, bindings, args))
+        let manner = if launch.is_cooperative { Manner::Cooperative } else { Manner::Plain };
+        let (shape, mut parts) = ((launch.kernel, launch.range, manner), launch.arguments.parts());
+        self.route(|queue| self.launch_on(queue, shape, &mut parts, &mut None))
     }
 
+    /// Leaves in `kept` what ties a persistent launch to its primitives.
     fn launch_on(
         &self,
         queue: &Queue,
-        kernel: &'static Kernel,
-        range: Range,
-        bindings: &[Binding<'_>],
-        args: &mut [MaybeUninit<u8>],
+        (kernel, range, manner): (&'static Kernel, Range, Manner),
+        Parts { bindings, links, args }: &mut Parts<'_>,
+        kept: &mut Option<Arc<Links>>,
     ) -> Result<Event> {
         let (device, name) = (queue.device(), kernel.name);
         let (extent, grid) = range.resolve(kernel, bindings)?;
         device.backend().load(kernel)?;
 
-        let mut launch =
-            backend::Launch { kernel, extent, grid, is_aligned: true, writes_host: false };
+        let mut launch = backend::Launch::new(kernel, extent, grid);
         let mut accesses = SmallVec::<[Access<'_>; 16]>::new();
         for (binding, span) in bindings.iter().zip(args.chunks_exact_mut(size_of::<Span>())) {
             let (region, parameter) = (binding.region(device)?, binding.parameter);
@@ -63,7 +74,76 @@ impl Command<'_> {
             // SAFETY: the arguments begin with one span for each binding.
             unsafe { span.as_mut_ptr().cast::<Span>().write(Span { address, len: binding.len }) };
         }
+        let mut tied = None;
+        if manner != Manner::Plain || !links.is_empty() {
+            let anchors = &mut args[bindings.len() * size_of::<Span>()..];
+            tied = tie(device, &mut launch, manner, links, anchors)?;
+            kept.clone_from(&tied);
+        }
         let action = if extent.contains(&0) { Action::Marker } else { Action::Launch(launch) };
-        self.send(queue, Request { payload: args, ..Request::new(name, action, &accesses) })
+        let request = Request::new(name, action, &accesses);
+        self.send(queue, Request { payload: args, links: tied, ..request })
+    }
+}
+
+/// Fills in the anchors of a launch that may wait, and refuses one whose groups do not fit.
+#[cold]
+fn tie(
+    device: &Device,
+    launch: &mut backend::Launch,
+    manner: Manner,
+    links: &[Link<'_>],
+    anchors: &mut [MaybeUninit<u8>],
+) -> Result<Option<Arc<Links>>> {
+    let (kernel, name) = (launch.kernel, launch.kernel.name);
+    if manner == Manner::Persistent && links.is_empty() {
+        bail!(Usage, "kernel `{name}` cannot be persistent: it takes no primitive to stop it at");
+    }
+    (launch.is_cooperative, launch.waits) = (manner != Manner::Plain, true);
+    launch.is_open = manner == Manner::Persistent;
+    let mut anchors = anchors.chunks_exact_mut(size_of::<Anchor>());
+    let place = |anchor| {
+        let room = anchors.next().expect("the arguments have an anchor for each link");
+        // SAFETY: it has an anchor's size, and follows the spans, which have the same alignment.
+        unsafe { room.as_mut_ptr().cast::<Anchor>().write(anchor) };
+    };
+    let tied = (!links.is_empty()).then(|| Links::new(device, links, launch, place)).transpose()?;
+    if launch.is_cooperative {
+        if !matches!(kernel.form, Form::Groups { .. } | Form::Gpu) {
+            bail!(
+                Usage,
+                "kernel `{name}` has no groups, so it cannot be cooperative or persistent"
+            );
+        }
+        let groups: usize = launch.extent.iter().product();
+        let most = device.backend().resident(kernel, launch.grid)?;
+        if groups > most {
+            let device = device.name();
+            bail!(
+                Limit,
+                "cannot run {groups} groups of `{name}` at once: the limit on {device} is {most}; \
+                 see `Device::resident_groups`"
+            );
+        }
+    }
+    Ok(tied)
+}
+
+impl Queue {
+    /// Starts a cooperative kernel that may run for as long as the program, and gives the handle
+    /// that stops it. Later commands of an in-order queue wait for it, so give it its own.
+    ///
+    /// # Errors
+    /// As for [`launch`](Self::launch), and [`Usage`](crate::ErrorKind::Usage) unless it is a group
+    /// kernel that takes a primitive or a grid.
+    #[track_caller]
+    pub fn launch_persistent<A: Arguments>(&self, mut launch: Launch<'_, A>) -> Result<Persistent> {
+        let (command, mut links) = (self.command(), None);
+        let (kernel, mut parts) = (launch.kernel, launch.arguments.parts());
+        let shape = (kernel, launch.range, Manner::Persistent);
+        let event =
+            command.route(|queue| command.launch_on(queue, shape, &mut parts, &mut links))?;
+        let links = links.expect("a persistent launch has links");
+        Ok(Persistent { event, queue: self.clone(), links, name: kernel.name, site: command.site })
     }
 }

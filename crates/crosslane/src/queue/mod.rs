@@ -157,6 +157,11 @@ impl Queue {
         &self.0.shared.properties
     }
 
+    /// Keeps the commands so far from reporting a failure that the program is causing.
+    pub(crate) fn expect(&self, error: &crate::Error) {
+        error.mark_seen(self.id(), self.0.shared.errors.submitted());
+    }
+
     /// Whether the caller is a host task that every new command of this queue would wait for.
     fn is_behind_caller(&self) -> bool {
         let only = self.0.lanes.lock().only();

@@ -7,10 +7,12 @@ use super::{Command, Order, Queue};
 use crate::Event;
 use crate::device::Mode;
 use crate::event::{Patience, Timeline};
-use crate::lane::{Action, Dependency, HostKind, Receipt};
+use crate::lane::{Action, Dependency, Receipt};
 use crate::memory::{Access, Trackers};
+use crate::sync::Links;
 use crate::trace::{self, Probe};
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A submitter this far ahead of a lane waits for it to catch up by `STRIDE`.
@@ -28,6 +30,7 @@ pub(super) struct Request<'a> {
     pub accesses: &'a [Access<'a>],
     pub payload: &'a [MaybeUninit<u8>],
     pub reach: Reach,
+    pub links: Option<Arc<Links>>,
 }
 
 /// How a command on an out-of-order queue stands to the others.
@@ -45,7 +48,7 @@ pub(super) enum Reach {
 impl<'a> Request<'a> {
     #[inline]
     pub fn new(label: &'static str, action: Action, accesses: &'a [Access<'a>]) -> Self {
-        Self { label, action, accesses, payload: &[], reach: Reach::Alone }
+        Self { label, action, accesses, payload: &[], reach: Reach::Alone, links: None }
     }
 }
 
@@ -77,7 +80,7 @@ fn prune(dependencies: &mut Vec<Dependency>, lane: &Timeline) {
 impl Queue {
     /// Returns `None` only for [`Reach::IfReady`].
     pub(super) fn enqueue(&self, command: &Command<'_>, request: Request<'_>) -> Option<Event> {
-        let Request { label, action, accesses, payload, reach } = request;
+        let Request { label, action, accesses, payload, reach, links } = request;
         let shared = &self.0.shared;
         let _turn = (shared.device.mode() == Mode::Inline).then(|| self.0.turn.try_lock_for(TURN));
 
@@ -110,12 +113,13 @@ impl Queue {
         {
             return None;
         }
-        let is_open_ended = matches!(action, Action::Host(HostKind::Task, _))
+        let is_open_ended = action.is_open_ended()
             || dependencies.iter().any(|it| !it.event.is_on(timeline) && it.event.is_open_ended());
         if is_open_ended {
             timeline.set_open_until(slot.tail.value + 1);
         }
-        let receipt = Receipt { serial: shared.errors.count_command(), site: command.site, probe };
+        let receipt =
+            Receipt { serial: shared.errors.count_command(), site: command.site, probe, links };
         let (event, kick) = slot.lane.push(action, receipt, &dependencies, payload);
         slot.tail = event;
         lanes.last = Some(event);

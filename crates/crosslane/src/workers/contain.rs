@@ -1,13 +1,27 @@
 //! Turns a panic in the user's code into a value, without the usual message on standard error.
 
-use crate::Panic;
-use std::cell::Cell;
+use crate::{Error, Panic};
+use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 thread_local! {
     static CONTAINING: Cell<bool> = const { Cell::new(false) };
     static PLACE: Cell<Option<(String, u32)>> = const { Cell::new(None) };
+    static ABANDONING: RefCell<Option<Error>> = const { RefCell::new(None) };
+}
+
+/// Drops a host task that will never run because of `cause`.
+pub(crate) fn abandon<T>(task: T, cause: &Error) {
+    let outer = ABANDONING.replace(Some(cause.clone()));
+    // The task is being skipped for a failure already.
+    let _ = contain(|| drop(task));
+    ABANDONING.set(outer);
+}
+
+/// The cause, if this thread is in [`abandon`].
+pub(crate) fn is_abandoning() -> Option<Error> {
+    ABANDONING.try_with(|cause| cause.borrow().clone()).ok().flatten()
 }
 
 /// The file is empty if the program has since replaced the panic hook.

@@ -5,11 +5,12 @@
 //! then sleep, and end after a few seconds.
 
 mod contain;
+mod crew;
 mod lock;
 mod spin;
 mod team;
 
-pub(crate) use contain::contain;
+pub(crate) use contain::{abandon, contain, is_abandoning};
 pub(crate) use lock::{QuickGuard, QuickLock};
 pub(crate) use spin::{Spin, pause};
 pub(crate) use team::Team;

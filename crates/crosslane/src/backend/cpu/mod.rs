@@ -8,7 +8,7 @@ pub(crate) use bytes::fill;
 #[cfg(feature = "cuda")]
 pub(crate) use {bytes::copy, memory::total as total_memory};
 
-use super::{Backend, Copy, Direction, Stream};
+use super::{Backend, Copy, Direction, Grid, Stream};
 use crate::Result;
 use crate::device::{Capabilities, CpuDetail, Detail, Info, Kind, Limits};
 use crate::error::bail;
@@ -78,6 +78,10 @@ unsafe impl Backend for Cpu {
             );
         }
         Ok(())
+    }
+
+    fn resident(&self, _: &'static Kernel, _: Grid) -> Result<usize> {
+        Ok(self.workers.seats())
     }
 
     fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {

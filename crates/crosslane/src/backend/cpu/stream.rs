@@ -1,5 +1,6 @@
 use super::bytes::{self, PARALLEL_BYTES};
 use crate::backend::{Launch, Report, Started, Stream, Work};
+use crate::launch::kernel::Form;
 use crate::queue::Priority;
 use crate::workers::{Team, Workers, contain};
 use crate::{Panic, Result};
@@ -7,8 +8,8 @@ use crosslane_kernel::host::{Blame, Chunk, Isa};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// A launch shorter than this is over before other threads can help.
@@ -39,15 +40,32 @@ impl CpuStream {
     /// As for `Stream::run`.
     unsafe fn launch(&self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Option<Box<Panic>> {
         let (run, isa, extent) = (launch.kernel.cpu?, self.isa, launch.extent);
+        let halted = launch.waits.then(Arc::<AtomicBool>::default);
         let attempt = |range: Range<usize>| {
-            let chunk = Chunk { range, extent, isa, blame: Blame::default() };
+            let chunk =
+                Chunk { range, extent, isa, blame: Blame::default(), halted: halted.clone() };
             // SAFETY: the arguments are this kernel's, each item is in one chunk, and the
             // processor has the instructions.
             let mut panic = contain(|| unsafe { run(args.as_ptr().cast(), &chunk) }).err()?;
             panic.item = chunk.blame.item();
             Some(panic)
         };
-        let len = extent.iter().product();
+        let len: usize = extent.iter().product();
+        if let Some(halted) = &halted {
+            // Groups start one by one, in order, so that none waits for one behind it in a chunk.
+            let is_grouped = matches!(launch.kernel.form, Form::Groups { .. });
+            let chunk = if is_grouped { 1 } else { len.div_ceil(8 * self.workers.seats()) };
+            let failure = OnceLock::new();
+            self.workers.crew(self.priority, len.div_ceil(chunk), &|step| {
+                let range = step * chunk..len.min((step + 1) * chunk);
+                // Relaxed: it only ends waits, and the crew's end orders `failure`.
+                if let Some(panic) = (!halted.load(Relaxed)).then(|| attempt(range)).flatten() {
+                    let _ = failure.set(panic);
+                    halted.store(true, Relaxed);
+                }
+            });
+            return failure.into_inner();
+        }
         if len == 1 || self.workers.seats() == 1 {
             return attempt(0..len);
         }

@@ -82,6 +82,10 @@ pub struct LaunchAttribute {
 /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, allowed.
 pub static OVERLAP: LaunchAttribute = LaunchAttribute { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
 
+/// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`.
+pub static COOPERATIVE: LaunchAttribute =
+    LaunchAttribute { id: 2, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+
 macro_rules! driver {
     ($($name:ident($($type:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -140,6 +144,8 @@ driver! {
     cuEventElapsedTime(*mut f32, Handle, Handle);
     cuModuleLoadDataEx(*mut Handle, *const u8, c_uint, *mut c_uint, *mut *mut c_void);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuFuncGetAttribute(*mut c_int, c_uint, Handle);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut c_int, Handle, c_int, usize);
     cuLaunchKernelEx(*const LaunchConfig, Handle, *mut *const c_void, *mut *const c_void);
 }
 

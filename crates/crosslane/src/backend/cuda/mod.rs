@@ -11,10 +11,10 @@ mod transfer;
 
 pub(crate) use module::{Functions, has_every_kernel};
 
-use super::{Backend, Copy, Direction, Stream};
+use super::{Backend, Copy, Direction, Grid, Stream};
 use crate::device::{Capabilities, CudaDetail, Detail, Info, Kind, Limits};
 use crate::error::bail;
-use crate::launch::kernel::Kernel;
+use crate::launch::kernel::{Form, Kernel};
 use crate::memory::Memory;
 use crate::queue::Priority;
 use crate::workers::Workers;
@@ -29,6 +29,8 @@ use std::ptr::NonNull;
 struct Gpu {
     context: Context,
     number: usize,
+    /// Multiprocessors.
+    units: usize,
     /// Launches ask for programmatic dependent launch, which takes a fifth off the driver's cost.
     /// Each kernel then begins by waiting for the one before.
     overlaps: bool,
@@ -59,8 +61,17 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
     let info = describe(&context)?;
     let (modules, clock, spare_streams, spare_bounces) = Default::default();
     let overlaps = matches!(&info.detail, Detail::Cuda(it) if it.compute_capability >= (9, 0));
-    let gpu =
-        Gpu { context, number, overlaps, workers, modules, clock, spare_streams, spare_bounces };
+    let gpu = Gpu {
+        context,
+        number,
+        units: info.units,
+        overlaps,
+        workers,
+        modules,
+        clock,
+        spare_streams,
+        spare_bounces,
+    };
     let gpu: &Gpu = Box::leak(Box::new(gpu));
     // Loading can wait for running kernels, so it is done before there are any. A kernel that
     // fails to load says so when it is launched.
@@ -156,6 +167,28 @@ unsafe impl Backend for &'static Gpu {
 
     fn load(&self, kernel: &'static Kernel) -> Result<()> {
         self.function(kernel).map(drop)
+    }
+
+    fn resident(&self, kernel: &'static Kernel, grid: Grid) -> Result<usize> {
+        let (function, mut blocks) = (self.function(kernel)?, 0);
+        let threads = match kernel.form {
+            Form::Groups { size } => size as i32,
+            _ => grid.threads.iter().copied().map(i32::from).product(),
+        };
+        let (handle, shared) = (function.handle, function.shared_bytes(grid) as usize);
+        // SAFETY: the result goes to a local.
+        unsafe {
+            cuda!(
+                self.context,
+                cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &raw mut blocks,
+                    handle,
+                    threads,
+                    shared
+                )
+            )
+        }?;
+        Ok(blocks as usize * self.units)
     }
 
     fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {

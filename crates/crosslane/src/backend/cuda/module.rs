@@ -3,10 +3,12 @@
 use super::Gpu;
 use super::context::cuda;
 use super::driver::Handle;
+use crate::backend::Grid;
 use crate::error::bail;
 use crate::launch::index::Entry;
 use crate::launch::kernel::Kernel;
 use crate::{Error, Result};
+use crosslane_kernel::abi::CONTEXT_BYTES;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
 
@@ -28,6 +30,12 @@ pub struct Function {
     /// It can panic or print.
     pub reports: bool,
     pub prints: bool,
+}
+
+impl Function {
+    pub fn shared_bytes(&self, grid: Grid) -> u32 {
+        (CONTEXT_BYTES + self.group_memory) as u32 + grid.shared_bytes
+    }
 }
 
 /// By their text. One that fails to load is not tried again.
@@ -63,7 +71,6 @@ impl Gpu {
             modules.0.len() - 1
         });
         let module = modules.0[index].1.clone()?;
-        self.reserve_stack(entry.stack)?;
         let find = |symbol: &str| {
             let (mut function, symbol) = (Handle::NULL, CString::new(symbol).unwrap_or_default());
             // SAFETY: the result goes to a local.
@@ -72,9 +79,17 @@ impl Gpu {
             }
             .map(|()| function)
         };
+        let (handle, mut frame) = (find(entry.symbol)?, 0);
+        const LOCAL_BYTES: u32 = 3;
+        // SAFETY: the result goes to a local.
+        unsafe { cuda!(self.context, cuFuncGetAttribute(&raw mut frame, LOCAL_BYTES, handle)) }?;
+        self.reserve_stack(entry.stack.max(frame as usize))?;
         Ok(Function {
-            handle: find(entry.symbol)?,
-            wide: entry.wide.map(|(symbol, width)| Ok((find(symbol)?, width))).transpose()?,
+            handle,
+            wide: entry
+                .wide
+                .map(|(symbol, width)| find(symbol).map(|it| (it, width)))
+                .transpose()?,
             group_memory: entry.group_memory,
             reports: entry.reports,
             prints: entry.prints,
@@ -114,7 +129,8 @@ impl Gpu {
         loaded.map(|()| module).map_err(|error| Error::new(error.kind(), format!("{error}\n{log}")))
     }
 
-    /// The driver sizes a thread's stack itself, unless calls recurse or go through pointers.
+    /// The driver cannot size a thread's stack if calls recurse or go through pointers. Where it
+    /// can, it would grow the stacks at a launch, which waits for every running kernel.
     fn reserve_stack(&self, estimate: usize) -> Result<()> {
         const STACK_SIZE: u32 = 0;
         let wanted = match std::env::var("CROSSLANE_CUDA_STACK")

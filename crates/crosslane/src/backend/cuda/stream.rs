@@ -8,14 +8,14 @@
 //! 4. An event is recorded after work for which none of those will do: a *mark*.
 
 use super::context::cuda;
-use super::driver::{Handle, LaunchConfig, OVERLAP};
+use super::driver::{COOPERATIVE, Handle, LaunchConfig, OVERLAP};
 use super::reports::Reports;
 use super::{Gpu, bytes};
 use crate::Result;
 use crate::backend::{Launch, Report, Started, Stream, Work};
 use crate::launch::kernel::{Form, Kernel};
 use crate::queue::Priority;
-use crosslane_kernel::abi::{BLOCK, CONTEXT_BYTES, Header, IN_FLIGHT};
+use crosslane_kernel::abi::{BLOCK, Header, IN_FLIGHT};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::mem::MaybeUninit;
@@ -45,6 +45,9 @@ pub struct Parts {
     mark_until: u64,
     /// The latest launch that can panic or print.
     last_reporter: u64,
+    /// The latest launch that may never end. Nothing is put behind it while it runs: streams share
+    /// the GPU's few command queues, so whatever waited for it there would hold up others.
+    open: u64,
     /// The unretired launch that prints.
     printing: Option<(u64, &'static Kernel)>,
     /// The ticket that was polled for last, and when it was first polled or last queried.
@@ -127,6 +130,7 @@ impl Parts {
             tail: Tail::ReportsItself,
             mark_until: 0,
             last_reporter: 0,
+            open: 0,
             printing: None,
             polled: (0, Instant::now()),
         })
@@ -214,15 +218,14 @@ impl Parts {
             flags: flags | if tail == Tail::ReportsItself { Header::REPORT_SELF } else { 0 },
             extent,
         };
-        let shared = (CONTEXT_BYTES + function.group_memory) as u32 + launch.grid.shared_bytes;
         let mut parameters = [std::ptr::from_ref(&header).cast(), args.as_ptr().cast()];
         let config = LaunchConfig {
             blocks: blocks.map(|it| it as u32),
             threads: threads.map(|it| it as u32),
-            shared_bytes: shared,
+            shared_bytes: function.shared_bytes(launch.grid),
             stream: self.handle,
-            attributes: &OVERLAP,
-            attribute_count: gpu.overlaps.into(),
+            attributes: if launch.is_cooperative { &COOPERATIVE } else { &OVERLAP },
+            attribute_count: (launch.is_cooperative || gpu.overlaps).into(),
         };
         if function.prints {
             self.reports.open_text(context, self.handle)?;
@@ -287,7 +290,9 @@ impl Parts {
             self.stamp(gpu, 1)?;
         }
         (self.last, self.tail) = (last + 1, tail);
-        if self.last <= self.mark_until {
+        if matches!(work, Work::Launch(launch, _) if launch.is_open) {
+            self.open = self.last;
+        } else if self.last <= self.mark_until {
             // Without the mark, the host holds whatever depends on this.
             let _ = self.mark(gpu);
         }
@@ -342,7 +347,10 @@ unsafe impl Stream for CudaStream {
 
     fn has_room(&self, work: &Work<'_>) -> bool {
         let prints = matches!(work, Work::Launch(launch, _) if self.gpu.function(launch.kernel).is_ok_and(|it| it.prints));
-        !prints || self.with(|parts| parts.printing.is_none())
+        self.with(|parts| {
+            let is_behind_open = parts.open == parts.last && self.finished() < parts.open;
+            !is_behind_open && (!prints || parts.printing.is_none())
+        })
     }
 
     fn wait_for(&self, other: &dyn Stream, ticket: u64) -> bool {
@@ -360,7 +368,9 @@ unsafe impl Stream for CudaStream {
         is_told
             && other.with(|theirs| {
                 theirs.mark_until = theirs.last + MARK_RUN;
-                let mark = if ticket == theirs.last {
+                let mark = if ticket == theirs.open {
+                    None
+                } else if ticket == theirs.last {
                     theirs.mark(self.gpu).ok()
                 } else {
                     theirs.mark_of(ticket)

@@ -1,0 +1,81 @@
+//! How a GPU thread waits, for every primitive: it sleeps for a share of its wait so small that
+//! a short one ends no later, and a long one leaves the memory system alone.
+
+#![allow(missing_docs)]
+
+use super::anchor::{STOPPED, Signals};
+use crate::atomic::{Atomic, Ordering::Relaxed};
+use crate::device::{fault, space};
+use core::arch::asm;
+use core::time::Duration;
+
+const LONGEST_SLEEP_NS: u32 = 1000;
+
+pub struct Backoff {
+    pauses: u32,
+    start: Option<u64>,
+}
+
+impl Backoff {
+    #[inline(always)]
+    pub fn new(_crosses: bool) -> Self {
+        Self { pauses: 0, start: None }
+    }
+
+    /// Waits for a moment. Returns whether it is time to look for a reason to stop.
+    #[inline(always)]
+    pub fn pause(&mut self, _: &Signals) -> bool {
+        self.pauses = self.pauses.wrapping_add(1);
+        if self.pauses >= 1 << 10 {
+            let time = (self.pauses / 64).min(LONGEST_SLEEP_NS);
+            // SAFETY: sleeping has no precondition.
+            unsafe { asm!("nanosleep.u32 {};", in(reg32) time, options(nomem, nostack)) };
+        }
+        self.pauses % 32 == 0
+    }
+
+    #[inline(always)]
+    pub fn contend(&mut self, signals: &Signals) -> bool {
+        self.pause(signals)
+    }
+
+    /// Whether `limit` has passed since the first call.
+    #[inline(always)]
+    pub fn has_waited(&mut self, limit: Duration) -> bool {
+        let now: u64;
+        // SAFETY: it reads a register.
+        unsafe { asm!("mov.u64 {}, %globaltimer;", out(reg64) now, options(nomem, nostack)) };
+        let limit = limit
+            .as_secs()
+            .saturating_mul(1_000_000_000)
+            .saturating_add(limit.subsec_nanos().into());
+        now.wrapping_sub(*self.start.get_or_insert(now)) >= limit
+    }
+}
+
+/// Whoever waits on the host for a GPU polls.
+#[inline(always)]
+pub fn wake(_: &Signals) {}
+
+/// Tells whether an item of this launch has panicked.
+#[derive(Clone, Copy)]
+pub struct Halt<'a>(core::marker::PhantomData<&'a ()>);
+
+impl Halt<'_> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self(core::marker::PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn is_set(self) -> bool {
+        let (control, ticket) = space::context();
+        // SAFETY: the control block outlives the launch. Relaxed: it only ends waits.
+        unsafe { Atomic::<u64>::from_ptr(&raw mut (*control).claimed) }.load(Relaxed) >= ticket
+    }
+}
+
+#[inline(always)]
+pub fn stop() -> ! {
+    fault::literal(STOPPED, core::panic::Location::caller())
+}

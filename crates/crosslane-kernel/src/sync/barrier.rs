@@ -1,0 +1,79 @@
+use super::anchor::{Anchor, Word};
+use super::backoff::Halt;
+use super::protocol::{Seat, barrier::Barrier};
+use super::watch::Watch;
+use crate::atomic::scope::{System, Wide};
+use crate::group::Group;
+
+/// A kernel parameter: a `Barrier`, at which each group is one participant.
+///
+/// It makes the launch cooperative.
+#[derive(Clone, Copy)]
+pub struct BarrierRef<'a, S: Wide = System> {
+    barrier: &'a Barrier<Word<S>>,
+    seat: Seat,
+    participants: u32,
+    watch: Watch<'a>,
+}
+
+/// An arrival at a barrier, with which to wait for the others of its round.
+#[derive(Clone, Copy)]
+#[must_use = "wait for it, or discard it with `let _ =` to arrive without waiting"]
+pub struct Arrival(u64);
+
+impl Arrival {
+    #[doc(hidden)]
+    pub fn new(end: u64) -> Self {
+        Self(end)
+    }
+
+    /// Only a group's first item has the number, so group-level code may not see it.
+    #[cfg(not(target_os = "cuda"))]
+    #[doc(hidden)]
+    pub fn end(self) -> u64 {
+        self.0
+    }
+}
+
+impl<'a, S: Wide> BarrierRef<'a, S> {
+    /// # Safety
+    /// The anchor is that of a barrier of this scope, which lives for `'a`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
+        // SAFETY: passed on from the caller.
+        let (barrier, watch) = unsafe { (anchor.body(), Watch::new(anchor, halt)) };
+        Self { barrier, seat: anchor.seat::<S>(), participants: anchor.size as u32, watch }
+    }
+
+    /// Arrives, and waits for the others. What each wrote before it arrived is then visible.
+    #[inline(always)]
+    pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
+        group.lead(|| {
+            self.watch.run(|waiter| {
+                let (end, is_last) = self.barrier.arrive(self.seat, self.participants);
+                if !is_last {
+                    waiter.until(|| self.barrier.has_passed(self.seat, end));
+                }
+                self.watch.wake();
+            });
+        });
+    }
+
+    /// Arrives without waiting. The group has to wait for this round before it arrives again.
+    #[inline(always)]
+    pub fn arrive<const N: usize>(&self, group: &mut Group<'_, N>) -> Arrival {
+        let mut end = 0;
+        group.follow_up(|| {
+            end = self.watch.change(|_| self.barrier.arrive(self.seat, self.participants).0);
+        });
+        Arrival(end)
+    }
+
+    /// Waits until all have arrived in the round of `arrival`.
+    #[inline(always)]
+    pub fn wait_for<const N: usize>(&self, group: &mut Group<'_, N>, arrival: Arrival) {
+        let has_passed = || self.barrier.has_passed(self.seat, arrival.0);
+        group.lead(|| self.watch.run(|waiter| waiter.until(has_passed)));
+    }
+}

@@ -1,0 +1,319 @@
+use super::Refusal;
+use super::route::Route;
+use crate::Item;
+use crate::atomic::scope::{Scope, System, Wide};
+use crate::group::{Group, Member, Private, Slots};
+use crate::sealed::Sealed;
+use crate::sync::anchor::Anchor;
+use crate::sync::backoff::Halt;
+use crate::sync::protocol::{POP, PUSH};
+use bytemuck::Pod;
+use core::time::Duration;
+
+const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
+
+/// A kernel parameter: a `Channel`. A group uses it as one, or its items through
+/// [`view`](Self::view).
+///
+/// A push or a pop panics if the channel was built without kernels at that end.
+#[derive(Clone, Copy)]
+pub struct ChannelRef<'a, T, S: Scope = System>(pub(super) Route<'a, T, S>);
+
+impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
+    /// # Safety
+    /// The anchor is that of a channel of this type and scope, which lives for `'a`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
+        // SAFETY: passed on from the caller.
+        Self(unsafe { Route::new(anchor, halt) })
+    }
+
+    /// Waits for room, and adds `item`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn push<const N: usize>(&self, group: &mut Group<'_, N>, item: T) -> Result<(), Refusal> {
+        self.push_within(group, item, None)
+    }
+
+    /// Like [`push`](Self::push), but gives up with [`Refusal::Full`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn push_timeout<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        item: T,
+        timeout: Duration,
+    ) -> Result<(), Refusal> {
+        self.push_within(group, item, Some(timeout))
+    }
+
+    /// Waits for an item, and takes it.
+    #[inline(always)]
+    #[track_caller]
+    pub fn pop<const N: usize>(&self, group: &mut Group<'_, N>) -> Result<T, Refusal> {
+        self.pop_within(group, None)
+    }
+
+    /// Like [`pop`](Self::pop), but gives up with [`Refusal::Empty`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn pop_timeout<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        timeout: Duration,
+    ) -> Result<T, Refusal> {
+        self.pop_within(group, Some(timeout))
+    }
+
+    /// Adds the values of the first `count` items, in order, waiting for room as need be. Returns
+    /// how many went in, which is fewer only if the channel closed meanwhile.
+    #[inline(always)]
+    #[track_caller]
+    pub fn push_batch<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &Private<T, N>,
+        count: usize,
+    ) -> Result<usize, Refusal> {
+        self.push_batch_within(group, values, count, None)
+    }
+
+    /// Like [`push_batch`](Self::push_batch), but it also ends after `timeout` without room.
+    #[inline(always)]
+    #[track_caller]
+    pub fn push_batch_timeout<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &Private<T, N>,
+        count: usize,
+        timeout: Duration,
+    ) -> Result<usize, Refusal> {
+        self.push_batch_within(group, values, count, Some(timeout))
+    }
+
+    /// Waits for an item, and takes up to `most` for the values of the group's first items, in
+    /// order. Returns how many it took.
+    #[inline(always)]
+    #[track_caller]
+    pub fn pop_batch<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &mut Private<T, N>,
+        most: usize,
+    ) -> Result<usize, Refusal> {
+        self.pop_batch_within(group, values, most, None)
+    }
+
+    /// Like [`pop_batch`](Self::pop_batch), but gives up with [`Refusal::Empty`].
+    #[inline(always)]
+    #[track_caller]
+    pub fn pop_batch_timeout<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &mut Private<T, N>,
+        most: usize,
+        timeout: Duration,
+    ) -> Result<usize, Refusal> {
+        self.pop_batch_within(group, values, most, Some(timeout))
+    }
+}
+
+impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
+    /// The channel for one item, which cannot wait.
+    #[inline(always)]
+    pub fn view<'v>(&self, _item: impl AnyItem<'v>) -> ItemChannel<'v, T, S>
+    where
+        'a: 'v,
+    {
+        ItemChannel(self.0)
+    }
+
+    /// Adds `item` if there is room.
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_push<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        item: T,
+    ) -> Result<(), Refusal> {
+        self.push_within(group, item, AT_ONCE)
+    }
+
+    /// Takes an item if there is one.
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_pop<const N: usize>(&self, group: &mut Group<'_, N>) -> Result<T, Refusal> {
+        self.pop_within(group, AT_ONCE)
+    }
+
+    /// Like [`push_batch`](Self::push_batch), for as many as there is room for now.
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_push_batch<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &Private<T, N>,
+        count: usize,
+    ) -> Result<usize, Refusal> {
+        self.push_batch_within(group, values, count, AT_ONCE)
+    }
+
+    /// Like [`pop_batch`](Self::pop_batch), for the items that are there now.
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_pop_batch<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &mut Private<T, N>,
+        most: usize,
+    ) -> Result<usize, Refusal> {
+        self.pop_batch_within(group, values, most, AT_ONCE)
+    }
+
+    /// The most items that it holds.
+    #[inline(always)]
+    pub fn capacity(&self) -> usize {
+        self.0.capacity()
+    }
+
+    /// How many items it holds.
+    #[inline(always)]
+    pub fn len<const N: usize>(&self, group: &mut Group<'_, N>) -> usize {
+        group.lead(|| self.0.len())
+    }
+
+    /// Whether it holds none.
+    #[inline(always)]
+    pub fn is_empty<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
+        self.len(group) == 0
+    }
+
+    /// Whether it has no room.
+    #[inline(always)]
+    pub fn is_full<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
+        self.len(group) == self.capacity()
+    }
+
+    /// Refuses all later pushes. The items that it holds can still be popped.
+    #[inline(always)]
+    pub fn close<const N: usize>(&self, group: &mut Group<'_, N>) {
+        group.lead(|| self.0.close());
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn push_within<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        item: T,
+        timeout: Option<Duration>,
+    ) -> Result<(), Refusal> {
+        self.0.check(PUSH);
+        group.lead(|| self.0.push(item, timeout))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn pop_within<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        timeout: Option<Duration>,
+    ) -> Result<T, Refusal> {
+        self.0.check(POP);
+        group.lead(|| self.0.pop(timeout))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn push_batch_within<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &Private<T, N>,
+        count: usize,
+        timeout: Option<Duration>,
+    ) -> Result<usize, Refusal> {
+        assert!(count <= N, "a batch has at most one value for each item of the group");
+        self.0.check(PUSH);
+        let mut done = 0;
+        while done < count {
+            let grant =
+                match group.lead(|| self.0.claim(PUSH, count - done, timeout).map(|it| it.0)) {
+                    Ok(grant) => grant,
+                    Err(refusal) if done == 0 => return Err(refusal),
+                    Err(_) => break,
+                };
+            group.each(done + grant.count, |item| {
+                if let Some(offset) = item.local().checked_sub(done) {
+                    // SAFETY: each granted place falls to one item.
+                    unsafe { self.0.write(grant.first.wrapping_add(offset as u64), values[item]) };
+                }
+            });
+            self.0.commit_batch(group, PUSH, grant);
+            done += grant.count;
+        }
+        Ok(done)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn pop_batch_within<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        values: &mut Private<T, N>,
+        most: usize,
+        timeout: Option<Duration>,
+    ) -> Result<usize, Refusal> {
+        self.0.check(POP);
+        if most == 0 {
+            return Ok(0);
+        }
+        // Only the first item learns of it, and only that item needs it.
+        let mut shown = None;
+        let grant = group.lead(|| {
+            let (grant, first) = self.0.claim(POP, most.min(N), timeout)?;
+            shown = first;
+            Ok(grant)
+        })?;
+        group.each(grant.count, |item| {
+            let (shown, ticket) = (
+                shown.filter(|_| item.local() == 0),
+                grant.first.wrapping_add(item.local() as u64),
+            );
+            // SAFETY: each granted place falls to one item, which takes its own slot.
+            unsafe { *values.slot(item.local()) = shown.unwrap_or_else(|| self.0.read(ticket)) };
+        });
+        self.0.commit_batch(group, POP, grant);
+        Ok(grant.count)
+    }
+}
+
+/// A [`Member`] of a group in a phase, or the [`Item`] of an element kernel.
+pub trait AnyItem<'phase>: Sealed {}
+
+impl Sealed for Member<'_> {}
+impl<'phase> AnyItem<'phase> for Member<'phase> {}
+impl<const D: usize> Sealed for Item<D> {}
+impl<const D: usize> AnyItem<'_> for Item<D> {}
+
+/// A channel as one item uses it; see [`ChannelRef::view`].
+#[derive(Clone, Copy)]
+pub struct ItemChannel<'a, T, S: Scope>(Route<'a, T, S>);
+
+impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
+    /// Adds `item` if there is room.
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_push(&self, item: T) -> Result<(), Refusal> {
+        self.0.check(PUSH);
+        self.0.push(item, AT_ONCE)
+    }
+
+    /// Takes an item if there is one.
+    #[inline(always)]
+    #[track_caller]
+    pub fn try_pop(&self) -> Result<T, Refusal> {
+        self.0.check(POP);
+        self.0.pop(AT_ONCE)
+    }
+}

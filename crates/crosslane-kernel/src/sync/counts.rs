@@ -1,0 +1,123 @@
+use super::anchor::{Anchor, PermitsBody, Word};
+use super::backoff::Halt;
+use super::protocol::Seat;
+use super::protocol::counts::Jobs;
+use super::watch::Watch;
+use crate::atomic::scope::{System, Wide};
+use crate::group::Group;
+use core::time::Duration;
+
+/// A kernel parameter: a `CountingSemaphore`, whose permits a group takes and gives as one.
+#[derive(Clone, Copy)]
+pub struct CountingSemaphoreRef<'a, S: Wide = System> {
+    anchor: &'a Anchor,
+    body: &'a PermitsBody<S>,
+    watch: Watch<'a>,
+}
+
+impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
+    /// # Safety
+    /// The anchor is that of a counting semaphore of this scope, which lives for `'a`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
+        // SAFETY: passed on from the caller.
+        unsafe { Self { anchor, body: anchor.body(), watch: Watch::new(anchor, halt) } }
+    }
+
+    #[inline(always)]
+    fn take(&self, count: u32, timeout: Option<Duration>) -> bool {
+        // SAFETY: the anchor is this primitive's.
+        let lock = unsafe { self.anchor.lock(&self.body.bridge) };
+        let who = (self.anchor.seat::<S>(), self.anchor.size as u64);
+        self.watch.run(|waiter| {
+            while !self.body.permits.try_take(who, count.into(), &lock, || waiter.contend()) {
+                if !waiter.pause_within(timeout) {
+                    return false;
+                }
+            }
+            true
+        })
+    }
+
+    /// Waits for `count` permits, and takes them.
+    #[inline(always)]
+    pub fn acquire<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
+        group.lead(|| _ = self.take(count, None));
+    }
+
+    /// Takes `count` permits if they come within `timeout`, which may be zero.
+    #[inline(always)]
+    #[must_use = "it says whether the permits were taken"]
+    pub fn acquire_timeout<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        count: u32,
+        timeout: Duration,
+    ) -> bool {
+        group.lead(|| self.take(count, Some(timeout)))
+    }
+
+    /// Gives `count` permits. What the group wrote before is visible to whoever takes them.
+    #[inline(always)]
+    pub fn release<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
+        let seat = self.anchor.seat::<S>();
+        group.follow_up(|| {
+            self.watch.change(|_| _ = self.body.permits.given.add(seat, count.into()))
+        });
+    }
+}
+
+/// A kernel parameter: a `WaitGroup`.
+#[derive(Clone, Copy)]
+pub struct WaitGroupRef<'a, S: Wide = System> {
+    jobs: &'a Jobs<Word<S>>,
+    seat: Seat,
+    initial: u64,
+    watch: Watch<'a>,
+}
+
+impl<'a, S: Wide> WaitGroupRef<'a, S> {
+    /// # Safety
+    /// The anchor is that of a wait group of this scope, which lives for `'a`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
+        // SAFETY: passed on from the caller.
+        let (jobs, watch) = unsafe { (anchor.body(), Watch::new(anchor, halt)) };
+        Self { jobs, seat: anchor.seat::<S>(), initial: anchor.size as u64, watch }
+    }
+
+    /// Adds `count` jobs.
+    #[inline(always)]
+    pub fn add<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
+        group.lead(|| self.watch.run(|_| _ = self.jobs.added.add(self.seat, count.into())));
+    }
+
+    /// Ends `count` jobs. What the group wrote before is visible to those who wait.
+    ///
+    /// # Panics
+    /// If fewer were open.
+    #[inline(always)]
+    #[track_caller]
+    pub fn done<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
+        let open = group.lead(|| {
+            self.watch.change(|_| self.jobs.done.add(self.seat, count.into()));
+            self.jobs.open(self.seat, self.initial)
+        });
+        assert!(open >= 0, "a wait group was told of more jobs done than were added");
+    }
+
+    /// Whether no job is open.
+    #[inline(always)]
+    pub fn is_done<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
+        group.lead(|| self.watch.run(|_| self.jobs.open(self.seat, self.initial) == 0))
+    }
+
+    /// Waits until no job is open.
+    #[inline(always)]
+    pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
+        let is_done = || self.jobs.open(self.seat, self.initial) == 0;
+        group.lead(|| self.watch.run(|waiter| waiter.until(is_done)));
+    }
+}

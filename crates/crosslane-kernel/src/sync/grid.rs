@@ -1,0 +1,216 @@
+//! The barrier of a whole launch, and the buffers that it guards.
+
+use super::anchor::{Anchor, Word};
+use super::backoff::Halt;
+use super::protocol::grid::Passage;
+use super::watch::Watch;
+use crate::abi::Span;
+use crate::atomic::scope::Device;
+use crate::group::{Group, Part};
+use crate::sealed::Sealed;
+use core::cell::Cell;
+use core::marker::PhantomData;
+
+/// The note of the barrier at which groups end. The other bits are those of the [`Shares`].
+const END: u16 = 1 << 15;
+
+/// A bit for each of the [`Shares`] that all groups may be reading.
+#[doc(hidden)]
+#[derive(Default)]
+pub struct GridState(Cell<u16>);
+
+/// A kernel parameter, as `&mut Grid`: a barrier for all the groups of the launch.
+///
+/// The launch takes no argument for it, and is cooperative.
+pub struct Grid<'a> {
+    word: &'a Word<Device>,
+    /// Only the first item's is kept up.
+    passage: Passage,
+    index: usize,
+    groups: usize,
+    state: &'a GridState,
+    watch: Watch<'a>,
+}
+
+/// The number of a tile of [`Shares`] that is this group's to write.
+#[derive(Clone, Copy)]
+pub struct Tile<'a>(usize, PhantomData<&'a ()>);
+
+impl Tile<'_> {
+    /// The number.
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
+impl<'a> Grid<'a> {
+    /// # Safety
+    /// The anchor is that of a grid that only this launch uses for `'a`. Every group makes this
+    /// call once, and [`finish`](Self::finish) at its end.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new<const N: usize>(
+        group: &Group<'_, N>,
+        (anchor, state): (&'a Anchor, &'a GridState),
+        halt: Halt<'a>,
+    ) -> Self {
+        let (index, groups) = (group.index(), group.count());
+        // SAFETY: passed on from the caller.
+        let (word, watch) = unsafe { (anchor.semaphore(0), Watch::new(anchor, halt)) };
+        Self { word, passage: Passage::new(index, groups), index, groups, state, watch }
+    }
+
+    /// This group's tiles among the first `count`: its index, and every `group.count()`th after.
+    #[inline(always)]
+    pub fn tiles(&self, count: usize) -> impl Iterator<Item = Tile<'a>> + use<'a> {
+        let (mut next, step) = (self.index, self.groups);
+        core::iter::from_fn(move || {
+            let tile = (next < count).then_some(Tile(next, PhantomData));
+            next = next.saturating_add(step);
+            tile
+        })
+    }
+
+    /// Waits for all groups, and gives the whole of each of `reads`: `()`, a `&Shares`, or a tuple
+    /// of those. Until the next `sync`, only the other shares can be written.
+    ///
+    /// # Panics
+    /// If another group names other shares here, or has ended.
+    #[inline(always)]
+    #[track_caller]
+    pub fn sync<'s, const N: usize, R: Reads<'s>>(
+        &'s mut self,
+        group: &mut Group<'_, N>,
+        reads: R,
+    ) -> R::Slices {
+        self.pass(group, reads.bits());
+        // SAFETY: every group that gets past the barrier has the same bits, and writes none of
+        // these until the next one, which the borrow of `self` holds off.
+        unsafe { reads.slices() }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn pass<const N: usize>(&mut self, group: &mut Group<'_, N>, bits: u16) {
+        group.lead(
+            #[inline(always)]
+            || {
+                let first =
+                    self.watch.change(|it| self.passage.pass(self.word, bits, || it.pause()));
+                assert!(
+                    first == Some(bits),
+                    "the groups disagree at a grid barrier: all have to call `sync` as often as \
+                     each other, and name the same shares"
+                );
+            },
+        );
+        self.state.0.set(bits);
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn finish<const N: usize>(mut self, group: &mut Group<'_, N>) {
+        self.pass(group, END);
+    }
+}
+
+/// A kernel parameter: a buffer that groups write in tiles of `LEN` elements, and read whole after
+/// a [`Grid::sync`] that names it.
+pub struct Shares<'a, T, const LEN: usize> {
+    start: *mut T,
+    len: usize,
+    bit: u16,
+    state: &'a GridState,
+}
+
+impl<'a, T, const LEN: usize> Shares<'a, T, LEN> {
+    /// # Safety
+    /// For `'a`, only this launch uses the span, and only through shares of this `number`, which
+    /// is below 15. `state` is that of the group's grid.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new(span: &'a Span, number: u32, state: &'a GridState) -> Self {
+        const { assert!(LEN > 0, "a tile has at least one element") };
+        Self { start: span.start(), len: span.len, bit: 1 << number, state }
+    }
+
+    /// How many tiles the buffer has. The last may be short.
+    #[inline(always)]
+    pub fn tiles(&self) -> usize {
+        self.len.div_ceil(LEN)
+    }
+
+    /// A tile, for this group's phases. One past the end of the buffer is empty.
+    ///
+    /// # Panics
+    /// If the latest [`Grid::sync`] named these shares: other groups may be reading them.
+    #[inline(always)]
+    #[track_caller]
+    pub fn tile(&mut self, tile: Tile<'_>) -> Part<'_, T> {
+        let is_read = self.state.0.get() & self.bit != 0;
+        assert!(
+            !is_read,
+            "cannot write shares that the latest `sync` named; `sync` without them first"
+        );
+        let first = tile.0.saturating_mul(LEN).min(self.len);
+        // SAFETY: in bounds. A tile falls to one group, and no group is reading the buffer.
+        unsafe { Part::new(self.start.add(first), LEN.min(self.len - first)) }
+    }
+}
+
+/// What [`Grid::sync`] can name: `&Shares`, a tuple of up to four of those, or `()`.
+pub trait Reads<'s>: Sealed {
+    /// `&[T]` for each.
+    type Slices;
+
+    #[doc(hidden)]
+    fn bits(&self) -> u16;
+
+    /// # Safety
+    /// Nothing writes the buffers for `'s`.
+    #[doc(hidden)]
+    unsafe fn slices(self) -> Self::Slices;
+}
+
+impl<T, const LEN: usize> Sealed for &Shares<'_, T, LEN> {}
+
+impl<'s, T, const LEN: usize> Reads<'s> for &'s Shares<'_, T, LEN> {
+    type Slices = &'s [T];
+
+    #[inline(always)]
+    fn bits(&self) -> u16 {
+        self.bit
+    }
+
+    #[inline(always)]
+    unsafe fn slices(self) -> &'s [T] {
+        // SAFETY: passed on from the caller.
+        unsafe { core::slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+macro_rules! tuple {
+    ($($name:ident $field:tt)*) => {
+        impl<'s, $($name: Reads<'s>),*> Reads<'s> for ($($name,)*) {
+            type Slices = ($($name::Slices,)*);
+
+            #[inline(always)]
+            fn bits(&self) -> u16 {
+                0 $(| self.$field.bits())*
+            }
+
+            #[inline(always)]
+            #[allow(clippy::unused_unit)]
+            unsafe fn slices(self) -> Self::Slices {
+                // SAFETY: passed on from the caller.
+                ($(unsafe { self.$field.slices() },)*)
+            }
+        }
+    };
+}
+
+tuple!();
+tuple!(A 0 B 1);
+tuple!(A 0 B 1 C 2);
+tuple!(A 0 B 1 C 2 D 3);

@@ -1,0 +1,36 @@
+//! The primitives as a kernel sees them. `crosslane::sync` has their owners.
+//!
+//! A call that can wait belongs to the whole group, and takes it: the first item does the waiting,
+//! between two of the group's barriers. If the primitive breaks, the call does not return, and
+//! the launch fails with the cause.
+
+#[doc(hidden)]
+pub mod anchor;
+#[cfg_attr(target_os = "cuda", path = "backoff_gpu.rs")]
+#[cfg_attr(not(target_os = "cuda"), path = "backoff_cpu.rs")]
+#[doc(hidden)]
+pub mod backoff;
+mod barrier;
+mod channel;
+mod counts;
+mod grid;
+mod local_channel;
+mod mutex;
+#[doc(hidden)]
+pub mod protocol;
+mod route;
+mod semaphore;
+mod turn;
+mod watch;
+
+pub use barrier::{Arrival, BarrierRef};
+pub use channel::{AnyItem, ChannelRef, ItemChannel};
+pub use counts::{CountingSemaphoreRef, WaitGroupRef};
+#[doc(hidden)]
+pub use grid::GridState;
+pub use grid::{Grid, Reads, Shares, Tile};
+pub use local_channel::LocalChannel;
+pub use mutex::MutexRef;
+pub use protocol::Refusal;
+pub use semaphore::{SemaphoreArrayRef, SemaphoreRef};
+pub use turn::Turn;

@@ -1,0 +1,80 @@
+use super::anchor::{Anchor, MutexBody, NearWord, Word};
+use super::backoff::Halt;
+use super::protocol::lock::Lock;
+use super::watch::Watch;
+use crate::atomic::scope::{System, Wide};
+use crate::group::{Group, Part};
+use bytemuck::Pod;
+use core::marker::PhantomData;
+use core::time::Duration;
+
+/// A kernel parameter: a `Mutex`, which a whole group holds.
+#[derive(Clone, Copy)]
+pub struct MutexRef<'a, T, S: Wide = System> {
+    anchor: &'a Anchor,
+    watch: Watch<'a>,
+    types: PhantomData<fn(T, S) -> T>,
+}
+
+impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
+    /// # Safety
+    /// The anchor is that of a mutex of this type and scope, which lives for `'a`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
+        // SAFETY: passed on from the caller.
+        Self { anchor, watch: unsafe { Watch::new(anchor, halt) }, types: PhantomData }
+    }
+
+    #[inline(always)]
+    fn inner(&self) -> Lock<'a, Word<S>, NearWord> {
+        // SAFETY: the anchor is this mutex's, whose body starts with the bridge.
+        unsafe { self.anchor.lock(self.anchor.body()) }
+    }
+
+    #[inline(always)]
+    fn take(&self, timeout: Option<Duration>) -> bool {
+        self.watch.run(|waiter| self.inner().take(|| waiter.pause_within(timeout)))
+    }
+
+    /// # Safety
+    /// The group has taken the lock.
+    #[inline(always)]
+    unsafe fn hold<'g, const N: usize, R>(
+        &self,
+        group: &mut Group<'g, N>,
+        section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
+    ) -> R {
+        // SAFETY: the lock gives the group the value, and the part cannot leave the section.
+        let value =
+            unsafe { Part::new(&raw mut (*self.anchor.body.cast::<MutexBody<T, S>>()).value, 1) };
+        let result = section(group, value);
+        group.follow_up(|| self.watch.change(|_| self.inner().release()));
+        result
+    }
+
+    /// Takes the lock and runs `section`, whose phases get the value as a part with one slot.
+    #[inline(always)]
+    pub fn lock<'g, const N: usize, R>(
+        &self,
+        group: &mut Group<'g, N>,
+        section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
+    ) -> R {
+        group.lead(|| _ = self.take(None));
+        // SAFETY: without a timeout, `take` returns only with the lock.
+        unsafe { self.hold(group, section) }
+    }
+
+    /// Like [`lock`](Self::lock), if the lock comes within `timeout`, which may be zero.
+    #[inline(always)]
+    #[must_use = "it says whether the section ran"]
+    pub fn lock_timeout<'g, const N: usize, R>(
+        &self,
+        group: &mut Group<'g, N>,
+        timeout: Duration,
+        section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
+    ) -> Option<R> {
+        // SAFETY: only with the lock.
+        group.lead(|| self.take(Some(timeout))).then(|| unsafe { self.hold(group, section) })
+    }
+}

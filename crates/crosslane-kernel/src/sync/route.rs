@@ -1,0 +1,213 @@
+//! The steps of a kernel's push or pop, over whichever protocol the channel's scope has.
+
+use super::Refusal;
+use super::anchor::{Anchor, NearWord, Word};
+use super::backoff::Halt;
+use super::protocol::pipe::{Pipe, Preview};
+use super::protocol::ring::Ring;
+use super::protocol::{GPU, Grant, POP, PUSH};
+use super::watch::Watch;
+use crate::atomic::Ordering::Relaxed;
+use crate::atomic::scope::{Reach, Scope, System};
+use crate::group::Group;
+use bytemuck::Pod;
+use core::time::Duration;
+
+pub(super) struct Route<'a, T, S: Scope> {
+    /// Null at group scope.
+    anchor: Anchor,
+    /// Absent at system scope, which has a pipe.
+    ring: Option<Ring<'a, Word<S>>>,
+    items: *mut T,
+    watch: Watch<'a>,
+}
+
+impl<T, S: Scope> Clone for Route<'_, T, S> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, S: Scope> Copy for Route<'_, T, S> {}
+
+// SAFETY: the protocols hand each place to one thread at a time.
+unsafe impl<T: Send, S: Scope> Sync for Route<'_, T, S> {}
+
+impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
+    /// # Safety
+    /// The anchor is that of a channel of this type and scope, which lives for `'a`.
+    #[inline(always)]
+    pub unsafe fn new(anchor: &Anchor, halt: Halt<'a>) -> Self {
+        // SAFETY: passed on from the caller.
+        let (ring, watch) = unsafe {
+            ((S::REACH != Reach::System).then(|| anchor.ring()), Watch::new(anchor, halt))
+        };
+        Self { anchor: *anchor, ring, items: anchor.items::<T, S>(), watch }
+    }
+
+    /// # Safety
+    /// For `'a`, `items` has a slot for each stamp, and both are used only through such routes.
+    #[inline(always)]
+    pub unsafe fn local(ring: Ring<'a, Word<S>>, items: *mut T) -> Self {
+        let anchor = Anchor { size: ring.capacity as usize, ..Anchor::NULL };
+        Self { anchor, ring: Some(ring), items, watch: Watch::NONE }
+    }
+
+    #[inline(always)]
+    fn protocol(&self) -> Result<&Ring<'a, Word<S>>, Pipe<'a, Word<System>, NearWord>> {
+        // SAFETY: `new` made the same choice.
+        unsafe {
+            match S::REACH {
+                Reach::System => Err(self.anchor.pipe()),
+                _ => Ok(self.ring.as_ref().unwrap_unchecked()),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn capacity(&self) -> usize {
+        self.anchor.size
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn check(&self, end: usize) {
+        let may_use = S::REACH != Reach::System || self.anchor.has(Anchor::MAY_USE << end);
+        match end {
+            PUSH => assert!(may_use, "the channel was built for producers on the other side only"),
+            _ => assert!(may_use, "the channel was built for consumers on the other side only"),
+        }
+    }
+
+    /// Also gives the first item of a pop, if it came with the count.
+    #[inline(always)]
+    pub fn claim(
+        &self,
+        end: usize,
+        wanted: usize,
+        timeout: Option<Duration>,
+    ) -> Result<(Grant, Option<T>), Refusal> {
+        self.watch.run(
+            #[inline(always)]
+            |waiter| loop {
+                let mut preview = None::<Preview>;
+                let claimed = match self.protocol() {
+                    Ok(ring) => {
+                        // SAFETY: at device scope the anchor is the channel's. Relaxed: the
+                        // ring's own word is what decides.
+                        let is_asked = S::REACH == Reach::Device
+                            && unsafe { self.anchor.near() }.signals.closing.load(Relaxed) != 0;
+                        if is_asked {
+                            ring.close();
+                        }
+                        ring.claim(end, wanted)
+                    }
+                    Err(pipe) => {
+                        let previews =
+                            end == POP && pipe.side == GPU && self.anchor.has(Anchor::PREVIEWS);
+                        let look = || preview = previews.then(|| pipe.preview::<T>());
+                        pipe.claim((end, wanted), || waiter.contend(), look)
+                    }
+                };
+                match claimed {
+                    Ok(grant) => return Ok((grant, preview.and_then(|it| it.item(grant.first)))),
+                    Err(refusal) if refusal == Refusal::Closed || !waiter.pause_within(timeout) => {
+                        return Err(refusal);
+                    }
+                    Err(_) => {}
+                }
+            },
+        )
+    }
+
+    /// # Safety
+    /// `ticket` was granted at `end`, and this is its one visit.
+    #[inline(always)]
+    unsafe fn visit<R>(&self, end: usize, ticket: u64, access: impl FnOnce(*mut T) -> R) -> R {
+        // SAFETY: the indices are below the number of slots, and a waiter's pause never gives up.
+        unsafe {
+            match self.protocol() {
+                Ok(ring) => {
+                    let mut waiter = self.watch.waiter();
+                    let access = |index| access(self.items.add(index));
+                    ring.visit((end, ticket), || waiter.pause(), access).unwrap_unchecked()
+                }
+                Err(_) => {
+                    access(self.items.add(ticket as usize & (Anchor::slots(self.capacity()) - 1)))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// `ticket` was granted for a push, and this is its one visit.
+    #[inline(always)]
+    pub unsafe fn write(&self, ticket: u64, item: T) {
+        // SAFETY: passed on from the caller; the slot is then this thread's.
+        unsafe { self.visit(PUSH, ticket, |slot| slot.write(item)) }
+    }
+
+    /// # Safety
+    /// `ticket` was granted for a pop, and this is its one visit.
+    #[inline(always)]
+    pub unsafe fn read(&self, ticket: u64) -> T {
+        // SAFETY: passed on from the caller; the slot is then this thread's.
+        unsafe { self.visit(POP, ticket, |slot| slot.read()) }
+    }
+
+    #[inline(always)]
+    fn commit(&self, end: usize, grant: Grant) {
+        if let Err(pipe) = self.protocol() {
+            if end == PUSH && pipe.side != GPU && self.anchor.has(Anchor::PREVIEWS) {
+                // SAFETY: the place is the caller's until the commit, and a pipe's may be reread.
+                pipe.show(grant.first, &unsafe { self.read(grant.first) });
+            }
+            pipe.commit(end, grant);
+        }
+        self.watch.wake();
+    }
+
+    #[inline(always)]
+    pub fn commit_batch<const N: usize>(&self, group: &mut Group<'_, N>, end: usize, grant: Grant) {
+        match S::REACH {
+            Reach::System => group.follow_up(|| self.commit(end, grant)),
+            _ => self.watch.wake(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&self, item: T, timeout: Option<Duration>) -> Result<(), Refusal> {
+        let (grant, _) = self.claim(PUSH, 1, timeout)?;
+        // SAFETY: just granted.
+        unsafe { self.write(grant.first, item) };
+        self.commit(PUSH, grant);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn pop(&self, timeout: Option<Duration>) -> Result<T, Refusal> {
+        let (grant, shown) = self.claim(POP, 1, timeout)?;
+        // SAFETY: just granted.
+        let item = shown.unwrap_or_else(|| unsafe { self.read(grant.first) });
+        self.commit(POP, grant);
+        Ok(item)
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.watch.run(|_| self.protocol().map_or_else(|pipe| pipe.len(), Ring::len))
+    }
+
+    #[inline(always)]
+    pub fn close(&self) {
+        self.watch.change(|waiter| match self.protocol() {
+            Ok(ring) => ring.close(),
+            Err(pipe) => {
+                let crosses_from_host = pipe.side != GPU && self.anchor.has(Anchor::CROSSES);
+                assert!(!crosses_from_host, "a CPU kernel cannot close the channel of a GPU");
+                pipe.close(|| waiter.contend(), || true);
+            }
+        });
+    }
+}

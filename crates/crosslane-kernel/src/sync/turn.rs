@@ -1,0 +1,82 @@
+use super::anchor::{Anchor, Word};
+use super::backoff::Halt;
+use super::protocol::turns::Ticket;
+use super::watch::Watch;
+use crate::abi::Span;
+use crate::atomic::scope::Device;
+use crate::group::{Group, Part};
+
+/// A kernel parameter, as `&mut Turn<T>`: this group's turn at a tile of a `Turnstile`.
+///
+/// The groups of a launch are dealt out over the tiles as they start, and those of one tile get it
+/// in the order of their turns. So choose a group's work by [`tile`](Self::tile) and
+/// [`number`](Self::number), not by its index. The turn passes on when the group ends.
+pub struct Turn<'a, T> {
+    ticket: Ticket,
+    word: &'a Word<Device>,
+    tile: (*mut T, usize),
+    has_waited: bool,
+    watch: Watch<'a>,
+}
+
+// SAFETY: a shared turn gives only its numbers.
+unsafe impl<T> Sync for Turn<'_, T> {}
+
+impl<'a, T> Turn<'a, T> {
+    /// # Safety
+    /// The anchor is that of the turnstile whose buffer is the span, and only this launch uses
+    /// them for `'a`. Every group makes this call once, and [`finish`](Self::finish) at its end.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn new<const N: usize>(
+        group: &mut Group<'_, N>,
+        (anchor, span): (&'a Anchor, &'a Span),
+        halt: Halt<'a>,
+    ) -> Self {
+        let (groups, tiles, len) =
+            (group.count() as u32, anchor.size as u32, anchor.flags >> Anchor::EXTRA);
+        // SAFETY: passed on from the caller. The body is the counter, then a word for each tile.
+        let (watch, counter) = unsafe { (Watch::new(anchor, halt), anchor.semaphore::<Device>(0)) };
+        let ticket = group.lead(|| watch.run(|_| Ticket::draw(counter, groups, tiles)));
+        let start = span.start::<T>().wrapping_add(ticket.tile * len);
+        let tile = (start, len.min(span.len.saturating_sub(ticket.tile * len)));
+        // SAFETY: as above.
+        let word = unsafe { anchor.semaphore(1 + ticket.tile) };
+        Self { ticket, word, tile, has_waited: false, watch }
+    }
+
+    /// The number of the tile.
+    #[inline(always)]
+    pub fn tile(&self) -> usize {
+        self.ticket.tile
+    }
+
+    /// How many groups get the tile before this one.
+    #[inline(always)]
+    pub fn number(&self) -> usize {
+        self.ticket.turn
+    }
+
+    /// Whether no group gets the tile after this one.
+    #[inline(always)]
+    pub fn is_last(&self) -> bool {
+        self.ticket.is_last
+    }
+
+    /// Waits for the turn, and gives the tile as the groups before left it.
+    #[inline(always)]
+    pub fn wait<const N: usize>(&mut self, group: &mut Group<'_, N>) -> Part<'_, T> {
+        if !core::mem::replace(&mut self.has_waited, true) {
+            group.lead(|| self.watch.run(|it| it.until(|| self.ticket.is_due(self.word))));
+        }
+        // SAFETY: the tile is this group's until `finish`, which the borrow holds off.
+        unsafe { Part::new(self.tile.0, self.tile.1) }
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn finish<const N: usize>(mut self, group: &mut Group<'_, N>) {
+        self.wait(group);
+        group.follow_up(|| self.watch.change(|_| self.ticket.pass_on(self.word)));
+    }
+}

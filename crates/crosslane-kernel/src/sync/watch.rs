@@ -1,0 +1,107 @@
+//! A kernel's waits, which end its thread if the primitive breaks or the launch has panicked.
+
+use super::anchor::{Anchor, Signals};
+use super::backoff::{self, Backoff, Halt};
+use crate::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+#[derive(Clone, Copy)]
+pub(super) struct Watch<'a> {
+    /// Absent for a primitive in group memory, which nothing outside the group can break.
+    signals: Option<(&'a Signals, Halt<'a>)>,
+    crosses: bool,
+}
+
+impl<'a> Watch<'a> {
+    pub const NONE: Self = Self { signals: None, crosses: false };
+
+    /// # Safety
+    /// The primitive lives for `'a`.
+    #[inline(always)]
+    pub unsafe fn new(anchor: &Anchor, halt: Halt<'a>) -> Self {
+        // SAFETY: passed on from the caller.
+        let signals = &*unsafe { anchor.near() }.signals;
+        Self { signals: Some((signals, halt)), crosses: anchor.has(Anchor::CROSSES) }
+    }
+
+    /// Relaxed: it only ends waits.
+    #[inline(always)]
+    fn is_alarmed(&self) -> bool {
+        self.signals.is_some_and(|(it, halt)| (it.broken.load(Relaxed) != 0) | halt.is_set())
+    }
+
+    /// Runs one operation. Even one that never waits ends a kernel that is to stop; the alarm is
+    /// read first and used last, so that a GPU overlaps the read with the work.
+    #[inline(always)]
+    pub fn run<R>(&self, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
+        let is_alarmed = self.is_alarmed();
+        let result = operation(&mut self.waiter());
+        if is_alarmed {
+            backoff::stop();
+        }
+        result
+    }
+
+    /// Runs one operation that may end the waits of others.
+    #[inline(always)]
+    pub fn change<R>(&self, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
+        let result = self.run(operation);
+        self.wake();
+        result
+    }
+
+    #[inline(always)]
+    pub fn waiter(&self) -> Waiter<'a> {
+        Waiter { watch: *self, backoff: Backoff::new(self.crosses) }
+    }
+
+    #[inline(always)]
+    pub fn wake(&self) {
+        if let Some((signals, _)) = self.signals {
+            backoff::wake(signals);
+        }
+    }
+}
+
+pub(super) struct Waiter<'a> {
+    watch: Watch<'a>,
+    backoff: Backoff,
+}
+
+impl Waiter<'_> {
+    #[inline(always)]
+    fn back_off(&mut self, how: impl FnOnce(&mut Backoff, &Signals) -> bool) -> bool {
+        if let Some((signals, _)) = self.watch.signals
+            && how(&mut self.backoff, signals)
+            && self.watch.is_alarmed()
+        {
+            backoff::stop();
+        }
+        true
+    }
+
+    /// A protocol's `pause`. It never gives up.
+    #[inline(always)]
+    pub fn pause(&mut self) -> bool {
+        self.back_off(Backoff::pause)
+    }
+
+    /// The same for a lock that is held only briefly.
+    #[inline(always)]
+    pub fn contend(&mut self) -> bool {
+        self.back_off(Backoff::contend)
+    }
+
+    /// The same, but it gives up after `timeout`.
+    #[inline(always)]
+    pub fn pause_within(&mut self, timeout: Option<Duration>) -> bool {
+        !timeout.is_some_and(|limit| self.backoff.has_waited(limit)) && self.pause()
+    }
+
+    #[inline(always)]
+    pub fn until(&mut self, mut is_ready: impl FnMut() -> bool) {
+        while !is_ready() {
+            self.pause();
+        }
+    }
+}

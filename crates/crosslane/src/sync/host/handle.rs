@@ -1,0 +1,183 @@
+//! What the owners share: a counted reference that breaks its primitive in a panic, and waiting.
+
+use super::state::{Plan, State};
+use crate::error::bail;
+use crate::workers::is_abandoning;
+use crate::{Device, ErrorKind, Result};
+use crosslane_kernel::atomic::scope::Scope;
+use crosslane_kernel::sync::anchor::Anchor;
+use crosslane_kernel::sync::backoff::{self, Backoff};
+use std::ops::Deref;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) state: Arc<State>,
+    pub(super) anchor: Anchor,
+    /// Whether others may be counting on the thread that owns this.
+    is_participant: bool,
+}
+
+/// An owner.
+pub trait Primitive {
+    fn handle(&self) -> &Handle;
+}
+
+impl Handle {
+    #[track_caller]
+    pub(super) fn new<S: Scope>(device: &Device, plan: Plan) -> Result<Self> {
+        let state = Arc::new(State::new::<S>(device, plan)?);
+        Ok(Self { anchor: state.anchor(), state, is_participant: true })
+    }
+
+    pub(super) fn bystander(mut self) -> Self {
+        self.is_participant = false;
+        self
+    }
+
+    /// Refuses unless no other handle or command has the primitive.
+    pub(super) fn exclusively(&mut self, verb: &str) -> Result<&State> {
+        if Arc::get_mut(&mut self.state).is_none() {
+            let state = &self.state;
+            bail!(Usage, "cannot {verb} {state}: it has another clone, or an unfinished launch");
+        }
+        Ok(&self.state)
+    }
+
+    pub(super) fn reset(&mut self) -> Result<()> {
+        // SAFETY: nothing else has it.
+        unsafe { self.exclusively("reset")?.clear() }
+    }
+
+    #[track_caller]
+    pub(super) fn cancel(&self) {
+        let site = Location::caller();
+        let (file, line) = (site.file(), site.line());
+        self.fail_because(ErrorKind::Cancelled, format_args!("was cancelled at {file}:{line}"));
+    }
+
+    #[inline]
+    pub(super) fn wake(&self) {
+        backoff::wake(self.signals());
+    }
+
+    #[inline]
+    pub(super) fn waiter(&self, timeout: Option<Duration>) -> Waiter<'_> {
+        Waiter { state: self, backoff: Backoff::new(self.anchor.has(Anchor::CROSSES)), timeout }
+    }
+
+    /// Repeats `attempt` until it succeeds, which wins over a break or a timeout that comes later.
+    #[inline]
+    #[track_caller]
+    pub(super) fn until(
+        &self,
+        timeout: Option<Duration>,
+        mut attempt: impl FnMut(&mut Waiter<'_>) -> bool,
+    ) -> Result<()> {
+        let mut waiter = self.waiter(timeout);
+        while !attempt(&mut waiter) {
+            if !waiter.pause() {
+                return if attempt(&mut waiter) { Ok(()) } else { self.gave_up() };
+            }
+        }
+        Ok(())
+    }
+
+    /// Why a wait ended without success.
+    #[cold]
+    #[track_caller]
+    pub(super) fn gave_up<T>(&self) -> Result<T> {
+        self.check()?;
+        bail!(Timeout, "the wait at {} for {} timed out", Location::caller(), self.state);
+    }
+}
+
+impl Deref for Handle {
+    type Target = State;
+
+    #[inline]
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if self.is_participant && std::thread::panicking() {
+            let thread = std::thread::current();
+            let name = thread.name().unwrap_or("<unnamed>");
+            self.fail_because(
+                ErrorKind::Panic,
+                format_args!("is broken: thread '{name}' panicked"),
+            );
+        } else if let Some(cause) = is_abandoning().filter(|_| self.is_participant) {
+            self.fail(&cause);
+        }
+    }
+}
+
+pub(super) struct Waiter<'a> {
+    state: &'a State,
+    backoff: Backoff,
+    timeout: Option<Duration>,
+}
+
+impl Waiter<'_> {
+    /// A protocol's `pause`, which gives up if the primitive is broken or the time is over.
+    #[inline]
+    pub fn pause(&mut self) -> bool {
+        let is_late = self.timeout.is_some_and(|limit| self.backoff.has_waited(limit));
+        !is_late && !self.state.is_broken() && self.backoff.pause(self.state.signals())
+    }
+
+    /// The same for a lock that is held only briefly, which the timeout does not cut short.
+    #[inline]
+    pub fn contend(&mut self) -> bool {
+        self.backoff.contend(self.state.signals());
+        !self.state.is_broken() || !self.backoff.has_waited(Duration::from_millis(100))
+    }
+}
+
+/// The methods and traits of every owner, whose field `handle` is its [`Handle`].
+macro_rules! owner {
+    ($name:ident[$($generics:tt)*][$($arguments:tt)*]) => {
+        impl<$($generics)*> $name<$($arguments)*> {
+            /// The device that it was made for.
+            pub fn device(&self) -> &$crate::Device {
+                &self.handle.device
+            }
+
+            /// Breaks it: its kernels stop, and they and its host calls fail with
+            /// [`Cancelled`](crate::ErrorKind::Cancelled).
+            #[track_caller]
+            pub fn cancel(&self) {
+                self.handle.cancel();
+            }
+
+            /// Makes it as it was when new, whether or not it is broken. What a mutex or a
+            /// turnstile guards stays as it is.
+            ///
+            /// # Errors
+            /// [`Usage`](crate::ErrorKind::Usage) while it has another clone or an unfinished launch.
+            pub fn reset(&mut self) -> $crate::Result<()> {
+                self.handle.reset()
+            }
+        }
+
+        impl<$($generics)*> super::handle::Primitive for $name<$($arguments)*> {
+            #[inline]
+            fn handle(&self) -> &super::handle::Handle {
+                &self.handle
+            }
+        }
+
+        impl<$($generics)*> std::fmt::Debug for $name<$($arguments)*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{}({}, {})", stringify!($name), *self.handle, self.handle.device.name())
+            }
+        }
+    };
+}
+pub(super) use owner;

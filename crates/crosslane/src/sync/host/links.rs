@@ -1,0 +1,111 @@
+//! What ties a launch to its primitives: it keeps them alive, and breaks them if it fails.
+
+use super::handle::Primitive;
+use super::state::{Plan, State, Waits};
+use crate::{Device, Error, Result, backend};
+use crosslane_kernel::atomic::scope;
+use crosslane_kernel::sync::anchor::{Anchor, STOPPED};
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// A primitive that a kernel takes. Without a state it is the launch's own grid barrier.
+#[derive(Clone, Copy)]
+pub struct Link<'a>(Option<&'a Arc<State>>);
+
+#[allow(missing_docs, reason = "public only for generated code")]
+impl<'a> Link<'a> {
+    #[inline]
+    pub fn to(owner: &'a impl Primitive) -> Self {
+        Self(Some(&owner.handle().state))
+    }
+
+    #[inline]
+    pub fn grid() -> Self {
+        Self(None)
+    }
+}
+
+/// What a device keeps for its launches that wait.
+#[derive(Default)]
+pub(crate) struct Registry {
+    /// Grid barriers that are whole and unused. Each is as good as new.
+    grids: Mutex<Vec<Arc<State>>>,
+    /// How many unfinished launches may be waiting for the program.
+    open: Mutex<usize>,
+}
+
+impl Registry {
+    /// While this is held, no kernel of the device waits for the program.
+    pub fn while_none_waits(&self) -> Option<MutexGuard<'_, usize>> {
+        Some(self.open.lock()).filter(|open| **open == 0)
+    }
+}
+
+pub(crate) struct Links {
+    device: Device,
+    is_open: bool,
+    /// Empty once the launch is over.
+    states: Mutex<SmallVec<[Arc<State>; 4]>>,
+}
+
+impl Links {
+    /// Gives `place` the anchor of each link, and notes in `launch` what they let it wait for.
+    pub fn new(
+        device: &Device,
+        links: &[Link<'_>],
+        launch: &mut backend::Launch,
+        mut place: impl FnMut(Anchor),
+    ) -> Result<Arc<Self>> {
+        let mut states = SmallVec::new();
+        for link in links {
+            let state = link.0.cloned().map_or_else(|| grid(device), Ok)?;
+            place(state.anchor_on(device)?);
+            state.check()?;
+            let waits = state.plan.waits;
+            launch.is_cooperative |= matches!(waits, Waits::Launch | Waits::Everyone);
+            launch.is_open |= matches!(waits, Waits::Others | Waits::Everyone);
+            states.push(state);
+        }
+        launch.waits = true;
+        *device.registry().open.lock() += usize::from(launch.is_open);
+        Ok(Arc::new(Self {
+            device: device.clone(),
+            is_open: launch.is_open,
+            states: states.into(),
+        }))
+    }
+
+    /// Stops the launch, unless it is over.
+    pub fn fail(&self, error: &Error) {
+        self.states.lock().iter().for_each(|state| state.fail(error));
+    }
+
+    /// If `error` says only that a primitive stopped the kernel, what broke that primitive.
+    pub fn cause_of(&self, error: &Error) -> Option<Error> {
+        error.panic().filter(|panic| panic.message == STOPPED)?;
+        self.states.lock().iter().find_map(|state| state.cause())
+    }
+
+    /// Lets go of the primitives, once the launch cannot use them any more.
+    pub fn release(&self) {
+        let states = std::mem::take(&mut *self.states.lock());
+        let registry = self.device.registry();
+        *registry.open.lock() -= usize::from(self.is_open && !states.is_empty());
+        let is_grid = |state: &Arc<State>| state.plan.waits == Waits::Launch && !state.is_broken();
+        registry.grids.lock().extend(states.into_iter().filter(is_grid));
+    }
+}
+
+/// For a launch that was refused.
+impl Drop for Links {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+fn grid(device: &Device) -> Result<Arc<State>> {
+    let spare = device.registry().grids.lock().pop();
+    let plan = Plan { waits: Waits::Launch, ..Plan::of::<u64>("grid barrier", 1) };
+    spare.map_or_else(|| State::new::<scope::Device>(device, plan).map(Arc::new), Ok)
+}

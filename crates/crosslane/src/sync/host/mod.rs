@@ -1,0 +1,26 @@
+//! The owners of the primitives, and the host's calls to them.
+
+mod barrier;
+mod channel;
+mod counts;
+mod handle;
+mod links;
+mod mutex;
+mod persistent;
+mod semaphore;
+mod state;
+mod turnstile;
+
+pub use barrier::Barrier;
+pub use channel::{Channel, ChannelBuilder, ChannelError, Side};
+pub use counts::{CountingSemaphore, WaitGroup};
+pub(crate) use links::{Links, Registry};
+pub use mutex::{Mutex, MutexGuard};
+pub use persistent::Persistent;
+pub use semaphore::{Semaphore, SemaphoreArray};
+pub use turnstile::Turnstile;
+
+/// What only generated code and the rest of the crate name.
+pub(crate) mod private {
+    pub use super::links::Link;
+}

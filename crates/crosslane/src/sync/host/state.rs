@@ -1,0 +1,244 @@
+//! The memory of a primitive, and why it broke.
+
+use crate::backend::{Copy, Direction};
+use crate::device::Kind;
+use crate::error::{Site, bail};
+use crate::memory::{Memory, Storage};
+use crate::{Device, Error, ErrorKind, Result};
+use crosslane_kernel::atomic::Ordering::Relaxed;
+use crosslane_kernel::atomic::scope::{Reach, Scope};
+use crosslane_kernel::sync::anchor::{Anchor, Near, Signals};
+use crosslane_kernel::sync::backoff;
+use parking_lot::Mutex;
+use std::fmt;
+use std::mem::offset_of;
+use std::panic::Location;
+
+/// What a new primitive needs.
+pub(super) struct Plan {
+    /// Its name in messages.
+    pub what: &'static str,
+    /// See [`Anchor::size`].
+    pub size: usize,
+    /// The size of the body, and of its start that is all zero when the primitive is new.
+    pub bytes: usize,
+    pub zeroed: usize,
+    /// The flags of its anchor for the kernels of its device, and for everyone else.
+    pub flags: [usize; 2],
+    pub waits: Waits,
+}
+
+/// What a kernel that takes a primitive may come to wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Waits {
+    /// Groups of its launch that have started.
+    Started,
+    /// All groups of its launch.
+    Launch,
+    /// Other commands, or host threads.
+    Others,
+    /// Those, and all groups of its launch.
+    Everyone,
+}
+
+impl Plan {
+    /// For a body that is one `B`.
+    pub fn of<B>(what: &'static str, size: usize) -> Self {
+        let bytes = size_of::<B>();
+        Self { what, size, bytes, zeroed: bytes, flags: [0; 2], waits: Waits::Others }
+    }
+}
+
+pub struct State {
+    pub(super) device: Device,
+    pub(super) plan: Plan,
+    made: Site,
+    is_system: bool,
+    /// For host threads and CPU kernels.
+    near: Box<Near>,
+    /// For a GPU's kernels, in its memory.
+    gpu_near: Option<Storage>,
+    body: Storage,
+    cause: Mutex<Option<Error>>,
+}
+
+impl State {
+    #[track_caller]
+    pub(super) fn new<S: Scope>(device: &Device, plan: Plan) -> Result<Self> {
+        let (is_system, is_gpu) = (S::REACH == Reach::System, device.info().kind != Kind::Cpu);
+        let memory = if is_system { Memory::Pinned } else { Memory::Device };
+        let storage = |memory, bytes| Storage::new::<u8>(device, memory, bytes, None);
+        let state = Self {
+            device: device.clone(),
+            made: Location::caller(),
+            is_system,
+            // SAFETY: it is all atomic words.
+            near: Box::new(unsafe { std::mem::zeroed() }),
+            gpu_near: is_gpu.then(|| storage(Memory::Device, size_of::<Near>())).transpose()?,
+            body: storage(memory, plan.bytes)?,
+            plan,
+            cause: Mutex::new(None),
+        };
+        // SAFETY: nothing else has it yet.
+        unsafe { state.clear() }.map(|()| state)
+    }
+
+    /// Puts it in its initial state.
+    ///
+    /// # Safety
+    /// No thread or kernel is using it.
+    pub(super) unsafe fn clear(&self) -> Result<()> {
+        static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
+        let parts = self.gpu_near.iter().map(|near| (near, size_of::<Near>()));
+        for (storage, bytes) in parts.chain([(&self.body, self.plan.zeroed)]) {
+            for offset in (0..bytes).step_by(ZEROS.len()) {
+                let zeros = &ZEROS[..ZEROS.len().min(bytes - offset)];
+                // SAFETY: in bounds, and unused.
+                unsafe { self.write(storage, offset, zeros) }?;
+            }
+        }
+        // Relaxed: whoever uses it next gets it from this thread.
+        let Near { signals, lock, .. } = &*self.near;
+        [&signals.broken, &signals.closing, lock].iter().for_each(|word| word.store(0, Relaxed));
+        *self.cause.lock() = None;
+        Ok(())
+    }
+
+    /// # Safety
+    /// The range is within the storage, and unused unless it is a word that a GPU only reads.
+    unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
+        let to = storage.region::<u8>(0).address().wrapping_add(offset);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if storage.is_host_accessible() {
+                to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                return Ok(());
+            }
+            let copy = Copy::contiguous(bytes.as_ptr(), to, bytes.len());
+            self.device.backend().transfer(&copy, Direction::ToDevice)
+        }
+    }
+
+    /// # Safety
+    /// The range is within the storage, and nothing writes it unless it is a GPU's own memory.
+    unsafe fn read(&self, storage: &Storage, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let from = storage.region::<u8>(0).address().wrapping_add(offset);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if storage.is_host_accessible() {
+                from.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len());
+                return Ok(());
+            }
+            let copy = Copy::contiguous(from, bytes.as_mut_ptr(), bytes.len());
+            self.device.backend().transfer(&copy, Direction::ToHost)
+        }
+    }
+
+    /// # Safety
+    /// The range is within the body, and unused.
+    pub(super) unsafe fn write_body(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.write(&self.body, offset, bytes) }
+    }
+
+    /// # Safety
+    /// The range is within the body, and nothing writes it unless it is out of the host's reach.
+    pub(super) unsafe fn read_body(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.read(&self.body, offset, bytes) }
+    }
+
+    pub(super) fn is_in_reach(&self) -> bool {
+        self.body.is_host_accessible()
+    }
+
+    /// Sets a word of the GPU's [`Near`] that its kernels only read, while they run.
+    pub(super) fn signal_gpu(&self, offset: usize) -> Result<()> {
+        assert!(offset < size_of::<Near>());
+        // SAFETY: in bounds, and one byte changes, so a kernel sees the word whole.
+        self.gpu_near.iter().try_for_each(|near| unsafe { self.write(near, offset, &[1]) })
+    }
+
+    /// A word of the GPU's [`Near`], or zero if there is no GPU.
+    pub(super) fn gpu_word(&self, offset: usize) -> Result<u64> {
+        assert!(offset + 8 <= size_of::<Near>());
+        let mut word = [0; 8];
+        // SAFETY: in bounds, in the GPU's own memory.
+        self.gpu_near.iter().try_for_each(|near| unsafe { self.read(near, offset, &mut word) })?;
+        Ok(u64::from_ne_bytes(word))
+    }
+
+    #[inline]
+    pub(super) fn signals(&self) -> &Signals {
+        &self.near.signals
+    }
+
+    /// For host threads. At device scope its body may be out of their reach.
+    #[inline]
+    pub(super) fn anchor(&self) -> Anchor {
+        let crosses = if self.is_system && self.gpu_near.is_some() { Anchor::CROSSES } else { 0 };
+        Anchor {
+            near: std::ptr::from_ref(&*self.near).cast_mut(),
+            body: self.body.region::<u8>(0).address(),
+            size: self.plan.size,
+            flags: self.plan.flags[1] | crosses,
+        }
+    }
+
+    /// For the kernels of `device`.
+    pub(super) fn anchor_on(&self, device: &Device) -> Result<Anchor> {
+        let (mut anchor, owner, name) = (self.anchor(), self.device.name(), device.name());
+        if *device == self.device {
+            anchor.flags = self.plan.flags[0] | anchor.flags & Anchor::CROSSES;
+            if let Some(near) = &self.gpu_near {
+                anchor.near = near.region::<u8>(0).address().cast();
+            }
+        } else if !self.is_system {
+            bail!(Mismatch, "{self} has device scope on {owner}, but the queue is on {name}");
+        } else if device.info().kind != Kind::Cpu {
+            bail!(Mismatch, "{self} is for {owner} and the host, but the queue is on {name}");
+        }
+        Ok(anchor)
+    }
+
+    /// Relaxed: the cause is behind its lock.
+    #[inline]
+    pub(super) fn is_broken(&self) -> bool {
+        self.signals().broken.load(Relaxed) != 0
+    }
+
+    pub(super) fn cause(&self) -> Option<Error> {
+        self.cause.lock().clone()
+    }
+
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        if self.is_broken() { self.cause().map_or(Ok(()), Err) } else { Ok(()) }
+    }
+
+    /// Breaks it, unless it is broken.
+    #[cold]
+    pub(super) fn fail(&self, error: &Error) {
+        let mut cause = self.cause.lock();
+        if cause.is_none() {
+            *cause = Some(error.clone());
+            self.signals().broken.store(1, Relaxed);
+            backoff::wake(self.signals());
+            // The copy fails only if the context is lost, and with it the kernels.
+            let _ = self.signal_gpu(offset_of!(Near, signals) + offset_of!(Signals, broken));
+        }
+    }
+
+    #[cold]
+    pub(super) fn fail_because(&self, kind: ErrorKind, reason: fmt::Arguments<'_>) -> Error {
+        let error = Error::new(kind, format!("{self} {reason}"));
+        self.fail(&error);
+        error
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} made at {}:{}", self.plan.what, self.made.file(), self.made.line())
+    }
+}
