@@ -115,7 +115,7 @@ fn a_kernel_without_gpu_code_names_the_fix(device: &Device) -> Outcome {
         ptx: Ptx::Missing("run `rustup component add rust-src`"),
     });
     // SAFETY: it has no code to run.
-    let launch = unsafe { crosslane::launch::Launch::new(&KERNEL, Packed::new([], ())) };
+    let launch = unsafe { crosslane::launch::Launch::new(&KERNEL, Packed::new([], [], ())) };
     let text = "`absent` has no GPU code: run `rustup component add rust-src`";
     fails(device.queue()?.launch(launch), ErrorKind::Unsupported, text);
     Ok(())

@@ -83,7 +83,7 @@ fn within_deadline(work: impl FnOnce() -> Outcome + Send + 'static) -> Result<()
 }
 
 fn trials(case: &'static Case, is_expected: &impl Fn(&str) -> bool) -> Vec<Trial> {
-    let module = case.module.rsplit("::").next().unwrap();
+    let module = case.module.split_once("::").unwrap().1;
     let trial = |devices: &[&str], work: Box<dyn FnOnce() -> Outcome + Send>| {
         Trial::test(format!("{module}::{} [{}]", case.name, devices.join(" > ")), || {
             within_deadline(work)

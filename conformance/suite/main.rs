@@ -20,6 +20,7 @@ mod printing;
 mod queues;
 mod resources;
 mod support;
+mod sync;
 mod tracing;
 
 fn main() -> std::process::ExitCode {
