@@ -3,6 +3,7 @@
 mod bandwidth;
 mod latency;
 mod peers;
+mod sync;
 
 use anyhow::{Result, bail};
 use clap::Parser;
@@ -20,6 +21,9 @@ struct Options {
     /// Interleaves the peer programs in this folder, and prints ratios.
     #[arg(long, value_name = "FOLDER")]
     peers: Option<PathBuf>,
+    /// Only these of the peer programs, as `run.sh` names them.
+    #[arg(long, value_delimiter = ',', requires = "peers")]
+    against: Vec<String>,
     /// How many times to run each side, with --peers.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
@@ -40,6 +44,10 @@ const fn ns(name: &'static str, run: fn(&Bench) -> Result<f64>) -> Workload {
 
 const fn rate(name: &'static str, run: fn(&Bench) -> Result<f64>) -> Workload {
     Workload { unit: "GB/s", ..ns(name, run) }
+}
+
+const fn items(name: &'static str, run: fn(&Bench) -> Result<f64>) -> Workload {
+    Workload { unit: "M items/s", ..ns(name, run) }
 }
 
 const WORKLOADS: &[Workload] = &[
@@ -66,6 +74,16 @@ const WORKLOADS: &[Workload] = &[
     rate("download_pageable", bandwidth::download_pageable),
     rate("upload_pinned", bandwidth::upload_pinned),
     rate("download_pinned", bandwidth::download_pinned),
+    ns("grid_barrier", sync::grid_barrier),
+    ns("semaphore_handoff", sync::semaphore_handoff),
+    items("mpmc_device", sync::mpmc_device::<32>),
+    items("mpmc_device_256", sync::mpmc_device::<256>),
+    ns("request_reply", sync::request_reply),
+    items("stream", sync::stream),
+    ns("barrier_mixed", sync::barrier_mixed),
+    ns("mpmc_1p1c", |bench| sync::mpmc_threads(bench, 1)),
+    ns("mpmc_4p4c", |bench| sync::mpmc_threads(bench, 4)),
+    ns("barrier_2", sync::barrier_2),
 ];
 
 struct Bench {
@@ -115,7 +133,7 @@ fn main() -> Result<()> {
     let bench = Bench { device: Device::open(&options.device)? };
     eprintln!("device: {}", bench.device);
     if let Some(folder) = &options.peers {
-        return peers::compare(&bench, &workloads, folder, options.rounds);
+        return peers::compare(&bench, &workloads, folder, (options.rounds, &options.against));
     }
     for Workload { name, unit, run, .. } in workloads {
         println!("crosslane\t{name}\t{:.1}\t{unit}", run(&bench)?);

@@ -19,6 +19,9 @@ const CPU: &[Comparison] = &[
     ("triad", "best", "triad", ">= 0.95"),
     ("group_reduce", "dpcpp", "group_reduce", ">= 1.3"),
     ("group_reduce", "rayon", "group_reduce_as_loops", "none"),
+    ("mpmc_1p1c", "crossbeam", "mpmc_1p1c", "<= 1.0"),
+    ("mpmc_4p4c", "crossbeam", "mpmc_4p4c", "<= 1.0"),
+    ("barrier_2", "std", "barrier_2", "<= 0.2"),
 ];
 
 const GPU: &[Comparison] = &[
@@ -35,6 +38,10 @@ const GPU: &[Comparison] = &[
     ("download_pageable", "cuda", "download_pageable", ">= 1.5"),
     ("upload_pinned", "cuda", "upload_pinned", ">= 0.98"),
     ("download_pinned", "cuda", "download_pinned", ">= 0.98"),
+    ("grid_barrier", "cuda", "grid_barrier_cooperative_groups", "<= 1.0"),
+    ("semaphore_handoff", "cuda", "semaphore_handoff", "<= 1.0"),
+    ("mpmc_device", "cuda", "mpmc_device_locked_slots", ">= 1000"),
+    ("request_reply", "cuda", "host_device_ping_pong", "<= 1.6"),
 ];
 
 /// One round's values, by peer and workload.
@@ -59,8 +66,10 @@ pub(crate) fn compare(
     bench: &Bench,
     workloads: &[&Workload],
     folder: &Path,
-    rounds: u32,
+    (rounds, against): (u32, &[String]),
 ) -> Result<()> {
+    let usual = bench.pick(None, Some("cuda")).filter(|_| against.is_empty());
+    let programs: Vec<_> = against.iter().map(String::as_str).chain(usual).collect();
     let mut results = Vec::new();
     for _ in 0..rounds {
         // Each side in a fresh process, so that neither has the other's threads beside it.
@@ -69,10 +78,7 @@ pub(crate) fn compare(
             ours.args(["--device", bench.device.name()]).args(workloads.iter().map(|it| it.name)),
             &mut round,
         )?;
-        record(
-            Command::new("bash").arg(folder.join("run.sh")).args(bench.pick(None, Some("cuda"))),
-            &mut round,
-        )?;
+        record(Command::new("bash").arg(folder.join("run.sh")).args(&programs), &mut round)?;
         results.push(round);
     }
     println!("\nworkload\tours\tagainst\ttheirs\tmedian ratio\trange\ttarget");

@@ -1,73 +1,35 @@
-//! One iteration of conjugate gradients, as five kernels. Its scalars stay on the device.
+//! One iteration as five kernels, and many iterations as one.
+//!
+//! A tile of the product has 256 rows, one for each item, or 16 where rows are long.
 
-use bytemuck::{Pod, Zeroable};
+#![allow(clippy::too_many_arguments)]
+
+use crate::arithmetic::{self, GROUP, RUNNING, Rows, State};
 use crosslane::prelude::*;
+use crosslane::sync::{Grid, Shares};
 
-pub const GROUP: usize = 256;
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct State {
-    /// r·z and r·r, where r is the residual and z is r preconditioned.
-    pub rz: f64,
-    pub rr: f64,
-    /// The r·r at which to stop.
-    pub target: f64,
-    pub alpha: f64,
-    pub beta: f64,
-    pub iterations: u32,
-    /// Once this is not `RUNNING`, further iterations change nothing.
-    pub status: u32,
-}
-
-pub const RUNNING: u32 = 0;
-pub const CONVERGED: u32 = 1;
-pub const BROKE_DOWN: u32 = 2;
-
-fn add_pairs([a, b]: [f64; 2], [c, d]: [f64; 2]) -> [f64; 2] {
-    [a + c, b + d]
-}
-
-/// q = A p, and each group's part of p·q.
-#[kernel]
-pub fn multiply(
+#[kernel(instances(<256>, <16>))]
+pub fn multiply<const ROWS: usize>(
     group: &mut Group<GROUP>,
     starts: &[u32],
     columns: &[u32],
     values: &[f64],
     p: &[f64],
-    q: PerItem<f64>,
-    pq: PerGroup<f64>,
+    q: PerGroup<f64, ROWS>,
+    pq: PerGroup<[f64; 1]>,
 ) {
-    let mut terms = group.private(|_| 0.0);
-    group.phase((q, &mut terms), |item, (q, term)| {
-        let row = item.global();
-        let entries = starts[row] as usize..starts[row + 1] as usize;
-        let products = columns[entries.clone()].iter().zip(&values[entries]);
-        *q = products.map(|(&column, value)| value * p[column as usize]).sum();
-        *term = p[row] * *q;
-    });
-    let sum = group.reduce(|item| terms[item], |a, b| a + b);
-    group.once(pq, |_, pq| *pq = sum);
+    let tile = (Rows { starts, columns, values }, p, group.index());
+    let part = arithmetic::multiply::<ROWS>(group, tile, q);
+    group.once(pq, |_, pq| *pq = [part]);
 }
 
-/// alpha = r·z / p·q.
 #[kernel]
-pub fn step_length(group: &mut Group<GROUP>, parts: &[f64], state: PerGroup<State>) {
-    let pq = group
-        .reduce(|item| parts.iter().skip(item.local()).step_by(GROUP).sum(), |a: f64, b| a + b);
-    group.once(state, |_, state| {
-        let alpha = state.rz / pq;
-        if state.status == RUNNING && !(alpha > 0.0 && alpha.is_finite()) {
-            state.status = BROKE_DOWN;
-        }
-        state.alpha = if state.status == RUNNING { alpha } else { 0.0 };
-    });
+pub fn step_length(group: &mut Group<GROUP>, pq: &[[f64; 1]], state: PerGroup<State>) {
+    let [pq] = arithmetic::total(group, pq);
+    group.once(state, |_, state| *state = state.with_step_length(pq));
 }
 
-/// x += alpha p, r -= alpha q, and each group's part of r·z and r·r.
 #[kernel]
-#[allow(clippy::too_many_arguments)]
 pub fn step(
     group: &mut Group<GROUP>,
     state: &[State],
@@ -78,40 +40,81 @@ pub fn step(
     r: PerItem<f64>,
     parts: PerGroup<[f64; 2]>,
 ) {
-    let (alpha, mut terms) = (state[0].alpha, group.private(|_| [0.0; 2]));
-    group.phase((x, r, &mut terms), |item, (x, r, terms)| {
-        let row = item.global();
-        *x += alpha * p[row];
-        *r -= alpha * q[row];
-        *terms = [*r * *r * inverse_diagonal[row], *r * *r];
-    });
-    let sums = group.reduce(|item| terms[item], add_pairs);
+    let tile = (state[0].alpha, group.index());
+    let sums = arithmetic::step(group, tile, [inverse_diagonal, p, q], (x, r));
     group.once(parts, |_, parts| *parts = sums);
 }
 
-/// beta = the new r·z over the old, and the test for convergence.
+/// Also sets `is_over`, which ends a graph's loop.
 #[kernel]
-pub fn assess(group: &mut Group<GROUP>, parts: &[[f64; 2]], state: PerGroup<State>) {
-    let mine = |local| parts.iter().skip(local).step_by(GROUP).copied().fold([0.0; 2], add_pairs);
-    let [rz, rr] = group.reduce(|item| mine(item.local()), add_pairs);
-    group.once(state, |_, state| {
-        state.beta = 0.0;
-        if state.status == RUNNING {
-            let status = if rr <= state.target { CONVERGED } else { RUNNING };
-            *state = State {
-                rz,
-                rr,
-                beta: rz / state.rz,
-                iterations: state.iterations + 1,
-                status,
-                ..*state
-            };
-        }
+pub fn assess(
+    group: &mut Group<GROUP>,
+    parts: &[[f64; 2]],
+    state: PerGroup<State>,
+    is_over: PerGroup<u32>,
+) {
+    let sums = arithmetic::total(group, parts);
+    group.once((state, is_over), |_, (state, is_over)| {
+        *state = state.assessed(sums);
+        *is_over = u32::from(state.status != RUNNING);
     });
 }
 
-/// p = z + beta p.
+/// Takes beta only if there is a state, since a kernel that cannot panic moves 16 bytes at a time.
 #[kernel]
 pub fn turn(state: &[State], inverse_diagonal: &f64, r: &f64, p: &mut f64) {
-    *p = inverse_diagonal * r + state[0].beta * *p;
+    *p = arithmetic::turned(state.first().map_or(0.0, |it| it.beta), *inverse_diagonal, *r, *p);
+}
+
+/// Up to `iterations`, with three grid barriers each. Every group works out the scalars for itself.
+#[kernel(instances(<256>, <16>))]
+pub fn iterate<const ROWS: usize>(
+    group: &mut Group<GROUP>,
+    grid: &mut Grid,
+    iterations: u32,
+    starts: &[u32],
+    columns: &[u32],
+    values: &[f64],
+    inverse_diagonal: &[f64],
+    mut p: Shares<f64, GROUP>,
+    mut q: Shares<f64, ROWS>,
+    mut x: Shares<f64, GROUP>,
+    mut r: Shares<f64, GROUP>,
+    mut pq: Shares<[f64; 1], 1>,
+    mut parts: Shares<[f64; 2], 1>,
+    mut kept: Shares<State, 1>,
+) {
+    let (a, mut state) = (Rows { starts, columns, values }, grid.sync(group, &kept)[0]);
+    for _ in 0..iterations {
+        let tiles = grid.tiles(q.tiles());
+        let all_p = grid.sync(group, &p);
+        for tile in tiles {
+            let part = arithmetic::multiply::<ROWS>(group, (a, all_p, tile.index()), q.tile(tile));
+            group.once(pq.tile(tile), |_, pq| *pq = [part]);
+        }
+
+        let tiles = grid.tiles(x.tiles());
+        let (all_p, all_q, all_pq) = grid.sync(group, (&p, &q, &pq));
+        state = state.with_step_length(arithmetic::total(group, all_pq)[0]);
+        for tile in tiles {
+            let (inputs, outputs) =
+                ([inverse_diagonal, all_p, all_q], (x.tile(tile), r.tile(tile)));
+            let sums = arithmetic::step(group, (state.alpha, tile.index()), inputs, outputs);
+            group.once(parts.tile(tile), |_, parts| *parts = sums);
+        }
+
+        let all_parts = grid.sync(group, &parts);
+        state = state.assessed(arithmetic::total(group, all_parts));
+        for tile in grid.tiles(p.tiles()) {
+            group.phase((p.tile(tile), r.tile(tile)), |item, (p, r)| {
+                let inverse = inverse_diagonal[tile.index() * GROUP + item.local()];
+                *p = arithmetic::turned(state.beta, inverse, *r, *p);
+            });
+        }
+        if state.status != RUNNING {
+            break;
+        }
+    }
+    grid.sync(group, ());
+    grid.tiles(1).for_each(|tile| group.once(kept.tile(tile), |_, kept| *kept = state));
 }

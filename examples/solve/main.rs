@@ -1,5 +1,6 @@
 //! Solves a sparse symmetric system on any device.
 
+mod arithmetic;
 mod kernels;
 mod solver;
 
@@ -27,6 +28,9 @@ struct Options {
     /// auto, cpu, cuda:0, ...
     #[arg(long, default_value = "auto")]
     device: String,
+    /// How the kernels get to the device [default: the fastest for the problem]
+    #[arg(long)]
+    mode: Option<solver::Mode>,
     /// Writes x here, one value a line.
     #[arg(long)]
     out: Option<PathBuf>,
@@ -54,15 +58,17 @@ fn run(options: &Options) -> Result<()> {
     };
     writeln!(report, "device: {device}\nmatrix: {} rows, {} entries", a.rows(), a.values.len())?;
 
+    let mode = options.mode.unwrap_or_else(|| solver::Mode::best(&device, &a));
+    writeln!(report, "mode: {}", format!("{mode:?}").to_lowercase())?;
     let limit = options.max_iterations.unwrap_or((10 * a.rows() as u32).max(1000));
     let (start, mut next_report) = (Instant::now(), Duration::from_secs(1));
-    let solution = solver::solve(&device.queue()?, &a, limit, |iterations, residual| {
+    let solution = solver::solve(&device, &a, (mode, limit), |iterations, residual| {
         if start.elapsed() >= next_report {
             next_report = start.elapsed() + Duration::from_secs(1);
             eprintln!("iteration {iterations}: residual {residual:.2e}");
         }
     })?;
-    let (seconds, iterations) = (start.elapsed().as_secs_f64(), solution.iterations);
+    let (seconds, iterations) = (solution.time.as_secs_f64(), solution.iterations);
     let residual = solver::true_residual(&a, &solution.x);
     ensure!(
         residual <= WORST_RESIDUAL,
@@ -76,7 +82,7 @@ fn run(options: &Options) -> Result<()> {
         report,
         "iterations: {iterations}\ntrue residual: {residual:.3e}\nsum of x: {sum:.7e}"
     )?;
-    Ok(writeln!(report, "time: {seconds:.3} s ({each:.1} µs an iteration)")?)
+    Ok(writeln!(report, "time: {seconds:.3} s ({each:.2} µs an iteration)")?)
 }
 
 fn load(path: &Path) -> Result<Matrix> {

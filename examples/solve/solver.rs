@@ -1,69 +1,192 @@
 //! Jacobi-preconditioned conjugate gradients, for a right-hand side of all ones.
 
-use crate::kernels::{self, BROKE_DOWN, CONVERGED, GROUP, RUNNING, State};
+use crate::arithmetic::{BROKE_DOWN, CONVERGED, GROUP, RUNNING, State};
+use crate::kernels::{self, iterate, multiply};
 use anyhow::{Result, bail, ensure};
-use crosslane::Queue;
+use crosslane::Listed;
+use crosslane::device::Kind;
+use crosslane::prelude::*;
 use crosslane_examples::matrix::Matrix;
+use std::time::{Duration, Instant};
 
 pub const TOLERANCE: f64 = 1e-8;
 
-/// The host looks at the state after this many iterations.
-const BATCH: u32 = 25;
+/// How the kernels get to the device. All give the same bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Five launches an iteration.
+    Queue,
+    /// One cooperative kernel, with grid barriers.
+    Persistent,
+}
+
+impl Mode {
+    /// The fastest, by the figures in `docs/performance.md`.
+    pub fn best(device: &Device, a: &Matrix) -> Self {
+        let _ = (device, a);
+        Self::Persistent
+    }
+}
 
 pub struct Solution {
     pub x: Vec<f64>,
     pub iterations: u32,
+    /// Of the iterations alone.
+    pub time: Duration,
+}
+
+struct Buffers {
+    starts: Buffer<u32>,
+    columns: Buffer<u32>,
+    values: Buffer<f64>,
+    inverse_diagonal: Buffer<f64>,
+    p: Buffer<f64>,
+    q: Buffer<f64>,
+    x: Buffer<f64>,
+    r: Buffer<f64>,
+    pq: Buffer<[f64; 1]>,
+    parts: Buffer<[f64; 2]>,
+    state: Buffer<State>,
+    is_over: Buffer<u32>,
+}
+
+impl Buffers {
+    fn new(queue: &Queue, a: &Matrix, tile_rows: usize) -> Result<Self> {
+        let n = a.rows();
+        let inverse: Vec<f64> = (0..n).map(|row| 1.0 / a.at(row, row)).collect();
+        if let Some(row) = inverse.iter().position(|value| !value.is_finite()) {
+            bail!("the matrix is not positive definite: the diagonal is zero in row {}", row + 1);
+        }
+        let (rz, rr) = (inverse.iter().sum(), n as f64);
+        let target = TOLERANCE * TOLERANCE * rr;
+        let state = State { rz, rr, target, alpha: 0.0, beta: 0.0, iterations: 0, status: RUNNING };
+        Ok(Self {
+            starts: queue.upload(&a.starts)?,
+            columns: queue.upload(&a.columns)?,
+            values: queue.upload(&a.values)?,
+            inverse_diagonal: queue.upload(&inverse)?,
+            p: queue.upload(&inverse)?,
+            q: queue.zeroed(n)?,
+            x: queue.zeroed(n)?,
+            r: queue.upload(&vec![1.0; n])?,
+            pq: queue.zeroed(n.div_ceil(tile_rows))?,
+            parts: queue.zeroed(n.div_ceil(GROUP))?,
+            state: queue.upload(&[state])?,
+            is_over: queue.zeroed(1)?,
+        })
+    }
+
+    fn launch_five<const ROWS: usize>(&mut self, queue: &Queue) -> crosslane::Result<()>
+    where
+        multiply<ROWS>: Listed,
+    {
+        let Self {
+            starts,
+            columns,
+            values,
+            inverse_diagonal,
+            p,
+            q,
+            x,
+            r,
+            pq,
+            parts,
+            state,
+            is_over,
+        } = self;
+        queue.launch(multiply::<ROWS>(&*starts, &*columns, &*values, &*p, &mut *q, &mut *pq))?;
+        queue.launch(kernels::step_length(&*pq, &mut *state))?;
+        queue.launch(kernels::step(
+            &*state,
+            &*inverse_diagonal,
+            &*p,
+            &*q,
+            x,
+            &mut *r,
+            &mut *parts,
+        ))?;
+        queue.launch(kernels::assess(&*parts, &mut *state, is_over))?;
+        queue.launch(kernels::turn(&*state, &*inverse_diagonal, &*r, p)).map(drop)
+    }
+
+    fn launch_one<const ROWS: usize>(
+        &mut self,
+        queue: &Queue,
+        iterations: u32,
+    ) -> crosslane::Result<()>
+    where
+        iterate<ROWS>: Listed,
+    {
+        let groups = queue.device().resident_groups::<iterate<ROWS>>()?.min(self.pq.len());
+        let Self {
+            starts, columns, values, inverse_diagonal, p, q, x, r, pq, parts, state, ..
+        } = self;
+        let launch = iterate::<ROWS>(
+            iterations,
+            &*starts,
+            &*columns,
+            &*values,
+            &*inverse_diagonal,
+            p,
+            q,
+            x,
+            r,
+            pq,
+            parts,
+            state,
+        );
+        queue.launch(launch.groups(groups)).map(drop)
+    }
 }
 
 /// `progress` gets the number of iterations and the relative residual.
 pub fn solve(
-    queue: &Queue,
+    device: &Device,
     a: &Matrix,
-    limit: u32,
-    mut progress: impl FnMut(u32, f64),
+    (mode, limit): (Mode, u32),
+    progress: impl FnMut(u32, f64),
 ) -> Result<Solution> {
-    let n = a.rows();
-    let inverse: Vec<f64> = (0..n).map(|row| 1.0 / a.at(row, row)).collect();
-    if let Some(row) = inverse.iter().position(|value| !value.is_finite()) {
-        bail!("the matrix is not positive definite: the diagonal is zero in row {}", row + 1);
+    // On a GPU, one item would take too long over a long row.
+    if device.info().kind != Kind::Cpu && a.values.len() >= 16 * a.rows() {
+        solve_in_tiles::<16>(device, a, (mode, limit), progress)
+    } else {
+        solve_in_tiles::<256>(device, a, (mode, limit), progress)
     }
-    let (starts, columns, values) =
-        (queue.upload(&a.starts)?, queue.upload(&a.columns)?, queue.upload(&a.values)?);
-    let (inverse_diagonal, mut p) = (queue.upload(&inverse)?, queue.upload(&inverse)?);
-    let (mut x, mut r, mut q) = (queue.zeroed(n)?, queue.upload(&vec![1.0; n])?, queue.zeroed(n)?);
-    let (mut pq, mut parts) = (queue.zeroed(n.div_ceil(GROUP))?, queue.zeroed(n.div_ceil(GROUP))?);
-    let (rz, rr) = (inverse.iter().sum(), n as f64);
-    let mut seen = [State {
-        rz,
-        rr,
-        target: TOLERANCE * TOLERANCE * rr,
-        alpha: 0.0,
-        beta: 0.0,
-        iterations: 0,
-        status: RUNNING,
-    }];
-    let mut state = queue.upload(&seen)?;
+}
 
+fn solve_in_tiles<const ROWS: usize>(
+    device: &Device,
+    a: &Matrix,
+    (mode, limit): (Mode, u32),
+    mut progress: impl FnMut(u32, f64),
+) -> Result<Solution>
+where
+    multiply<ROWS>: Listed,
+    iterate<ROWS>: Listed,
+{
+    let queue = device.queue()?;
+    let mut buffers = Buffers::new(&queue, a, ROWS)?;
+    queue.wait()?;
+    // The host looks at the state after so many iterations. Launches go on past the end.
+    let batch = match mode {
+        Mode::Queue => 25,
+        Mode::Persistent => (1_000_000_000 / a.values.len()).clamp(25, 10_000) as u32,
+    };
+    let (start, mut iterations) = (Instant::now(), 0);
     loop {
-        for _ in 0..BATCH.min(limit - seen[0].iterations) {
-            queue.launch(kernels::multiply(&starts, &columns, &values, &p, &mut q, &mut pq))?;
-            queue.launch(kernels::step_length(&pq, &mut state))?;
-            queue.launch(kernels::step(
-                &state,
-                &inverse_diagonal,
-                &p,
-                &q,
-                &mut x,
-                &mut r,
-                &mut parts,
-            ))?;
-            queue.launch(kernels::assess(&parts, &mut state))?;
-            queue.launch(kernels::turn(&state, &inverse_diagonal, &r, &mut p))?;
+        let count = batch.min(limit - iterations);
+        match mode {
+            Mode::Queue => (0..count).try_for_each(|_| buffers.launch_five::<ROWS>(&queue))?,
+            Mode::Persistent => buffers.launch_one::<ROWS>(&queue, count)?,
         }
-        queue.read(&state, &mut seen)?;
-        let (iterations, residual) = (seen[0].iterations, (seen[0].rr / rr).sqrt());
-        match seen[0].status {
-            CONVERGED => return Ok(Solution { x: queue.download(&x)?, iterations }),
+        let state = queue.download(&buffers.state)?[0];
+        let residual = (state.rr / a.rows() as f64).sqrt();
+        iterations = state.iterations;
+        match state.status {
+            CONVERGED => {
+                let time = start.elapsed();
+                return Ok(Solution { x: queue.download(&buffers.x)?, iterations, time });
+            }
             BROKE_DOWN => bail!(
                 "no convergence: the method broke down in iteration {}, so the matrix is singular or not positive definite",
                 iterations + 1

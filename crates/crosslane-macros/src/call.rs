@@ -1,7 +1,7 @@
 //! The pieces that the CPU and GPU halves share: the user's body, and its arguments.
 
 use crate::kernel::{Form, Kernel};
-use crate::param::{Buffer, Kind, Primitive, View};
+use crate::param::{Buffer, Kind, Param, Primitive, View};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -107,7 +107,7 @@ pub fn call(
         Kind::Group { .. } => quote!(&mut __group),
         Kind::Buffer(buffer) => {
             let number = spans.next().unwrap_or_default();
-            special(number, buffer).unwrap_or_else(|| view(kernel, number, buffer))
+            special(number, buffer).unwrap_or_else(|| view(kernel, number, param, buffer))
         }
     });
     let (arguments, forwarded): (Vec<_>, _) = (arguments.collect(), kernel.forwarded());
@@ -131,8 +131,8 @@ pub fn call(
 }
 
 /// Each view borrows from the span, so that a kernel cannot keep it.
-pub fn view(kernel: &Kernel, number: usize, buffer: &Buffer) -> TokenStream {
-    let (rt, element) = (runtime(), &buffer.element);
+pub fn view(kernel: &Kernel, number: usize, param: &Param, buffer: &Buffer) -> TokenStream {
+    let (rt, element, len) = (runtime(), &buffer.element, param.per_group());
     let span = quote!(&__args.spans[#number]);
     let size = match &kernel.form {
         Form::Groups { size } => quote!(#size),
@@ -147,7 +147,7 @@ pub fn view(kernel: &Kernel, number: usize, buffer: &Buffer) -> TokenStream {
         (View::OneAtomic, _) => quote!(#atomics.get_unchecked(0)),
         (View::AtomicSlice, _) => atomics,
         (View::GroupAtomics, _) => quote!(#rt::Atomics::new(#atomics)),
-        (View::PerGroup, _) => quote!(#rt::PerGroup::<#element>::new(#span, __index)),
+        (View::PerGroup, _) => quote!(#rt::PerGroup::<#element, #len>::new(#span, __index)),
         (View::PerItem, _) => quote!(#rt::PerItem::<#element>::new(#span, __index, #size)),
         (View::Pointer, _) => quote!(__args.spans[#number].start::<#element>()),
         (View::Shares | View::Turn, _) => unreachable!("`call` makes these"),

@@ -18,14 +18,14 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
         buffer.view == View::Whole && !buffer.writes || buffer.view == View::Element && by_element
     };
     let slices = kernel.buffers().enumerate().filter(|(_, (_, buffer))| is_slice(buffer));
-    let slices = slices.map(|(number, (_, buffer))| {
+    let slices = slices.map(|(number, (param, buffer))| {
         let (name, element) = (format_ident!("__slice_{number}"), &buffer.element);
         let part = quote!(&__args.spans[#number], &__chunk.range);
         match (buffer.view, buffer.writes) {
             (View::Element, true) => quote!(#name: &mut [#element] = #rt::view::part_mut(#part)),
             (View::Element, false) => quote!(#name: &[#element] = #rt::view::part(#part)),
             _ => {
-                let whole = view(kernel, number, buffer);
+                let whole = view(kernel, number, param, buffer);
                 quote!(#name: &[#element] = #whole)
             }
         }

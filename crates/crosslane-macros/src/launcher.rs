@@ -133,7 +133,10 @@ fn binding(kernel: &Kernel, param: &Param, buffer: &Buffer) -> TokenStream {
     let role = match (buffer.view, &kernel.form) {
         (View::OneAtomic, _) | (View::Element, Form::Task) => quote!(One),
         (View::Element | View::PerItem, _) => quote!(PerItem),
-        (View::PerGroup, _) => quote!(PerGroup),
+        (View::PerGroup, _) => {
+            let len = param.per_group();
+            quote!(PerGroup(#len))
+        }
         _ => quote!(Whole),
     };
     let (label, writes) = (name.to_string(), buffer.writes);

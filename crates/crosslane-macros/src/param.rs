@@ -128,6 +128,12 @@ impl Param {
         matches!(self.kind, Kind::Primitive(_) | Kind::Grid) || self.is(View::Turn)
     }
 
+    /// The `LEN` of a `PerGroup<T, LEN>`.
+    pub fn per_group(&self) -> TokenStream {
+        let len = arguments(&self.declared, "PerGroup").and_then(|it| it.get(1).copied());
+        len.map_or(quote!(1), ToTokens::to_token_stream)
+    }
+
     pub fn is(&self, view: View) -> bool {
         self.buffer().is_some_and(|buffer| buffer.view == view)
     }

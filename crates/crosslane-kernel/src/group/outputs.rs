@@ -6,19 +6,21 @@ use crate::atomic::{Atomic, Number, scope};
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
 
-/// A kernel parameter: this group's element of a buffer with one for each group.
+/// A kernel parameter: this group's elements of a buffer with `LEN` for each group.
 ///
-/// The first item writes it, in [`Group::once`](super::Group::once).
-pub struct PerGroup<'a, T>(PerItem<'a, T>);
+/// The first `LEN` items write them; so the first item writes a lone one, in
+/// [`Group::once`](super::Group::once). The buffer may end within the last group's.
+pub struct PerGroup<'a, T, const LEN: usize = 1>(PerItem<'a, T>);
 
-impl<'a, T> PerGroup<'a, T> {
+impl<'a, T, const LEN: usize> PerGroup<'a, T, LEN> {
     /// # Safety
-    /// For `'a`, only the group `index` uses element `index` of the span.
+    /// For `'a`, only the group `index` uses its `LEN` elements of the span, and it has some.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(span: &'a Span, index: usize) -> Self {
+        const { assert!(LEN > 0, "a group has at least one element of a `PerGroup`") };
         // SAFETY: passed on from the caller.
-        Self(unsafe { PerItem::new(span, index, 1) })
+        Self(unsafe { PerItem::new(span, index, LEN) })
     }
 }
 
@@ -63,15 +65,14 @@ impl<T: 'static, const N: usize> Slots<N> for PerItem<'_, T> {
     }
 }
 
-impl<T> Sealed for PerGroup<'_, T> {}
+impl<T, const LEN: usize> Sealed for PerGroup<'_, T, LEN> {}
 
-impl<T: 'static, const N: usize> Slots<N> for PerGroup<'_, T> {
+impl<T: 'static, const LEN: usize, const N: usize> Slots<N> for PerGroup<'_, T, LEN> {
     type Mine<'phase> = &'phase mut T;
 
     #[inline(always)]
     fn count(&self) -> usize {
-        // The launch has one group for each element.
-        1
+        if LEN == 1 { 1 } else { self.0.len.min(LEN) }
     }
 
     #[inline(always)]

@@ -22,7 +22,8 @@ pub struct Parameter {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     PerItem,
-    PerGroup,
+    /// This many for each group.
+    PerGroup(usize),
     /// Exactly one element.
     One,
     /// Any length.

@@ -30,7 +30,8 @@ impl Range {
         };
         let needs = |binding: &Binding<'_>| match binding.parameter.role {
             Role::PerItem if size > 1 => Some(binding.len.div_ceil(size)),
-            Role::PerItem | Role::PerGroup => Some(binding.len),
+            Role::PerItem => Some(binding.len),
+            Role::PerGroup(len) => Some(binding.len.div_ceil(len)),
             Role::One | Role::Whole => None,
         };
         if matches!(kernel.form, Form::Task)

@@ -60,12 +60,14 @@ impl Preview {
     /// The item `ticket`, if that is the one shown.
     #[inline(always)]
     pub fn item<T: Pod>(&self, ticket: u64) -> Option<T> {
-        let (mut item, mut is_whole) = (T::zeroed(), size_of::<T>() <= 4 * PREVIEW);
-        for (bytes, word) in bytemuck::bytes_of_mut(&mut item).chunks_mut(4).zip(self.0) {
-            is_whole &= word >> 32 == ticket.wrapping_add(1) & 0xffff_ffff;
-            bytes.copy_from_slice(&word.to_le_bytes()[..bytes.len()]);
+        let (mut bytes, mut is_whole) = ([0_u32; PREVIEW], size_of::<T>() <= 4 * PREVIEW);
+        for (i, &word) in self.0.iter().enumerate() {
+            is_whole &=
+                4 * i >= size_of::<T>() || (word >> 32) as u32 == ticket.wrapping_add(1) as u32;
+            bytes[i] = (word as u32).to_le();
         }
-        is_whole.then_some(item)
+        // SAFETY: the item fits in the bytes, and any bytes make one.
+        is_whole.then(|| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
     }
 }
 
