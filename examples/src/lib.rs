@@ -2,6 +2,7 @@
 
 pub mod matrix;
 pub mod matrix_market;
+pub mod output;
 
 use std::process::ExitCode;
 
