@@ -3,6 +3,7 @@
 //! The real matrices are looked for in `CROSSLANE_MATRICES`, else in `../shared/matrices` beside
 //! the checkout; without them their tests are reported as ignored.
 
+mod bfs;
 mod heat;
 mod solve;
 
@@ -52,6 +53,10 @@ fn main() -> std::process::ExitCode {
         ("solves_or_refuses_small_files", solve::solves_or_refuses_small_files, true),
         ("solves_real_matrices", solve::solves_real_matrices, matrices().is_dir()),
         ("heat_splits_over_devices", heat::heat_splits_over_devices, true),
+        ("bfs_matches_a_plain_search", bfs::matches_a_plain_search, true),
+        ("bfs_follows_every_stored_entry", bfs::follows_every_stored_entry, true),
+        ("bfs_searches_real_matrices", bfs::searches_real_matrices, matrices().is_dir()),
+        ("bfs_refuses_bad_input", bfs::refuses_bad_input, true),
     ];
     let trials =
         [("cpu", true), ("cuda:0", has_gpu)].into_iter().flat_map(|(device, is_present)| {
