@@ -6,6 +6,7 @@
 mod bfs;
 mod heat;
 mod solve;
+mod split_k;
 
 use libtest_mimic::{Arguments, Trial};
 use std::path::{Path, PathBuf};
@@ -57,6 +58,9 @@ fn main() -> std::process::ExitCode {
         ("bfs_follows_every_stored_entry", bfs::follows_every_stored_entry, true),
         ("bfs_searches_real_matrices", bfs::searches_real_matrices, matrices().is_dir()),
         ("bfs_refuses_bad_input", bfs::refuses_bad_input, true),
+        ("split_k_matches_a_plain_product", split_k::matches_a_plain_product, true),
+        ("split_k_bits_depend_only_on_the_slices", split_k::bits_depend_only_on_the_slices, true),
+        ("split_k_refuses_bad_sizes", split_k::refuses_bad_sizes, true),
     ];
     let trials =
         [("cpu", true), ("cuda:0", has_gpu)].into_iter().flat_map(|(device, is_present)| {
