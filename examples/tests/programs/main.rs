@@ -5,6 +5,7 @@
 
 mod bfs;
 mod heat;
+mod service;
 mod solve;
 mod split_k;
 
@@ -61,6 +62,8 @@ fn main() -> std::process::ExitCode {
         ("split_k_matches_a_plain_product", split_k::matches_a_plain_product, true),
         ("split_k_bits_depend_only_on_the_slices", split_k::bits_depend_only_on_the_slices, true),
         ("split_k_refuses_bad_sizes", split_k::refuses_bad_sizes, true),
+        ("service_answers_every_thread", service::answers_every_thread, true),
+        ("service_refuses_bad_counts", service::refuses_bad_counts, true),
     ];
     let trials =
         [("cpu", true), ("cuda:0", has_gpu)].into_iter().flat_map(|(device, is_present)| {
