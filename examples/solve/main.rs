@@ -8,9 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use crosslane::Device;
 use crosslane_examples::matrix::Matrix;
-use crosslane_examples::matrix_market;
+use crosslane_examples::{matrix_market, output};
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -49,8 +49,7 @@ fn main() -> std::process::ExitCode {
 fn run(options: &Options) -> Result<()> {
     let (device, mut report) = (Device::open(&options.device)?, std::io::stdout());
     if let Some(out) = &options.out {
-        check_output(out, options.file.as_deref())
-            .with_context(|| format!("cannot write {}", out.display()))?;
+        output::check(out, options.file.as_deref())?;
     }
     let a = match &options.file {
         Some(path) => load(path).with_context(|| path.display().to_string())?,
@@ -75,7 +74,7 @@ fn run(options: &Options) -> Result<()> {
         "no convergence: the true residual is {residual:.2e} after {iterations} iterations, so the matrix is singular or nearly so"
     );
     if let Some(out) = &options.out {
-        save(out, &solution.x).with_context(|| format!("cannot write {}", out.display()))?;
+        output::save(out, solution.x.iter().map(|value| format!("{value:e}")))?;
     }
     let (each, sum) = (seconds * 1e6 / f64::from(iterations), solution.x.iter().sum::<f64>());
     writeln!(
@@ -96,20 +95,4 @@ fn load(path: &Path) -> Result<Matrix> {
         );
     }
     Ok(matrix)
-}
-
-/// Finds a bad output path before the work rather than after it.
-fn check_output(out: &Path, input: Option<&Path>) -> Result<()> {
-    let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(folder.is_none_or(Path::is_dir), "its folder does not exist");
-    ensure!(!out.is_dir(), "it is a folder");
-    let input = input.and_then(|input| input.canonicalize().ok());
-    ensure!(input.is_none() || input != out.canonicalize().ok(), "it is the matrix file");
-    Ok(())
-}
-
-fn save(path: &Path, x: &[f64]) -> Result<()> {
-    let mut out = BufWriter::new(File::create(path)?);
-    x.iter().try_for_each(|value| writeln!(out, "{value:e}"))?;
-    Ok(out.flush()?)
 }

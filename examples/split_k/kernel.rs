@@ -82,15 +82,11 @@ pub fn multiply(
         (group.local(|_| Quad([0.0; 4])), group.local(|_| Quad([0.0; 4])));
     for first in (start..end).step_by(DEPTH) {
         group.phase((&mut a_panel, &mut b_panel), |item, (a, b)| [*a, *b] = next[item]);
-        group.phase(
-            (&mut sums, &mut next),
-            #[inline(always)]
-            |item, (sums, next)| {
-                // Asked for now, so that it arrives during the arithmetic.
-                *next = fetch(item.local(), first + DEPTH);
-                accumulate(sums, a_panel.view(item), b_panel.view(item), item.local());
-            },
-        );
+        group.phase((&mut sums, &mut next), |item, (sums, next)| {
+            // Asked for now, so that it arrives during the arithmetic.
+            *next = fetch(item.local(), first + DEPTH);
+            accumulate(sums, a_panel.view(item), b_panel.view(item), item.local());
+        });
     }
 
     // The first turn overwrites, so C needs no clearing between launches.

@@ -113,6 +113,7 @@ gpu_only! {
     /// # Safety
     /// Every live thread of the block makes the call.
     [pub unsafe fn barrier()] {
+        crate::device::together();
         // SAFETY: the caller keeps the instruction's rule.
         unsafe { ptx!("barrier.sync 0;", options(nostack)) }
     }
@@ -122,6 +123,7 @@ gpu_only! {
     /// # Safety
     /// Every live thread in `mask`, the caller among them, makes the same call.
     [pub unsafe fn warp_barrier(mask: u32)] {
+        crate::device::together();
         // SAFETY: the caller keeps the instruction's rule.
         unsafe { ptx!("bar.warp.sync {};", in(reg32) mask, options(nostack)) }
     }
@@ -132,6 +134,7 @@ gpu_only! {
     /// Every live thread in `mask`, the caller among them, makes the same call.
     [pub unsafe fn ballot(mask: u32, vote: bool) -> u32] {
         let votes;
+        crate::device::together();
         // SAFETY: the caller keeps the instruction's rule.
         unsafe {
             ptx!(

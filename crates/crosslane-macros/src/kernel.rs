@@ -5,6 +5,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
+use syn::visit_mut::VisitMut;
 use syn::{AngleBracketedGenericArguments, Error, FnArg, ItemFn, Result, ReturnType, Token};
 
 pub struct Kernel {
@@ -48,6 +49,7 @@ impl Kernel {
         });
         parser.parse2(options)?;
 
+        InlinePhases.visit_block_mut(&mut function.block);
         let mut params = Vec::new();
         for (position, input) in function.sig.inputs.iter_mut().enumerate() {
             match input {
@@ -192,6 +194,21 @@ impl Kernel {
             syn::GenericParam::Lifetime(param) => &param.lifetime.ident,
         });
         quote!(#(#names,)*)
+    }
+}
+
+/// A phase that is not inlined loses the vector instructions of the loop that it belongs in.
+struct InlinePhases;
+
+impl VisitMut for InlinePhases {
+    fn visit_expr_method_call_mut(&mut self, call: &mut syn::ExprMethodCall) {
+        if ["phase", "local", "private"].iter().any(|name| call.method == name)
+            && let Some(syn::Expr::Closure(closure)) = call.args.last_mut()
+            && closure.attrs.is_empty()
+        {
+            closure.attrs.push(syn::parse_quote!(#[inline(always)]));
+        }
+        syn::visit_mut::visit_expr_method_call_mut(self, call);
     }
 }
 

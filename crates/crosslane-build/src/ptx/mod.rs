@@ -94,8 +94,11 @@ pub fn finish(ptx: &str) -> Result<String, Vec<String>> {
 fn rewrite(line: &str, entry: Option<&Entry<'_>>, text: &mut String) {
     let is_quiet = entry.is_some_and(|entry| !entry.reports);
     let code = line.trim();
-    if code.is_empty() || code.starts_with("// ") || is_quiet && code.ends_with("crosslane:context")
-    {
+    // The last is what `together` leaves.
+    let is_filler = code.is_empty()
+        || code.starts_with("// ")
+        || code.split_whitespace().eq(["bar.warp.sync", "0;"]);
+    if is_filler || is_quiet && code.ends_with("crosslane:context") {
         return;
     }
     if let Some(entry) = entry.filter(|entry| line == "{" && entry.threads > 0) {

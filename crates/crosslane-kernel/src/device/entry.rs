@@ -45,6 +45,7 @@ pub fn begin<const IS_LINEAR: bool>(header: &Header) {
 #[inline(always)]
 pub fn end(header: &Header) {
     if header.flags & Header::REPORT_SELF != 0 {
+        super::together();
         // SAFETY: the flag is the same in every thread, and `progress` is a live word that only
         // the GPU writes. Release, at system scope, pairs with the Acquire in the stream's
         // `poll`; the barrier extends it to the writes of the whole block.

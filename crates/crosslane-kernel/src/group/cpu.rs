@@ -48,7 +48,11 @@ impl<'g, const N: usize> Group<'g, N> {
     pub(crate) fn each(&mut self, count: usize, mut body: impl FnMut(Member<'_>)) {
         for local in 0..count {
             let member = self.member(local);
-            self.engine.0.run(member.global, || body(member));
+            self.engine.0.run(
+                member.global,
+                #[inline(always)]
+                || body(member),
+            );
         }
     }
 
@@ -74,7 +78,11 @@ impl<'g, const N: usize> Group<'g, N> {
         let start = values.as_mut_ptr().cast::<T>();
         // SAFETY: the phase writes each of the `N` slots, and a panic leaves the array unread.
         unsafe {
-            self.each(N, |member| start.add(member.local).write(value(member)));
+            self.each(
+                N,
+                #[inline(always)]
+                |member| start.add(member.local).write(value(member)),
+            );
             Values(values.assume_init())
         }
     }
@@ -103,7 +111,11 @@ impl<'g, const N: usize> Group<'g, N> {
         // The leases here and below keep the limit on group memory the same as on a GPU.
         let _lease = self.arena.lease::<T, 1>();
         let member = self.member(from);
-        self.engine.0.run(member.global, || value(member))
+        self.engine.0.run(
+            member.global,
+            #[inline(always)]
+            || value(member),
+        )
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use super::collective::WARP;
 use super::local::Lease;
 use super::{Arena, Group, Member};
 use crate::abi::Header;
-use crate::device::{registers, space};
+use crate::device::{registers, space, together};
 use crate::gpu::{shuffle_down, shuffle_up};
 use bytemuck::Pod;
 use core::arch::asm;
@@ -91,8 +91,9 @@ impl<'g, const N: usize> Group<'g, N> {
     /// that cannot panic.
     #[inline(always)]
     fn barrier(&mut self) {
-        // SAFETY: all threads run the same group-level code. The barrier is not `.aligned`, so
-        // it holds even if the optimiser copies it into divergent branches.
+        together();
+        // SAFETY: all threads run the same group-level code. The barrier is not `.aligned`, since
+        // the optimiser may still copy the call of a function that has one.
         unsafe {
             asm!(
                 "{{ .reg .pred p; .reg .u32 n; setp.eq.u32 p, 0, 0; barrier.red.popc.u32 n, 0, p; \
@@ -107,6 +108,7 @@ impl<'g, const N: usize> Group<'g, N> {
     fn warp_barrier(&mut self) {
         // Other whole warps join in, which costs them less than a branch around it.
         if N % WARP == 0 || self.engine.local < WARP {
+            together();
             // SAFETY: the whole warp is here, or has exited.
             unsafe {
                 asm!(

@@ -97,10 +97,14 @@ impl<'g, const N: usize> Group<'g, N> {
         mut slots: S,
         body: impl for<'p> Fn(Member<'p>, S::Mine<'p>) + Sync,
     ) {
-        self.each(slots.count().min(N), |member| {
-            // SAFETY: the slot exists, and each item takes its own, once.
-            body(member, unsafe { slots.slot(member.local) });
-        });
+        self.each(
+            slots.count().min(N),
+            #[inline(always)]
+            |member| {
+                // SAFETY: the slot exists, and each item takes its own, once.
+                body(member, unsafe { slots.slot(member.local) });
+            },
+        );
     }
 
     /// Runs a phase in which only the first item takes part.
@@ -110,10 +114,14 @@ impl<'g, const N: usize> Group<'g, N> {
         mut slots: S,
         body: impl for<'p> Fn(Member<'p>, S::Mine<'p>) + Sync,
     ) {
-        self.each(slots.count().min(1), |member| {
-            // SAFETY: the slot exists, and only this item takes it.
-            body(member, unsafe { slots.slot(member.local) });
-        });
+        self.each(
+            slots.count().min(1),
+            #[inline(always)]
+            |member| {
+                // SAFETY: the slot exists, and only this item takes it.
+                body(member, unsafe { slots.slot(member.local) });
+            },
+        );
     }
 
     /// Runs a phase that fills a new array in group memory, one slot for each item.

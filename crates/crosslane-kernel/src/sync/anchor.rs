@@ -94,8 +94,11 @@ impl Anchor {
 
     #[inline(always)]
     pub unsafe fn near<'a>(&self) -> &'a Near {
-        // SAFETY: passed on from the caller.
-        unsafe { &*self.near }
+        // SAFETY: passed on from the caller. The hint spares a kernel the tests for null.
+        unsafe {
+            core::hint::assert_unchecked(!self.near.is_null());
+            &*self.near
+        }
     }
 
     /// The body, which starts with a `B` that is all atomics.

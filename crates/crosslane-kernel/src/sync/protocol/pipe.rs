@@ -46,8 +46,9 @@ pub struct Count<W> {
     /// The lock's holder stores it with Release, which pairs with the other end's Acquire.
     pub items: W,
     /// The first item of the latest push, four bytes to a word, each word with the item's number.
-    /// Relaxed: a word that has the right number has the right bytes.
-    preview: [W; PREVIEW],
+    /// Relaxed: a word that has the right number has the right bytes. Each has a line to itself,
+    /// since a GPU makes its reads of one line of host memory one after another.
+    preview: [Line<W>; PREVIEW],
 }
 
 const PREVIEW: usize = 7;

@@ -169,9 +169,11 @@ impl<T: Element> Channel<T, System> {
         // SAFETY: a channel at system scope has a pipe.
         let (pipe, pace) = (unsafe { self.handle.anchor.pipe() }, &mut self.pace[end]);
         let mut waiter = self.handle.waiter(timeout);
+        let has_slack =
+            pipe.capacity >= 4 * u64::from(CLOSE) && !self.handle.anchor.has(Anchor::CROSSES);
         let look = || {
             pace.streak = if pace.items < CLOSE { pace.streak.saturating_add(1) } else { 0 };
-            if pace.streak > STREAK && timeout.is_none() {
+            if pace.streak > STREAK && has_slack && timeout.is_none() {
                 crate::workers::pause(DISTANCE);
             }
             pace.items = 0;
