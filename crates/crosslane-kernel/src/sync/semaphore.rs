@@ -1,7 +1,7 @@
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
+use super::protocol::turns;
 use super::watch::Watch;
-use crate::atomic::Ordering::{Acquire, Release};
 use crate::atomic::scope::{System, Wide};
 use crate::group::Group;
 use core::marker::PhantomData;
@@ -12,7 +12,6 @@ use core::marker::PhantomData;
 /// has no such limit.
 #[derive(Clone, Copy)]
 pub struct SemaphoreRef<'a, S: Wide = System> {
-    /// Each Acquire load pairs with the Release store of a group or host thread.
     word: &'a Word<S>,
     /// Whether there is a fetched value, and the value, which only the first item has.
     fetched: Option<u64>,
@@ -35,14 +34,14 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     /// [`state`](Self::state) or [`wait`](Self::wait) starts from that reading.
     #[inline(always)]
     pub fn fetch<const N: usize>(&mut self, group: &mut Group<'_, N>) {
-        self.fetched = Some(if group.is_leader() { self.word.load(Acquire) } else { 0 });
+        self.fetched = Some(if group.is_leader() { turns::state(self.word) } else { 0 });
     }
 
     /// The value that was fetched, or else the value now.
     #[inline(always)]
     pub fn state<const N: usize>(&mut self, group: &mut Group<'_, N>) -> u32 {
         let fetched = self.fetched.take();
-        group.lead(|| self.watch.run(|_| fetched.unwrap_or_else(|| self.word.load(Acquire)) as u32))
+        group.lead(|| self.watch.run(|_| fetched.unwrap_or_else(|| turns::state(self.word)) as u32))
     }
 
     /// Waits until the value is `value`. What its releaser wrote before is then visible.
@@ -51,7 +50,7 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
         let (fetched, value) = (self.fetched.take(), u64::from(value));
         group.lead(|| {
             self.watch
-                .run(|it| it.until(|| fetched == Some(value) || self.word.load(Acquire) == value));
+                .run(|it| it.until(|| fetched == Some(value) || turns::state(self.word) == value));
         });
     }
 
@@ -59,7 +58,7 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     #[inline(always)]
     pub fn release<const N: usize>(&mut self, group: &mut Group<'_, N>, value: u32) {
         self.fetched = None;
-        group.follow_up(|| self.watch.change(|_| self.word.store(value.into(), Release)));
+        group.follow_up(|| self.watch.change(|_| turns::release(self.word, value.into())));
     }
 }
 

@@ -4,6 +4,18 @@
 use super::Word;
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 
+/// The value of a semaphore. Acquire pairs with the Release in [`release`].
+#[inline(always)]
+pub fn state(word: &impl Word) -> u64 {
+    word.get(Acquire)
+}
+
+/// Sets a semaphore. It is a plain store, so either side may.
+#[inline(always)]
+pub fn release(word: &impl Word, value: u64) {
+    word.set(value, Release);
+}
+
 #[derive(Clone, Copy)]
 pub struct Ticket {
     pub tile: usize,
@@ -28,15 +40,15 @@ impl Ticket {
         }
     }
 
-    /// `word` is the tile's. Acquire pairs with the Release in `pass_on`.
+    /// `word` is the tile's semaphore.
     #[inline(always)]
     pub fn is_due(&self, word: &impl Word) -> bool {
-        word.get(Acquire) == self.turn as u64
+        state(word) == self.turn as u64
     }
 
     /// The last turn leaves `word` at zero, for the next launch.
     #[inline(always)]
     pub fn pass_on(&self, word: &impl Word) {
-        word.set(if self.is_last { 0 } else { self.turn as u64 + 1 }, Release);
+        release(word, if self.is_last { 0 } else { self.turn as u64 + 1 });
     }
 }

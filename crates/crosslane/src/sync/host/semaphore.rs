@@ -1,12 +1,11 @@
 use super::handle::{Handle, owner};
 use super::state::Plan;
-use crate::atomic::Ordering::{Acquire, Release};
 use crate::atomic::scope::{System, Wide};
 use crate::error::bail;
 use crate::memory::byte_size;
 use crate::{Device, Result};
 use crosslane_kernel::sync::anchor::Word;
-use crosslane_kernel::sync::protocol::Line;
+use crosslane_kernel::sync::protocol::{Line, turns};
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -39,7 +38,6 @@ pub(super) fn plan(what: &'static str, count: usize) -> Result<Plan> {
 }
 
 impl Handle {
-    /// Each Acquire load pairs with the Release store of a group or host thread.
     fn semaphore(&self, index: usize) -> Result<&Word<System>> {
         if index >= self.anchor.size {
             bail!(Length, "{} has {} semaphores, and none at {index}", **self, self.anchor.size);
@@ -50,18 +48,18 @@ impl Handle {
 
     fn state_of(&self, index: usize) -> Result<u32> {
         self.check()?;
-        Ok(self.semaphore(index)?.load(Acquire) as u32)
+        Ok(turns::state(self.semaphore(index)?) as u32)
     }
 
     #[track_caller]
     fn wait_at(&self, index: usize, value: u32, timeout: Option<Duration>) -> Result<()> {
         let word = self.semaphore(index)?;
-        self.until(timeout, |_| word.load(Acquire) == u64::from(value))
+        self.until(timeout, |_| turns::state(word) == u64::from(value))
     }
 
     fn release_at(&self, index: usize, value: u32) -> Result<()> {
         self.check()?;
-        self.semaphore(index)?.store(value.into(), Release);
+        turns::release(self.semaphore(index)?, value.into());
         self.wake();
         Ok(())
     }
