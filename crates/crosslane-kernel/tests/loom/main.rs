@@ -10,5 +10,8 @@ mod facade;
 mod grid;
 mod lock;
 mod permits;
+mod pipe;
+mod ring;
+mod traffic;
 mod turns;
 mod wait_group;
