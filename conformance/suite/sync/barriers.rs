@@ -16,6 +16,8 @@ fn sizes_are_checked(device: &Device) -> Outcome {
     let mut alone = Barrier::new(device, 1)?;
     (0..3).try_for_each(|_| alone.wait())?;
     assert_eq!(alone.participants(), 1);
+    let launch = device.queue()?.launch(pass(&alone, 1).groups(2));
+    fails(launch, ErrorKind::Usage, "has 1 participants");
     Ok(())
 }
 

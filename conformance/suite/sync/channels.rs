@@ -7,7 +7,7 @@ use crosslane::sync::{Channel, ChannelError, ChannelRef, Refusal, Side};
 cases! {
     Each: sizes_are_checked, the_host_fills_and_empties, a_kernel_fills_and_empties,
         the_host_closes_for_kernels, a_kernel_closes_for_the_host, ends_are_kept_to_their_sides,
-        items_of_any_size_cross, elements_push_and_pop, a_group_has_a_channel_of_its_own;
+        items_of_any_size_cross, elements_push_and_pop, a_group_has_a_channel_of_its_own, a_crowd_of_producers_does_not_starve_a_close;
 }
 
 fn sizes_are_checked(device: &Device) -> Outcome {
@@ -246,4 +246,17 @@ fn a_group_has_a_channel_of_its_own(device: &Device) -> Outcome {
         assert_eq!(kept[32..], [0; 68]);
     }
     Ok(())
+}
+
+#[kernel]
+fn insist(item: Item, channel: ChannelRef<u32>) {
+    while channel.view(item).try_push(1) != Err(Refusal::Closed) {}
+}
+
+fn a_crowd_of_producers_does_not_starve_a_close(device: &Device) -> Outcome {
+    let mut channel = Channel::builder(device, 5).producers(Side::Device).build()?;
+    let launch = device.queue()?.launch(insist(&channel).over([2000]))?;
+    assert_eq!(channel.pop()?, 1);
+    channel.close()?;
+    Ok(launch.wait()?)
 }

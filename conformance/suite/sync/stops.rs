@@ -117,7 +117,8 @@ fn a_waiting_kernel_can_be_cancelled(device: &Device) -> Outcome {
         // More than can run at once.
         let launch = queue.launch(forever(&channel, &turn, how).groups(10_000))?;
         assert_pending(launch);
-        if how < 3 {
+        // Whichever primitive it is waiting in.
+        if how % 2 == 0 {
             channel.cancel()
         } else {
             turn.cancel()

@@ -9,9 +9,11 @@ pub struct Item<const D: usize = 1> {
 }
 
 impl<const D: usize> Item<D> {
+    /// # Safety
+    /// The caller is that item of an element kernel.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn new(index: usize, position: [usize; 3], extent: [usize; 3]) -> Self {
+    pub unsafe fn new(index: usize, position: [usize; 3], extent: [usize; 3]) -> Self {
         const { assert!(1 <= D && D <= 3, "a range has 1, 2 or 3 dimensions") };
         Self {
             index,

@@ -57,6 +57,11 @@ impl<'g, const N: usize> Group<'g, N> {
     }
 
     #[inline(always)]
+    pub(crate) fn is_due_to_look(&mut self) -> bool {
+        true
+    }
+
+    #[inline(always)]
     pub(crate) fn is_leader(&self) -> bool {
         true
     }

@@ -18,6 +18,7 @@ pub(super) struct Engine<'g> {
     local: usize,
     /// How many items took part in the latest phase.
     latest: Option<usize>,
+    until_look: u32,
     group: PhantomData<&'g Arena>,
 }
 
@@ -82,7 +83,12 @@ impl<'g, const N: usize> Group<'g, N> {
             index,
             count: header.extent[0],
             arena,
-            engine: Engine { local, latest: follows.then_some(N), group: PhantomData },
+            engine: Engine {
+                local,
+                latest: follows.then_some(N),
+                until_look: 0,
+                group: PhantomData,
+            },
         }
     }
 
@@ -140,6 +146,15 @@ impl<'g, const N: usize> Group<'g, N> {
         if member.local < count {
             body(member);
         }
+    }
+
+    /// Whether this operation on a primitive should look for a reason to stop, which takes a fifth
+    /// of a barrier's time. The period is prime, so that it falls on each operation of a loop.
+    #[inline(always)]
+    pub(crate) fn is_due_to_look(&mut self) -> bool {
+        let is_due = self.engine.until_look == 0;
+        self.engine.until_look = if is_due { 61 } else { self.engine.until_look } - 1;
+        is_due
     }
 
     #[inline(always)]

@@ -138,5 +138,9 @@ impl<'a> Halt<'a> {
 
 #[cold]
 pub fn stop() -> ! {
+    // Without unwinding this ends the process, which should not go unexplained.
+    if cfg!(panic = "abort") {
+        panic!("a kernel was {STOPPED}");
+    }
     std::panic::resume_unwind(std::boxed::Box::new(STOPPED))
 }

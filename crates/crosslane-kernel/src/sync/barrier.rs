@@ -49,14 +49,11 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     /// Arrives, and waits for the others. What each wrote before it arrived is then visible.
     #[inline(always)]
     pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
-        group.lead(|| {
-            self.watch.run(|waiter| {
-                let (end, is_last) = self.barrier.arrive(self.seat, self.participants);
-                if !is_last {
-                    waiter.until(|| self.barrier.has_passed(self.seat, end));
-                }
-                self.watch.wake();
-            });
+        self.watch.lead(group, |waiter| {
+            let (end, is_last) = self.barrier.arrive(self.seat, self.participants);
+            if !is_last {
+                waiter.until(|| self.barrier.has_passed(self.seat, end));
+            }
         });
     }
 
@@ -64,9 +61,7 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[inline(always)]
     pub fn arrive<const N: usize>(&self, group: &mut Group<'_, N>) -> Arrival {
         let mut end = 0;
-        group.follow_up(|| {
-            end = self.watch.change(|_| self.barrier.arrive(self.seat, self.participants).0);
-        });
+        self.watch.follow_up(group, || end = self.barrier.arrive(self.seat, self.participants).0);
         Arrival(end)
     }
 
@@ -74,6 +69,6 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[inline(always)]
     pub fn wait_for<const N: usize>(&self, group: &mut Group<'_, N>, arrival: Arrival) {
         let has_passed = || self.barrier.has_passed(self.seat, arrival.0);
-        group.lead(|| self.watch.run(|waiter| waiter.until(has_passed)));
+        self.watch.lead(group, |waiter| waiter.until(has_passed));
     }
 }

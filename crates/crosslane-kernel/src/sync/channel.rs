@@ -15,7 +15,8 @@ const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 /// A kernel parameter: a `Channel`. A group uses it as one, or its items through
 /// [`view`](Self::view).
 ///
-/// A push or a pop panics if the channel was built without kernels at that end.
+/// A push or a pop panics if the channel was built without kernels at that end. A single pop
+/// hands its item to the group through group memory, so that item is aligned to at most 16 bytes.
 #[derive(Clone, Copy)]
 pub struct ChannelRef<'a, T, S: Scope = System>(pub(super) Route<'a, T, S>);
 
@@ -180,7 +181,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
     /// How many items it holds.
     #[inline(always)]
     pub fn len<const N: usize>(&self, group: &mut Group<'_, N>) -> usize {
-        group.lead(|| self.0.len())
+        self.0.watch.lead(group, |_| self.0.len())
     }
 
     /// Whether it holds none.
@@ -196,9 +197,12 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
     }
 
     /// Refuses all later pushes. The items that it holds can still be popped.
+    ///
+    /// # Panics
+    /// In a CPU kernel, if the channel is a GPU's.
     #[inline(always)]
     pub fn close<const N: usize>(&self, group: &mut Group<'_, N>) {
-        group.lead(|| self.0.close());
+        self.0.watch.lead(group, |waiter| self.0.close(waiter));
     }
 
     #[inline(always)]
@@ -210,7 +214,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         timeout: Option<Duration>,
     ) -> Result<(), Refusal> {
         self.0.check(PUSH);
-        group.lead(|| self.0.push(item, timeout))
+        self.0.watch.lead(group, |waiter| self.0.push(waiter, item, timeout))
     }
 
     #[inline(always)]
@@ -221,7 +225,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         timeout: Option<Duration>,
     ) -> Result<T, Refusal> {
         self.0.check(POP);
-        group.lead(|| self.0.pop(timeout))
+        self.0.watch.lead(group, |waiter| self.0.pop(waiter, timeout))
     }
 
     #[inline(always)]
@@ -237,12 +241,14 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         self.0.check(PUSH);
         let mut done = 0;
         while done < count {
-            let grant =
-                match group.lead(|| self.0.claim(PUSH, count - done, timeout).map(|it| it.0)) {
-                    Ok(grant) => grant,
-                    Err(refusal) if done == 0 => return Err(refusal),
-                    Err(_) => break,
-                };
+            let claimed = self.0.watch.lead(group, |waiter| {
+                self.0.claim(waiter, (PUSH, count - done), timeout).map(|(grant, _)| grant)
+            });
+            let grant = match claimed {
+                Ok(grant) => grant,
+                Err(refusal) if done == 0 => return Err(refusal),
+                Err(_) => break,
+            };
             group.each(done + grant.count, |item| {
                 if let Some(offset) = item.local().checked_sub(done) {
                     // SAFETY: each granted place falls to one item.
@@ -270,8 +276,8 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         }
         // Only the first item learns of it, and only that item needs it.
         let mut shown = None;
-        let grant = group.lead(|| {
-            let (grant, first) = self.0.claim(POP, most.min(N), timeout)?;
+        let grant = self.0.watch.lead(group, |waiter| {
+            let (grant, first) = self.0.claim(waiter, (POP, most.min(N)), timeout)?;
             shown = first;
             Ok(grant)
         })?;
@@ -306,7 +312,7 @@ impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     #[track_caller]
     pub fn try_push(&self, item: T) -> Result<(), Refusal> {
         self.0.check(PUSH);
-        self.0.push(item, AT_ONCE)
+        self.0.watch.run(true, |waiter| self.0.push(waiter, item, AT_ONCE))
     }
 
     /// Takes an item if there is one.
@@ -314,6 +320,6 @@ impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     #[track_caller]
     pub fn try_pop(&self) -> Result<T, Refusal> {
         self.0.check(POP);
-        self.0.pop(AT_ONCE)
+        self.0.watch.run(true, |waiter| self.0.pop(waiter, AT_ONCE))
     }
 }

@@ -2,7 +2,7 @@ use super::anchor::{Anchor, PermitsBody, Word};
 use super::backoff::Halt;
 use super::protocol::Seat;
 use super::protocol::counts::Jobs;
-use super::watch::Watch;
+use super::watch::{Waiter, Watch};
 use crate::atomic::scope::{System, Wide};
 use crate::group::Group;
 use core::time::Duration;
@@ -26,24 +26,22 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
     }
 
     #[inline(always)]
-    fn take(&self, count: u32, timeout: Option<Duration>) -> bool {
+    fn take(&self, waiter: &mut Waiter<'_>, count: u32, timeout: Option<Duration>) -> bool {
         // SAFETY: the anchor is this primitive's.
         let lock = unsafe { self.anchor.lock(&self.body.bridge) };
         let who = (self.anchor.seat::<S>(), self.anchor.size as u64);
-        self.watch.run(|waiter| {
-            while !self.body.permits.try_take(who, count.into(), &lock, || waiter.contend()) {
-                if !waiter.pause_within(timeout) {
-                    return false;
-                }
+        while !self.body.permits.try_take(who, count.into(), &lock, || waiter.contend()) {
+            if !waiter.pause_within(timeout) {
+                return false;
             }
-            true
-        })
+        }
+        true
     }
 
     /// Waits for `count` permits, and takes them.
     #[inline(always)]
     pub fn acquire<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        group.lead(|| _ = self.take(count, None));
+        self.watch.lead(group, |waiter| _ = self.take(waiter, count, None));
     }
 
     /// Takes `count` permits if they come within `timeout`, which may be zero.
@@ -55,16 +53,14 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
         count: u32,
         timeout: Duration,
     ) -> bool {
-        group.lead(|| self.take(count, Some(timeout)))
+        self.watch.lead(group, |waiter| self.take(waiter, count, Some(timeout)))
     }
 
     /// Gives `count` permits. What the group wrote before is visible to whoever takes them.
     #[inline(always)]
     pub fn release<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
         let seat = self.anchor.seat::<S>();
-        group.follow_up(|| {
-            self.watch.change(|_| _ = self.body.permits.given.add(seat, count.into()))
-        });
+        self.watch.follow_up(group, || _ = self.body.permits.given.add(seat, count.into()));
     }
 }
 
@@ -91,7 +87,7 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     /// Adds `count` jobs.
     #[inline(always)]
     pub fn add<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        group.lead(|| self.watch.run(|_| _ = self.jobs.added.add(self.seat, count.into())));
+        self.watch.lead(group, |_| _ = self.jobs.added.add(self.seat, count.into()));
     }
 
     /// Ends `count` jobs. What the group wrote before is visible to those who wait.
@@ -101,8 +97,8 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     #[inline(always)]
     #[track_caller]
     pub fn done<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        let open = group.lead(|| {
-            self.watch.change(|_| self.jobs.done.add(self.seat, count.into()));
+        let open = self.watch.lead(group, |_| {
+            self.jobs.done.add(self.seat, count.into());
             self.jobs.open(self.seat, self.initial)
         });
         assert!(open >= 0, "a wait group was told of more jobs done than were added");
@@ -111,13 +107,13 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     /// Whether no job is open.
     #[inline(always)]
     pub fn is_done<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
-        group.lead(|| self.watch.run(|_| self.jobs.open(self.seat, self.initial) == 0))
+        self.watch.lead(group, |_| self.jobs.open(self.seat, self.initial) == 0)
     }
 
     /// Waits until no job is open.
     #[inline(always)]
     pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
         let is_done = || self.jobs.open(self.seat, self.initial) == 0;
-        group.lead(|| self.watch.run(|waiter| waiter.until(is_done)));
+        self.watch.lead(group, |waiter| waiter.until(is_done));
     }
 }

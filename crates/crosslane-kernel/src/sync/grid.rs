@@ -93,11 +93,11 @@ impl<'a> Grid<'a> {
     #[inline(always)]
     #[track_caller]
     fn pass<const N: usize>(&mut self, group: &mut Group<'_, N>, bits: u16) {
-        group.lead(
+        self.watch.lead(
+            group,
             #[inline(always)]
-            || {
-                let first =
-                    self.watch.change(|it| self.passage.pass(self.word, bits, || it.pause()));
+            |waiter| {
+                let first = self.passage.pass(self.word, bits, || waiter.pause());
                 assert!(
                     first == Some(bits),
                     "the groups disagree at a grid barrier: all have to call `sync` as often as \

@@ -1,7 +1,7 @@
 use super::anchor::{Anchor, MutexBody, NearWord, Word};
 use super::backoff::Halt;
 use super::protocol::lock::Lock;
-use super::watch::Watch;
+use super::watch::{Waiter, Watch};
 use crate::atomic::scope::{System, Wide};
 use crate::group::{Group, Part};
 use bytemuck::Pod;
@@ -33,8 +33,8 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
     }
 
     #[inline(always)]
-    fn take(&self, timeout: Option<Duration>) -> bool {
-        self.watch.run(|waiter| self.inner().take(|| waiter.pause_within(timeout)))
+    fn take(&self, waiter: &mut Waiter<'_>, timeout: Option<Duration>) -> bool {
+        self.inner().take(|| waiter.pause_within(timeout))
     }
 
     /// # Safety
@@ -49,7 +49,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         let value =
             unsafe { Part::new(&raw mut (*self.anchor.body.cast::<MutexBody<T, S>>()).value, 1) };
         let result = section(group, value);
-        group.follow_up(|| self.watch.change(|_| self.inner().release()));
+        self.watch.follow_up(group, || self.inner().release());
         result
     }
 
@@ -60,7 +60,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         group: &mut Group<'g, N>,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> R {
-        group.lead(|| _ = self.take(None));
+        self.watch.lead(group, |waiter| _ = self.take(waiter, None));
         // SAFETY: without a timeout, `take` returns only with the lock.
         unsafe { self.hold(group, section) }
     }
@@ -74,7 +74,8 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         timeout: Duration,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> Option<R> {
+        let has_it = self.watch.lead(group, |waiter| self.take(waiter, Some(timeout)));
         // SAFETY: only with the lock.
-        group.lead(|| self.take(Some(timeout))).then(|| unsafe { self.hold(group, section) })
+        has_it.then(|| unsafe { self.hold(group, section) })
     }
 }

@@ -6,7 +6,7 @@ use super::backoff::Halt;
 use super::protocol::pipe::{Pipe, Preview};
 use super::protocol::ring::Ring;
 use super::protocol::{GPU, Grant, POP, PUSH};
-use super::watch::Watch;
+use super::watch::{Waiter, Watch};
 use crate::atomic::Ordering::Relaxed;
 use crate::atomic::scope::{Reach, Scope, System};
 use crate::group::Group;
@@ -19,7 +19,7 @@ pub(super) struct Route<'a, T, S: Scope> {
     /// Absent at system scope, which has a pipe.
     ring: Option<Ring<'a, Word<S>>>,
     items: *mut T,
-    watch: Watch<'a>,
+    pub watch: Watch<'a>,
 }
 
 impl<T, S: Scope> Clone for Route<'_, T, S> {
@@ -84,41 +84,35 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
     #[inline(always)]
     pub fn claim(
         &self,
-        end: usize,
-        wanted: usize,
+        waiter: &mut Waiter<'_>,
+        (end, wanted): (usize, usize),
         timeout: Option<Duration>,
     ) -> Result<(Grant, Option<T>), Refusal> {
-        self.watch.run(
-            #[inline(always)]
-            |waiter| loop {
-                let mut preview = None::<Preview>;
-                let claimed = match self.protocol() {
-                    Ok(ring) => {
-                        // SAFETY: at device scope the anchor is the channel's. Relaxed: the
-                        // ring's own word is what decides.
-                        let is_asked = S::REACH == Reach::Device
-                            && unsafe { self.anchor.near() }.signals.closing.load(Relaxed) != 0;
-                        if is_asked {
-                            ring.close();
-                        }
-                        ring.claim(end, wanted)
-                    }
-                    Err(pipe) => {
-                        let previews =
-                            end == POP && pipe.side == GPU && self.anchor.has(Anchor::PREVIEWS);
-                        let look = || preview = previews.then(|| pipe.preview::<T>());
-                        pipe.claim((end, wanted), || waiter.contend(), look)
-                    }
-                };
-                match claimed {
-                    Ok(grant) => return Ok((grant, preview.and_then(|it| it.item(grant.first)))),
-                    Err(refusal) if refusal == Refusal::Closed || !waiter.pause_within(timeout) => {
-                        return Err(refusal);
-                    }
-                    Err(_) => {}
+        loop {
+            let mut preview = None::<Preview>;
+            let claimed = match self.protocol() {
+                Ok(ring) => {
+                    // SAFETY: at device scope the anchor is the channel's. Relaxed: the ring's own
+                    // word is what decides.
+                    let is_asked =
+                        || unsafe { self.anchor.near() }.signals.closing.load(Relaxed) != 0;
+                    ring.claim((end, wanted), || S::REACH == Reach::Device && is_asked())
                 }
-            },
-        )
+                Err(pipe) => {
+                    let previews =
+                        end == POP && pipe.side == GPU && self.anchor.has(Anchor::PREVIEWS);
+                    let look = || preview = previews.then(|| pipe.preview::<T>());
+                    pipe.claim((end, wanted), || waiter.contend(), look)
+                }
+            };
+            match claimed {
+                Ok(grant) => return Ok((grant, preview.and_then(|it| it.item(grant.first)))),
+                Err(refusal) if refusal == Refusal::Closed || !waiter.pause_within(timeout) => {
+                    return Err(refusal);
+                }
+                Err(_) => {}
+            }
+        }
     }
 
     /// # Safety
@@ -165,20 +159,24 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
             }
             pipe.commit(end, grant);
         }
-        self.watch.wake();
     }
 
     #[inline(always)]
     pub fn commit_batch<const N: usize>(&self, group: &mut Group<'_, N>, end: usize, grant: Grant) {
         match S::REACH {
-            Reach::System => group.follow_up(|| self.commit(end, grant)),
+            Reach::System => self.watch.follow_up(group, || self.commit(end, grant)),
             _ => self.watch.wake(),
         }
     }
 
     #[inline(always)]
-    pub fn push(&self, item: T, timeout: Option<Duration>) -> Result<(), Refusal> {
-        let (grant, _) = self.claim(PUSH, 1, timeout)?;
+    pub fn push(
+        &self,
+        waiter: &mut Waiter<'_>,
+        item: T,
+        timeout: Option<Duration>,
+    ) -> Result<(), Refusal> {
+        let (grant, _) = self.claim(waiter, (PUSH, 1), timeout)?;
         // SAFETY: just granted.
         unsafe { self.write(grant.first, item) };
         self.commit(PUSH, grant);
@@ -186,8 +184,8 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
     }
 
     #[inline(always)]
-    pub fn pop(&self, timeout: Option<Duration>) -> Result<T, Refusal> {
-        let (grant, shown) = self.claim(POP, 1, timeout)?;
+    pub fn pop(&self, waiter: &mut Waiter<'_>, timeout: Option<Duration>) -> Result<T, Refusal> {
+        let (grant, shown) = self.claim(waiter, (POP, 1), timeout)?;
         // SAFETY: just granted.
         let item = shown.unwrap_or_else(|| unsafe { self.read(grant.first) });
         self.commit(POP, grant);
@@ -196,18 +194,18 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.watch.run(|_| self.protocol().map_or_else(|pipe| pipe.len(), Ring::len))
+        self.protocol().map_or_else(|pipe| pipe.len(), Ring::len)
     }
 
     #[inline(always)]
-    pub fn close(&self) {
-        self.watch.change(|waiter| match self.protocol() {
+    pub fn close(&self, waiter: &mut Waiter<'_>) {
+        match self.protocol() {
             Ok(ring) => ring.close(),
             Err(pipe) => {
                 let crosses_from_host = pipe.side != GPU && self.anchor.has(Anchor::CROSSES);
                 assert!(!crosses_from_host, "a CPU kernel cannot close the channel of a GPU");
                 pipe.close(|| waiter.contend(), || true);
             }
-        });
+        }
     }
 }

@@ -41,24 +41,22 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     #[inline(always)]
     pub fn state<const N: usize>(&mut self, group: &mut Group<'_, N>) -> u32 {
         let fetched = self.fetched.take();
-        group.lead(|| self.watch.run(|_| fetched.unwrap_or_else(|| turns::state(self.word)) as u32))
+        self.watch.lead(group, |_| fetched.unwrap_or_else(|| turns::state(self.word)) as u32)
     }
 
     /// Waits until the value is `value`. What its releaser wrote before is then visible.
     #[inline(always)]
     pub fn wait<const N: usize>(&mut self, group: &mut Group<'_, N>, value: u32) {
         let (fetched, value) = (self.fetched.take(), u64::from(value));
-        group.lead(|| {
-            self.watch
-                .run(|it| it.until(|| fetched == Some(value) || turns::state(self.word) == value));
-        });
+        let is_due = || fetched == Some(value) || turns::state(self.word) == value;
+        self.watch.lead(group, |waiter| waiter.until(is_due));
     }
 
     /// Sets the value, once every item has finished the phases before.
     #[inline(always)]
     pub fn release<const N: usize>(&mut self, group: &mut Group<'_, N>, value: u32) {
         self.fetched = None;
-        group.follow_up(|| self.watch.change(|_| turns::release(self.word, value.into())));
+        self.watch.follow_up(group, || turns::release(self.word, value.into()));
     }
 }
 

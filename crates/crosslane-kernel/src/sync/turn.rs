@@ -37,7 +37,11 @@ impl<'a, T> Turn<'a, T> {
             (group.count() as u32, anchor.size as u32, anchor.flags >> Anchor::EXTRA);
         // SAFETY: passed on from the caller. The body is the counter, then a word for each tile.
         let (watch, counter) = unsafe { (Watch::new(anchor, halt), anchor.semaphore::<Device>(0)) };
-        let ticket = group.lead(|| watch.run(|_| Ticket::draw(counter, groups, tiles)));
+        // Even a group that is to stop draws first, or a launch behind would be dealt doubles.
+        let ticket = group.lead(|| {
+            let ticket = Ticket::draw(counter, groups, tiles);
+            watch.run(true, |_| ticket)
+        });
         let start = span.start::<T>().wrapping_add(ticket.tile * len);
         let tile = (start, len.min(span.len.saturating_sub(ticket.tile * len)));
         // SAFETY: as above.
@@ -67,7 +71,7 @@ impl<'a, T> Turn<'a, T> {
     #[inline(always)]
     pub fn wait<const N: usize>(&mut self, group: &mut Group<'_, N>) -> Part<'_, T> {
         if !core::mem::replace(&mut self.has_waited, true) {
-            group.lead(|| self.watch.run(|it| it.until(|| self.ticket.is_due(self.word))));
+            self.watch.lead(group, |waiter| waiter.until(|| self.ticket.is_due(self.word)));
         }
         // SAFETY: the tile is this group's until `finish`, which the borrow holds off.
         unsafe { Part::new(self.tile.0, self.tile.1) }
@@ -77,6 +81,6 @@ impl<'a, T> Turn<'a, T> {
     #[inline(always)]
     pub fn finish<const N: usize>(mut self, group: &mut Group<'_, N>) {
         self.wait(group);
-        group.follow_up(|| self.watch.change(|_| self.ticket.pass_on(self.word)));
+        self.watch.follow_up(group, || self.ticket.pass_on(self.word));
     }
 }

@@ -3,6 +3,7 @@
 use super::anchor::{Anchor, Signals};
 use super::backoff::{self, Backoff, Halt};
 use crate::atomic::Ordering::Relaxed;
+use crate::group::Group;
 use core::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -30,24 +31,48 @@ impl<'a> Watch<'a> {
         self.signals.is_some_and(|(it, halt)| (it.broken.load(Relaxed) != 0) | halt.is_set())
     }
 
-    /// Runs one operation. Even one that never waits ends a kernel that is to stop; the alarm is
-    /// read first and used last, so that a GPU overlaps the read with the work.
+    /// Runs one operation, and wakes whoever sleeps on the primitive. With `looks`, it first ends
+    /// a kernel that is to stop, which one whose operations never wait would otherwise not learn.
     #[inline(always)]
-    pub fn run<R>(&self, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
-        let is_alarmed = self.is_alarmed();
-        let result = operation(&mut self.waiter());
-        if is_alarmed {
+    pub fn run<R>(&self, looks: bool, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
+        if looks && self.is_alarmed() {
             backoff::stop();
         }
+        let result = operation(&mut self.waiter());
+        self.wake();
         result
     }
 
-    /// Runs one operation that may end the waits of others.
+    /// Has the group's first item run an operation, while the others wait for its result.
     #[inline(always)]
-    pub fn change<R>(&self, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
-        let result = self.run(operation);
-        self.wake();
-        result
+    #[track_caller]
+    pub fn lead<const N: usize, R: Copy>(
+        &self,
+        group: &mut Group<'_, N>,
+        operation: impl FnOnce(&mut Waiter<'a>) -> R,
+    ) -> R {
+        let looks = group.is_due_to_look();
+        group.lead(
+            #[inline(always)]
+            || self.run(looks, operation),
+        )
+    }
+
+    /// Has the group's first item run an operation once all are here. The others go on.
+    #[inline(always)]
+    pub fn follow_up<const N: usize>(&self, group: &mut Group<'_, N>, operation: impl FnOnce()) {
+        let looks = group.is_due_to_look();
+        group.follow_up(
+            #[inline(always)]
+            || {
+                operation();
+                // Afterwards, so that a lock is let go and nobody waits for the look.
+                self.wake();
+                if looks && self.is_alarmed() {
+                    backoff::stop();
+                }
+            },
+        );
     }
 
     #[inline(always)]

@@ -82,7 +82,7 @@ impl Channel for Memory {
         let stop_gpu = || {
             self.gpu.closing.set(1, Relaxed);
             Checked::fence();
-            until(|| self.gpu.ends[PUSH].lock.get(Acquire) == 0);
+            until(|| self.gpu.has_stopped());
             true
         };
         assert!(self.pipe(side).close(pause, stop_gpu));

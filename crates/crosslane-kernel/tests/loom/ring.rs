@@ -42,7 +42,7 @@ impl Memory {
 
 impl Channel for Memory {
     fn try_push(&self, _: usize, items: &[Item]) -> Result<usize, Refusal> {
-        let grant = self.ring().claim(PUSH, items.len())?;
+        let grant = self.ring().claim((PUSH, items.len()), || false)?;
         for (ticket, &item) in (grant.first..).zip(&items[..grant.count]) {
             assert_eq!(self.exchange(PUSH, ticket, Some(item)), None);
         }
@@ -50,7 +50,7 @@ impl Channel for Memory {
     }
 
     fn try_pop(&self, _: usize, most: usize) -> Result<Vec<Item>, Refusal> {
-        let grant = self.ring().claim(POP, most)?;
+        let grant = self.ring().claim((POP, most), || false)?;
         assert!((1..=most).contains(&grant.count));
         let tickets = (grant.first..).take(grant.count);
         Ok(tickets.map(|ticket| self.exchange(POP, ticket, None).unwrap()).collect())

@@ -85,9 +85,13 @@ impl Pool {
                 }
             }
         }
+        let is_held =
+            device.info().kind != Kind::Cpu && device.registry().while_none_waits().is_none();
+        let note =
+            if is_held { ", and frees none while a kernel waits for the program" } else { "" };
         bail!(
             OutOfMemory,
-            "{} is out of memory: cannot allocate {bytes} bytes (it has {} in all)",
+            "{} is out of memory: cannot allocate {bytes} bytes (it has {} in all{note})",
             device.name(),
             device.info().memory
         );

@@ -10,8 +10,9 @@
 //! queues, or on one that is out of order.
 //!
 //! A primitive *breaks* when a launch that uses it fails, when a thread panics while it owns a
-//! clone, or on `cancel`. Its kernels then stop and its host calls fail, all with that cause,
-//! until `reset`. The host's calls take `&mut self` so that each thread has a clone to drop.
+//! clone, or on `cancel`. Its kernels then stop, which breaks their other primitives, and its host
+//! calls fail, all with that cause, until `reset`. Move a clone into each thread that takes part:
+//! one that only borrows its handle drops nothing in a panic, and its peers go on waiting.
 
 pub use crosslane_kernel::sync::{
     AnyItem, Arrival, BarrierRef, ChannelRef, CountingSemaphoreRef, Grid, ItemChannel,

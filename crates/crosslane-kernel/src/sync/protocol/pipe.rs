@@ -10,13 +10,25 @@ use super::{GPU, Grant, HOST, Line, POP, PUSH, Refusal, Word, ahead};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use bytemuck::Pod;
 
-/// What one side keeps. Only `lock` and `closing` are used outside the lock, so the rest is Relaxed.
+/// What one side keeps. Positions and limits are Relaxed, since the lock orders them.
 #[repr(C)]
 #[derive(Default)]
 pub struct Ends<W> {
     pub ends: [Line<End<W>>; 2],
     /// Producers are to stop.
     pub closing: Line<W>,
+    /// A producer has seen that under the lock. Many could otherwise keep the lock from ever being
+    /// found free. Release pairs with the Acquire in `has_stopped`.
+    pub stopped: Line<W>,
+}
+
+impl<W: Word> Ends<W> {
+    /// After `closing` and a fence: whether the last push is over. Acquire on the lock pairs with
+    /// the Release in `commit`.
+    #[inline(always)]
+    pub fn has_stopped(&self) -> bool {
+        self.ends[PUSH].lock.get(Acquire) == 0 || self.stopped.get(Acquire) != 0
+    }
 }
 
 #[repr(C)]
@@ -111,6 +123,7 @@ impl<W: Word, L: Word> Pipe<'_, W, L> {
         let mut left = ahead(limit, first);
         let is_over = is_closing && (end == PUSH || self.is_closed());
         if end == PUSH && is_over {
+            self.mine.stopped.set(1, Release);
             left = 0;
         } else if left < wanted as i64 {
             look();
@@ -177,13 +190,7 @@ impl<W: Word, L: Word> Pipe<'_, W, L> {
             self.shared.closing.set(1, Relaxed);
         }
         W::fence();
-        // Acquire pairs with the Release of the lock in `commit`.
-        while self.mine.ends[PUSH].lock.get(Acquire) != 0 {
-            if !pause() {
-                return false;
-            }
-        }
-        while self.side == GPU && self.shared.host.ends[PUSH].lock.get(Acquire) != 0 {
+        while !self.mine.has_stopped() || self.side == GPU && !self.shared.host.has_stopped() {
             if !pause() {
                 return false;
             }

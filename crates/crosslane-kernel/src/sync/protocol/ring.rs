@@ -61,14 +61,24 @@ impl<W> Clone for Ring<'_, W> {
 impl<W> Copy for Ring<'_, W> {}
 
 impl<W: Word> Ring<'_, W> {
-    /// Claims from one to `wanted` tickets.
+    /// Claims from one to `wanted` tickets. It first closes the ring if `should_close` says so,
+    /// which it asks while its own loads are under way.
     #[inline(always)]
-    pub fn claim(&self, end: usize, wanted: usize) -> Result<Grant, Refusal> {
+    pub fn claim(
+        &self,
+        (end, wanted): (usize, usize),
+        should_close: impl FnOnce() -> bool,
+    ) -> Result<Grant, Refusal> {
         let (word, wanted) = (self.ends[end], wanted.min(1 << 10) as i32);
         let grant = |first: u32, count: i32| Grant { first: first.into(), count: count as usize };
-        let mut seen = word.get(Relaxed);
+        let theirs = || self.ends[1 - end].get(Relaxed);
+        let (mut seen, mut other_seen) = (word.get(Relaxed), theirs());
+        if should_close() {
+            self.close();
+            (seen, other_seen) = (word.get(Relaxed), theirs());
+        }
         loop {
-            let (mine, other) = (End::read(seen), End::read(self.ends[1 - end].get(Relaxed)));
+            let (mine, other) = (End::read(seen), End::read(other_seen));
             if mine.is_closed {
                 return Err(Refusal::Closed);
             }
@@ -99,6 +109,7 @@ impl<W: Word> Ring<'_, W> {
                 }
                 seen = seen.wrapping_add(less);
             }
+            other_seen = theirs();
         }
     }
 

@@ -2,12 +2,15 @@
 
 use super::handle::Primitive;
 use super::state::{Plan, State, Waits};
+use crate::error::bail;
 use crate::{Device, Error, Result, backend};
 use crosslane_kernel::atomic::scope;
 use crosslane_kernel::sync::anchor::{Anchor, STOPPED};
+use crosslane_kernel::sync::protocol::Line;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A primitive that a kernel takes. Without a state it is the launch's own grid barrier.
 #[derive(Clone, Copy)]
@@ -45,6 +48,8 @@ impl Registry {
 pub(crate) struct Links {
     device: Device,
     is_open: bool,
+    /// Keeps a break from coming back to `states`. Relaxed: it orders nothing.
+    is_failing: AtomicBool,
     /// Empty once the launch is over.
     states: Mutex<SmallVec<[Arc<State>; 4]>>,
 }
@@ -61,7 +66,14 @@ impl Links {
         for link in links {
             let state = link.0.cloned().map_or_else(|| grid(device), Ok)?;
             place(state.anchor_on(device)?);
-            state.check()?;
+            let groups: usize = launch.extent.iter().product();
+            if state.plan.waits == Waits::Everyone && groups > state.plan.size {
+                let (name, size) = (launch.kernel.name, state.plan.size);
+                bail!(
+                    Usage,
+                    "cannot launch {groups} groups of `{name}`: {state} has {size} participants"
+                );
+            }
             let waits = state.plan.waits;
             launch.is_cooperative |= matches!(waits, Waits::Launch | Waits::Everyone);
             launch.is_open |= matches!(waits, Waits::Others | Waits::Everyone);
@@ -69,16 +81,26 @@ impl Links {
         }
         launch.waits = true;
         *device.registry().open.lock() += usize::from(launch.is_open);
-        Ok(Arc::new(Self {
-            device: device.clone(),
-            is_open: launch.is_open,
-            states: states.into(),
-        }))
+        let (is_open, is_failing) = (launch.is_open, AtomicBool::new(false));
+        let links =
+            Arc::new(Self { device: device.clone(), is_open, is_failing, states: states.into() });
+        // Checked second, so that a break either refuses the launch or finds it.
+        links.states.lock().iter().for_each(|state| state.add_user(&links));
+        let whole = links.states.lock().iter().try_for_each(|state| state.check());
+        whole.map(|()| links)
     }
 
     /// Stops the launch, unless it is over.
     pub fn fail(&self, error: &Error) {
+        self.is_failing.store(true, Relaxed);
         self.states.lock().iter().for_each(|state| state.fail(error));
+    }
+
+    /// The same, for one of its primitives that has broken.
+    pub(super) fn pass_on(&self, error: &Error) {
+        if !self.is_failing.swap(true, Relaxed) {
+            self.fail(error);
+        }
     }
 
     /// If `error` says only that a primitive stopped the kernel, what broke that primitive.
@@ -106,6 +128,6 @@ impl Drop for Links {
 
 fn grid(device: &Device) -> Result<Arc<State>> {
     let spare = device.registry().grids.lock().pop();
-    let plan = Plan { waits: Waits::Launch, ..Plan::of::<u64>("grid barrier", 1) };
+    let plan = Plan { waits: Waits::Launch, ..Plan::of::<Line<u64>>("grid barrier", 1) };
     spare.map_or_else(|| State::new::<scope::Device>(device, plan).map(Arc::new), Ok)
 }

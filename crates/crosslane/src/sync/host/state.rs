@@ -1,5 +1,6 @@
 //! The memory of a primitive, and why it broke.
 
+use super::Links;
 use crate::backend::{Copy, Direction};
 use crate::device::Kind;
 use crate::error::{Site, bail};
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 use std::fmt;
 use std::mem::offset_of;
 use std::panic::Location;
+use std::sync::{Arc, Weak};
 
 /// What a new primitive needs.
 pub(super) struct Plan {
@@ -60,6 +62,8 @@ pub struct State {
     gpu_near: Option<Storage>,
     body: Storage,
     cause: Mutex<Option<Error>>,
+    /// The launches that took it.
+    users: Mutex<Vec<Weak<Links>>>,
 }
 
 impl State {
@@ -78,6 +82,7 @@ impl State {
             body: storage(memory, plan.bytes)?,
             plan,
             cause: Mutex::new(None),
+            users: Mutex::default(),
         };
         // SAFETY: nothing else has it yet.
         unsafe { state.clear() }.map(|()| state)
@@ -216,7 +221,16 @@ impl State {
         if self.is_broken() { self.cause().map_or(Ok(()), Err) } else { Ok(()) }
     }
 
-    /// Breaks it, unless it is broken.
+    pub(super) fn add_user(&self, links: &Arc<Links>) {
+        let mut users = self.users.lock();
+        if users.len() == users.capacity() {
+            users.retain(|user| user.strong_count() > 0);
+        }
+        users.push(Arc::downgrade(links));
+    }
+
+    /// Breaks it, unless it is broken. Its kernels may be waiting in their other primitives, so
+    /// those break too.
     #[cold]
     pub(super) fn fail(&self, error: &Error) {
         let mut cause = self.cause.lock();
@@ -227,6 +241,9 @@ impl State {
             // The copy fails only if the context is lost, and with it the kernels.
             let _ = self.signal_gpu(offset_of!(Near, signals) + offset_of!(Signals, broken));
         }
+        drop(cause);
+        let users = std::mem::take(&mut *self.users.lock());
+        users.iter().filter_map(Weak::upgrade).for_each(|links| links.pass_on(error));
     }
 
     #[cold]

@@ -6,7 +6,7 @@ pub use builder::{ChannelBuilder, Side};
 pub use error::ChannelError;
 
 use super::handle::{Handle, owner};
-use crate::atomic::Ordering::Relaxed;
+use crate::atomic::Ordering::{Acquire, Relaxed};
 use crate::atomic::scope::{Reach, System, Wide};
 use crate::{Device, Element, Result};
 use crosslane_kernel::sync::anchor::{Near, NearWord, Signals};
@@ -97,12 +97,20 @@ impl<T: Element, S: Wide> Channel<T, S> {
     /// The second copy starts when the first has ended, which is the fence between them.
     #[track_caller]
     fn stop_gpu_producers(&self) -> Result<()> {
-        let ends = offset_of!(Near, ends);
-        let lock = offset_of!(Ends<NearWord>, ends) + PUSH * size_of::<Line<End<NearWord>>>();
-        self.handle.signal_gpu(ends + offset_of!(Ends<NearWord>, closing))?;
-        while self.handle.gpu_word(ends + lock + offset_of!(End<NearWord>, lock))? != 0 {
-            self.handle.check()?;
+        let (handle, ends) = (&self.handle, offset_of!(Near, ends));
+        let producers =
+            ends + offset_of!(Ends<NearWord>, ends) + PUSH * size_of::<Line<End<NearWord>>>();
+        handle.signal_gpu(ends + offset_of!(Ends<NearWord>, closing))?;
+        while handle.gpu_word(producers + offset_of!(End<NearWord>, lock))? != 0
+            && handle.gpu_word(ends + offset_of!(Ends<NearWord>, stopped))? == 0
+        {
+            handle.check()?;
         }
-        Ok(())
+        // That lock has device scope, so the last count may still be on its way.
+        let last = handle.gpu_word(producers + offset_of!(End<NearWord>, position))?;
+        // SAFETY: a channel at system scope has a pipe.
+        let count = &unsafe { handle.anchor.pipe() }.shared.counts[PUSH].items;
+        // Acquire pairs with the Release in the kernel's commit.
+        handle.until(None, |_| count.load(Acquire).wrapping_sub(last) as i64 >= 0)
     }
 }
