@@ -19,13 +19,23 @@ macro_rules! scoped {
     };
 }
 
+/// The same for an instruction with an address.
+macro_rules! placed {
+    ($head:expr, $tail:expr, $($operands:tt)*) => {
+        match S::IS_GLOBAL {
+            true => scoped!($head, concat!(".global", $tail), $($operands)*),
+            false => scoped!($head, $tail, $($operands)*),
+        }
+    };
+}
+
 macro_rules! atom {
     ($order:expr, $tail:expr, $($operands:tt)*) => {
         match $order {
-            Relaxed => scoped!("atom.relaxed", $tail, $($operands)*),
-            Release => scoped!("atom.release", $tail, $($operands)*),
-            AcqRel => scoped!("atom.acq_rel", $tail, $($operands)*),
-            _ => scoped!("atom.acquire", $tail, $($operands)*),
+            Relaxed => placed!("atom.relaxed", $tail, $($operands)*),
+            Release => placed!("atom.release", $tail, $($operands)*),
+            AcqRel => placed!("atom.acq_rel", $tail, $($operands)*),
+            _ => placed!("atom.acquire", $tail, $($operands)*),
         }
     };
 }
@@ -56,7 +66,7 @@ macro_rules! word {
                 let value;
                 macro_rules! load {
                     ($head:literal) => {
-                        scoped!($head, concat!(".b", $bits, " {}, [{}];"),
+                        placed!($head, concat!(".b", $bits, " {}, [{}];"),
                                 out($reg) value, in(reg64) word,)
                     };
                 }
@@ -75,7 +85,7 @@ macro_rules! word {
             unsafe fn store<S: Scope>(word: *mut Self, value: Self, order: Ordering) {
                 macro_rules! store {
                     ($head:literal) => {
-                        scoped!($head, concat!(".b", $bits, " [{}], {};"),
+                        placed!($head, concat!(".b", $bits, " [{}], {};"),
                                 in(reg64) word, in($reg) value,)
                     };
                 }

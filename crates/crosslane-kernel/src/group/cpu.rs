@@ -62,6 +62,9 @@ impl<'g, const N: usize> Group<'g, N> {
     }
 
     #[inline(always)]
+    pub(crate) fn count_as_phase(&mut self) {}
+
+    #[inline(always)]
     pub(crate) fn is_leader(&self) -> bool {
         true
     }

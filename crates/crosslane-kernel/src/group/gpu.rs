@@ -157,6 +157,12 @@ impl<'g, const N: usize> Group<'g, N> {
         is_due
     }
 
+    /// Makes the next step start with a barrier.
+    #[inline(always)]
+    pub(crate) fn count_as_phase(&mut self) {
+        self.engine.latest = Some(N);
+    }
+
     #[inline(always)]
     pub(crate) fn is_leader(&self) -> bool {
         self.engine.local == 0
@@ -167,7 +173,6 @@ impl<'g, const N: usize> Group<'g, N> {
     #[track_caller]
     pub(crate) fn lead<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
         if size_of::<T>() > 0 {
-            self.engine.latest = Some(N);
             return self.elect(0, |_| work());
         }
         self.follow_up(|| _ = work());
@@ -177,12 +182,10 @@ impl<'g, const N: usize> Group<'g, N> {
         unsafe { core::ptr::dangling::<T>().read() }
     }
 
-    /// Has the first item do `work` once all are here. The others go on.
+    /// Has the first item do `work` after the phases so far. The others go on.
     #[inline(always)]
     pub(crate) fn follow_up(&mut self, work: impl FnOnce()) {
-        self.barrier();
-        self.engine.latest = Some(1);
-        if self.is_leader() {
+        if self.start_phase(1).local == 0 {
             work();
         }
     }

@@ -12,7 +12,7 @@ use super::protocol::{GPU, HOST, Line, Seat, counts};
 use crate::atomic::Atomic;
 use crate::atomic::scope::{self, Reach, Scope};
 
-pub type Word<S> = Atomic<u64, S>;
+pub type Word<S> = Atomic<u64, scope::Placed<S>>;
 /// A word of a [`Near`] block.
 pub type NearWord = Word<scope::Device>;
 
@@ -94,11 +94,8 @@ impl Anchor {
 
     #[inline(always)]
     pub unsafe fn near<'a>(&self) -> &'a Near {
-        // SAFETY: passed on from the caller. The hint spares a kernel the tests for null.
-        unsafe {
-            core::hint::assert_unchecked(!self.near.is_null());
-            &*self.near
-        }
+        // SAFETY: passed on from the caller.
+        unsafe { &*self.near }
     }
 
     /// The body, which starts with a `B` that is all atomics.

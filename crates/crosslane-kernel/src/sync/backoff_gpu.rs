@@ -9,7 +9,9 @@ use crate::device::{fault, space};
 use core::arch::asm;
 use core::time::Duration;
 
-const LONGEST_SLEEP_NS: u32 = 1000;
+/// Polls with nothing between them. One thread runs its instructions slowly, and each would show.
+const BURST: u32 = 32;
+const LONGEST_SLEEP_NS: u32 = 4000;
 
 pub struct Backoff {
     pauses: u32,
@@ -26,12 +28,16 @@ impl Backoff {
     #[inline(always)]
     pub fn pause(&mut self, _: &Signals) -> bool {
         self.pauses = self.pauses.wrapping_add(1);
-        if self.pauses >= 1 << 10 {
-            let time = (self.pauses / 64).min(LONGEST_SLEEP_NS);
+        if self.pauses % BURST != 0 {
+            return false;
+        }
+        core::hint::cold_path();
+        if self.pauses >= 32 * BURST {
+            let time = (self.pauses / 8).min(LONGEST_SLEEP_NS);
             // SAFETY: sleeping has no precondition.
             unsafe { asm!("nanosleep.u32 {};", in(reg32) time, options(nomem, nostack)) };
         }
-        self.pauses % 32 == 0
+        true
     }
 
     #[inline(always)]

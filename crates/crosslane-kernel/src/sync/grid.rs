@@ -57,8 +57,8 @@ impl<'a> Grid<'a> {
     ) -> Self {
         let (index, groups) = (group.index(), group.count());
         // SAFETY: passed on from the caller.
-        let (word, watch) = unsafe { (anchor.semaphore(0), Watch::new(anchor, halt)) };
-        Self { word, passage: Passage::new(index, groups), index, groups, state, watch }
+        let (word, watch) = unsafe { (anchor.semaphore::<Device>(0), Watch::new(anchor, halt)) };
+        Self { word, passage: Passage::new(word, index, groups), index, groups, state, watch }
     }
 
     /// This group's tiles among the first `count`: its index, and every `group.count()`th after.
@@ -93,6 +93,8 @@ impl<'a> Grid<'a> {
     #[inline(always)]
     #[track_caller]
     fn pass<const N: usize>(&mut self, group: &mut Group<'_, N>, bits: u16) {
+        // The code between phases may have been reading what the last `sync` gave it.
+        group.count_as_phase();
         self.watch.lead(
             group,
             #[inline(always)]

@@ -4,17 +4,21 @@ use super::anchor::{Anchor, Signals};
 use super::backoff::{self, Backoff, Halt};
 use crate::atomic::Ordering::Relaxed;
 use crate::group::Group;
+use core::mem::MaybeUninit;
 use core::time::Duration;
 
 #[derive(Clone, Copy)]
 pub(super) struct Watch<'a> {
-    /// Absent for a primitive in group memory, which nothing outside the group can break.
-    signals: Option<(&'a Signals, Halt<'a>)>,
+    /// False for a primitive in group memory, which nothing outside the group can break. Unlike an
+    /// `Option`'s test for null, this is known to the optimiser.
+    is_shared: bool,
+    signals: MaybeUninit<(&'a Signals, Halt<'a>)>,
     crosses: bool,
 }
 
 impl<'a> Watch<'a> {
-    pub const NONE: Self = Self { signals: None, crosses: false };
+    pub const NONE: Self =
+        Self { is_shared: false, signals: MaybeUninit::uninit(), crosses: false };
 
     /// # Safety
     /// The primitive lives for `'a`.
@@ -22,13 +26,24 @@ impl<'a> Watch<'a> {
     pub unsafe fn new(anchor: &Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
         let signals = &*unsafe { anchor.near() }.signals;
-        Self { signals: Some((signals, halt)), crosses: anchor.has(Anchor::CROSSES) }
+        let signals = MaybeUninit::new((signals, halt));
+        Self { is_shared: true, signals, crosses: anchor.has(Anchor::CROSSES) }
+    }
+
+    #[inline(always)]
+    fn with<R: Default>(&self, action: impl FnOnce(&Signals, Halt<'_>) -> R) -> R {
+        if !self.is_shared {
+            return R::default();
+        }
+        // SAFETY: `new` set both.
+        let (signals, halt) = unsafe { self.signals.assume_init() };
+        action(signals, halt)
     }
 
     /// Relaxed: it only ends waits.
     #[inline(always)]
     fn is_alarmed(&self) -> bool {
-        self.signals.is_some_and(|(it, halt)| (it.broken.load(Relaxed) != 0) | halt.is_set())
+        self.with(|it, halt| (it.broken.load(Relaxed) != 0) | halt.is_set())
     }
 
     /// Runs one operation, and wakes whoever sleeps on the primitive. With `looks`, it first ends
@@ -58,7 +73,7 @@ impl<'a> Watch<'a> {
         )
     }
 
-    /// Has the group's first item run an operation once all are here. The others go on.
+    /// Has the group's first item run an operation after the phases so far. The others go on.
     #[inline(always)]
     pub fn follow_up<const N: usize>(&self, group: &mut Group<'_, N>, operation: impl FnOnce()) {
         let looks = group.is_due_to_look();
@@ -82,9 +97,7 @@ impl<'a> Watch<'a> {
 
     #[inline(always)]
     pub fn wake(&self) {
-        if let Some((signals, _)) = self.signals {
-            backoff::wake(signals);
-        }
+        self.with(|signals, _| backoff::wake(signals));
     }
 }
 
@@ -96,9 +109,7 @@ pub(super) struct Waiter<'a> {
 impl Waiter<'_> {
     #[inline(always)]
     fn back_off(&mut self, how: impl FnOnce(&mut Backoff, &Signals) -> bool) -> bool {
-        if let Some((signals, _)) = self.watch.signals
-            && how(&mut self.backoff, signals)
-            && self.watch.is_alarmed()
+        if self.watch.with(|signals, _| how(&mut self.backoff, signals)) && self.watch.is_alarmed()
         {
             backoff::stop();
         }

@@ -18,7 +18,7 @@ fn meet<const N: usize>(preemptions: usize, rounds: usize) {
             state
         };
         let group = move |(word, cells): &State<N>, me: usize| {
-            let mut passage = Passage::new(me, N);
+            let mut passage = Passage::new(word, me, N);
             for (round, note) in (1..=rounds).zip(NOTES) {
                 cells[me][round % 2].replace(round);
                 // The others disagree, and have to learn of it.
@@ -29,7 +29,7 @@ fn meet<const N: usize>(preemptions: usize, rounds: usize) {
         };
         let next_launch = move |(word, _): &State<N>, _| {
             assert_eq!(word.get(Relaxed) >> 32, start.wrapping_add((rounds as u64) << 56) >> 32);
-            assert_eq!(Passage::new(0, 1).pass(word, 7, || false), Some(7));
+            assert_eq!(Passage::new(word, 0, 1).pass(word, 7, || false), Some(7));
         };
         check(preemptions, [GPU; N], new, group, next_launch);
     }
@@ -52,6 +52,6 @@ fn three_groups() {
 
 #[test]
 fn gives_up_without_the_others() {
-    let alone = |word: &Checked, _| Passage::new(0, 2).pass(word, 1, || false);
+    let alone = |word: &Checked, _| Passage::new(word, 0, 2).pass(word, 1, || false);
     check(0, [GPU], Checked::default, alone, |_, notes| assert_eq!(notes, [None]));
 }

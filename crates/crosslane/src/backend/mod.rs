@@ -36,6 +36,20 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// The memory came from `allocate` with these arguments, and nothing uses it any more.
     unsafe fn free(&self, kind: Memory, address: NonNull<u8>, bytes: usize);
 
+    /// A launch that may never end is being submitted.
+    fn open_launch(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Such a launch has ended, or was refused.
+    fn close_launch(&self) {}
+
+    /// Runs `work`, which may free memory, unless that could wait for such a launch.
+    fn while_calm(&self, work: &mut dyn FnMut()) -> bool {
+        work();
+        true
+    }
+
     /// Makes `kernel` ready to launch, or says why this device cannot run it.
     fn load(&self, kernel: &'static Kernel) -> Result<()>;
 

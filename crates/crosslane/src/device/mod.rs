@@ -13,7 +13,7 @@ use crate::lane::Monitor;
 use crate::launch::kernel::Form;
 use crate::memory::{Memory, Pool, Slice, Storage};
 use crate::queue::QueueBuilder;
-use crate::sync::Registry;
+use crate::sync::Grids;
 use crate::workers::Workers;
 use crate::{Element, Global, Listed, Queue, Result};
 use parking_lot::Mutex;
@@ -32,7 +32,7 @@ struct Inner {
     workers: &'static Workers,
     pool: Pool,
     monitor: Monitor,
-    registry: Registry,
+    grids: Grids,
     /// By the address of the static.
     globals: Mutex<HashMap<usize, &'static Storage>>,
 }
@@ -148,8 +148,8 @@ impl Device {
         &self.0.pool
     }
 
-    pub(crate) fn registry(&self) -> &'static Registry {
-        &self.0.registry
+    pub(crate) fn grids(&self) -> &'static Grids {
+        &self.0.grids
     }
 
     pub(crate) fn monitor(&self) -> &'static Monitor {

@@ -100,7 +100,7 @@ fn open(name: Name) -> Result<Device> {
         Name::Cuda(number) => cuda::open(number, workers)?,
         _ => Cpu::open(workers).map(|(cpu, info)| (Box::new(cpu) as _, info))?,
     };
-    let (pool, monitor, registry, globals) = Default::default();
+    let (pool, monitor, grids, globals) = Default::default();
     let inner = Inner {
         name: name.to_string(),
         info,
@@ -109,7 +109,7 @@ fn open(name: Name) -> Result<Device> {
         workers,
         pool,
         monitor,
-        registry,
+        grids,
         globals,
     };
     let device = Device(Box::leak(Box::new(inner)));

@@ -62,6 +62,10 @@ fn capacity(bytes: usize) -> Option<usize> {
     bytes.max(1).checked_next_multiple_of(step)
 }
 
+fn is_large((_, capacity): &(Memory, usize)) -> bool {
+    *capacity > SMALL
+}
+
 impl Pool {
     /// Returns a block and its unfinished uses, all of which are on `lane`.
     pub fn take(
@@ -85,8 +89,7 @@ impl Pool {
                 }
             }
         }
-        let is_held =
-            device.info().kind != Kind::Cpu && device.registry().while_none_waits().is_none();
+        let is_held = !device.backend().while_calm(&mut || {});
         let note =
             if is_held { ", and frees none while a kernel waits for the program" } else { "" };
         bail!(
@@ -131,7 +134,6 @@ impl Pool {
     /// Gives back every large block that nothing uses. If `patient`, first waits for the
     /// commands that will finish without the program's help.
     pub fn trim(&self, device: &Device, patient: bool) {
-        let is_large = |(_, capacity): &(Memory, usize)| *capacity > SMALL;
         let state = self.state.lock();
         let blocks = state.spare.iter().filter(|(class, _)| is_large(class)).flat_map(|(_, it)| it);
         let uses: Vec<Event> = blocks.flat_map(|(_, uses)| uses).copied().collect();
@@ -141,10 +143,10 @@ impl Pool {
             event.finishes(patience);
         }
 
-        let quiet = (device.info().kind != Kind::Cpu).then(|| device.registry().while_none_waits());
-        if matches!(quiet, Some(None)) {
-            return;
-        }
+        device.backend().while_calm(&mut || self.free_unused(device));
+    }
+
+    fn free_unused(&self, device: &Device) {
         let (mut state, mut unused) = (self.state.lock(), Vec::new());
         for (_, blocks) in state.spare.iter_mut().filter(|(class, _)| is_large(class)) {
             blocks.retain(|(block, uses)| {

@@ -9,29 +9,27 @@ use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 pub const MAX_GROUPS: usize = 1 << 24;
 
 #[inline(always)]
-fn round(word: u64) -> u64 {
-    word >> 56
-}
-
-/// Where the round that `word` is in keeps its note.
-#[inline(always)]
-fn field(word: u64) -> u64 {
-    round(word) % 2 * 16
+fn round(word: u64) -> u8 {
+    (word >> 56) as u8
 }
 
 /// One group's part in the barrier.
 #[derive(Clone, Copy)]
 pub struct Passage {
-    is_first: bool,
-    groups: u64,
+    /// What it adds to the upper half of the word, and the mask of what it changes in the lower.
+    step: u32,
+    mask: u32,
     /// The word as the last round left it.
-    seen: Option<u64>,
+    seen: u64,
 }
 
 impl Passage {
     #[inline(always)]
-    pub fn new(index: usize, groups: usize) -> Self {
-        Self { is_first: index == 0, groups: groups as u64, seen: None }
+    pub fn new(word: &impl Word, index: usize, groups: usize) -> Self {
+        let first = ((MAX_GROUPS - (groups - 1)) as u32, u32::MAX);
+        let (step, mask) = if index == 0 { first } else { (1, 0) };
+        // Relaxed: the round does not change without this group, nor the notes without the first.
+        Self { step, mask, seen: word.get(Relaxed) }
     }
 
     /// Passes the barrier, and returns the first group's note.
@@ -42,26 +40,19 @@ impl Passage {
         note: u16,
         mut pause: impl FnMut() -> bool,
     ) -> Option<u16> {
-        let mut step = 1 << 32;
-        if self.is_first {
-            // Relaxed: neither the round nor the notes change without this group.
-            let seen = self.seen.unwrap_or_else(|| word.get(Relaxed));
-            let change = u64::from(note).wrapping_sub(seen >> field(seen) & 0xffff) << field(seen);
-            step = ((MAX_GROUPS as u64 - (self.groups - 1)) << 32).wrapping_add(change);
-        }
+        let (current, notes) = (round(self.seen), self.seen as u32 & self.mask);
+        let field = u32::from(current % 2) * 16;
+        let new = (notes & !(0xffff << field) | u32::from(note) << field) & self.mask;
+        let step = (u64::from(self.step) << 32 | u64::from(new)).wrapping_sub(notes.into());
         // The add releases this group's writes to every other's add or Acquire load.
-        let before = word.add(step, AcqRel);
-        let mut now = before.wrapping_add(step);
-        if round(now) == round(before) {
+        let mut now = word.add(step, AcqRel).wrapping_add(step);
+        while round(now) == current {
             now = word.get(Acquire);
-        }
-        while round(now) == round(before) {
-            if !pause() {
+            if round(now) == current && !pause() {
                 return None;
             }
-            now = word.get(Acquire);
         }
-        self.seen = Some(now);
-        Some((now >> field(before)) as u16)
+        self.seen = now;
+        Some((now as u32 >> field) as u16)
     }
 }

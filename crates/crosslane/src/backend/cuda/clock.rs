@@ -1,8 +1,10 @@
 //! Puts the times of GPU events on the host's clock.
 
-use super::context::{Context, cuda};
+use super::Gpu;
+use super::context::cuda;
 use super::driver::Handle;
 use crate::Result;
+use crate::queue::Priority;
 use std::time::{Duration, Instant};
 
 /// The driver gives intervals as `f32` milliseconds, so a distant anchor would cost precision.
@@ -14,13 +16,9 @@ pub struct Clock(Option<(Handle, Handle, Instant)>);
 
 impl Clock {
     /// Both events have been recorded, and `end` is about to finish if it has not.
-    pub fn span(
-        &mut self,
-        context: &Context,
-        start: Handle,
-        end: Handle,
-    ) -> Result<(Instant, Instant)> {
-        let (anchor, time) = self.anchor(context)?;
+    pub fn span(&mut self, gpu: &Gpu, start: Handle, end: Handle) -> Result<(Instant, Instant)> {
+        let (anchor, time) = self.anchor(gpu)?;
+        let context = &gpu.context;
         let (mut offset, mut length) = (0.0_f32, 0.0_f32);
         // SAFETY: the events are alive, and the results go to locals.
         unsafe {
@@ -40,11 +38,12 @@ impl Clock {
         Ok((started, started + duration(length)))
     }
 
-    fn anchor(&mut self, context: &Context) -> Result<(Handle, Instant)> {
+    fn anchor(&mut self, gpu: &Gpu) -> Result<(Handle, Instant)> {
+        let context = &gpu.context;
         let (stream, event) = match self.0 {
             Some((_, event, time)) if time.elapsed() < ANCHOR_LIFE => return Ok((event, time)),
             Some((stream, event, _)) => (stream, event),
-            None => (context.stream(2)?, context.event(true)?),
+            None => (gpu.calm.stream(context, Priority::High)?, context.event(true)?),
         };
         // The first round wakes the stream, so that the second is prompt.
         for _ in 0..2 {

@@ -1,6 +1,7 @@
 //! The CUDA back end.
 
 mod bytes;
+mod calm;
 mod clock;
 mod context;
 mod driver;
@@ -35,6 +36,7 @@ struct Gpu {
     /// Each kernel then begins by waiting for the one before.
     overlaps: bool,
     workers: &'static Workers,
+    calm: calm::Calm,
     modules: Mutex<module::Modules>,
     clock: Mutex<clock::Clock>,
     spare_streams: Mutex<Vec<stream::Parts>>,
@@ -59,7 +61,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         driver.check("cuDevicePrimaryCtxRetain", status)?;
     }
     let info = describe(&context)?;
-    let (modules, clock, spare_streams, spare_bounces) = Default::default();
+    let (calm, modules, clock, spare_streams, spare_bounces) = Default::default();
     let overlaps = matches!(&info.detail, Detail::Cuda(it) if it.compute_capability >= (9, 0));
     let gpu = Gpu {
         context,
@@ -67,6 +69,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         units: info.units,
         overlaps,
         workers,
+        calm,
         modules,
         clock,
         spare_streams,
@@ -163,6 +166,18 @@ unsafe impl Backend for &'static Gpu {
                 _ => cuda!(self.context, cuMemFree_v2(address.as_ptr())),
             }
         };
+    }
+
+    fn open_launch(&self) -> Result<()> {
+        self.calm.open_launch(&self.context)
+    }
+
+    fn close_launch(&self) {
+        self.calm.close_launch();
+    }
+
+    fn while_calm(&self, work: &mut dyn FnMut()) -> bool {
+        self.calm.during(work).is_some()
     }
 
     fn load(&self, kernel: &'static Kernel) -> Result<()> {

@@ -120,7 +120,7 @@ impl Drop for CudaStream {
 
 impl Parts {
     fn new(gpu: &Gpu, priority: Priority) -> Result<Self> {
-        let handle = gpu.context.stream(priority as i32)?;
+        let handle = gpu.calm.stream(&gpu.context, priority)?;
         Ok(Self {
             handle,
             priority,
@@ -240,7 +240,9 @@ impl Parts {
             self.last_reporter = header.ticket;
         }
         if function.prints {
-            self.reports.close_text(context, self.handle)?;
+            if !launch.is_open {
+                self.reports.close_text(context, self.handle)?;
+            }
             self.printing = Some((header.ticket, launch.kernel));
         }
         Ok(tail)
@@ -256,6 +258,8 @@ impl Parts {
         finished: impl Fn() -> u64,
     ) -> Result<u64> {
         let (context, stream, last) = (&gpu.context, self.handle, self.last);
+        let is_open = matches!(work, Work::Launch(launch, _) if launch.is_open);
+        let timed = timed && !is_open;
         // The progress word comes last: the GPU's stores keep taking it out of the cache.
         let is_told =
             self.tail == Tail::ReportsItself || self.mark_of(last).is_some() || finished() >= last;
@@ -290,7 +294,7 @@ impl Parts {
             self.stamp(gpu, 1)?;
         }
         (self.last, self.tail) = (last + 1, tail);
-        if matches!(work, Work::Launch(launch, _) if launch.is_open) {
+        if is_open {
             self.open = self.last;
         } else if self.last <= self.mark_until {
             // Without the mark, the host holds whatever depends on this.
@@ -348,7 +352,8 @@ unsafe impl Stream for CudaStream {
     fn has_room(&self, work: &Work<'_>) -> bool {
         let prints = matches!(work, Work::Launch(launch, _) if self.gpu.function(launch.kernel).is_ok_and(|it| it.prints));
         self.with(|parts| {
-            let is_behind_open = parts.open == parts.last && self.finished() < parts.open;
+            let is_behind_open = parts.open == parts.last
+                && (self.finished() < parts.open || parts.printing.is_some());
             !is_behind_open && (!prints || parts.printing.is_none())
         })
     }
@@ -398,14 +403,20 @@ unsafe impl Stream for CudaStream {
         }
         let (output, times) = self.with(|parts| {
             let printed = parts.printing.take_if(|(printing, _)| *printing == ticket);
+            if printed.is_some() && ticket == parts.open {
+                // The stream is idle. If this fails, the context is lost and the text with it.
+                let (context, stream) = (&self.gpu.context, parts.handle);
+                let _ = parts.reports.close_text(context, stream);
+                // SAFETY: the stream is alive.
+                let _ = unsafe { cuda!(context, cuStreamSynchronize(stream)) };
+            }
             // SAFETY: it has finished, and `has_room` has kept out any other that prints.
             let output =
                 printed.map(|(_, kernel)| Box::new(unsafe { parts.reports.output(kernel) }));
             (output, parts.slot(ticket).times.filter(|&(_, timed)| timed == ticket))
         });
-        let times = times.and_then(|([start, end], _)| {
-            self.gpu.clock.lock().span(&self.gpu.context, start, end).ok()
-        });
+        let times = times
+            .and_then(|([start, end], _)| self.gpu.clock.lock().span(self.gpu, start, end).ok());
         // SAFETY: it has finished, and a lane has at most `IN_FLIGHT` unretired commands.
         Report { panic: unsafe { self.reports.panic(ticket) }, output, times }
     }

@@ -6,10 +6,10 @@
 use super::context::cuda;
 use super::driver::Handle;
 use super::{Gpu, bytes};
-use crate::Result;
 use crate::backend::{Copy, Direction, cpu};
 use crate::queue::Priority;
 use crate::workers::Team;
+use crate::{ErrorKind, Result};
 
 const CHUNK: usize = 4 << 20;
 const CHUNKS: usize = 4;
@@ -30,15 +30,7 @@ unsafe impl Send for Bounce {}
 /// # Safety
 /// As for `Backend::transfer`.
 pub unsafe fn run(gpu: &Gpu, copy: &Copy, direction: Direction) -> Result<()> {
-    let (context, spare) = (&gpu.context, gpu.spare_bounces.lock().pop());
-    let mut bounce = match spare {
-        Some(bounce) => bounce,
-        None => Bounce {
-            stream: context.stream(1)?,
-            team: Team::new(gpu.workers, Priority::High),
-            chunks: Vec::new(),
-        },
-    };
+    let (context, mut bounce) = (&gpu.context, Bounce::take(gpu)?);
     // SAFETY: passed on from the caller; the stream is drained before return, even after a failure.
     let (started, drained) = unsafe {
         let started = if copy.rows > 1 || copy.width <= SMALL || direction == Direction::Unknown {
@@ -53,6 +45,23 @@ pub unsafe fn run(gpu: &Gpu, copy: &Copy, direction: Direction) -> Result<()> {
 }
 
 impl Bounce {
+    /// Out of streams, it waits for another transfer's: this may be the copy that stops a kernel,
+    /// and making that kernel's primitives took one.
+    fn take(gpu: &Gpu) -> Result<Self> {
+        loop {
+            if let Some(bounce) = gpu.spare_bounces.lock().pop() {
+                return Ok(bounce);
+            }
+            match gpu.calm.stream(&gpu.context, Priority::Normal) {
+                Err(error) if error.kind() == ErrorKind::Limit => std::thread::yield_now(),
+                stream => {
+                    let team = Team::new(gpu.workers, Priority::High);
+                    return Ok(Self { stream: stream?, team, chunks: Vec::new() });
+                }
+            }
+        }
+    }
+
     /// # Safety
     /// As for `Backend::transfer`, until the stream is drained.
     unsafe fn pipeline(&mut self, gpu: &Gpu, copy: &Copy, direction: Direction) -> Result<()> {

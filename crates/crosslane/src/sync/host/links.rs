@@ -7,7 +7,7 @@ use crate::{Device, Error, Result, backend};
 use crosslane_kernel::atomic::scope;
 use crosslane_kernel::sync::anchor::{Anchor, STOPPED};
 use crosslane_kernel::sync::protocol::Line;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -29,21 +29,9 @@ impl<'a> Link<'a> {
     }
 }
 
-/// What a device keeps for its launches that wait.
+/// A device's grid barriers that are whole and unused. Each is as good as new.
 #[derive(Default)]
-pub(crate) struct Registry {
-    /// Grid barriers that are whole and unused. Each is as good as new.
-    grids: Mutex<Vec<Arc<State>>>,
-    /// How many unfinished launches may be waiting for the program.
-    open: Mutex<usize>,
-}
-
-impl Registry {
-    /// While this is held, no kernel of the device waits for the program.
-    pub fn while_none_waits(&self) -> Option<MutexGuard<'_, usize>> {
-        Some(self.open.lock()).filter(|open| **open == 0)
-    }
-}
+pub(crate) struct Grids(Mutex<Vec<Arc<State>>>);
 
 pub(crate) struct Links {
     device: Device,
@@ -80,7 +68,9 @@ impl Links {
             states.push(state);
         }
         launch.waits = true;
-        *device.registry().open.lock() += usize::from(launch.is_open);
+        if launch.is_open {
+            device.backend().open_launch()?;
+        }
         let (is_open, is_failing) = (launch.is_open, AtomicBool::new(false));
         let links =
             Arc::new(Self { device: device.clone(), is_open, is_failing, states: states.into() });
@@ -112,10 +102,11 @@ impl Links {
     /// Lets go of the primitives, once the launch cannot use them any more.
     pub fn release(&self) {
         let states = std::mem::take(&mut *self.states.lock());
-        let registry = self.device.registry();
-        *registry.open.lock() -= usize::from(self.is_open && !states.is_empty());
+        if self.is_open && !states.is_empty() {
+            self.device.backend().close_launch();
+        }
         let is_grid = |state: &Arc<State>| state.plan.waits == Waits::Launch && !state.is_broken();
-        registry.grids.lock().extend(states.into_iter().filter(is_grid));
+        self.device.grids().0.lock().extend(states.into_iter().filter(is_grid));
     }
 }
 
@@ -127,7 +118,7 @@ impl Drop for Links {
 }
 
 fn grid(device: &Device) -> Result<Arc<State>> {
-    let spare = device.registry().grids.lock().pop();
+    let spare = device.grids().0.lock().pop();
     let plan = Plan { waits: Waits::Launch, ..Plan::of::<Line<u64>>("grid barrier", 1) };
     spare.map_or_else(|| State::new::<scope::Device>(device, plan).map(Arc::new), Ok)
 }
