@@ -160,7 +160,7 @@ fn copy(
         let is_ones = |bytes: &[u8]| bytes.iter().fold(true, |all, byte| all & (*byte == 1));
         ensure!(
             is_ones(&queue.download(&ends.device)?)
-                && is_ones(ends.pinned.on_host()?)
+                && is_ones(&ends.pinned.on_host()?)
                 && is_ones(&ends.plain)
         );
         reset(ends)

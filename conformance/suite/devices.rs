@@ -111,6 +111,8 @@ fn a_kernel_without_gpu_code_names_the_fix(device: &Device) -> Outcome {
         line: 0,
         form: Form::Task,
         layout: 0,
+        is_unsafe: false,
+        scalar: |_| None,
         cpu: None,
         ptx: Ptx::Missing("run `rustup component add rust-src`"),
     });

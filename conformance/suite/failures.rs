@@ -43,7 +43,7 @@ fn only_the_written_range_is_poisoned(device: &Device) -> Outcome {
     assert_eq!(queue.download(x.slice(5..)?)?, [0]);
     fails(x.on_host(), ErrorKind::Panic, "boom");
     queue.fill(2, x.slice_mut(3..)?)?;
-    assert_eq!(x.on_host()?, [1, 1, 1, 2, 2, 2]);
+    assert_eq!(*x.on_host()?, [1, 1, 1, 2, 2, 2]);
     Ok(())
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 pub type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
-const DEVICES: [&str; 4] = ["cpu", "cpu:threads=3", "cpu:inline", "cuda:0"];
-const PAIRS: [(&str, &str); 7] = [
+const DEVICES: [&str; 5] = ["cpu", "cpu:threads=3", "cpu:inline", "cuda:0", "cuda:0:resident"];
+const PAIRS: [(&str, &str); 10] = [
     ("cpu", "cpu"),
     ("cpu", "cpu:1"),
     ("cpu:inline", "cpu"),
@@ -17,6 +17,9 @@ const PAIRS: [(&str, &str); 7] = [
     ("cpu", "cuda:0"),
     ("cuda:0", "cpu"),
     ("cuda:0", "cuda:0"),
+    ("cpu", "cuda:0:resident"),
+    ("cuda:0:resident", "cuda:0"),
+    ("cuda:0:resident", "cuda:0:resident"),
 ];
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -129,7 +132,7 @@ pub fn main() -> ExitCode {
     let required: Vec<_> = required.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
     let is_expected = |name: &str| {
         !name.starts_with("cuda")
-            || present.iter().any(|it| it == name)
+            || present.iter().any(|it| name.starts_with(it))
             || required.contains(&"cuda")
     };
     let mut all: Vec<_> = CASES.iter().flat_map(|case| trials(case, &is_expected)).collect();

@@ -97,7 +97,7 @@ fn a_group_is_not_left_waiting(device: &Device) -> Outcome {
     let queue = device.queue()?;
     for culprit in [0, 128 * 7 + 33, 128 * 500 - 1] {
         let mut out = queue.zeroed_in(Memory::Pinned, 500)?;
-        let deserted: *const u32 = &out.on_host()?[culprit / 128];
+        let deserted = out.on_host()?[culprit / 128..].as_ptr();
         queue.launch(one_deserts(culprit, &mut out))?;
         let place = format!("deserted (item {culprit} in group {})", culprit / 128);
         fails(queue.download(&out), ErrorKind::Panic, &place);

@@ -66,3 +66,8 @@ fn an_overflow_says_how_much(device: &Device) -> Outcome {
     );
     Ok(())
 }
+
+#[kernel]
+pub fn show(x: &u32) {
+    println!("{x}");
+}

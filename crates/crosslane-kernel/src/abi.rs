@@ -58,7 +58,7 @@ pub struct Header {
     pub ticket: u64,
     /// In host memory: the stream's latest ticket known to be finished.
     pub progress: *mut u64,
-    /// A set of `REPORT_*` bits.
+    /// A set of the bits below.
     pub flags: u64,
     /// Items along each axis, or groups for a group kernel.
     pub extent: [usize; 3],
@@ -69,6 +69,11 @@ impl Header {
     pub const REPORT_PREVIOUS: u64 = 1;
     /// On ending, report this launch. Only for one block that cannot panic.
     pub const REPORT_SELF: u64 = 2;
+    /// On starting, let the GPU get the next kernel ready. That one still waits for this to end.
+    pub const LET_NEXT_START: u64 = 4;
+
+    /// In a ticket: the launch is in a graph, and the rest is its number there.
+    pub const IN_GRAPH: u64 = 1 << 63;
 }
 
 /// A stream's state in GPU memory, where only the GPU modifies it.

@@ -8,6 +8,7 @@
     target_os = "cuda",
     allow(internal_features),
     feature(
+        abi_ptx,
         asm_experimental_arch,
         const_eval_select,
         core_intrinsics,
@@ -31,6 +32,8 @@ pub mod group;
 #[doc(hidden)]
 pub mod host;
 mod item;
+#[doc(hidden)]
+pub mod resident;
 pub mod sync;
 #[doc(hidden)]
 pub mod view;

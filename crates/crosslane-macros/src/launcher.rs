@@ -1,10 +1,11 @@
 //! The half of a kernel that the host sees: a function that makes a launch.
 
-use crate::call::{body, key, runtime, scalars_type};
+use crate::call::{args_type, body, key, runtime, scalars_type};
 use crate::kernel::{Form, Kernel};
 use crate::param::{Buffer, Kind, Param, Primitive, View};
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{GenericParam, Ident};
 
@@ -186,7 +187,20 @@ fn description(kernel: &Kernel, number: usize, instance: &TokenStream, cpu: bool
         Form::Gpu => quote!(Gpu),
     };
     let cpu = if cpu { quote!(Some(__run::<#instance>)) } else { quote!(None) };
+    let (is_unsafe, args) = (kernel.function.sig.unsafety.is_some(), args_type(kernel));
+    let scalars = kernel.scalars().enumerate().map(|(depth, param)| {
+        let (name, ty) = (param.name.unraw().to_string(), &param.declared);
+        let path = std::iter::repeat_n(1, depth).chain([0]).map(syn::Index::from);
+        quote!(#name => (::core::mem::offset_of!(#args, scalars #(.#path)*), ::core::any::TypeId::of::<#ty>()),)
+    });
     quote! {
+        #[allow(unreachable_code, clippy::all)]
+        fn __scalar<#generics>(__name: &str) -> ::core::option::Option<(usize, ::core::any::TypeId)> #bounds {
+            ::core::option::Option::Some(match __name {
+                #(#scalars)*
+                _ => return ::core::option::Option::None,
+            })
+        }
         #[allow(clippy::extra_unused_type_parameters)]
         const fn __form<#generics>() -> #rt::Form #bounds { #rt::Form::#form }
         static __KERNEL: #rt::Kernel = #rt::Kernel::new(#rt::Description {
@@ -196,6 +210,8 @@ fn description(kernel: &Kernel, number: usize, instance: &TokenStream, cpu: bool
             line: #line,
             form: __form::<#instance>(),
             layout: __layout::<#instance>(),
+            is_unsafe: #is_unsafe,
+            scalar: __scalar::<#instance>,
             cpu: ::core::option::Option::#cpu,
             ptx: __PTX,
         });

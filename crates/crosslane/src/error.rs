@@ -97,6 +97,13 @@ impl Error {
         }
     }
 
+    /// Adds where the failing command of a graph was recorded.
+    #[cold]
+    pub(crate) fn recorded_at(self, site: Site) -> Self {
+        let message = format!("{}\n  recorded at {}:{}", self.0.message, site.file(), site.line());
+        Self::build(self.0.kind, message, self.0.site, self.0.panic.clone())
+    }
+
     /// The class of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -52,6 +52,8 @@ mod error;
 #[cfg(not(target_os = "cuda"))]
 pub mod event;
 #[cfg(not(target_os = "cuda"))]
+pub mod graph;
+#[cfg(not(target_os = "cuda"))]
 mod lane;
 #[cfg(not(target_os = "cuda"))]
 pub mod launch;
@@ -73,6 +75,7 @@ host! {
     pub use device::Device;
     pub use error::{Error, ErrorKind, Panic, Result};
     pub use event::Event;
+    pub use graph::Graph;
     pub use launch::Listed;
     pub use memory::{Buffer, IntoSlice, IntoSliceMut};
     pub use queue::Queue;
@@ -87,7 +90,7 @@ pub mod prelude {
     pub use crate::atomic::{Atomic, Ordering};
     pub use crate::group::{Atomics, PerGroup, PerItem};
     #[cfg(not(target_os = "cuda"))]
-    pub use crate::{Buffer, Device, Event, Queue};
+    pub use crate::{Buffer, Device, Event, Graph, Queue};
     pub use crate::{Element, Global, Group, Item, kernel};
 }
 

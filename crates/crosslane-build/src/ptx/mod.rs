@@ -3,11 +3,14 @@
 //! The result starts with an index that the runtime reads, one line for each kernel:
 //!
 //! ```text
-//! //crosslane KEY LAYOUT SYMBOL WIDE_SYMBOL WIDTH GROUP_MEMORY STACK FLAGS FILE
+//! //crosslane KEY LAYOUT SYMBOL WIDE_SYMBOL WIDTH GROUP_MEMORY STACK FLAGS RESIDENT FILE
 //! ```
+//!
+//! After a zero byte comes the module for resident queues, in which `RESIDENT` is the kernel's number.
 
 mod parse;
 mod plain;
+mod resident;
 #[cfg(test)]
 mod tests;
 
@@ -52,26 +55,45 @@ pub fn finish(ptx: &str) -> Result<String, Vec<String>> {
     }
     let mut entries: Vec<_> =
         module.pieces.iter().filter_map(|it| Entry::read(it, &module)).collect();
-    let all: Vec<_> = entries.iter().map(|entry| entry.symbol).collect();
+    let all: Vec<_> =
+        entries.iter().map(|entry| entry.symbol).chain([resident::DISPATCHER]).collect();
     // A panic names its item by its thread, so a kernel that can panic has one item for each.
     entries.retain(|it| it.width == 0 || it.width > 1 && it.is_small && !it.reports);
 
-    let mut text = String::new();
+    let plain: Vec<_> =
+        entries.iter().filter(|it| !it.calls_pointers).map(|it| it.symbol).collect();
+    let plain = Plain::new(&module, &plain);
+    let piece = |symbol| module.pieces.iter().find(|piece| piece.function == Some(symbol));
+    let is_static = |piece: &&Piece<'_>| {
+        piece.lines.len() == 1
+            && piece.symbol.is_some_and(|it| it.starts_with("_R") || it.starts_with("_ZN"))
+    };
+    let statics = module.pieces.iter().filter(is_static).filter_map(|piece| piece.symbol).collect();
+
+    let (mut text, mut functions) = (String::new(), Vec::new());
     for entry in entries.iter().filter(|entry| entry.width == 0) {
+        let function =
+            piece(entry.symbol).filter(|_| functions.len() < 1 << 16).and_then(|piece| {
+                let lines: Vec<_> =
+                    piece.lines.iter().map(|line| plain.translate(piece, line)).collect();
+                resident::Function::new(entry, &module.reach(entry.symbol), &lines, &statics)
+            });
+        let resident = function.as_ref().map_or("-".into(), |_| functions.len().to_string());
+        let is_solo = function.as_ref().is_some_and(|function| function.is_solo);
+        functions.extend(function);
         let wide =
             entries.iter().find(|it| it.width > 0 && (it.key, it.file) == (entry.key, entry.file));
         let group_memory = entry.group_memory.max(wide.map_or(0, |wide| wide.group_memory));
         let (wide, width) = wide.map_or(("-", 1), |wide| (wide.symbol, wide.width));
         let Entry { key, layout, symbol, stack, file, .. } = entry;
-        let flags =
-            u8::from(entry.reports) | u8::from(entry.prints) << 1 | u8::from(entry.is_brief) << 2;
+        let flags = u8::from(entry.reports)
+            | u8::from(entry.prints) << 1
+            | u8::from(entry.is_brief) << 2
+            | u8::from(is_solo) << 3;
         text += &format!(
-            "//crosslane {key} {layout} {symbol} {wide} {width} {group_memory} {stack} {flags} {file}\n"
+            "//crosslane {key} {layout} {symbol} {wide} {width} {group_memory} {stack} {flags} {resident} {file}\n"
         );
     }
-    let plain: Vec<_> =
-        entries.iter().filter(|it| !it.calls_pointers).map(|it| it.symbol).collect();
-    let plain = Plain::new(&module, &plain);
     let entries: HashMap<_, _> = entries.iter().map(|entry| (entry.symbol, entry)).collect();
     for piece in &module.pieces {
         let entry = piece.function.and_then(|name| entries.get(name).copied());
@@ -87,18 +109,25 @@ pub fn finish(ptx: &str) -> Result<String, Vec<String>> {
                 .for_each(|line| rewrite(&plain.translate(piece, line), entry, &mut text));
         }
     }
+    if let Some(dispatcher) = piece(resident::DISPATCHER).filter(|_| !functions.is_empty()) {
+        text = format!("{text}\0{}", resident::module(&text, dispatcher, &functions));
+    }
     // The assembler takes ASCII only, even in comments.
     Ok(text.chars().map(|c| if c.is_ascii() { c } else { '?' }).collect())
+}
+
+/// Blank, a comment, or what `together` leaves.
+fn is_filler(line: &str) -> bool {
+    let code = line.trim();
+    code.is_empty()
+        || code.starts_with("// ")
+        || code.split_whitespace().eq(["bar.warp.sync", "0;"])
 }
 
 fn rewrite(line: &str, entry: Option<&Entry<'_>>, text: &mut String) {
     let is_quiet = entry.is_some_and(|entry| !entry.reports);
     let code = line.trim();
-    // The last is what `together` leaves.
-    let is_filler = code.is_empty()
-        || code.starts_with("// ")
-        || code.split_whitespace().eq(["bar.warp.sync", "0;"]);
-    if is_filler || is_quiet && code.ends_with("crosslane:context") {
+    if is_filler(line) || is_quiet && code.ends_with("crosslane:context") {
         return;
     }
     if let Some(entry) = entry.filter(|entry| line == "{" && entry.threads > 0) {

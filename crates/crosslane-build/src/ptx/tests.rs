@@ -12,7 +12,7 @@ const PANIC: &str = ".func panic()\n{\n\tld.shared x; // crosslane:reports\n}\n"
 #[test]
 fn a_kernel_that_cannot_panic_loses_its_guards() {
     let ptx = finish(&(entry("a", 0, "") + &entry("b", 4, "") + PANIC)).unwrap();
-    assert!(ptx.starts_with("//crosslane app::k.0:3 7 a b 4 0 0 4 src/a b.rs\n"), "{ptx}");
+    assert!(ptx.starts_with("//crosslane app::k.0:3 7 a b 4 0 0 4 0 src/a b.rs\n"), "{ptx}");
     assert!(!ptx.contains("st.shared") && !ptx.contains("checked"));
 }
 

@@ -25,6 +25,13 @@ pub fn begin<const IS_LINEAR: bool>(header: &Header) {
     // SAFETY: a comment. Where the GPU can start a kernel before the last has finished, the host
     // turns it into the instruction that waits for that kernel and its writes.
     unsafe { asm!("//crosslane:overlap griddepcontrol.wait;", options(nostack)) };
+    // SAFETY: likewise. It lets the next kernel get as far as that instruction.
+    unsafe {
+        asm!(
+            "//crosslane:overlap {{ .reg .pred p; setp.ne.u32 p, {}, 0; @p griddepcontrol.launch_dependents; }}",
+            in(reg32) (header.flags & Header::LET_NEXT_START) as u32, options(nomem, nostack),
+        );
+    }
     space::set_context(header.control, header.ticket);
     let ([x, ty, tz], [bx, by, bz]) = (registers::tid(), registers::ctaid());
     let is_first = x | bx == 0 && (IS_LINEAR || ty | tz | by | bz == 0);
@@ -50,7 +57,7 @@ pub fn end(header: &Header) {
         // the GPU writes. Release, at system scope, pairs with the Acquire in the stream's
         // `poll`; the barrier extends it to the writes of the whole block.
         unsafe {
-            asm!("barrier.sync 0;", options(nostack));
+            asm!("barrier.sync 0; // crosslane:end", options(nostack));
             if registers::tid()[0] == 0 {
                 asm!(
                     "st.release.sys.global.u64 [{}], {};",

@@ -4,7 +4,7 @@
 //! because `core::fmt` would raise the register count of every kernel with a bounds check.
 
 use super::{message, registers, space};
-use crate::abi::{Fault, IN_FLIGHT, Text};
+use crate::abi::{Fault, Header, IN_FLIGHT, Text};
 use crate::atomic::{Atomic, Ordering, fence, scope};
 use core::arch::asm;
 use core::fmt;
@@ -62,14 +62,16 @@ fn formatted(message: fmt::Arguments<'_>, location: &Location<'_>) -> ! {
 #[inline(always)]
 fn claim(location: Option<&Location<'_>>) -> Option<impl Record> {
     let (control, ticket) = space::context();
+    // A replay has one record for all its launches.
+    let key = ticket.min(Header::IN_GRAPH);
     // SAFETY: the control block and its records outlive the launch. One thread raises `claimed`
     // to this ticket (Relaxed: it only elects), and the host reads the record after the launch.
     unsafe {
         let claimed = Atomic::<u64>::from_ptr(&raw mut (*control).claimed);
-        if claimed.fetch_max(ticket, Ordering::Relaxed) >= ticket {
+        if claimed.fetch_max(key, Ordering::Relaxed) >= key {
             return None;
         }
-        let fault: *mut Fault = (*control).faults.add(ticket as usize % IN_FLIGHT);
+        let fault: *mut Fault = (*control).faults.add(key as usize % IN_FLIGHT);
         (*fault).item = registers::linear_thread();
         (*fault).line = location.map_or(0, Location::line);
         (*fault).column = location.map_or(0, Location::column);

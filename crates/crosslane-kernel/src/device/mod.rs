@@ -2,6 +2,7 @@
 //!
 //! Comments of the form `// crosslane:...` in the inline PTX are read by `crosslane-build`.
 
+mod dispatch;
 pub mod entry;
 pub mod fault;
 mod math;

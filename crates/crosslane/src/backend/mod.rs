@@ -9,9 +9,11 @@ mod work;
 
 pub(crate) use work::{Copy, Grid, Launch, Work};
 
+use crate::error::Site;
+use crate::graph::{Body, Node};
 use crate::launch::kernel::Kernel;
 use crate::memory::Memory;
-use crate::queue::Priority;
+use crate::queue::Properties;
 use crate::{Panic, Result};
 use std::any::Any;
 use std::io::Write;
@@ -53,10 +55,15 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Makes `kernel` ready to launch, or says why this device cannot run it.
     fn load(&self, kernel: &'static Kernel) -> Result<()>;
 
+    /// Whether a launch that does not wait can be a node of the device's own graphs.
+    fn fits_graph(&self, _launch: &Launch) -> bool {
+        true
+    }
+
     /// How many groups or blocks of a loaded kernel can run at once.
     fn resident(&self, kernel: &'static Kernel, grid: Grid) -> Result<usize>;
 
-    fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>>;
+    fn stream(&self, properties: &Properties) -> Result<Box<dyn Stream>>;
 
     /// Copies between this device's memory and any that the host can use, on the calling thread.
     ///
@@ -88,7 +95,13 @@ pub(crate) unsafe trait Stream: Any + Send + Sync {
     unsafe fn run(&self, work: &Work<'_>, timed: bool) -> Result<Started>;
 
     /// Whether `run` would take this without blocking. If not, earlier work has to retire first.
-    fn has_room(&self, _work: &Work<'_>) -> bool {
+    fn has_room(&self, _work: &Work<'_>, _timed: bool) -> bool {
+        true
+    }
+
+    /// Gets ready to run a graph that is native to the device. False if it cannot now, and the
+    /// host has to submit the graph's commands. Called as `run` is, and before it.
+    fn prepare(&self, _body: &Body) -> bool {
         true
     }
 
@@ -118,9 +131,25 @@ pub(crate) enum Started {
 #[derive(Default)]
 pub(crate) struct Report {
     pub panic: Option<Box<Panic>>,
+    /// Which of a graph's launches that was.
+    pub culprit: Option<Box<Culprit>>,
     pub output: Option<Box<Output>>,
     /// When it started and ended, if the device has a clock of its own.
     pub times: Option<(Instant, Instant)>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Culprit {
+    pub kernel: &'static Kernel,
+    pub extent: [usize; 3],
+    pub site: Site,
+}
+
+impl Culprit {
+    pub fn of(node: &Node) -> Option<Self> {
+        let Some(Work::Launch(launch, _)) = node.work() else { return None };
+        Some(Self { kernel: launch.kernel, extent: launch.extent, site: node.site })
+    }
 }
 
 /// What a kernel printed.

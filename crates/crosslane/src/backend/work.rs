@@ -1,3 +1,4 @@
+use crate::graph::Body;
 use crate::launch::kernel::Kernel;
 use crate::memory::{Advice, Place};
 use std::mem::MaybeUninit;
@@ -27,6 +28,8 @@ pub(crate) enum Work<'a> {
         bytes: usize,
         advice: Advice,
     },
+    /// Native to the stream's device, and prepared.
+    Graph(&'a Body),
 }
 
 #[derive(Clone, Copy)]
@@ -36,6 +39,8 @@ pub(crate) struct Launch {
     /// Items, groups or blocks along each axis.
     pub extent: [usize; 3],
     pub grid: Grid,
+    /// A bit for each of its first buffers, set if each item takes one element.
+    pub per_item: u32,
     /// Every per-item buffer starts on a 16-byte boundary.
     pub is_aligned: bool,
     /// It writes memory that the host can read directly.
@@ -52,7 +57,21 @@ impl Launch {
     #[inline]
     pub fn new(kernel: &'static Kernel, extent: [usize; 3], grid: Grid) -> Self {
         let (writes_host, is_cooperative, waits, is_open) = Default::default();
-        Self { kernel, extent, grid, is_aligned: true, writes_host, is_cooperative, waits, is_open }
+        Self {
+            kernel,
+            extent,
+            grid,
+            per_item: 0,
+            is_aligned: true,
+            writes_host,
+            is_cooperative,
+            waits,
+            is_open,
+        }
+    }
+
+    pub fn is_per_item(&self, buffer: usize) -> bool {
+        buffer < 32 && self.per_item >> buffer & 1 == 1
     }
 }
 

@@ -22,10 +22,11 @@ use std::fmt;
 
 /// A CPU or a GPU. Once opened it stays open until the process ends; idle, it uses no CPU time.
 #[derive(Clone)]
-pub struct Device(&'static Inner);
+pub struct Device(&'static Inner, Option<&'static str>);
 
 struct Inner {
     name: String,
+    resident_name: String,
     info: Info,
     mode: Mode,
     backend: Box<dyn Backend>,
@@ -61,7 +62,12 @@ impl Device {
 
     /// The name that opens it, such as `cuda:0`.
     pub fn name(&self) -> &str {
-        &self.0.name
+        self.1.unwrap_or(&self.0.name)
+    }
+
+    /// Whether it was opened by the name that makes its queues resident, which it then has.
+    pub(crate) fn prefers_resident(&self) -> bool {
+        self.1.is_some()
     }
 
     /// What it is and can do.
@@ -125,7 +131,7 @@ impl Device {
             // SAFETY: both sides hold that many bytes, and the storage has no other use yet.
             unsafe { self.backend().transfer(&copy, Direction::ToDevice) }?;
         }
-        let storage = globals.entry(key).or_insert(Box::leak(Box::new(storage)));
+        let storage = globals.entry(key).or_insert(&**Box::leak(Box::new(storage)));
         Ok(Slice::new(storage.region::<T>(global.len)))
     }
 

@@ -43,14 +43,19 @@ impl Device {
     /// | `cpu:threads=4`, `cpu:N:threads=4` | one with that many threads |
     /// | `cpu:inline` | runs each command on the thread that submits it, unless it has to wait |
     /// | `cuda:N` | an NVIDIA GPU |
+    /// | `cuda:N:resident` | the same GPU, whose queues are [`resident`](crate::queue::QueueBuilder::resident) unless built otherwise |
     ///
     /// # Errors
     /// [`NoDevice`](ErrorKind::NoDevice), with the reason and the devices that there are.
     pub fn open(name: &str) -> Result<Self> {
         crate::trace::start_from_environment()?;
         let open = |text: &str, origin: &str| {
-            let name = Name::parse(&text.trim().to_ascii_lowercase());
-            name.map_err(|why| Error::new(ErrorKind::NoDevice, why)).and_then(open).map_err(|why| {
+            let whole = text.trim().to_ascii_lowercase();
+            let gpu = whole.strip_suffix(":resident").filter(|rest| rest.starts_with("cuda"));
+            let name = Name::parse(gpu.unwrap_or(&whole))
+                .map_err(|why| Error::new(ErrorKind::NoDevice, why));
+            let named = |Self(inner, _)| Self(inner, gpu.map(|_| &*inner.resident_name));
+            name.and_then(open).map(named).map_err(|why| {
                 let devices = Self::names().join(", ");
                 let message = format!(
                     "cannot open the device `{text}`{origin}: {why}\n  this machine has: {devices} \
@@ -103,6 +108,7 @@ fn open(name: Name) -> Result<Device> {
     let (pool, monitor, grids, globals) = Default::default();
     let inner = Inner {
         name: name.to_string(),
+        resident_name: format!("{name}:resident"),
         info,
         mode,
         backend,
@@ -112,7 +118,7 @@ fn open(name: Name) -> Result<Device> {
         grids,
         globals,
     };
-    let device = Device(Box::leak(Box::new(inner)));
+    let device = Device(Box::leak(Box::new(inner)), None);
     if mode == Mode::Queued
         && let Err(error) = device.monitor().start()
     {

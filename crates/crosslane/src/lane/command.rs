@@ -1,85 +1,13 @@
 //! Commands as a lane stores them.
 
-use crate::backend::{Copy, Launch, Work};
+use super::Action;
+use crate::Event;
 use crate::error::Site;
-use crate::launch::kernel::Form;
-use crate::memory::{Advice, Place};
 use crate::sync::Links;
 use crate::trace::Probe;
-use crate::{Event, Result};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// A launch's arguments, or a fill's pattern.
-type Payload = [MaybeUninit<u8>];
-
-/// What a command does.
-pub(crate) enum Action {
-    Marker,
-    Launch(Launch),
-    Copy(Copy),
-    Fill {
-        to: *mut u8,
-        bytes: usize,
-    },
-    Prefetch {
-        address: *mut u8,
-        bytes: usize,
-        to: Place,
-    },
-    Advise {
-        address: *mut u8,
-        bytes: usize,
-        advice: Advice,
-    },
-    /// Runs on a host thread, after everything before it has finished.
-    Host(HostKind, Option<HostWork>),
-}
-
-pub(crate) type HostWork = Box<dyn FnOnce() -> Result<()> + Send>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum HostKind {
-    /// The user's closure, which may block for ever.
-    Task,
-    /// A copy that no stream can make by itself.
-    Transfer,
-}
-
-// SAFETY: the tracking of buffers gives the command the use of its addresses, on any thread.
-unsafe impl Send for Action {}
-
-impl Action {
-    /// Whether it is sure to take a CPU no more than a microsecond or so.
-    pub fn is_brief(&self) -> bool {
-        let Self::Launch(Launch { kernel, extent, waits: false, .. }) = self else { return false };
-        let is_few =
-            !matches!(kernel.form, Form::Groups { .. }) && extent.iter().product::<usize>() <= 16;
-        is_few && kernel.is_brief()
-    }
-
-    /// Whether it may wait for the program itself.
-    pub fn is_open_ended(&self) -> bool {
-        matches!(self, Self::Host(HostKind::Task, _) | Self::Launch(Launch { is_open: true, .. }))
-    }
-
-    /// What the stream does for it, unless the host does it.
-    pub fn work<'a>(&'a self, payload: &'a Payload) -> Option<Work<'a>> {
-        Some(match *self {
-            Self::Marker => Work::Marker,
-            Self::Launch(ref launch) => Work::Launch(launch, payload),
-            Self::Copy(ref copy) => Work::Copy(copy),
-            Self::Fill { to, bytes } => {
-                // SAFETY: a fill's payload is an element, which has no padding.
-                Work::Fill { to, bytes, pattern: unsafe { payload.assume_init_ref() } }
-            }
-            Self::Prefetch { address, bytes, to } => Work::Prefetch { address, bytes, to },
-            Self::Advise { address, bytes, advice } => Work::Advise { address, bytes, advice },
-            Self::Host(..) => return None,
-        })
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Dependency {
@@ -109,6 +37,30 @@ pub(crate) struct Command {
 #[derive(Clone, Copy)]
 struct Word([MaybeUninit<u8>; 16]);
 
+/// A launch's arguments or a fill's pattern, kept by itself and aligned to 16 bytes.
+#[derive(Clone)]
+pub(crate) struct Payload(Box<[Word]>, usize);
+
+impl Payload {
+    pub fn new(bytes: &[MaybeUninit<u8>]) -> Self {
+        let words = vec![Word([MaybeUninit::uninit(); 16]); bytes.len().div_ceil(16)];
+        let mut payload = Self(words.into(), bytes.len());
+        payload.bytes_mut().copy_from_slice(bytes);
+        payload
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[MaybeUninit<u8>] {
+        // SAFETY: the words hold that many bytes.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.1) }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [MaybeUninit<u8>] {
+        // SAFETY: the words hold that many bytes.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.1) }
+    }
+}
+
 /// Commands in order. Their parts of varying size share two arrays, so a batch that has been
 /// used before takes any command without allocating.
 #[derive(Default)]
@@ -129,7 +81,7 @@ impl Batch {
         action: Action,
         receipt: Receipt,
         dependencies: &[Dependency],
-        payload: &Payload,
+        payload: &[MaybeUninit<u8>],
     ) {
         let (first, word) = (self.dependencies.len(), self.payloads.len());
         dependencies.iter().for_each(|it| self.dependencies.push(*it));
@@ -148,7 +100,10 @@ impl Batch {
     }
 
     #[inline]
-    pub fn get(&mut self, index: usize) -> Option<(&mut Command, &[Dependency], &Payload)> {
+    pub fn get(
+        &mut self,
+        index: usize,
+    ) -> Option<(&mut Command, &[Dependency], &[MaybeUninit<u8>])> {
         let command = self.commands.get_mut(index)?;
         let (word, bytes) = command.payload;
         // SAFETY: `push` stored that many bytes from that word on.

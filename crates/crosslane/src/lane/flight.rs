@@ -79,7 +79,12 @@ impl Lane {
 
     /// The command that has to finish before the stream gets `work`, if there is one: to make
     /// room, or because it was refused and this one has to inherit that.
-    pub(super) fn obstacle(&self, work: &Work<'_>, dependencies: &[Dependency]) -> Option<Event> {
+    pub(super) fn obstacle(
+        &self,
+        work: &Work<'_>,
+        timed: bool,
+        dependencies: &[Dependency],
+    ) -> Option<Event> {
         let mut flights = self.flights.lock();
         if flights.list.len() >= IN_FLIGHT / 2 {
             MutexGuard::unlocked(&mut flights, || self.retire(None));
@@ -91,7 +96,7 @@ impl Lane {
         {
             return Some(refused.event);
         }
-        let flight = match self.stream.get()?.has_room(work) {
+        let flight = match self.stream.get()?.has_room(work, timed) {
             false => flights.list.back(),
             true if flights.list.len() >= IN_FLIGHT => flights.list.get(IN_FLIGHT / 4),
             true => None,

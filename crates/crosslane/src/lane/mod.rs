@@ -5,12 +5,14 @@
 //! where starting means only handing to a driver, the submitter itself. At a command whose
 //! dependency is not met the lane parks, until that event wakes it.
 
+mod action;
 mod command;
 mod flight;
 mod monitor;
 mod runner;
 
-pub(crate) use command::{Action, Dependency, HostKind, HostWork, Receipt};
+pub(crate) use action::{Action, HostTask, Transfer};
+pub(crate) use command::{Dependency, Payload, Receipt};
 pub(crate) use monitor::Monitor;
 
 use crate::backend::{Report, Stream};
@@ -37,6 +39,9 @@ use std::time::Duration;
 const SMALL_BATCH: usize = 256;
 const LINGER: Duration = Duration::from_micros(2);
 const LINGER_IN_STREAM: Duration = Duration::from_micros(20);
+
+static RUN: std::sync::LazyLock<u64> =
+    std::sync::LazyLock::new(|| std::env::var("RUN").map_or(64, |it| it.parse().unwrap()));
 
 pub(crate) struct Lane {
     pub timeline: &'static Timeline,
@@ -102,7 +107,7 @@ impl Lane {
         if let Some(stream) = self.stream.get() {
             return Ok(&**stream);
         }
-        let stream = self.queue.device.backend().stream(self.queue.properties.priority)?;
+        let stream = self.queue.device.backend().stream(&self.queue.properties)?;
         Ok(&**self.stream.get_or_init(|| stream))
     }
 
@@ -119,12 +124,24 @@ impl Lane {
         inbox.batch.push(action, receipt, dependencies, payload);
         inbox.submitted += 1;
         let event = Event { timeline: self.timeline, value: inbox.submitted };
-        let kick = if self.queue.device.mode() == Mode::Pooled {
+        let kick = if self.is_fed_by_worker(event.value) {
             inbox.claim_worker().then(|| Kick(self.clone(), None))
         } else {
             inbox.lend().map(|runner| Kick(self.clone(), Some((runner, event.value))))
         };
         (event, kick)
+    }
+
+    /// Whether a worker starts the command `value`, and not its submitter. Feeding a resident
+    /// queue costs about as much as a submit, so in a long run of commands the two overlap.
+    #[inline]
+    fn is_fed_by_worker(&self, value: u64) -> bool {
+        match self.queue.device.mode() {
+            Mode::Queued => {
+                self.queue.properties.resident && value > self.timeline.finished() + *RUN
+            }
+            mode => mode == Mode::Pooled,
+        }
     }
 
     /// Starts the commands up to `value` on this thread, unless another thread is at it.
@@ -155,7 +172,7 @@ impl Lane {
             let is_worker = driver == Driver::Worker;
             if matches!(stop, Stop::Empty) {
                 let gives_way = is_worker && workers.has_work(priority);
-                let is_pooled = self.queue.device.mode() == Mode::Pooled;
+                let is_pooled = self.is_fed_by_worker(runner.next_value());
                 let lingers = is_worker && is_pooled && !gives_way && runner.taken() < SMALL_BATCH;
                 if lingers {
                     inbox.runner = Some(runner);
@@ -215,8 +232,12 @@ impl Lane {
 
     #[inline]
     fn outcome(&self, report: Report, launch: Option<(&Kernel, [usize; 3])>) -> Outcome {
-        let error = report.panic.zip(launch).map(|(panic, (kernel, extent))| {
-            Cause::Own(kernel.error(*panic, extent, self.queue.device.name()))
+        let error = report.panic.and_then(|panic| {
+            let device = self.queue.device.name();
+            Some(Cause::Own(match report.culprit {
+                Some(it) => it.kernel.error(*panic, it.extent, device).recorded_at(it.site),
+                None => launch.map(|(kernel, extent)| kernel.error(*panic, extent, device))?,
+            }))
         });
         Outcome { error, times: report.times }
     }

@@ -1,14 +1,14 @@
 //! Starts a lane's commands, one after another.
 
 use super::command::{Batch, Command};
-use super::{Action, Cause, Dependency, HostKind, Lane, Outcome};
+use super::{Action, Cause, Dependency, Lane, Outcome};
 use crate::backend::{Started, Work};
 use crate::device::Mode;
 use crate::launch::kernel::Form;
 use crate::queue::Priority;
 use crate::workers::{Spin, abandon, contain};
 use crate::{Error, Event, event};
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, replace};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -73,9 +73,9 @@ impl Runner {
             }
             let event = Event { timeline: lane.timeline, value: self.started + 1 };
             let step = Step { lane, driver, event, dependencies };
-            let started = match command.action {
-                Action::Host(kind, _) => step.on_host(command, kind),
-                _ => step.on_stream(command, payload),
+            let started = match step.is_for_stream(&command.action, payload) {
+                true => step.on_stream(command, payload),
+                false => step.on_host(command, payload),
             };
             if let Err(stop) = started {
                 return stop;
@@ -128,25 +128,38 @@ impl Step<'_> {
         self.lane.timeline.notify();
     }
 
-    fn on_host(&self, command: &mut Command, kind: HostKind) -> Result<(), Stop> {
+    #[inline]
+    fn is_for_stream(&self, action: &Action, payload: &[MaybeUninit<u8>]) -> bool {
+        let Action::Replay(body) = action else { return action.work(payload).is_some() };
         let device = &self.lane.queue.device;
-        match (self.driver, kind) {
-            (Driver::Worker, _) | (Driver::Waiter, HostKind::Transfer) => {}
+        body.layout.device.as_ref() == Some(device)
+            && self.lane.stream().is_ok_and(|it| it.prepare(body))
+    }
+
+    fn on_host(&self, command: &mut Command, payload: &[MaybeUninit<u8>]) -> Result<(), Stop> {
+        let device = &self.lane.queue.device;
+        match (self.driver, &command.action) {
+            (Driver::Worker, _)
+            | (Driver::Waiter, Action::Transfer(_) | Action::HostFill { .. }) => {}
+            (Driver::Submitter, Action::Replay(body)) if body.layout.is_open_ended => {
+                return Err(Stop::NeedsWorker);
+            }
             (Driver::Submitter, _) if device.mode() == Mode::Inline => {}
             _ => return Err(Stop::NeedsWorker),
         }
         self.require(Event { value: self.event.value - 1, ..self.event })?;
         self.foreign().try_for_each(|event| self.require(event))?;
 
-        let Action::Host(_, work) = &mut command.action else { return Ok(()) };
-        let (work, failure) = (work.take(), self.upstream_failure());
+        let (action, failure) =
+            (replace(&mut command.action, Action::Marker), self.upstream_failure());
         if let Some(probe) = &mut command.receipt.probe {
             probe.start();
         }
         let run = || match &failure {
-            None => contain(|| work.map_or(Ok(()), |work| work())),
+            // SAFETY: the tracking of buffers gives the command the use of its addresses.
+            None => contain(|| unsafe { action.run_on_host(payload) }),
             Some(cause) => {
-                abandon(work, cause);
+                abandon(action, cause);
                 Ok(Ok(()))
             }
         };
@@ -177,11 +190,12 @@ impl Step<'_> {
             Driver::Submitter => it.is_open,
             Driver::Worker => false,
         });
-        if needs_worker {
+        let has_groups = matches!(work, Work::Graph(body) if body.layout.has_groups);
+        if needs_worker || has_groups && !is_queued && self.driver == Driver::Waiter {
             return Err(Stop::NeedsWorker);
         }
         if is_queued {
-            lane.obstacle(&work, self.dependencies)
+            lane.obstacle(&work, command.receipt.probe.is_some(), self.dependencies)
                 .map_or(Ok(()), |earlier| self.require(earlier))?;
         }
         self.foreign().try_for_each(|event| match is_queued && lane.follow(event) {
@@ -203,6 +217,11 @@ impl Step<'_> {
         };
         let launch = match &command.action {
             Action::Launch(launch) => Some((launch.kernel, launch.extent)),
+            Action::Replay(_) => {
+                // The batch may lie unused for long, and would keep the graph's buffers.
+                command.action = Action::Marker;
+                None
+            }
             _ => None,
         };
         let ticket = match started {

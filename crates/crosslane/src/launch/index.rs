@@ -17,6 +17,8 @@ pub(crate) struct Entry {
     pub prints: bool,
     /// It is short and has no loop.
     pub is_brief: bool,
+    /// Its number in the module for resident queues, and whether one thread runs it there.
+    pub resident: Option<(u16, bool)>,
 }
 
 impl Entry {
@@ -47,8 +49,9 @@ impl Entry {
     fn parse(ptx: &'static str, line: &'static str, kernel: &Kernel) -> Option<(Self, u32)> {
         // The index is in ASCII, and its paths are relative for a crate from a registry.
         let ascii = |text: &str| text.replace(|c: char| !c.is_ascii(), "?");
-        let fields: Vec<_> = line.splitn(9, ' ').collect();
-        let [key, layout, symbol, wide, width, group_memory, stack, flags, file] = fields[..]
+        let fields: Vec<_> = line.splitn(10, ' ').collect();
+        let [key, layout, symbol, wide, width, group_memory, stack, flags, resident, file] =
+            fields[..]
         else {
             return None;
         };
@@ -65,6 +68,7 @@ impl Entry {
             reports: flags & 1 != 0,
             prints: flags & 2 != 0,
             is_brief: flags & 4 != 0,
+            resident: resident.parse().ok().map(|number| (number, flags & 8 != 0)),
         };
         Some((entry, layout.parse::<i64>().ok()? as u32))
     }

@@ -2,6 +2,7 @@
 
 use crate::{Error, Panic};
 use crosslane_kernel::host::Chunk;
+use std::any::TypeId;
 use std::ops::Deref;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -15,6 +16,10 @@ pub struct Description {
     pub form: Form,
     /// The fingerprint of its parameters on the host.
     pub layout: u32,
+    /// Its launches may have conditions that the runtime does not know.
+    pub is_unsafe: bool,
+    /// The offset in its arguments, and the type, of the scalar parameter of a name.
+    pub scalar: fn(&str) -> Option<(usize, TypeId)>,
     /// Runs a chunk, given the packed arguments.
     pub cpu: Option<unsafe fn(*const u8, &Chunk)>,
     pub ptx: Ptx,
@@ -39,7 +44,8 @@ pub struct Kernel {
     description: Description,
     /// What its last launch on a CPU cost.
     pub(crate) picoseconds_per_item: AtomicU64,
-    is_brief: OnceLock<bool>,
+    /// Whether its compiled code is brief, and prints.
+    traits: OnceLock<(bool, bool)>,
     #[cfg(feature = "cuda")]
     pub(crate) cuda: crate::backend::cuda::Functions,
 }
@@ -53,7 +59,7 @@ impl Kernel {
         Self {
             description,
             picoseconds_per_item: AtomicU64::new(u64::MAX),
-            is_brief: OnceLock::new(),
+            traits: OnceLock::new(),
             #[cfg(feature = "cuda")]
             cuda: crate::backend::cuda::Functions::new(),
         }
@@ -66,7 +72,17 @@ impl Kernel {
 
     /// Whether its compiled code shows that an item is over in well under a microsecond.
     pub(crate) fn is_brief(&self) -> bool {
-        *self.is_brief.get_or_init(|| super::index::Entry::find(self).is_ok_and(|it| it.is_brief))
+        self.traits().0
+    }
+
+    /// Whether its compiled code shows that it prints.
+    pub(crate) fn prints(&self) -> bool {
+        self.traits().1
+    }
+
+    fn traits(&self) -> (bool, bool) {
+        let find = || super::index::Entry::find(self).map(|it| (it.is_brief, it.prints));
+        *self.traits.get_or_init(|| find().unwrap_or_default())
     }
 
     #[cold]

@@ -3,6 +3,7 @@
 use super::{Region, Storage, Tracker, Use};
 use crate::Event;
 use crate::lane::Dependency;
+use smallvec::SmallVec;
 
 pub(crate) type Access<'a> = (Region<'a>, Use);
 
@@ -45,6 +46,15 @@ impl<'a> Trackers<'a> {
         self.each(|tracker, (region, how)| tracker.dependencies(&region.range(), *how, &mut add));
     }
 
+    /// Whether an access would race with a borrow of the host's.
+    pub fn clash_with_loans(&mut self) -> bool {
+        let mut clashes = false;
+        self.each(|Tracker { loans, .. }, (_, how)| {
+            clashes |= loans[1] > 0 || loans[0] > 0 && *how != Use::Read
+        });
+        clashes
+    }
+
     #[inline]
     pub fn record(mut self, event: Event) {
         self.each(|tracker, (region, how)| tracker.record(&region.range(), *how, event));
@@ -66,17 +76,8 @@ impl Drop for Trackers<'_> {
 
 /// Visits each storage once, in the order that all threads wait for them in.
 fn by_address(accesses: &[Access<'_>], visit: impl Fn(&Storage)) {
-    let mut last = 0;
-    loop {
-        let (mut next, mut least) = (None, usize::MAX);
-        for (region, _) in accesses {
-            let address = std::ptr::from_ref(region.storage).addr();
-            if last < address && address < least {
-                (next, least) = (Some(region.storage), address);
-            }
-        }
-        let Some(next) = next else { return };
-        visit(next);
-        last = least;
-    }
+    let mut storages: SmallVec<[&Storage; 32]> = accesses.iter().map(|it| it.0.storage).collect();
+    storages.sort_unstable_by_key(|it| std::ptr::from_ref(*it));
+    storages.dedup_by_key(|it| std::ptr::from_ref(*it));
+    storages.into_iter().for_each(visit);
 }

@@ -1,9 +1,11 @@
-use super::{IntoSlice, IntoSliceMut, Memory, Slice, SliceMut, Storage, Use};
+use super::loan::Loan;
+use super::{HostMut, HostRef, IntoSlice, IntoSliceMut, Memory, Slice, SliceMut, Storage, Use};
 use crate::error::bail;
-use crate::{Device, Element, Result};
+use crate::{Device, Element, Event, Result};
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
+use std::sync::Arc;
 
 /// An array on a device. A [`Queue`](crate::Queue) makes one.
 ///
@@ -11,15 +13,15 @@ use std::ops::RangeBounds;
 /// orders them accordingly, across queues too. Dropping it never waits: its memory is used again
 /// only after those commands.
 pub struct Buffer<T: Element> {
-    storage: Box<Storage>,
+    storage: Arc<Storage>,
     len: usize,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Buffer<T> {
     /// The caller has to overwrite all of it before the user gets it.
-    pub(crate) fn uninitialised(storage: Storage, len: usize) -> Self {
-        Self { storage: Box::new(storage), len, element: PhantomData }
+    pub(crate) fn uninitialised(storage: Arc<Storage>, len: usize) -> Self {
+        Self { storage, len, element: PhantomData }
     }
 
     /// The number of elements.
@@ -61,28 +63,36 @@ impl<T: Element> Buffer<T> {
     }
 
     /// Waits for the commands that write a pinned or shared buffer, and lends its contents.
+    /// Meanwhile a replay that writes it is refused.
     #[track_caller]
-    pub fn on_host(&self) -> Result<&[T]> {
-        // SAFETY: the memory is the host's to use and initialised, its writers have finished, and
-        // the borrow of `self` keeps out new ones.
-        Ok(unsafe { std::slice::from_raw_parts(self.settle(Use::Read)?, self.len) })
+    pub fn on_host(&self) -> Result<HostRef<'_, T>> {
+        self.lend(Use::Read).map(|(contents, _loan)| HostRef { contents, _loan })
     }
 
     /// Waits for the commands that use a pinned or shared buffer, and lends its contents.
+    /// Meanwhile a replay that uses it is refused.
     #[track_caller]
-    pub fn on_host_mut(&mut self) -> Result<&mut [T]> {
-        // SAFETY: as in `on_host`, for readers too.
-        Ok(unsafe { std::slice::from_raw_parts_mut(self.settle(Use::Update)?, self.len) })
+    pub fn on_host_mut(&mut self) -> Result<HostMut<'_, T>> {
+        self.lend(Use::Update).map(|(contents, _loan)| HostMut { contents, _loan })
     }
 
     #[track_caller]
-    fn settle(&self, how: Use) -> Result<*mut T> {
+    fn lend(&self, how: Use) -> Result<(*mut [T], Loan<'_>)> {
         if self.memory() == Memory::Device {
             bail!(Usage, "the host cannot borrow a `Memory::Device` buffer; download it instead");
         }
         let region = self.into_slice().region;
-        region.settle(how)?;
-        Ok(region.address().cast())
+        let contents = std::ptr::slice_from_raw_parts_mut(region.address().cast(), self.len);
+        Ok((contents, Loan::new(region, how)?))
+    }
+
+    /// Takes the event of its first write. If that was only recorded, it has failed with the
+    /// reason why the buffer cannot be read yet.
+    pub(crate) fn initialised_by(self, event: Event) -> Self {
+        if event.is_finished() && event.failure().is_some() {
+            self.storage.tracker.lock().poison(event);
+        }
+        self
     }
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod buffer;
 pub(crate) mod global;
+mod loan;
 mod pool;
 mod slice;
 mod storage;
@@ -10,6 +11,7 @@ mod tracker;
 
 pub(crate) use access::{Access, Trackers};
 pub use buffer::Buffer;
+pub use loan::{HostMut, HostRef};
 pub(crate) use pool::Pool;
 pub use slice::{IntoSlice, IntoSliceMut, Slice, SliceMut};
 pub(crate) use storage::{Region, Storage, byte_size};

@@ -1,12 +1,13 @@
 use super::pool::Block;
-use super::{Memory, Tracker, Use};
+use super::{Memory, Tracker};
 use crate::backend::ALIGNMENT;
 use crate::device::Kind;
 use crate::error::bail;
-use crate::event::{Patience, Timeline};
+use crate::event::Timeline;
 use crate::workers::QuickLock;
 use crate::{Device, Result};
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 /// The size of `len` elements, unless it overflows.
 pub(crate) fn byte_size<T>(len: usize) -> Result<usize> {
@@ -21,6 +22,7 @@ pub(crate) struct Storage {
     pub device: Device,
     pub tracker: QuickLock<Tracker>,
     block: Block,
+    me: Weak<Self>,
 }
 
 impl Storage {
@@ -30,7 +32,7 @@ impl Storage {
         kind: Memory,
         len: usize,
         lane: Option<&Timeline>,
-    ) -> Result<Self> {
+    ) -> Result<Arc<Self>> {
         const {
             assert!(size_of::<T>() > 0, "a buffer cannot hold zero-sized elements");
             assert!(align_of::<T>() <= ALIGNMENT, "buffers are aligned to 256 bytes");
@@ -41,7 +43,12 @@ impl Storage {
         }
         let (block, earlier) = device.pool().take(device, kind, bytes, lane)?;
         let tracker = QuickLock::new(Tracker::new(bytes, earlier));
-        Ok(Self { device: device.clone(), tracker, block })
+        Ok(Arc::new_cyclic(|me| Self { device: device.clone(), tracker, block, me: me.clone() }))
+    }
+
+    /// For a graph, which keeps what it uses.
+    pub fn share(&self) -> Arc<Self> {
+        self.me.upgrade().expect("a borrowed storage is alive")
     }
 
     pub fn kind(&self) -> Memory {
@@ -82,14 +89,5 @@ impl Region<'_> {
     #[inline]
     pub fn range(&self) -> Range<usize> {
         self.start..self.start + self.bytes
-    }
-
-    /// Waits until the host itself can use the region in this way.
-    #[track_caller]
-    pub fn settle(&self, how: Use) -> Result<()> {
-        let mut dependencies = Vec::new();
-        self.storage.tracker.lock().dependencies(&self.range(), how, |it| dependencies.push(it));
-        dependencies.iter().try_for_each(|it| it.event.block(Patience::Forever))?;
-        dependencies.iter().filter(|it| it.inherits).try_for_each(|it| it.event.outcome())
     }
 }

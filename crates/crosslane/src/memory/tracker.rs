@@ -24,6 +24,8 @@ pub(crate) struct Tracker {
     /// Each starts where the one before ends, and together they cover the buffer.
     segments: SmallVec<[Segment; 1]>,
     tidy_at: usize,
+    /// How many borrows the host has, shared and mutable.
+    pub loans: [usize; 2],
 }
 
 #[derive(Clone)]
@@ -39,7 +41,13 @@ impl Tracker {
         Self {
             segments: smallvec![Segment { end: bytes, write: None, reads: earlier }],
             tidy_at: FEW,
+            loans: [0; 2],
         }
+    }
+
+    /// Makes `failed` the last write of all of it, and forgets no use.
+    pub fn poison(&mut self, failed: Event) {
+        self.segments.iter_mut().for_each(|segment| segment.write = Some(failed));
     }
 
     /// `range` is not empty.

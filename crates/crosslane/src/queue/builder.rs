@@ -16,6 +16,9 @@ pub struct Properties {
     pub priority: Priority,
     /// Whether events have [`times`](crate::Event::times).
     pub profiling: bool,
+    /// Whether a GPU runs small launches from a kernel that stays on it; see
+    /// [`QueueBuilder::resident`].
+    pub resident: bool,
 }
 
 /// Whether a queue's commands run one after another.
@@ -52,7 +55,9 @@ pub struct QueueBuilder {
 
 impl QueueBuilder {
     pub(crate) fn new(device: Device) -> Self {
-        Self { device, properties: Properties::default(), handler: None }
+        let properties =
+            Properties { resident: device.prefers_resident(), ..Properties::default() };
+        Self { device, properties, handler: None }
     }
 
     /// Sets [`Properties::order`].
@@ -70,6 +75,14 @@ impl QueueBuilder {
     /// Sets [`Properties::profiling`].
     pub fn profiling(mut self, profiling: bool) -> Self {
         self.properties.profiling = profiling;
+        self
+    }
+
+    /// Makes small launches on a GPU many times cheaper, with the same meaning. A dispatcher
+    /// kernel runs them from a ring in pinned memory, and leaves when the queue is idle. Any other
+    /// command takes the ordinary way, in order. On a CPU this changes nothing.
+    pub fn resident(mut self, resident: bool) -> Self {
+        self.properties.resident = resident;
         self
     }
 

@@ -113,14 +113,14 @@ impl<'q> Command<'q> {
 
     #[inline]
     pub(super) fn send(&self, queue: &Queue, request: Request<'_>) -> Result<Event> {
-        match self.try_send(queue, request) {
+        match self.try_send(queue, request)? {
             Some(event) => Ok(event),
             None => bail!(Usage, "the command could not start at once"),
         }
     }
 
     #[inline]
-    pub(super) fn try_send(&self, queue: &Queue, request: Request<'_>) -> Option<Event> {
+    pub(super) fn try_send(&self, queue: &Queue, request: Request<'_>) -> Result<Option<Event>> {
         // On `cpu:inline` a host task runs in here, and is free to submit.
         let _restore = Describing::set(None);
         queue.enqueue(self, request)

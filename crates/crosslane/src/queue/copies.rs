@@ -3,16 +3,17 @@
 use super::Command;
 use super::command::check_device;
 use super::submit::{Reach, Request};
-use crate::backend::{Copy, Direction, cpu};
+use crate::backend::{Copy, Direction};
 use crate::device::Kind;
 use crate::error::bail;
 use crate::event::Patience;
-use crate::lane::{Action, HostKind};
+use crate::lane::{Action, Transfer};
 use crate::memory::{
     Access, Advice, IntoSlice, IntoSliceMut, Memory, Place, Rect, Region, Storage, Use, byte_size,
 };
 use crate::{Device, Element, Event, Global, Queue, Result};
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 /// A write this small is always staged, so that the caller does not wait for it.
 const SMALL_WRITE: usize = 256 << 10;
@@ -40,27 +41,20 @@ fn plan(device: &Device, copy: Copy, from: End<'_>, to: End<'_>) -> Action {
         (Some(from), None) => (&from.device, Direction::ToHost),
         (from, _) => (from.map_or(device, |from| &from.device), Direction::Unknown),
     };
-    transfer(owner, copy, direction, ())
+    transfer(owner, copy, direction, None)
 }
 
 fn is_pinned_for_gpu(storage: &Storage, device: &Device) -> bool {
     storage.kind() == Memory::Pinned && device.info().kind != Kind::Cpu
 }
 
-/// `keep` lives until the copy is over.
 fn transfer(
     device: &Device,
     copy: Copy,
     direction: Direction,
-    keep: impl Send + 'static,
+    _staged: Option<Arc<Vec<u8>>>,
 ) -> Action {
-    let backend = device.backend();
-    let work = move || {
-        let _keep = keep;
-        // SAFETY: the command's accesses, or its submitter, keep both ends valid and unused.
-        unsafe { backend.transfer(&copy, direction) }
-    };
-    Action::Host(HostKind::Transfer, Some(Box::new(work)))
+    Action::Transfer(Box::new(Transfer { backend: device.backend(), copy, direction, _staged }))
 }
 
 fn check_lengths(what: &str, from: usize, to: usize) -> Result<()> {
@@ -159,7 +153,7 @@ impl Command<'_> {
                 (plan(device, copy(data.as_ptr()), None, Some(to.storage)), [target]);
             let request =
                 Request { reach: Reach::IfReady, ..Request::new("write", action, &accesses) };
-            if let Some(event) = self.try_send(queue, request) {
+            if let Some(event) = self.try_send(queue, request)? {
                 event.finishes(Patience::Forever);
                 return Ok(event);
             }
@@ -170,7 +164,8 @@ impl Command<'_> {
                 bail!(OutOfMemory, "the host is out of memory: cannot stage {} bytes", data.len());
             }
             staged.extend_from_slice(data);
-            let action = transfer(device, copy(staged.as_ptr()), Direction::ToDevice, staged);
+            let action =
+                transfer(device, copy(staged.as_ptr()), Direction::ToDevice, Some(staged.into()));
             return self.send(queue, Request::new("write", action, &[target]));
         }
         let staging = Storage::new::<u8>(device, Memory::Pinned, data.len(), None)?;
@@ -214,7 +209,13 @@ impl Command<'_> {
             }
             let copy = Copy::contiguous(from.address(), data.as_mut_ptr().cast(), from.bytes);
             let action = plan(queue.device(), copy, Some(from.storage), None);
-            self.send(queue, Request::new("read", action, &[(from, Use::Read)]))
+            self.send(
+                queue,
+                Request {
+                    reach: Reach::Awaited,
+                    ..Request::new("read", action, &[(from, Use::Read)])
+                },
+            )
         })?;
         let _span = crate::trace::host_wait(self.site);
         event.finishes(Patience::Forever);
@@ -269,21 +270,7 @@ impl Command<'_> {
             let action = if to.bytes == 0 {
                 Action::Marker
             } else if is_pinned_for_gpu(to.storage, queue.device()) {
-                let (address, bytes, pattern) =
-                    (to.address().expose_provenance(), to.bytes, pattern.to_vec());
-                let work = move || {
-                    // SAFETY: host memory that the command has the use of.
-                    unsafe {
-                        cpu::fill(
-                            std::ptr::with_exposed_provenance_mut(address),
-                            bytes,
-                            &pattern,
-                            None,
-                        )
-                    };
-                    Ok(())
-                };
-                Action::Host(HostKind::Transfer, Some(Box::new(work)))
+                Action::HostFill { to: to.address(), bytes: to.bytes }
             } else {
                 Action::Fill { to: to.address(), bytes: to.bytes }
             };
@@ -333,7 +320,7 @@ impl Command<'_> {
     /// [`Usage`](crate::ErrorKind::Usage) if a pointer is null.
     ///
     /// # Safety
-    /// Until the event finishes both ranges are valid and disjoint, nothing writes the source, and
+    /// Until the event finishes, or in a graph during each replay, both ranges are valid and disjoint, nothing writes the source, and
     /// nothing uses the target.
     pub unsafe fn copy_raw<T: Element>(
         self,

@@ -3,10 +3,12 @@ use super::submit::Request;
 use super::views::{Accesses, Lend, Views};
 use crate::error::bail;
 use crate::event::Patience;
-use crate::lane::{Action, HostKind, HostWork};
+use crate::lane::{Action, HostTask};
 use crate::{Event, Queue, Result};
+use crosslane_kernel::abi::Span;
 use parking_lot::Mutex;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// What a host task's closure gets for the buffers `V`.
 pub(super) type View<'v, 'a, V> = <<V as Views<'a>>::Lent as Lend>::View<'v>;
@@ -23,6 +25,32 @@ impl Command<'_> {
     ) -> Result<Event> {
         // SAFETY: the task borrows nothing.
         unsafe { self.borrowing_task(buffers, task) }
+    }
+
+    /// Like [`host_task`](Self::host_task), for a closure that can run more than once. That is the
+    /// kind that a graph records.
+    pub fn host_fn<'a, V: Views<'a>>(
+        self,
+        buffers: V,
+        mut function: impl for<'v> FnMut(View<'v, 'a, V>) + Send + 'static,
+    ) -> Result<Event> {
+        let mut accesses = Accesses::default();
+        let mut lent = buffers.lend(&mut accesses);
+        // SAFETY: this runs as a command that has these accesses, or ones like them at `spans`.
+        let function = Arc::new(Mutex::new(move |spans: &[Span]| unsafe {
+            lent.move_to(&mut spans.iter());
+            function(lent.open()?);
+            lent.close()
+        }));
+        let spans: Vec<_> =
+            accesses.0.iter().map(|(it, _)| Span { address: it.address(), len: 0 }).collect();
+        // SAFETY: any bytes are a `MaybeUninit`.
+        let (_, payload, _) = unsafe { spans.align_to() };
+        self.route(|queue| {
+            let request =
+                Request::new("host task", Action::Function(function.clone()), &accesses.0);
+            self.send(queue, Request { payload, ..request })
+        })
     }
 
     /// # Safety
@@ -42,13 +70,14 @@ impl Command<'_> {
         // SAFETY: only the lifetime changes. The lane runs or drops the work before it finishes
         // the event, and a refusal drops it here.
         let mut work = Some(unsafe {
-            std::mem::transmute::<Box<dyn FnOnce() -> Result<()> + Send + '_>, HostWork>(work)
+            std::mem::transmute::<Box<dyn FnOnce() -> Result<()> + Send + '_>, HostTask>(work)
         });
+        // Only a recording queue refuses a task, and then the task is gone.
         self.route(|queue| {
-            self.send(
-                queue,
-                Request::new("host task", Action::Host(HostKind::Task, work.take()), &accesses.0),
-            )
+            let Some(task) = work.take() else {
+                bail!(Usage, "the first queue has dropped the task")
+            };
+            self.send(queue, Request::new("host task", Action::Task(task), &accesses.0))
         })
     }
 }

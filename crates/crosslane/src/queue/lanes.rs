@@ -7,7 +7,7 @@
 //! On a CPU, passing a dependency between threads takes longer than running a brief kernel. So
 //! brief kernels that wait for nothing else have one lane to themselves.
 
-use super::{Order, Shared};
+use super::{Order, Recording, Shared};
 use crate::device::Mode;
 use crate::event::Timeline;
 use crate::lane::{Action, Dependency, Lane};
@@ -39,6 +39,8 @@ pub(super) struct Lanes {
     pub last: Option<Event>,
     /// What the submitter gave up waiting for; see `Queue::throttle`.
     pub stalled_on: Option<Event>,
+    /// Takes the commands in place of the lanes.
+    pub recording: Option<Recording>,
 }
 
 pub(super) struct Slot {
@@ -80,6 +82,7 @@ impl Lanes {
             scratch,
             last,
             stalled_on,
+            recording: None,
         })
     }
 

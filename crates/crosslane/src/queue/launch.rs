@@ -1,6 +1,6 @@
 use super::Command;
 use super::command::check_device;
-use super::submit::Request;
+use super::submit::{Reach, Request};
 use crate::error::bail;
 use crate::lane::Action;
 use crate::launch::arguments::{Parts, Role};
@@ -11,7 +11,7 @@ use crate::memory::{Access, Memory, Use};
 use crate::sync::private::Link;
 use crate::sync::{Links, Persistent};
 use crate::{Device, Event, Queue, Result, backend};
-use crosslane_kernel::abi::{Anchor, Span};
+use crosslane_kernel::abi::Span;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -68,6 +68,8 @@ impl Command<'_> {
                 );
             }
             let address = region.address();
+            launch.per_item |=
+                u32::from(parameter.role == Role::PerItem).unbounded_shl(accesses.len() as u32);
             launch.is_aligned &= parameter.role != Role::PerItem || address.addr() % 16 == 0;
             launch.writes_host |= parameter.writes && region.storage.kind() != Memory::Device;
             accesses.push((region, if parameter.writes { Use::Update } else { Use::Read }));
@@ -82,7 +84,8 @@ impl Command<'_> {
         }
         let action = if extent.contains(&0) { Action::Marker } else { Action::Launch(launch) };
         let request = Request::new(name, action, &accesses);
-        self.send(queue, Request { payload: args, links: tied, ..request })
+        let reach = if manner == Manner::Persistent { Reach::Awaited } else { Reach::Alone };
+        self.send(queue, Request { payload: args, links: tied, reach, ..request })
     }
 }
 
@@ -101,13 +104,8 @@ fn tie(
     }
     (launch.is_cooperative, launch.waits) = (manner != Manner::Plain, true);
     launch.is_open = manner == Manner::Persistent;
-    let mut anchors = anchors.chunks_exact_mut(size_of::<Anchor>());
-    let place = |anchor| {
-        let room = anchors.next().expect("the arguments have an anchor for each link");
-        // SAFETY: it has an anchor's size, and follows the spans, which have the same alignment.
-        unsafe { room.as_mut_ptr().cast::<Anchor>().write(anchor) };
-    };
-    let tied = (!links.is_empty()).then(|| Links::new(device, links, launch, place)).transpose()?;
+    let tied =
+        (!links.is_empty()).then(|| Links::new(device, links, launch, anchors)).transpose()?;
     if launch.is_cooperative {
         if !matches!(kernel.form, Form::Groups { .. } | Form::Gpu) {
             bail!(

@@ -7,6 +7,7 @@ mod errors;
 mod host_task;
 mod lanes;
 mod launch;
+mod recording;
 mod shortcuts;
 mod submit;
 mod views;
@@ -14,6 +15,7 @@ mod views;
 pub use builder::{Order, Priority, Properties, QueueBuilder};
 pub use command::Command;
 pub use host_task::Scope;
+pub(crate) use recording::Recording;
 pub use views::Views;
 
 use crate::error::bail;
@@ -101,6 +103,10 @@ impl Queue {
         let since = errors.clock();
         let (tails, external) = {
             let mut lanes = self.0.lanes.lock();
+            if lanes.recording.is_some() {
+                let site = std::panic::Location::caller();
+                bail!(Usage, "cannot wait at {site} for a queue that is recording");
+            }
             (lanes.tails(), lanes.external.clone())
         };
         if tails.iter().any(|tail| tail.is_behind_caller()) {

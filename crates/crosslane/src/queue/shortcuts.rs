@@ -3,6 +3,7 @@
 use super::Views;
 use super::host_task::View;
 use crate::error::bail;
+use crate::graph::Replay;
 use crate::launch::{Arguments, Launch};
 use crate::memory::{Advice, IntoSlice, IntoSliceMut, Memory, Place, Rect, Storage};
 use crate::{Buffer, Element, Event, Global, Queue, Result};
@@ -13,8 +14,7 @@ impl Queue {
     #[track_caller]
     pub fn upload<T: Element>(&self, data: &[T]) -> Result<Buffer<T>> {
         let mut buffer = self.allocate(Memory::Device, data.len())?;
-        self.write(data, &mut buffer)?;
-        Ok(buffer)
+        self.write(data, &mut buffer).map(|event| buffer.initialised_by(event))
     }
 
     /// A new buffer of `len` zeros in the device's own memory.
@@ -27,8 +27,7 @@ impl Queue {
     #[track_caller]
     pub fn zeroed_in<T: Element>(&self, memory: Memory, len: usize) -> Result<Buffer<T>> {
         let mut buffer = self.allocate(memory, len)?;
-        self.memset(0, &mut buffer)?;
-        Ok(buffer)
+        self.memset(0, &mut buffer).map(|event| buffer.initialised_by(event))
     }
 
     #[track_caller]
@@ -93,6 +92,10 @@ shortcuts! {
     host_task['a, V: Views<'a>](
         buffers: V, task: impl for<'v> FnOnce(View<'v, 'a, V>) + Send + 'static
     );
+    host_fn['a, V: Views<'a>](
+        buffers: V, function: impl for<'v> FnMut(View<'v, 'a, V>) + Send + 'static
+    );
+    replay['a](replay: impl Into<Replay<'a>>);
     barrier[]();
     copy['a, T: Element](
         from: impl IntoSlice<'a, Element = T>, to: impl IntoSliceMut<'a, Element = T>

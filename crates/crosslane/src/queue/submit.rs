@@ -1,16 +1,17 @@
 //! The one path that every command takes, once it is valid: derive its dependencies, choose its
-//! lane, and record its uses of buffers.
+//! lane, and note its uses of buffers; or hand it to the graph that its queue is recording.
 //!
 //! Locks are taken in this order: trackers by address, the queue's lanes, a lane's inbox.
 
 use super::{Command, Order, Queue};
-use crate::Event;
 use crate::device::Mode;
+use crate::error::bail;
 use crate::event::{Patience, Timeline};
 use crate::lane::{Action, Dependency, Receipt};
 use crate::memory::{Access, Trackers};
 use crate::sync::Links;
 use crate::trace::{self, Probe};
+use crate::{Event, Result};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,6 +44,10 @@ pub(super) enum Reach {
     Barrier,
     /// Alone, and submitted only if it could start at once.
     IfReady,
+    /// Alone, and its submitter counts on its running now, so it cannot be recorded.
+    Awaited,
+    /// Alone, with buffers that its submitter need not have borrowed.
+    Unborrowed,
 }
 
 impl<'a> Request<'a> {
@@ -79,13 +84,27 @@ fn prune(dependencies: &mut Vec<Dependency>, lane: &Timeline) {
 
 impl Queue {
     /// Returns `None` only for [`Reach::IfReady`].
-    pub(super) fn enqueue(&self, command: &Command<'_>, request: Request<'_>) -> Option<Event> {
-        let Request { label, action, accesses, payload, reach, links } = request;
+    pub(super) fn enqueue(
+        &self,
+        command: &Command<'_>,
+        request: Request<'_>,
+    ) -> Result<Option<Event>> {
         let shared = &self.0.shared;
         let _turn = (shared.device.mode() == Mode::Inline).then(|| self.0.turn.try_lock_for(TURN));
 
-        let mut trackers = Trackers::lock(accesses);
+        let mut trackers = Trackers::lock(request.accesses);
         let mut lanes = self.0.lanes.lock();
+        if let Some(recording) = lanes.recording.clone() {
+            drop((lanes, trackers));
+            return self.enter_graph(&recording, command, request);
+        } else if request.reach == Reach::Unborrowed && trackers.clash_with_loans() {
+            drop((lanes, trackers));
+            bail!(
+                Usage,
+                "cannot replay a graph while the host borrows a buffer that it would race on"
+            );
+        }
+        let Request { label, action, accesses, payload, reach, links } = request;
         let mut dependencies = std::mem::take(&mut lanes.scratch);
         trackers.dependencies(|it| dependencies.push(it));
         for events in [&command.after[..], &lanes.external] {
@@ -111,7 +130,7 @@ impl Queue {
         if reach == Reach::IfReady
             && !(slot.tail.is_finished() && dependencies.iter().all(|it| it.event.is_finished()))
         {
-            return None;
+            return Ok(None);
         }
         let is_open_ended = action.is_open_ended()
             || dependencies.iter().any(|it| !it.event.is_on(timeline) && it.event.is_open_ended());
@@ -141,7 +160,7 @@ impl Queue {
         if let Some(overdue) = overdue {
             self.throttle(overdue);
         }
-        Some(event)
+        Ok(Some(event))
     }
 
     /// Keeps memory flat when the submitter outruns the device.

@@ -5,7 +5,9 @@ use crate::error::bail;
 use crate::memory::{Access, IntoSlice, IntoSliceMut, Region, Slice, SliceMut, Use};
 use crate::sealed::Sealed;
 use crate::{Buffer, Element, Result};
+use crosslane_kernel::abi::Span;
 use smallvec::SmallVec;
+use std::slice::Iter;
 
 /// The buffers of a host task: `&Buffer` and [`Slice`], which it sees as `&[T]`; `&mut Buffer` and
 /// [`SliceMut`], which it sees as `&mut [T]`; a tuple of up to six of those; or `()`.
@@ -25,6 +27,9 @@ pub struct Accesses<'a>(pub(super) SmallVec<[Access<'a>; 6]>);
 /// Buffers that a command has the use of.
 pub trait Lend: Send + 'static {
     type View<'v>;
+
+    /// Takes a new address for each buffer.
+    fn move_to(&mut self, spans: &mut Iter<'_, Span>);
 
     /// # Safety
     /// The command is running.
@@ -75,6 +80,10 @@ impl<T: Element, const WRITES: bool> Lent<T, WRITES> {
 impl<T: Element> Lend for Lent<T, false> {
     type View<'v> = &'v [T];
 
+    fn move_to(&mut self, spans: &mut Iter<'_, Span>) {
+        self.address = spans.next().map_or(self.address, |span| span.start());
+    }
+
     unsafe fn open(&mut self) -> Result<&[T]> {
         // SAFETY: initialised host memory, which nothing writes while the command runs.
         unsafe { Ok(&*self.fetch()?) }
@@ -87,6 +96,10 @@ impl<T: Element> Lend for Lent<T, false> {
 
 impl<T: Element> Lend for Lent<T, true> {
     type View<'v> = &'v mut [T];
+
+    fn move_to(&mut self, spans: &mut Iter<'_, Span>) {
+        self.address = spans.next().map_or(self.address, |span| span.start());
+    }
 
     unsafe fn open(&mut self) -> Result<&mut [T]> {
         // SAFETY: initialised host memory, which nothing else uses while the command runs.
@@ -135,8 +148,13 @@ macro_rules! tuples {
             }
         }
 
+        #[allow(unused_variables)]
         impl<$($name: Lend),*> Lend for ($($name,)*) {
             type View<'v> = ($($name::View<'v>,)*);
+
+            fn move_to(&mut self, spans: &mut Iter<'_, Span>) {
+                $(self.$field.move_to(spans);)*
+            }
 
             unsafe fn open(&mut self) -> Result<Self::View<'_>> {
                 // SAFETY: passed on from the caller.

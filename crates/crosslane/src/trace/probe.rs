@@ -3,7 +3,7 @@
 use super::{CommandRecord, WaitRecord, is_on, publish};
 use crate::error::Site;
 use crate::event::Times;
-use crate::lane::{Action, Dependency, HostKind, Lane};
+use crate::lane::{Action, Dependency, Lane};
 use crate::memory::{Region, Use};
 use crate::{Error, Event};
 use std::time::Instant;
@@ -28,7 +28,7 @@ impl Probe {
         let sizes = accesses.iter().map(|(region, _)| region.bytes);
         let bytes = match action {
             Action::Copy(copy) => copy.bytes(),
-            Action::Host(HostKind::Transfer, _) => sizes.min().unwrap_or(0),
+            Action::Transfer(transfer) => transfer.copy.bytes(),
             _ => sizes.sum(),
         };
         #[allow(clippy::mutable_key_type, reason = "an event is hashed by address and value")]

@@ -1,10 +1,12 @@
 //! The CPU back end: its streams run work on the calling thread, helped by the device's pool.
 
 mod bytes;
+mod graph;
 mod memory;
 mod stream;
 
 pub(crate) use bytes::fill;
+pub(crate) use graph::{Run, Schedule};
 #[cfg(feature = "cuda")]
 pub(crate) use {bytes::copy, memory::total as total_memory};
 
@@ -14,7 +16,7 @@ use crate::device::{Capabilities, CpuDetail, Detail, Info, Kind, Limits};
 use crate::error::bail;
 use crate::launch::kernel::Kernel;
 use crate::memory::Memory;
-use crate::queue::Priority;
+use crate::queue::Properties;
 use crate::workers::Workers;
 use crosslane_kernel::host::Isa;
 use std::ptr::NonNull;
@@ -84,8 +86,8 @@ unsafe impl Backend for Cpu {
         Ok(self.workers.seats())
     }
 
-    fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(stream::CpuStream::new(self.workers, priority, self.isa)))
+    fn stream(&self, properties: &Properties) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(stream::CpuStream::new(self.workers, properties.priority, self.isa)))
     }
 
     unsafe fn transfer(&self, copy: &Copy, _: Direction) -> Result<()> {

@@ -36,43 +36,39 @@ impl CpuStream {
         (bytes >= PARALLEL_BYTES && self.workers.seats() > 1).then(|| self.team())
     }
 
+    /// Runs some of a launch's items or groups on this thread.
+    ///
     /// # Safety
-    /// As for `Stream::run`.
-    unsafe fn launch(&self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Option<Box<Panic>> {
-        let (run, isa, extent) = (launch.kernel.cpu?, self.isa, launch.extent);
-        let halted = launch.waits.then(Arc::<AtomicBool>::default);
-        let attempt = |range: Range<usize>| {
-            let chunk =
-                Chunk { range, extent, isa, blame: Blame::default(), halted: halted.clone() };
-            // SAFETY: the arguments are this kernel's, each item is in one chunk, and the
-            // processor has the instructions.
-            let mut panic = contain(|| unsafe { run(args.as_ptr().cast(), &chunk) }).err()?;
-            panic.item = chunk.blame.item();
-            Some(panic)
-        };
-        let len: usize = extent.iter().product();
-        if let Some(halted) = &halted {
-            // Groups start one by one, in order, so that none waits for one behind it in a chunk.
-            let is_grouped = matches!(launch.kernel.form, Form::Groups { .. });
-            let chunk = if is_grouped { 1 } else { len.div_ceil(8 * self.workers.seats()) };
-            let failure = OnceLock::new();
-            self.workers.crew(self.priority, len.div_ceil(chunk), &|step| {
-                let range = step * chunk..len.min((step + 1) * chunk);
-                // Relaxed: it only ends waits, and the crew's end orders `failure`.
-                if let Some(panic) = (!halted.load(Relaxed)).then(|| attempt(range)).flatten() {
-                    let _ = failure.set(panic);
-                    halted.store(true, Relaxed);
-                }
-            });
-            return failure.into_inner();
-        }
+    /// As for `Stream::run`, and no other call has any of them.
+    #[inline]
+    pub(super) unsafe fn chunk(
+        &self,
+        launch: &Launch,
+        args: &[MaybeUninit<u8>],
+        range: Range<usize>,
+        halted: Option<Arc<AtomicBool>>,
+    ) -> Option<Box<Panic>> {
+        let (run, extent) = (launch.kernel.cpu?, launch.extent);
+        let chunk = Chunk { range, extent, isa: self.isa, blame: Blame::default(), halted };
+        // SAFETY: the arguments are this kernel's, and the processor has the instructions.
+        let mut panic = contain(|| unsafe { run(args.as_ptr().cast(), &chunk) }).err()?;
+        panic.item = chunk.blame.item();
+        Some(panic)
+    }
+
+    /// Has `attempt` cover `0..len`, on several threads if that pays, until it gives a failure.
+    ///
+    /// `cost` is in picoseconds for each step. The last call's predicts this one's. The arguments
+    /// can change that, so the prediction is checked on the first steps. Relaxed: it is a guess.
+    pub(super) fn spread<F: Send + Sync>(
+        &self,
+        len: usize,
+        cost: &AtomicU64,
+        attempt: impl Fn(Range<usize>) -> Option<F> + Sync,
+    ) -> Option<F> {
         if len == 1 || self.workers.seats() == 1 {
             return attempt(0..len);
         }
-
-        // The kernel's last launch predicts this one. Its arguments can change that, so the
-        // prediction is checked on the first items. Relaxed: it is only a guess.
-        let cost = &launch.kernel.picoseconds_per_item;
         let note = |items: usize, start: Instant| {
             let picoseconds = (start.elapsed().as_nanos() as u64).saturating_mul(1000);
             cost.store(picoseconds / items as u64, Relaxed);
@@ -82,13 +78,13 @@ impl CpuStream {
         if expected < WORTH_SHARING {
             let start = Instant::now();
             done = len.div_ceil(8).next_multiple_of(if len > 512 { 64 } else { 1 });
-            if let Some(panic) = attempt(0..done) {
-                return Some(panic);
+            if let Some(failure) = attempt(0..done) {
+                return Some(failure);
             }
             if start.elapsed() < WORTH_SHARING / 2 {
-                let panic = attempt(done..len);
+                let failure = attempt(done..len);
                 note(len, start);
-                return panic;
+                return failure;
             }
         }
         let (failure, timed) = (OnceLock::new(), AtomicU64::new(0));
@@ -97,7 +93,7 @@ impl CpuStream {
                 let is_first = timed.load(Relaxed) == 0 && timed.swap(1, Relaxed) == 0;
                 let (items, start) = (range.len(), is_first.then(Instant::now));
                 match (attempt(range), start) {
-                    (Some(panic), _) => drop(failure.set(panic)),
+                    (Some(first), _) => drop(failure.set(first)),
                     (None, Some(start)) => note(items, start),
                     (None, None) => {}
                 }
@@ -105,23 +101,71 @@ impl CpuStream {
         });
         failure.into_inner()
     }
+
+    /// Groups start one by one, in order, so that none waits for one behind it in a chunk.
+    ///
+    /// # Safety
+    /// As for `Stream::run`.
+    unsafe fn launch_waiting(
+        &self,
+        launch: &Launch,
+        args: &[MaybeUninit<u8>],
+    ) -> Option<Box<Panic>> {
+        let len: usize = launch.extent.iter().product();
+        let is_grouped = matches!(launch.kernel.form, Form::Groups { .. });
+        let chunk = if is_grouped { 1 } else { len.div_ceil(8 * self.workers.seats()) };
+        // Relaxed: it only ends waits, and the crew's end orders `failure`.
+        let (halted, failure) = (Arc::new(AtomicBool::new(false)), OnceLock::new());
+        self.workers.crew(self.priority, len.div_ceil(chunk), &|step| {
+            let range = step * chunk..len.min((step + 1) * chunk);
+            // SAFETY: passed on from the caller; each item is in one step.
+            let attempt = || unsafe { self.chunk(launch, args, range, Some(halted.clone())) };
+            if let Some(panic) = (!halted.load(Relaxed)).then(attempt).flatten() {
+                let _ = failure.set(panic);
+                halted.store(true, Relaxed);
+            }
+        });
+        failure.into_inner()
+    }
+
+    /// Anything but a graph.
+    ///
+    /// # Safety
+    /// As for `Stream::run`.
+    #[inline]
+    pub(super) unsafe fn perform(&self, work: &Work<'_>) -> Option<Box<Panic>> {
+        // SAFETY: passed on from the caller; each item is in one chunk.
+        unsafe {
+            match *work {
+                Work::Launch(launch, args) if launch.waits => {
+                    return self.launch_waiting(launch, args);
+                }
+                Work::Launch(launch, args) => {
+                    let (len, cost) =
+                        (launch.extent.iter().product(), &launch.kernel.picoseconds_per_item);
+                    return self.spread(len, cost, |range| self.chunk(launch, args, range, None));
+                }
+                Work::Copy(copy) => bytes::copy(copy, self.team_for(copy.bytes()).as_deref_mut()),
+                Work::Fill { to, bytes, pattern } => {
+                    bytes::fill(to, bytes, pattern, self.team_for(bytes).as_deref_mut());
+                }
+                Work::Marker | Work::Prefetch { .. } | Work::Advise { .. } | Work::Graph(_) => {}
+            }
+        }
+        None
+    }
 }
 
 // SAFETY: all work is over when `run` returns.
 unsafe impl Stream for CpuStream {
     unsafe fn run(&self, work: &Work<'_>, _timed: bool) -> Result<Started> {
-        let mut report = Report::default();
         // SAFETY: passed on from the caller.
-        unsafe {
-            match *work {
-                Work::Launch(launch, args) => report.panic = self.launch(launch, args),
-                Work::Copy(copy) => bytes::copy(copy, self.team_for(copy.bytes()).as_deref_mut()),
-                Work::Fill { to, bytes, pattern } => {
-                    bytes::fill(to, bytes, pattern, self.team_for(bytes).as_deref_mut());
-                }
-                Work::Marker | Work::Prefetch { .. } | Work::Advise { .. } => {}
+        let (panic, culprit) = unsafe {
+            match work {
+                Work::Graph(body) => self.replay(body).unzip(),
+                _ => (self.perform(work), None),
             }
-        }
-        Ok(Started::Done(report))
+        };
+        Ok(Started::Done(Report { panic, culprit, ..Report::default() }))
     }
 }

@@ -3,8 +3,23 @@
 use super::context::{Context, cuda};
 use super::driver::{Copy2d, Handle, Side};
 use crate::Result;
-use crate::backend::Copy;
+use crate::backend::{Copy, Work};
 use crate::memory::{Advice, Place};
+
+/// # Safety
+/// As for `Stream::run`.
+pub unsafe fn issue(context: &Context, stream: Handle, work: &Work<'_>) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match *work {
+            Work::Copy(it) => copy(context, stream, it),
+            Work::Fill { to, bytes, pattern } => fill(context, stream, to, bytes, pattern),
+            Work::Prefetch { address, bytes, to } => prefetch(context, stream, address, bytes, to),
+            Work::Advise { address, bytes, advice } => advise(context, address, bytes, advice),
+            Work::Marker | Work::Launch(..) | Work::Graph(_) => Ok(()),
+        }
+    }
+}
 
 /// # Safety
 /// Both sides are valid and disjoint until the stream has made the copy.
@@ -26,7 +41,7 @@ pub unsafe fn copy(context: &Context, stream: Handle, copy: &Copy) -> Result<()>
 
 /// # Safety
 /// `to` holds `bytes`, a multiple of the pattern's length, until the stream has filled it.
-pub unsafe fn fill(
+unsafe fn fill(
     context: &Context,
     stream: Handle,
     to: *mut u8,
@@ -79,7 +94,7 @@ fn location(context: &Context, place: Place) -> i32 {
 
 /// # Safety
 /// The range is managed memory.
-pub unsafe fn prefetch(
+unsafe fn prefetch(
     context: &Context,
     stream: Handle,
     address: *mut u8,
@@ -92,12 +107,7 @@ pub unsafe fn prefetch(
 
 /// # Safety
 /// The range is managed memory.
-pub unsafe fn advise(
-    context: &Context,
-    address: *mut u8,
-    bytes: usize,
-    advice: Advice,
-) -> Result<()> {
+unsafe fn advise(context: &Context, address: *mut u8, bytes: usize, advice: Advice) -> Result<()> {
     const SET_READ_MOSTLY: u32 = 1;
     const UNSET_READ_MOSTLY: u32 = 2;
     const SET_PREFERRED: u32 = 3;

@@ -56,6 +56,13 @@ pub struct Context {
 
 /// Calls a function of the driver, and gives its status as a `Result`.
 macro_rules! cuda {
+    ($context:expr, graphs.$function:ident($($argument:expr),* $(,)?)) => {{
+        let status = $context.call(|driver| match &driver.graphs {
+            Some(graphs) => (graphs.$function)($($argument),*),
+            None => $crate::backend::cuda::driver::NOT_SUPPORTED,
+        });
+        $context.driver.check(stringify!($function), status)
+    }};
     ($context:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         let status = $context.call(|driver| (driver.$function)($($argument),*));
         $context.driver.check(stringify!($function), status)

@@ -10,10 +10,11 @@ pub const SUCCESS: Status = 0;
 pub const OUT_OF_MEMORY: Status = 2;
 pub const DEINITIALIZED: Status = 4;
 pub const NOT_READY: Status = 600;
+pub const NOT_SUPPORTED: Status = 801;
 
-/// A context, stream, event, module or function.
+/// A context, stream, event, module, function, graph or node.
 #[repr(transparent)]
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handle(*mut c_void);
 
 // SAFETY: the driver API is thread-safe.
@@ -86,26 +87,81 @@ pub static OVERLAP: LaunchAttribute = LaunchAttribute { id: 6, value: [1, 0, 0, 
 pub static COOPERATIVE: LaunchAttribute =
     LaunchAttribute { id: 2, value: [1, 0, 0, 0, 0, 0, 0, 0] };
 
-macro_rules! driver {
-    ($($name:ident($($type:ty),*);)*) => {
+/// `CUDA_KERNEL_NODE_PARAMS_v2`.
+#[repr(C)]
+pub struct KernelNodeParams {
+    pub function: Handle,
+    pub blocks: [c_uint; 3],
+    pub threads: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub parameters: *mut *const c_void,
+    pub unused: [usize; 3],
+}
+
+/// `CUgraphNodeParams`, for a conditional node that is a `while`.
+#[repr(C)]
+pub struct LoopNodeParams {
+    kind: [c_uint; 4],
+    condition: u64,
+    form: [c_uint; 2],
+    pub graphs: *mut Handle,
+    context: Handle,
+    unused: [u64; 26],
+}
+
+impl LoopNodeParams {
+    pub fn new(condition: u64, context: Handle) -> Self {
+        const CONDITIONAL: c_uint = 13;
+        const WHILE: c_uint = 1;
+        let (kind, graphs) = ([CONDITIONAL, 0, 0, 0], std::ptr::null_mut());
+        Self { kind, condition, form: [WHILE, 1], graphs, context, unused: [0; 26] }
+    }
+}
+
+macro_rules! functions {
+    ($table:ident [$($field:ident: $kind:ty)?] $($name:ident($($type:ty),*);)*) => {
         #[allow(non_snake_case)]
-        pub struct Driver {
+        pub struct $table {
+            $(pub $field: Option<$kind>,)?
             $(pub $name: unsafe extern "C" fn($($type),*) -> Status,)*
         }
 
-        impl Driver {
+        impl $table {
             /// # Safety
             /// The library is the CUDA driver, and stays loaded.
             unsafe fn find(library: &libloading::Library) -> std::result::Result<Self, &'static str> {
                 // SAFETY: these are the signatures in `cuda.h`.
-                Ok(Self { $($name: *unsafe { library.get(stringify!($name).as_bytes()) }
-                    .map_err(|_| stringify!($name))?,)* })
+                unsafe {
+                    Ok(Self {
+                        $($field: <$kind>::find(library).ok(),)?
+                        $($name: *library.get(stringify!($name).as_bytes()).map_err(|_| stringify!($name))?,)*
+                    })
+                }
             }
         }
     };
 }
 
-driver! {
+// Since CUDA 12.3.
+functions! {
+    Graphs []
+    cuGraphCreate(*mut Handle, c_uint);
+    cuGraphDestroy(Handle);
+    cuGraphAddNode(*mut Handle, Handle, *const Handle, usize, *mut LoopNodeParams);
+    cuGraphConditionalHandleCreate(*mut u64, Handle, Handle, c_uint, c_uint);
+    cuGraphInstantiateWithFlags(*mut Handle, Handle, u64);
+    cuGraphLaunch(Handle, Handle);
+    cuGraphExecDestroy(Handle);
+    cuGraphExecKernelNodeSetParams_v2(Handle, Handle, *const KernelNodeParams);
+    cuGraphExecUpdate_v2(Handle, Handle, *mut [usize; 3]);
+    cuStreamBeginCaptureToGraph(Handle, Handle, *const Handle, *const c_void, usize, c_uint);
+    cuStreamEndCapture(Handle, *mut Handle);
+    cuStreamGetCaptureInfo_v2(Handle, *mut c_uint, *mut u64, *mut Handle, *mut *const Handle, *mut usize);
+    cuStreamUpdateCaptureDependencies(Handle, *mut Handle, usize, c_uint);
+}
+
+functions! {
+    Driver [graphs: Graphs]
     cuInit(c_uint);
     cuGetErrorString(Status, *mut *const c_char);
     cuDriverGetVersion(*mut c_int);

@@ -5,25 +5,31 @@ mod calm;
 mod clock;
 mod context;
 mod driver;
+mod graph;
+mod launch;
 mod module;
+mod parts;
 mod reports;
+mod resident;
 mod stream;
 mod transfer;
 
+pub(crate) use graph::Execs;
 pub(crate) use module::{Functions, has_every_kernel};
 
-use super::{Backend, Copy, Direction, Grid, Stream};
+use super::{Backend, Copy, Direction, Grid, Launch, Stream};
 use crate::device::{Capabilities, CudaDetail, Detail, Info, Kind, Limits};
 use crate::error::bail;
 use crate::launch::kernel::{Form, Kernel};
 use crate::memory::Memory;
-use crate::queue::Priority;
+use crate::queue::Properties;
 use crate::workers::Workers;
 use crate::{ErrorKind, Result};
 use context::{Context, PINNED_FLAGS, cuda};
 use driver::{Driver, Handle};
 use parking_lot::Mutex;
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 
 /// A device lives as long as the process, and so do its driver objects: destroying one can wait
 /// for a running kernel. Those not in use wait here for the next user.
@@ -38,8 +44,12 @@ struct Gpu {
     workers: &'static Workers,
     calm: calm::Calm,
     modules: Mutex<module::Modules>,
+    dispatcher_modules: Mutex<module::Dispatchers>,
+    dispatchers: resident::Running,
+    /// Unset if the driver cannot do graphs.
+    helpers: OnceLock<graph::Helpers>,
     clock: Mutex<clock::Clock>,
-    spare_streams: Mutex<Vec<stream::Parts>>,
+    spare_streams: Mutex<Vec<parts::Parts>>,
     spare_bounces: Mutex<Vec<transfer::Bounce>>,
 }
 
@@ -61,7 +71,16 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         driver.check("cuDevicePrimaryCtxRetain", status)?;
     }
     let info = describe(&context)?;
-    let (calm, modules, clock, spare_streams, spare_bounces) = Default::default();
+    let (
+        calm,
+        modules,
+        dispatcher_modules,
+        dispatchers,
+        helpers,
+        clock,
+        spare_streams,
+        spare_bounces,
+    ) = Default::default();
     let overlaps = matches!(&info.detail, Detail::Cuda(it) if it.compute_capability >= (9, 0));
     let gpu = Gpu {
         context,
@@ -71,6 +90,9 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         workers,
         calm,
         modules,
+        dispatcher_modules,
+        dispatchers,
+        helpers,
         clock,
         spare_streams,
         spare_bounces,
@@ -79,6 +101,9 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
     // Loading can wait for running kernels, so it is done before there are any. A kernel that
     // fails to load says so when it is launched.
     Kernel::all().for_each(|kernel| drop(gpu.function(kernel)));
+    if let Some(Ok(helpers)) = driver.graphs.as_ref().map(|_| graph::Helpers::load(gpu)) {
+        gpu.helpers.get_or_init(|| helpers);
+    }
     Ok((Box::new(gpu), info))
 }
 
@@ -206,8 +231,13 @@ unsafe impl Backend for &'static Gpu {
         Ok(blocks as usize * self.units)
     }
 
-    fn stream(&self, priority: Priority) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(stream::CudaStream::new(self, priority)?))
+    /// A launch that prints needs the host before and after it.
+    fn fits_graph(&self, launch: &Launch) -> bool {
+        self.function(launch.kernel).is_ok_and(|function| !function.prints)
+    }
+
+    fn stream(&self, properties: &Properties) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(stream::CudaStream::new(self, properties)?))
     }
 
     unsafe fn transfer(&self, copy: &Copy, direction: Direction) -> Result<()> {

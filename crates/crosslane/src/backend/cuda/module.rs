@@ -9,6 +9,7 @@ use crate::launch::index::Entry;
 use crate::launch::kernel::Kernel;
 use crate::{Error, Result};
 use crosslane_kernel::abi::CONTEXT_BYTES;
+use crosslane_kernel::resident::Meta;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
 
@@ -30,6 +31,20 @@ pub struct Function {
     /// It can panic or print.
     pub reports: bool,
     pub prints: bool,
+    /// Set once the dispatcher of its module is loaded, if it suits that.
+    pub resident: OnceLock<Callable>,
+}
+
+pub struct Dispatcher {
+    pub function: Handle,
+    pub shared_bytes: u32,
+}
+
+/// A kernel, as the dispatcher knows it.
+pub struct Callable {
+    pub dispatcher: &'static Dispatcher,
+    pub number: u16,
+    pub flags: u8,
 }
 
 impl Function {
@@ -41,6 +56,10 @@ impl Function {
 /// By their text. One that fails to load is not tried again.
 #[derive(Default)]
 pub struct Modules(Vec<(&'static str, Result<Handle>)>);
+
+/// The same for the modules of resident queues, once all are loaded.
+#[derive(Default)]
+pub struct Dispatchers(Option<Result<()>>);
 
 /// Whether a GPU could run all the program's kernels.
 pub(crate) fn has_every_kernel() -> bool {
@@ -71,19 +90,9 @@ impl Gpu {
             modules.0.len() - 1
         });
         let module = modules.0[index].1.clone()?;
-        let find = |symbol: &str| {
-            let (mut function, symbol) = (Handle::NULL, CString::new(symbol).unwrap_or_default());
-            // SAFETY: the result goes to a local.
-            unsafe {
-                cuda!(self.context, cuModuleGetFunction(&raw mut function, module, symbol.as_ptr()))
-            }
-            .map(|()| function)
-        };
-        let (handle, mut frame) = (find(entry.symbol)?, 0);
-        const LOCAL_BYTES: u32 = 3;
-        // SAFETY: the result goes to a local.
-        unsafe { cuda!(self.context, cuFuncGetAttribute(&raw mut frame, LOCAL_BYTES, handle)) }?;
-        self.reserve_stack(entry.stack.max(frame as usize))?;
+        let find = |symbol: &str| self.find(module, symbol);
+        let handle = find(entry.symbol)?;
+        self.reserve_stack(handle, entry.stack)?;
         Ok(Function {
             handle,
             wide: entry
@@ -93,10 +102,67 @@ impl Gpu {
             group_memory: entry.group_memory,
             reports: entry.reports,
             prints: entry.prints,
+            resident: OnceLock::new(),
         })
     }
 
-    fn load_module(&self, ptx: &str) -> Result<Handle> {
+    /// Loads the dispatcher of each module, unless that would wait for a kernel that may never
+    /// end. Until a later call does it, resident queues launch in the ordinary way.
+    pub(super) fn load_dispatchers(&self) -> Result<()> {
+        let load = || {
+            let mut loaded: Vec<(&str, &'static Dispatcher)> = Vec::new();
+            for kernel in Kernel::all() {
+                let (Ok(function), Ok(entry)) = (self.function(kernel), Entry::find(kernel)) else {
+                    continue;
+                };
+                let Some((number, is_solo)) = entry.resident else { continue };
+                let known = loaded
+                    .iter()
+                    .find(|(ptx, _)| std::ptr::eq(*ptx, entry.ptx) || *ptx == entry.ptx);
+                let dispatcher =
+                    known.map_or_else(|| self.load_dispatcher(entry.ptx), |it| Ok(it.1))?;
+                loaded.extend(known.is_none().then_some((entry.ptx, dispatcher)));
+                let flags = [
+                    (is_solo, Meta::SOLO),
+                    (entry.is_brief, Meta::BRIEF),
+                    (entry.reports, Meta::REPORTS),
+                ];
+                let flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
+                function.resident.get_or_init(|| Callable { dispatcher, number, flags });
+            }
+            Ok(())
+        };
+        let Dispatchers(outcome) = &mut *self.dispatcher_modules.lock();
+        if outcome.is_none() {
+            *outcome = self.calm.during(load);
+        }
+        outcome.clone().unwrap_or(Ok(()))
+    }
+
+    fn load_dispatcher(&self, ptx: &str) -> Result<&'static Dispatcher> {
+        let text = ptx.split_once('\0').unwrap_or_default().1;
+        let first = text.lines().next().and_then(|line| line.strip_prefix("//group-memory "));
+        let Some(group_memory) = first.and_then(|bytes| bytes.parse::<u32>().ok()) else {
+            bail!(Unsupported, "the kernel's PTX has no dispatcher");
+        };
+        let function = self.find(self.load_module(text)?, "crosslane_dispatch")?;
+        self.reserve_stack(function, 0)?;
+        Ok(Box::leak(Box::new(Dispatcher {
+            function,
+            shared_bytes: CONTEXT_BYTES as u32 + group_memory,
+        })))
+    }
+
+    pub(super) fn find(&self, module: Handle, symbol: &str) -> Result<Handle> {
+        let (mut function, symbol) = (Handle::NULL, CString::new(symbol).unwrap_or_default());
+        // SAFETY: the result goes to a local.
+        unsafe {
+            cuda!(self.context, cuModuleGetFunction(&raw mut function, module, symbol.as_ptr()))
+        }
+        .map(|()| function)
+    }
+
+    pub(super) fn load_module(&self, ptx: &str) -> Result<Handle> {
         const ERROR_LOG: u32 = 5;
         const ERROR_LOG_BYTES: u32 = 6;
         if !ptx.ends_with('\0') {
@@ -131,8 +197,12 @@ impl Gpu {
 
     /// The driver cannot size a thread's stack if calls recurse or go through pointers. Where it
     /// can, it would grow the stacks at a launch, which waits for every running kernel.
-    fn reserve_stack(&self, estimate: usize) -> Result<()> {
+    fn reserve_stack(&self, function: Handle, estimate: usize) -> Result<()> {
         const STACK_SIZE: u32 = 0;
+        const LOCAL_BYTES: u32 = 3;
+        let mut frame = 0;
+        // SAFETY: the result goes to a local.
+        unsafe { cuda!(self.context, cuFuncGetAttribute(&raw mut frame, LOCAL_BYTES, function)) }?;
         let wanted = match std::env::var("CROSSLANE_CUDA_STACK")
             .map(|text| text.parse().map_err(|_| text))
         {
@@ -140,7 +210,7 @@ impl Gpu {
             Ok(Err(text)) => {
                 bail!(Usage, "CROSSLANE_CUDA_STACK is `{text}`, not a number of bytes")
             }
-            Err(_) => estimate,
+            Err(_) => estimate.max(frame as usize),
         };
         let mut current = 0;
         // SAFETY: the result goes to a local.

@@ -112,12 +112,14 @@ impl Reports {
     pub unsafe fn panic(&self, ticket: u64) -> Option<Box<Panic>> {
         // SAFETY: no launch that uses this record is running.
         let fault = unsafe { &(*self.inbound).faults[ticket as usize % IN_FLIGHT] };
-        (fault.ticket == ticket).then(|| {
-            let (message, file, item) =
-                (text(&fault.message), text(&fault.file), Some(fault.item as usize));
-            Box::new(Panic { kernel: None, message, file, line: fault.line, item })
-        })
+        (fault.ticket == ticket).then(|| describe(fault))
     }
+}
+
+pub fn describe(fault: &Fault) -> Box<Panic> {
+    let (message, file, item) =
+        (text(&fault.message), text(&fault.file), Some(fault.item as usize));
+    Box::new(Panic { kernel: None, message, file, line: fault.line, item })
 }
 
 fn text<const N: usize>(text: &Text<N>) -> String {

@@ -41,7 +41,10 @@ impl Handle {
     pub(super) fn exclusively(&mut self, verb: &str) -> Result<&State> {
         if Arc::get_mut(&mut self.state).is_none() {
             let state = &self.state;
-            bail!(Usage, "cannot {verb} {state}: it has another clone, or an unfinished launch");
+            bail!(
+                Usage,
+                "cannot {verb} {state}: it has another clone, a graph or an unfinished launch"
+            );
         }
         Ok(&self.state)
     }
@@ -160,7 +163,8 @@ macro_rules! owner {
             /// turnstile guards stays as it is.
             ///
             /// # Errors
-            /// [`Usage`](crate::ErrorKind::Usage) while it has another clone or an unfinished launch.
+            /// [`Usage`](crate::ErrorKind::Usage) while it has another clone, a graph or an
+            /// unfinished launch.
             pub fn reset(&mut self) -> $crate::Result<()> {
                 self.handle.reset()
             }

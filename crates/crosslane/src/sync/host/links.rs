@@ -9,6 +9,7 @@ use crosslane_kernel::sync::anchor::{Anchor, STOPPED};
 use crosslane_kernel::sync::protocol::Line;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -43,17 +44,18 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    /// Gives `place` the anchor of each link, and notes in `launch` what they let it wait for.
+    /// Writes the anchor of each link to `anchors`, and notes in `launch` what they let it wait for.
     pub fn new(
         device: &Device,
         links: &[Link<'_>],
         launch: &mut backend::Launch,
-        mut place: impl FnMut(Anchor),
+        anchors: &mut [MaybeUninit<u8>],
     ) -> Result<Arc<Self>> {
         let mut states = SmallVec::new();
-        for link in links {
+        for (link, room) in links.iter().zip(anchors.chunks_exact_mut(size_of::<Anchor>())) {
             let state = link.0.cloned().map_or_else(|| grid(device), Ok)?;
-            place(state.anchor_on(device)?);
+            // SAFETY: it has an anchor's size.
+            unsafe { room.as_mut_ptr().cast::<Anchor>().write_unaligned(state.anchor_on(device)?) };
             let groups: usize = launch.extent.iter().product();
             if state.plan.waits == Waits::Everyone && groups > state.plan.size {
                 let (name, size) = (launch.kernel.name, state.plan.size);
@@ -78,6 +80,11 @@ impl Links {
         links.states.lock().iter().for_each(|state| state.add_user(&links));
         let whole = links.states.lock().iter().try_for_each(|state| state.check());
         whole.map(|()| links)
+    }
+
+    pub fn ties(&self) -> Ties {
+        let kept = |state: &Arc<State>| (state.plan.waits != Waits::Launch).then(|| state.clone());
+        Ties(self.states.lock().iter().map(kept).collect())
     }
 
     /// Stops the launch, unless it is over.
@@ -114,6 +121,32 @@ impl Links {
 impl Drop for Links {
     fn drop(&mut self) {
         self.release();
+    }
+}
+
+/// The primitives of a recorded launch. Each replay has a grid barrier of its own.
+#[derive(Clone)]
+pub(crate) struct Ties(Vec<Option<Arc<State>>>);
+
+impl Ties {
+    /// As `Links::new`.
+    pub fn link(
+        &self,
+        device: &Device,
+        launch: &mut backend::Launch,
+        anchors: &mut [MaybeUninit<u8>],
+    ) -> Result<Arc<Links>> {
+        let links: Vec<_> = self.0.iter().map(|state| Link(state.as_ref())).collect();
+        Links::new(device, &links, launch, anchors)
+    }
+
+    pub fn fail(&self, error: &Error) {
+        self.0.iter().flatten().for_each(|state| state.fail(error));
+    }
+
+    /// Whether one is a turnstile, whose launches only its own buffer keeps apart.
+    pub fn guards_a_buffer(&self) -> bool {
+        self.0.iter().flatten().any(|state| state.plan.waits == Waits::Started)
     }
 }
 

@@ -14,7 +14,7 @@ mod turnstile;
 pub use barrier::Barrier;
 pub use channel::{Channel, ChannelBuilder, ChannelError, Side};
 pub use counts::{CountingSemaphore, WaitGroup};
-pub(crate) use links::{Grids, Links};
+pub(crate) use links::{Grids, Links, Ties};
 pub use mutex::{Mutex, MutexGuard};
 pub use persistent::Persistent;
 pub use semaphore::{Semaphore, SemaphoreArray};

@@ -59,8 +59,8 @@ pub struct State {
     /// For host threads and CPU kernels.
     near: Box<Near>,
     /// For a GPU's kernels, in its memory.
-    gpu_near: Option<Storage>,
-    body: Storage,
+    gpu_near: Option<Arc<Storage>>,
+    body: Arc<Storage>,
     cause: Mutex<Option<Error>>,
     /// The launches that took it.
     users: Mutex<Vec<Weak<Links>>>,

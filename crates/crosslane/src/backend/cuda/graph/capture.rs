@@ -1,0 +1,234 @@
+//! Builds a driver's graph by capturing the calls that would run each command on a stream.
+
+use super::helpers::Replays;
+use super::{Leaf, header};
+use crate::Result;
+use crate::backend::cuda::context::cuda;
+use crate::backend::cuda::driver::{Handle, LoopNodeParams, OVERLAP};
+use crate::backend::cuda::launch::{Shape, parameter};
+use crate::backend::cuda::{Gpu, bytes};
+use crate::backend::{Culprit, Work};
+use crate::graph::{Body, Node};
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+pub struct Source {
+    gpu: &'static Gpu,
+    pub graph: Handle,
+    /// For each leaf, its key and, for a launch, its node.
+    pub leaves: Vec<((u64, usize), Handle)>,
+    /// For each leaf, if any launch can panic.
+    pub culprits: Option<Arc<[Option<Culprit>]>>,
+}
+
+/// The nodes at which something ends, and whether each is a kernel of the program's.
+type Ends = Vec<(Handle, bool)>;
+
+struct Capture<'a> {
+    source: &'a mut Source,
+    stream: Handle,
+    replays: &'a Replays,
+    /// The graph that the stream is capturing into.
+    into: Option<Handle>,
+    culprits: Vec<Option<Culprit>>,
+    can_panic: bool,
+    loops: usize,
+}
+
+impl Source {
+    /// Nothing else uses the stream meanwhile.
+    pub fn new(gpu: &'static Gpu, stream: Handle, replays: &Replays, body: &Body) -> Result<Self> {
+        let mut graph = Handle::NULL;
+        // SAFETY: the result goes to a local.
+        unsafe { cuda!(gpu.context, graphs.cuGraphCreate(&raw mut graph, 0)) }?;
+        let mut source = Self { gpu, graph, leaves: Vec::new(), culprits: None };
+        let (into, culprits, can_panic, loops) = Default::default();
+        let mut capture =
+            Capture { source: &mut source, stream, replays, into, culprits, can_panic, loops };
+        let built =
+            capture.body(graph, body, Ends::new()).and_then(|ends| match capture.can_panic {
+                true => capture.node(graph, &ends, |_| replays.end_replay(gpu, stream)).map(drop),
+                false => Ok(()),
+            });
+        built.and(capture.stop())?;
+        source.culprits = capture.can_panic.then(|| capture.culprits.into());
+        Ok(source)
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        // SAFETY: nothing else has the handle.
+        let _ = unsafe { cuda!(self.gpu.context, graphs.cuGraphDestroy(self.graph)) };
+    }
+}
+
+impl Capture<'_> {
+    fn stop(&mut self) -> Result<()> {
+        let Some(mut graph) = self.into.take() else { return Ok(()) };
+        // SAFETY: the stream is capturing, and the result goes to a local.
+        unsafe {
+            cuda!(self.source.gpu.context, graphs.cuStreamEndCapture(self.stream, &raw mut graph))
+        }
+    }
+
+    /// Adds to `graph`, behind `after`, what `issue` puts on the stream, and gives its ends.
+    fn node(
+        &mut self,
+        graph: Handle,
+        after: &Ends,
+        issue: impl FnOnce(Handle) -> Result<()>,
+    ) -> Result<Vec<Handle>> {
+        const RELAXED: u32 = 2;
+        const SET: u32 = 1;
+        let (context, stream) = (&self.source.gpu.context, self.stream);
+        let mut after: Vec<_> = after.iter().map(|end| end.0).collect();
+        let (mut status, mut ends, mut count) = (0, null(), 0);
+        // SAFETY: the stream and the nodes are alive. The list of ends is the driver's until the
+        // next call on the stream.
+        unsafe {
+            if self.into != Some(graph) {
+                self.stop()?;
+                cuda!(
+                    context,
+                    graphs.cuStreamBeginCaptureToGraph(stream, graph, null(), null(), 0, RELAXED)
+                )?;
+                self.into = Some(graph);
+            }
+            cuda!(
+                context,
+                graphs.cuStreamUpdateCaptureDependencies(
+                    stream,
+                    after.as_mut_ptr(),
+                    after.len(),
+                    SET
+                )
+            )?;
+            issue(stream)?;
+            cuda!(
+                context,
+                graphs.cuStreamGetCaptureInfo_v2(
+                    stream,
+                    &raw mut status,
+                    null_mut(),
+                    null_mut(),
+                    &raw mut ends,
+                    &raw mut count
+                )
+            )?;
+            Ok(if count == 0 {
+                Vec::new()
+            } else {
+                std::slice::from_raw_parts(ends, count).to_vec()
+            })
+        }
+    }
+
+    fn note(&mut self, leaf: &Leaf<'_>, node: Handle, culprit: Option<Culprit>) {
+        self.source.leaves.push((leaf.key(), node));
+        self.culprits.push(culprit);
+    }
+
+    fn command(&mut self, graph: Handle, node: &Node, after: Ends) -> Result<Ends> {
+        let (gpu, work) = (self.source.gpu, node.work().expect("a native node has work"));
+        let (context, index, replays) = (&gpu.context, self.source.leaves.len(), self.replays);
+        let ends = match work {
+            Work::Graph(body) => return self.body(graph, body, after),
+            Work::Marker if after.len() <= 1 => {
+                self.note(&Leaf::Command(node), Handle::NULL, None);
+                return Ok(after);
+            }
+            // A node of its own keeps many edges from multiplying.
+            Work::Marker => self.node(graph, &after, |stream| replays.nothing(gpu, stream))?,
+            Work::Launch(launch, args) => {
+                let (function, header) =
+                    (gpu.function(launch.kernel)?, header(gpu, replays, index, launch.extent));
+                let overlap =
+                    (gpu.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
+                let parameters = &mut [parameter(&header), parameter(args)];
+                self.can_panic |= function.reports;
+                // SAFETY: it runs only in a replay, whose command is valid.
+                self.node(graph, &after, |stream| unsafe {
+                    Shape::of(function, launch).start((context, stream), overlap, parameters)
+                })?
+            }
+            // SAFETY: as above.
+            _ => {
+                self.node(graph, &after, |stream| unsafe { bytes::issue(context, stream, &work) })?
+            }
+        };
+        self.note(
+            &Leaf::Command(node),
+            ends.first().copied().unwrap_or(Handle::NULL),
+            Culprit::of(node),
+        );
+        Ok(ends.into_iter().map(|end| (end, matches!(work, Work::Launch(..)))).collect())
+    }
+
+    fn once(&mut self, graph: Handle, body: &Body, before: &Ends) -> Result<Ends> {
+        let (mut ends, mut is_last) = (Vec::<Ends>::new(), vec![true; body.nodes.len()]);
+        let distinct = |mut ends: Ends| {
+            ends.sort_unstable();
+            ends.dedup();
+            ends
+        };
+        for (node, after) in body.nodes.iter().zip(&body.layout.after) {
+            after.iter().for_each(|&earlier| is_last[earlier] = false);
+            let inner = after.iter().flat_map(|&earlier| &ends[earlier]).copied().collect();
+            ends.push(self.command(
+                graph,
+                node,
+                if after.is_empty() { before.clone() } else { distinct(inner) },
+            )?);
+        }
+        Ok(distinct(ends.into_iter().zip(is_last).filter(|it| it.1).flat_map(|it| it.0).collect()))
+    }
+
+    fn body(&mut self, graph: Handle, body: &Body, before: Ends) -> Result<Ends> {
+        let Some(repeat) = &body.repeat else { return self.once(graph, body, &before) };
+        let (gpu, replays, number, mut condition) = (self.source.gpu, self.replays, self.loops, 0);
+        self.loops += 1;
+        // SAFETY: the graph is alive, and the result goes to a local.
+        unsafe {
+            cuda!(
+                gpu.context,
+                graphs.cuGraphConditionalHandleCreate(
+                    &raw mut condition,
+                    graph,
+                    gpu.context.handle,
+                    0,
+                    0
+                )
+            )
+        }?;
+        let armed = self
+            .node(graph, &before, |stream| replays.steer(gpu, stream, (condition, number), None))?;
+        self.stop()?;
+        let (mut params, mut node) =
+            (LoopNodeParams::new(condition, gpu.context.handle), Handle::NULL);
+        // SAFETY: the graph and the nodes are alive. The driver gives a list of one inner graph.
+        let inner = unsafe {
+            cuda!(
+                gpu.context,
+                graphs.cuGraphAddNode(
+                    &raw mut node,
+                    graph,
+                    armed.as_ptr(),
+                    armed.len(),
+                    &raw mut params
+                )
+            )?;
+            *params.graphs
+        };
+        let ends = self.once(inner, body, &Ends::new())?;
+        self.node(inner, &ends, |stream| {
+            replays.steer(gpu, stream, (condition, number), Some(repeat))
+        })?;
+        self.note(
+            &Leaf::Loop { flag: repeat.flag().addr(), limit: repeat.limit },
+            Handle::NULL,
+            None,
+        );
+        Ok(vec![(node, false)])
+    }
+}

@@ -1,0 +1,101 @@
+//! Graphs: commands that are recorded once and replayed as one.
+//!
+//! ```
+//! use crosslane::prelude::*;
+//!
+//! #[kernel]
+//! fn double(x: &mut u32) {
+//!     *x *= 2;
+//! }
+//!
+//! let queue = Device::open("auto")?.queue()?;
+//! let mut x = queue.upload(&[1])?;
+//! let graph = queue.record(|| (0..3).try_for_each(|_| queue.launch(double(&mut x)).map(drop)))?;
+//! queue.replay(&graph)?;
+//! queue.replay(&graph)?;
+//! assert_eq!(queue.download(&x)?, [64]);
+//! # Ok::<(), crosslane::Error>(())
+//! ```
+
+mod body;
+mod builder;
+mod dot;
+mod drive;
+mod fusion;
+mod history;
+mod node;
+mod plan;
+mod rebind;
+mod recorder;
+mod replay;
+
+pub(crate) use body::{Body, Repeat};
+pub use builder::GraphBuilder;
+pub(crate) use node::Node;
+pub(crate) use recorder::{Entry, Recorder};
+pub use replay::Replay;
+
+use crate::Event;
+use node::Usage;
+use std::fmt;
+use std::sync::Arc;
+
+/// The most commands in a graph, counting those of its subgraphs.
+pub const MAX_NODES: usize = 1 << 20;
+
+/// How deep subgraphs and loops can be nested.
+pub const MAX_DEPTH: usize = 16;
+
+/// Commands and their order, to [`replay`](crate::Queue::replay). Clones are the same graph.
+///
+/// It keeps the buffers and primitives that its commands use, so they may be dropped.
+#[derive(Clone)]
+pub struct Graph(Arc<Inner>);
+
+struct Inner {
+    /// As recorded, each with the commands that it follows.
+    nodes: Vec<(Arc<Node>, Vec<usize>)>,
+    /// The event before that of the first command.
+    origin: Event,
+    body: Arc<Body>,
+    /// What a replay does to buffers, as a whole.
+    uses: Vec<Usage>,
+    /// Events from outside, which every replay follows.
+    externals: Vec<Event>,
+}
+
+impl Graph {
+    /// For a graph from several queues, or one that is built command by command.
+    /// [`Queue::record`](crate::Queue::record) is the short way for one queue.
+    #[track_caller]
+    pub fn builder() -> GraphBuilder {
+        GraphBuilder::new()
+    }
+
+    /// A replay, whose buffers and scalars can be changed, or which can be made a loop.
+    pub fn replay(&self) -> Replay<'_> {
+        self.into()
+    }
+
+    /// The number of commands, with a subgraph as one.
+    pub fn len(&self) -> usize {
+        self.0.nodes.len()
+    }
+
+    /// Whether it has no commands.
+    pub fn is_empty(&self) -> bool {
+        self.0.nodes.is_empty()
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Graph({} commands)", self.len())
+    }
+}
+
+/// The number of the command that gave `event`, among the `len` after `origin`.
+fn index_of(event: Event, origin: Event, len: usize) -> Option<usize> {
+    let index = usize::try_from(event.value.checked_sub(origin.value + 1)?).ok()?;
+    (event.is_on(origin.timeline) && index < len).then_some(index)
+}
