@@ -7,7 +7,7 @@ use crosslane::queue::Order;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 #[kernel(task)]
-fn increment(counter: &mut u32) {
+pub(crate) fn increment(counter: &mut u32) {
     *counter = counter.wrapping_add(1);
 }
 
@@ -22,8 +22,8 @@ fn chain(queue: &Queue, commands: u32) -> Result<std::time::Duration> {
     Ok(time)
 }
 
-pub(crate) fn submit_chain(bench: &Bench, commands: u32) -> Result<f64> {
-    let queue = bench.device.queue()?;
+pub(crate) fn submit_chain(bench: &Bench, commands: u32, resident: bool) -> Result<f64> {
+    let queue = bench.device.queue_builder().resident(resident).build()?;
     Ok(bench.median(|| chain(&queue, commands))? / f64::from(commands))
 }
 
@@ -43,8 +43,13 @@ pub(crate) fn ten_million(bench: &Bench) -> Result<f64> {
     Ok(time.as_nanos() as f64 / 1e7)
 }
 
-pub(crate) fn round_trip(bench: &Bench, wait: fn(Event) -> crosslane::Result<()>) -> Result<f64> {
-    let (queue, trips) = (bench.device.queue()?, bench.pick(5000, 20_000));
+pub(crate) fn round_trip(
+    bench: &Bench,
+    wait: fn(Event) -> crosslane::Result<()>,
+    resident: bool,
+) -> Result<f64> {
+    let queue = bench.device.queue_builder().resident(resident).build()?;
+    let trips = bench.pick(5000, 20_000);
     let total = bench.median(|| {
         let mut counter = queue.zeroed(1)?;
         queue.wait()?;

@@ -1,14 +1,17 @@
 //! Times the workloads that the programs in `peers/` define, through the safe public API.
 
 mod bandwidth;
+mod graphs;
 mod latency;
 mod peers;
+mod solve;
 mod sync;
 
 use anyhow::{Result, bail};
 use clap::Parser;
 use crosslane::Device;
 use crosslane::device::Kind;
+use solve::Mode;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -27,7 +30,7 @@ struct Options {
     /// How many times to run each side, with --peers.
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    /// The default is all but the slow ones.
+    /// Names, which may end in `*`. The default is all but the slow ones.
     workloads: Vec<String>,
 }
 
@@ -51,11 +54,11 @@ const fn items(name: &'static str, run: fn(&Bench) -> Result<f64>) -> Workload {
 }
 
 const WORKLOADS: &[Workload] = &[
-    ns("submit_chain", |bench| latency::submit_chain(bench, bench.pick(100_000, 20_000))),
+    ns("submit_chain", |bench| latency::submit_chain(bench, bench.pick(100_000, 20_000), false)),
     Workload { is_default: false, ..ns("submit_chain_10m", latency::ten_million) },
-    ns("round_trip", |bench| latency::round_trip(bench, |event| event.wait())),
+    ns("round_trip", |bench| latency::round_trip(bench, |event| event.wait(), false)),
     ns("await", |bench| {
-        latency::round_trip(bench, |event| pollster::block_on(event.into_future()))
+        latency::round_trip(bench, |event| pollster::block_on(event.into_future()), false)
     }),
     ns("host_task_chain", |bench| latency::host_task_chain(bench, bench.pick(1000, 2000))),
     Workload {
@@ -84,7 +87,32 @@ const WORKLOADS: &[Workload] = &[
     ns("mpmc_1p1c", |bench| sync::mpmc_threads(bench, 1)),
     ns("mpmc_4p4c", |bench| sync::mpmc_threads(bench, 4)),
     ns("barrier_2", sync::barrier_2),
+    ns("graph_replay", graphs::graph_replay),
+    ns("submit_chain_resident", |bench| latency::submit_chain(bench, 20_000, true)),
+    ns("submit_chain_resident_8", graphs::eight_kernels),
+    ns("round_trip_resident", |bench| latency::round_trip(bench, |event| event.wait(), true)),
+    ns("fused_chain", |bench| graphs::chain(bench, true)),
+    ns("unfused_chain", |bench| graphs::chain(bench, false)),
 ];
+
+/// The example `solve` on each problem, in its default mode and in each other.
+macro_rules! solves {
+    ($($problem:literal)*) => {&[$(
+        solves!($problem, "", None),
+        solves!($problem, "_queue", Some(Mode::Queue)),
+        solves!($problem, "_graph", Some(Mode::Graph)),
+        solves!($problem, "_resident", Some(Mode::Resident)),
+        solves!($problem, "_persistent", Some(Mode::Persistent)),
+    )*]};
+    ($problem:literal, $suffix:literal, $mode:expr) => {
+        Workload {
+            is_default: false,
+            ..ns(concat!("solve_", $problem, $suffix), |bench| solve::iteration(bench, $problem, $mode))
+        }
+    };
+}
+
+const SOLVES: &[Workload] = solves!("bcsstk13" "1e4" "1e6");
 
 struct Bench {
     device: Device,
@@ -121,15 +149,21 @@ fn timed(work: impl FnOnce() -> crosslane::Result<()>) -> Result<Duration> {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.name).collect();
-    if let Some(unknown) = options.workloads.iter().find(|name| !names.contains(&name.as_str())) {
+    let all = || WORKLOADS.iter().chain(SOLVES);
+    let matches = |pattern: &str, name: &str| {
+        pattern.strip_suffix('*').map_or(pattern == name, |it| name.starts_with(it))
+    };
+    if let Some(unknown) =
+        options.workloads.iter().find(|it| !all().any(|workload| matches(it, workload.name)))
+    {
+        let names: Vec<_> = all().map(|workload| workload.name).collect();
         bail!("there is no workload `{unknown}`; choose from {}", names.join(", "));
     }
     let is_chosen = |it: &&Workload| {
-        options.workloads.iter().any(|name| name == it.name)
+        options.workloads.iter().any(|pattern| matches(pattern, it.name))
             || options.workloads.is_empty() && it.is_default
     };
-    let workloads: Vec<_> = WORKLOADS.iter().filter(is_chosen).collect();
+    let workloads: Vec<_> = all().filter(is_chosen).collect();
     let bench = Bench { device: Device::open(&options.device)? };
     eprintln!("device: {}", bench.device);
     if let Some(folder) = &options.peers {

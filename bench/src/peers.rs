@@ -2,7 +2,7 @@
 
 use crate::{Bench, Workload, median};
 use anyhow::{Context, Result, ensure};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -22,6 +22,11 @@ const CPU: &[Comparison] = &[
     ("mpmc_1p1c", "crossbeam", "mpmc_1p1c", "<= 1.0"),
     ("mpmc_4p4c", "crossbeam", "mpmc_4p4c", "<= 1.0"),
     ("barrier_2", "std", "barrier_2", "<= 0.2"),
+    ("graph_replay", "taskflow", "graph_replay", "<= 0.5"),
+    ("fused_chain", "crosslane", "unfused_chain", "<= 0.5"),
+    ("solve_bcsstk13", "scipy", "solve_bcsstk13", "none"),
+    ("solve_1e4", "scipy", "solve_1e4", "none"),
+    ("solve_1e6", "scipy", "solve_1e6", "<= 0.667"),
 ];
 
 const GPU: &[Comparison] = &[
@@ -42,6 +47,18 @@ const GPU: &[Comparison] = &[
     ("semaphore_handoff", "cuda", "semaphore_handoff", "<= 1.0"),
     ("mpmc_device", "cuda", "mpmc_device_locked_slots", ">= 1000"),
     ("request_reply", "cuda", "host_device_ping_pong", "<= 1.6"),
+    ("graph_replay", "cuda", "graph_replay", "<= 0.8"),
+    ("submit_chain_resident", "cuda", "submit_chain", "<= 0.05"),
+    ("submit_chain_resident_8", "cuda", "submit_chain", "<= 0.1"),
+    ("round_trip_resident", "cuda", "round_trip", "<= 0.55"),
+    ("solve_bcsstk13", "cuda", "solve_bcsstk13_launches", "<= 0.4"),
+    ("solve_bcsstk13", "cuda", "solve_bcsstk13_graph", "none"),
+    ("solve_bcsstk13", "cupy", "solve_bcsstk13", "<= 0.1"),
+    ("solve_1e4", "cuda", "solve_1e4_launches", "none"),
+    ("solve_1e4", "cuda", "solve_1e4_graph", "none"),
+    ("solve_1e4", "cupy", "solve_1e4", "none"),
+    ("solve_1e6", "cuda", "solve_1e6_graph", "<= 1.053"),
+    ("solve_1e6", "cupy", "solve_1e6", "none"),
 ];
 
 /// One round's values, by peer and workload.
@@ -68,8 +85,18 @@ pub(crate) fn compare(
     folder: &Path,
     (rounds, against): (u32, &[String]),
 ) -> Result<()> {
-    let usual = bench.pick(None, Some("cuda")).filter(|_| against.is_empty());
-    let programs: Vec<_> = against.iter().map(String::as_str).chain(usual).collect();
+    let mut programs: BTreeSet<_> = against.iter().map(String::as_str).collect();
+    for &(name, peer, ..) in bench.pick(CPU, GPU).iter().filter(|_| against.is_empty()) {
+        if workloads.iter().any(|workload| workload.name == name) {
+            programs.extend(match peer {
+                "crosslane" => vec![],
+                "best" => vec!["dpcpp", "pocl", "taskflow", "rust"],
+                "rayon" | "crossbeam" | "std" => vec!["rust"],
+                "cuda" if name.starts_with("solve") => vec!["cuda_solve"],
+                _ => vec![peer],
+            });
+        }
+    }
     let mut results = Vec::new();
     for _ in 0..rounds {
         // Each side in a fresh process, so that neither has the other's threads beside it.
@@ -78,7 +105,9 @@ pub(crate) fn compare(
             ours.args(["--device", bench.device.name()]).args(workloads.iter().map(|it| it.name)),
             &mut round,
         )?;
-        record(Command::new("bash").arg(folder.join("run.sh")).args(&programs), &mut round)?;
+        for program in &programs {
+            record(Command::new("bash").arg(folder.join("run.sh")).arg(program), &mut round)?;
+        }
         results.push(round);
     }
     println!("\nworkload\tours\tagainst\ttheirs\tmedian ratio\trange\ttarget");

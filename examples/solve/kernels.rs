@@ -4,7 +4,7 @@
 
 #![allow(clippy::too_many_arguments)]
 
-use crate::arithmetic::{self, GROUP, RUNNING, Rows, State};
+use super::arithmetic::{self, GROUP, RUNNING, Rows, State};
 use crosslane::prelude::*;
 use crosslane::sync::{Grid, Shares};
 

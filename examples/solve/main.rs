@@ -68,6 +68,11 @@ fn run(options: &Options) -> Result<()> {
         }
     })?;
     let (seconds, iterations) = (solution.time.as_secs_f64(), solution.iterations);
+    ensure!(
+        iterations < limit || solution.residual <= solver::TOLERANCE,
+        "no convergence after {limit} iterations: the relative residual is {:.2e}; see --max-iterations",
+        solution.residual
+    );
     let residual = solver::true_residual(&a, &solution.x);
     ensure!(
         residual <= WORST_RESIDUAL,

@@ -1,8 +1,8 @@
 //! Jacobi-preconditioned conjugate gradients, for a right-hand side of all ones.
 
-use crate::arithmetic::{BROKE_DOWN, CONVERGED, GROUP, RUNNING, State};
-use crate::kernels::{self, iterate, multiply};
-use anyhow::{Result, bail, ensure};
+use super::arithmetic::{BROKE_DOWN, CONVERGED, GROUP, RUNNING, State};
+use super::kernels::{self, iterate, multiply};
+use anyhow::{Result, bail};
 use crosslane::Listed;
 use crosslane::device::Kind;
 use crosslane::prelude::*;
@@ -16,6 +16,10 @@ pub const TOLERANCE: f64 = 1e-8;
 pub enum Mode {
     /// Five launches an iteration.
     Queue,
+    /// Those launches in a graph, which loops on the device.
+    Graph,
+    /// Those launches on a resident queue.
+    Resident,
     /// One cooperative kernel, with grid barriers.
     Persistent,
 }
@@ -23,14 +27,16 @@ pub enum Mode {
 impl Mode {
     /// The fastest, by the figures in `docs/performance.md`.
     pub fn best(device: &Device, a: &Matrix) -> Self {
-        let _ = (device, a);
-        Self::Persistent
+        let is_small = a.values.len() <= 1 << 21;
+        if device.info().kind != Kind::Cpu && is_small { Self::Persistent } else { Self::Graph }
     }
 }
 
 pub struct Solution {
     pub x: Vec<f64>,
     pub iterations: u32,
+    /// The method's own, relative to b.
+    pub residual: f64,
     /// Of the iterations alone.
     pub time: Duration,
 }
@@ -139,7 +145,7 @@ impl Buffers {
     }
 }
 
-/// `progress` gets the number of iterations and the relative residual.
+/// Stops at the tolerance, or after `limit` iterations. `progress` gets the number of iterations and the relative residual.
 pub fn solve(
     device: &Device,
     a: &Matrix,
@@ -164,39 +170,42 @@ where
     multiply<ROWS>: Listed,
     iterate<ROWS>: Listed,
 {
-    let queue = device.queue()?;
+    let queue = device.queue_builder().resident(mode == Mode::Resident).build()?;
     let mut buffers = Buffers::new(&queue, a, ROWS)?;
+    // A GPU takes as long to go round a loop as to start several kernels.
+    let unrolled = if device.info().kind == Kind::Cpu { 1 } else { 10 };
+    let record = || (0..unrolled).try_for_each(|_| buffers.launch_five::<ROWS>(&queue));
+    let graph = (mode == Mode::Graph).then(|| queue.record(record)).transpose()?;
     queue.wait()?;
     // The host looks at the state after so many iterations. Launches go on past the end.
     let batch = match mode {
-        Mode::Queue => 25,
-        Mode::Persistent => (1_000_000_000 / a.values.len()).clamp(25, 10_000) as u32,
+        Mode::Queue | Mode::Resident => 25,
+        _ => (2_000_000_000 / a.values.len()).clamp(20, 10_000) as u32,
     };
     let (start, mut iterations) = (Instant::now(), 0);
     loop {
         let count = batch.min(limit - iterations);
-        match mode {
-            Mode::Queue => (0..count).try_for_each(|_| buffers.launch_five::<ROWS>(&queue))?,
-            Mode::Persistent => buffers.launch_one::<ROWS>(&queue, count)?,
+        match graph.as_ref().filter(|_| count >= unrolled) {
+            Some(graph) => {
+                _ = queue
+                    .replay(graph.replay().until(&buffers.is_over, (count / unrolled).into()))?
+            }
+            None if mode == Mode::Persistent => buffers.launch_one::<ROWS>(&queue, count)?,
+            None => (0..count).try_for_each(|_| buffers.launch_five::<ROWS>(&queue))?,
         }
         let state = queue.download(&buffers.state)?[0];
         let residual = (state.rr / a.rows() as f64).sqrt();
         iterations = state.iterations;
-        match state.status {
-            CONVERGED => {
-                let time = start.elapsed();
-                return Ok(Solution { x: queue.download(&buffers.x)?, iterations, time });
-            }
-            BROKE_DOWN => bail!(
+        if state.status == BROKE_DOWN {
+            bail!(
                 "no convergence: the method broke down in iteration {}, so the matrix is singular or not positive definite",
                 iterations + 1
-            ),
-            _ => progress(iterations, residual),
+            );
+        } else if state.status == CONVERGED || iterations >= limit {
+            let time = start.elapsed();
+            return Ok(Solution { x: queue.download(&buffers.x)?, iterations, residual, time });
         }
-        ensure!(
-            iterations < limit,
-            "no convergence after {limit} iterations: the relative residual is {residual:.2e}; see --max-iterations"
-        );
+        progress(iterations, residual);
     }
 }
 

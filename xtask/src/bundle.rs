@@ -35,7 +35,7 @@ pub fn pack(tools: &Tools) -> Result<()> {
             let _ = std::process::Command::new("strip").arg(dist.join(folder).join(name)).status();
         }
     }
-    for name in ["run.sh", "cuda.cu"] {
+    for name in ["run.sh", "cuda.cu", "solve.cu", "solve.py"] {
         copy(&root().join("bench/peers").join(name), "peers", name)?;
     }
     copy(&root().join("xtask/run.sh"), "", "run.sh")?;

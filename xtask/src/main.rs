@@ -154,15 +154,13 @@ fn assemble(messages: &[Value]) -> Result<()> {
                 "{}",
                 std::fs::read_to_string(&file)?
             );
-            // Without the zero byte that ends it.
             let source = Path::new(folder).with_file_name("assembled.ptx");
-            std::fs::write(&source, std::fs::read_to_string(&file)?.trim_end_matches('\0'))?;
-            run(Command::new(&ptxas)
-                .arg("-arch=sm_90")
-                .arg(&source)
-                .arg("-o")
-                .arg(source.with_extension("cubin")))?;
-            count += 1;
+            for module in std::fs::read_to_string(&file)?.split_terminator('\0') {
+                std::fs::write(&source, module)?;
+                let cubin = source.with_extension("cubin");
+                run(Command::new(&ptxas).arg("-arch=sm_90").arg(&source).arg("-o").arg(cubin))?;
+                count += 1;
+            }
         }
     }
     ensure!(count > 0, "the build made no PTX");

@@ -52,6 +52,7 @@ fn main() -> std::process::ExitCode {
     type Case = (&'static str, fn(&str, &Path), bool);
     let cases: &[Case] = &[
         ("solves_poisson", solve::solves_poisson, true),
+        ("solve_modes_give_the_same_bits", solve::modes_give_the_same_bits, true),
         ("solves_or_refuses_small_files", solve::solves_or_refuses_small_files, true),
         ("solves_real_matrices", solve::solves_real_matrices, matrices().is_dir()),
         ("heat_splits_over_devices", heat::heat_splits_over_devices, true),

@@ -28,6 +28,33 @@ pub fn solves_poisson(device: &str, folder: &Path) {
     }
 }
 
+/// On short rows and on long ones, which a GPU shares out.
+pub fn modes_give_the_same_bits(device: &str, folder: &Path) {
+    let band = (1..=700_u32)
+        .flat_map(|row| (row.saturating_sub(20).max(1)..=row).map(move |column| (row, column)));
+    let entry = |(row, column)| {
+        format!("{row} {column} {}\n", if row == column { 41 + row as i32 % 7 } else { -1 })
+    };
+    let entries: Vec<_> = band.map(entry).collect();
+    let header =
+        format!("%%MatrixMarket matrix coordinate integer symmetric\n700 700 {}\n", entries.len());
+    fs::write(folder.join("band.mtx"), header + &entries.concat()).unwrap();
+    for problem in [&["--size", "37"][..], &["band.mtx"]] {
+        let solve = |mode, more: &[&str]| {
+            run("solve", folder, &[problem, &["--device", device, "--mode", mode], more].concat())
+        };
+        let results = ["queue", "graph", "resident", "persistent"].map(|mode| {
+            solve(mode, &["--max-iterations", "13"]).refused("no convergence after 13 iterations");
+            let run = solve(mode, &["--out", "x.txt"]);
+            assert!(
+                run.number("true residual:") < 2e-8 && run.out.contains(&format!("mode: {mode}"))
+            );
+            (run.number("iterations:"), solution(folder))
+        });
+        assert!(results.iter().all(|result| *result == results[0]));
+    }
+}
+
 pub fn solves_or_refuses_small_files(device: &str, folder: &Path) {
     let solve = |entries: &str, more: &[&str]| {
         fs::write(
