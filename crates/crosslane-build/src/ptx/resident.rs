@@ -38,8 +38,8 @@ impl Function {
         lines: &[String],
         statics: &HashSet<&str>,
     ) -> Option<Self> {
-        let code =
-            || reach.iter().flat_map(|it| &it.lines).filter(|line| !line.contains("crosslane:end"));
+        let is_code = |line: &&&str| !is_filler(line) && !line.contains("crosslane:end");
+        let code = || reach.iter().flat_map(|it| &it.lines).filter(is_code);
         let has = |wanted: &dyn Fn(&str) -> bool| code().any(|line| words(line).any(wanted));
         let has_barrier = has(&|word| word.starts_with("barrier.") || word.starts_with("bar."));
         // Spare warps can join only counting barriers. A static would have a second copy here.
