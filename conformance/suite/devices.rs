@@ -53,7 +53,8 @@ fn the_environment_steers_auto() -> Outcome {
 }
 
 fn auto_takes_the_gpu(device: &Device) -> Outcome {
-    assert_eq!(run(child("print_name", "auto").env_remove("CROSSLANE_DEVICE")).0, device.name());
+    let name = run(child("print_name", "auto").env_remove("CROSSLANE_DEVICE")).0;
+    assert_eq!(name, device.name().trim_end_matches(":resident"));
     Ok(())
 }
 

@@ -389,6 +389,8 @@ fn aliased(#[global(TABLE)] read: &[u32], #[global(TABLE)] written: &mut [u32]) 
 
 /// Each device starts from the initial values, whatever was done on the others.
 fn globals(device: &Device) -> Outcome {
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let (writer, queue, gate) = (device.queue()?, unordered(device)?, UserEvent::new());
     let mut x = queue.upload(&[0, 1, 2, 3, 3])?;
     writer.submit(|cmd| cmd.after(gate.event()).write_global(&[7, 8], &TABLE, 1))?;
@@ -402,5 +404,10 @@ fn globals(device: &Device) -> Outcome {
     fails(queue.write_global(&[1, 2], &TABLE, 3), ErrorKind::Length, "3..5");
     fails(queue.read_global(&CALLS, usize::MAX, &mut calls), ErrorKind::Length, "within 1");
     fails(queue.launch(aliased()), ErrorKind::Usage, "twice");
+    if device.name().starts_with("cuda") {
+        // The suite knows one GPU by two names.
+        queue.write_global(&[10, 20, 30, 40], &TABLE, 0)?;
+        queue.write_global(&[0], &CALLS, 0)?.wait()?;
+    }
     Ok(())
 }

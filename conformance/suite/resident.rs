@@ -10,7 +10,7 @@ cases! {
     Each: no_command_is_lost_around_the_idle_time, ordinary_commands_keep_their_place,
         groups_of_any_size_keep_their_barriers, panics_fail_only_their_commands,
         many_queues_share_the_device, a_busy_queue_lets_others_have_the_whole_device,
-        a_process_exits_while_it_is_busy;
+        a_process_exits_while_it_is_busy, groups_of_one_item_all_run;
     Gpu: small_launches_run_in_the_dispatcher;
     Child: exit_amid_a_chain;
 }
@@ -49,6 +49,19 @@ fn small_launches_run_in_the_dispatcher(device: &Device) -> Outcome {
         grids.dedup();
         assert_eq!(grids.len() < 500, is_resident, "{} launches", grids.len());
     }
+    Ok(())
+}
+
+#[kernel]
+fn mark_group(group: &mut Group<1>, marks: PerGroup<u32>) {
+    group.once(marks, |_, mark| *mark = 1);
+}
+
+fn groups_of_one_item_all_run(device: &Device) -> Outcome {
+    let queue = resident(device)?;
+    let mut marks = queue.zeroed(8)?;
+    queue.launch(mark_group(&mut marks))?;
+    assert_eq!(queue.download(&marks)?, [1; 8]);
     Ok(())
 }
 

@@ -13,7 +13,9 @@ cases! {
     Each: every_kind_of_command_runs_only_at_replay, temporaries_outlive_their_handles,
         waiting_is_an_error, what_cannot_repeat_is_refused, an_abandoned_recording_leaves_nothing,
         barriers_become_edges, outside_events_hold_every_replay, kernels_with_primitives_replay,
-        printing_happens_at_each_replay, a_graph_lets_go_of_what_it_holds;
+        printing_happens_at_each_replay, a_graph_lets_go_of_what_it_holds,
+        a_skipped_replay_wakes_its_peers, a_recorded_function_cannot_wait_for_its_replay,
+        a_refused_command_leaves_its_dependencies;
     Pair: several_queues_make_one_graph;
     Child: print_from_a_graph;
 }
@@ -245,6 +247,44 @@ fn kernels_with_primitives_replay(device: &Device) -> Outcome {
         queue.replay(graph.replay().bind_mut(&counts.into_buffer(), &mut queue.zeroed(2)?));
     fails(rebound, ErrorKind::Usage, "takes a turn");
     Ok(())
+}
+
+fn a_skipped_replay_wakes_its_peers(device: &Device) -> Outcome {
+    let (queue, gate) = (device.queue_builder().on_error(drop).build()?, UserEvent::new());
+    let (from, mut to) = (Channel::new(device, 1)?, Channel::new(device, 1)?);
+    let inner = queue.record(|| queue.launch(relay(&from, &to).groups(1)).map(drop))?;
+    let graph = queue.record(|| queue.replay(&inner).map(drop))?;
+    let failed = queue.submit(|cmd| cmd.after(gate.event()).host_task((), |()| panic!("boom")))?;
+    queue.depend_on(failed);
+    queue.replay(&graph)?;
+    gate.complete();
+    assert!(to.pop().unwrap_err().to_string().contains("boom"));
+    Ok(())
+}
+
+fn a_recorded_function_cannot_wait_for_its_replay(device: &Device) -> Outcome {
+    let (queue, (sender, results)) = (device.queue()?, std::sync::mpsc::channel());
+    let own = queue.clone();
+    let wait = move |()| sender.send(own.wait()).unwrap();
+    let inner = queue.record(|| queue.host_fn((), wait).map(drop))?;
+    let outer = queue.record(|| queue.replay(&inner).map(drop))?;
+    for graph in [inner, outer] {
+        queue.replay(&graph)?.wait()?;
+        fails(results.recv()?, ErrorKind::Usage, "can never end");
+    }
+    Ok(())
+}
+
+fn a_refused_command_leaves_its_dependencies(device: &Device) -> Outcome {
+    let (queue, gate) = (device.queue()?, UserEvent::new());
+    let graph = queue.record(|| {
+        queue.depend_on(gate.event());
+        fails(queue.host_task((), |()| ()), ErrorKind::Usage, "use `host_fn`");
+        queue.host_fn((), |()| ()).map(drop)
+    })?;
+    assert_pending(queue.replay(&graph)?);
+    gate.complete();
+    Ok(queue.wait()?)
 }
 
 fn print_from_a_graph(device: &Device) -> Outcome {

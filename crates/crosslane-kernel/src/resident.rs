@@ -47,8 +47,13 @@ impl Meta {
     }
 
     #[inline(always)]
+    pub fn flags(self) -> u8 {
+        self.0 as u8
+    }
+
+    #[inline(always)]
     pub fn has(self, flag: u8) -> bool {
-        self.0 as u8 & flag != 0
+        self.flags() & flag != 0
     }
 
     #[inline(always)]

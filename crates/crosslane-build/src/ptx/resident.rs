@@ -26,8 +26,10 @@ pub struct Function {
     /// One thread runs it, with no barrier.
     pub is_solo: bool,
     pub group_memory: usize,
+    /// A call would take as long as the kernel, so the dispatcher has its body instead.
+    is_pasted: bool,
     name: String,
-    text: String,
+    body: String,
 }
 
 impl Function {
@@ -54,16 +56,38 @@ impl Function {
             return None;
         }
         let name = format!("{}$resident", entry.symbol);
-        let mut text = format!(
-            ".func {name}(.param .b32 {name}_record)\n{{\n\t.reg .b64 %record;\n\tld.param.u32 %record, [{name}_record];\n"
-        );
+        let mut body = String::new();
         for line in lines.iter().skip_while(|line| *line != "{").skip(1) {
             let is_launch_only = ["crosslane:context", "crosslane:end", "crosslane:overlap"];
-            if !is_launch_only.iter().any(|mark| line.contains(mark)) {
-                text += &(from_record(line, entry.symbol)? + "\n");
+            if !is_filler(line) && !is_launch_only.iter().any(|mark| line.contains(mark)) {
+                body += &(placed(&from_record(line, entry.symbol)?) + "\n");
             }
         }
-        Some(Self { is_solo: entry.threads == 1, group_memory: entry.group_memory, name, text })
+        let is_solo = entry.threads == 1;
+        let is_pasted = is_solo && entry.is_brief && !entry.reports && !body.contains(".local");
+        Some(Self { is_solo, group_memory: entry.group_memory, is_pasted, name, body })
+    }
+
+    fn definition(&self) -> String {
+        let Self { name, body, .. } = self;
+        format!(
+            ".func {name}(.param .b32 {name}_record)\n{{\n\t.reg .b64 %record;\n\
+             \tld.param.u32 %record, [{name}_record];\n{body}"
+        )
+    }
+
+    /// Runs it on the record in that register, and goes on at the label `end`.
+    fn call(&self, record: &str, end: &str) -> String {
+        let Self { name, body, .. } = self;
+        if self.is_pasted {
+            // The body's own scope keeps its registers and labels apart from the dispatcher's.
+            let body = body.replace("ret;", &format!("bra.uni {end};"));
+            format!("{{ .reg .b64 %record; cvt.u64.u32 %record, {record};\n{{\n{body}}}\n")
+        } else {
+            format!(
+                "{{ .param .b32 r; st.param.b32 [r], {record}; call {name}, (r); }}\n\tbra {end};\n"
+            )
+        }
     }
 }
 
@@ -123,35 +147,25 @@ fn placed(line: &str) -> String {
 fn switch(call: &str, functions: &[Function], label: usize) -> Option<String> {
     let [kind, number, record] = call.split(' ').collect::<Vec<_>>()[..] else { return None };
     let is_of_kind = |function: &Function| function.is_solo == (kind == "solo");
-    let (mut targets, mut calls) = (Vec::new(), String::new());
+    let (mut targets, mut calls, end) = (Vec::new(), String::new(), format!("$called{label}"));
     for (index, function) in functions.iter().enumerate() {
-        targets.push(format!(
-            "$call{label}_{}",
-            if is_of_kind(function) { index } else { functions.len() }
-        ));
         if is_of_kind(function) {
-            calls += &format!(
-                "$call{label}_{index}: {{ .param .b32 r; st.param.b32 [r], {record}; call {}, (r); }}\n\
-                 \tbra $call{label}_{};\n",
-                function.name,
-                functions.len()
-            );
+            targets.push(format!("$call{label}_{index}"));
+            calls += &format!("$call{label}_{index}: {}", function.call(record, &end));
+        } else {
+            targets.push(end.clone());
         }
     }
-    let (targets, end) = (targets.join(", "), functions.len());
+    let targets = targets.join(", ");
     Some(format!(
-        "$calls{label}: .branchtargets {targets};\n\tbrx.idx {number}, $calls{label};\n{calls}$call{label}_{end}:"
+        "$calls{label}: .branchtargets {targets};\n\tbrx.idx.uni {number}, $calls{label};\n{calls}{end}:"
     ))
 }
 
 /// `ordinary` is the finished module of the same kernels, from which it takes what they use.
 pub fn module(ordinary: &str, dispatcher: &Piece<'_>, functions: &[Function]) -> String {
-    let mut own: String = functions
-        .iter()
-        .flat_map(|it| it.text.lines())
-        .filter(|line| !is_filler(line))
-        .map(|line| placed(line) + "\n")
-        .collect();
+    let mut own: String =
+        functions.iter().filter(|it| !it.is_pasted).map(Function::definition).collect();
     for (number, line) in dispatcher.lines.iter().enumerate() {
         let call = line.trim().strip_prefix("// crosslane:call ");
         match call.and_then(|call| switch(call, functions, number)) {

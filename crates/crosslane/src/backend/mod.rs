@@ -94,6 +94,14 @@ pub(crate) unsafe trait Stream: Any + Send + Sync {
     /// else uses that memory meanwhile. One thread calls at a time, and only if `has_room`.
     unsafe fn run(&self, work: &Work<'_>, timed: bool) -> Result<Started>;
 
+    /// As `run`, untimed, for as many of these as it can take cheaply. Returns their tickets.
+    ///
+    /// # Safety
+    /// As for `run`, except that it need not have room.
+    unsafe fn run_many(&self, _work: &mut dyn Iterator<Item = Work<'_>>) -> std::ops::Range<u64> {
+        0..0
+    }
+
     /// Whether `run` would take this without blocking. If not, earlier work has to retire first.
     fn has_room(&self, _work: &Work<'_>, _timed: bool) -> bool {
         true

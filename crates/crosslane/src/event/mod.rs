@@ -10,7 +10,7 @@ pub use future::EventFuture;
 pub use marker::Marker;
 pub(crate) use timeline::{Subscription, Timeline};
 pub use user::UserEvent;
-pub(crate) use wait::{Patience, running};
+pub(crate) use wait::{Patience, caller, running};
 
 use crate::error::bail;
 use crate::lane::Lane;

@@ -11,8 +11,8 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
@@ -91,12 +91,14 @@ impl Timeline {
 
     /// Finishes the commands up to `value`. Call `notify` next, with no lock held.
     pub fn advance(&self, value: u64) {
-        // SeqCst here, in `notify` and in `subscribe`: either the subscriber sees this count,
-        // or `notify` sees the subscriber.
-        self.finished.store(value, SeqCst);
+        // Release pairs with the Acquire in `finished`.
+        self.finished.store(value, Release);
     }
 
     pub fn notify(&self) {
+        // SeqCst here and in `subscribe`: either the subscriber sees the count that this thread
+        // has advanced, or this sees the subscriber.
+        fence(SeqCst);
         while self.wanted.load(SeqCst) <= self.finished() {
             let mut state = self.state.lock();
             let due = state.subscribers.pop_front_if(|(it, _)| it.value <= self.finished());

@@ -45,6 +45,11 @@ pub(crate) fn running<R>(event: Event, task: impl FnOnce() -> R) -> R {
     result
 }
 
+/// The end of the command that this thread is running, if it is.
+pub(crate) fn caller() -> Option<Event> {
+    RUNNING.get()
+}
+
 struct Unpark(Thread);
 
 impl Wake for Unpark {
@@ -54,9 +59,11 @@ impl Wake for Unpark {
 }
 
 impl Event {
-    /// Whether the caller is a host task that this command has to wait for.
+    /// Whether the caller is a host task that this command has to wait for, or is part of a replay
+    /// that it has to wait for.
     pub(crate) fn is_behind_caller(self) -> bool {
-        RUNNING.get().is_some_and(|task| self.is_on(task.timeline) && self.value >= task.value)
+        std::iter::successors(caller(), |task| *task.lane()?.queue().replay.lock())
+            .any(|task| self.is_on(task.timeline) && self.value >= task.value)
     }
 
     /// Waits for the command to finish, whether or not it succeeds.

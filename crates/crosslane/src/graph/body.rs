@@ -49,7 +49,7 @@ pub(crate) struct Layout {
     pub schedule: Schedule,
     #[cfg(feature = "cuda")]
     pub cuda: crate::backend::cuda::Execs,
-    /// For when the host submits its commands: one for each device.
+    /// For when the host submits its commands: the queues that no replay is using.
     pub(super) queues: Mutex<Vec<Queue>>,
 }
 

@@ -72,7 +72,8 @@ impl GraphBuilder {
     }
 
     /// Whether a CPU runs neighbouring element kernels over one range tile by tile, so that what
-    /// they pass on stays in its cache. The results are the same. It is on by default.
+    /// they pass on stays in its cache. The results are the same, unless the kernels pass
+    /// values through a `static` of their own, which a graph cannot see. It is on by default.
     pub fn fusion(&mut self, fuses: bool) {
         self.fuses = fuses;
     }

@@ -1,29 +1,49 @@
 //! Replays a body that no device can run by itself: a host thread submits its nodes, and waits.
 
 use super::body::{Body, Repeat};
-use super::node::Node;
 use crate::backend::{Copy, Direction};
-use crate::event::Patience;
+use crate::event::{self, Patience};
 use crate::queue::Order;
-use crate::{Device, Event, Queue, Result};
+use crate::{Device, Error, Event, Queue, Result};
 
 impl Body {
     /// # Safety
     /// The caller is the replay's command, which has the use of its buffers.
     pub unsafe fn drive(&self) -> Result<()> {
+        let mut queues = Vec::new();
+        // SAFETY: passed on from the caller.
+        let result = unsafe { self.drive_on(&mut queues) };
+        queues.iter().for_each(|queue| queue.serve(None));
+        self.layout.queues.lock().append(&mut queues);
+        result
+    }
+
+    /// Breaks the primitives of its kernels, whose peers would wait for them in vain.
+    pub fn fail(&self, cause: &Error) {
+        for node in self.nodes.iter() {
+            node.ties.iter().for_each(|ties| ties.fail(cause));
+            node.body().into_iter().for_each(|body| body.fail(cause));
+        }
+    }
+
+    /// # Safety
+    /// As for `drive`.
+    unsafe fn drive_on(&self, queues: &mut Vec<Queue>) -> Result<()> {
         for _ in 0..self.repeat.as_ref().map_or(1, |repeat| repeat.limit) {
             let mut events: Vec<Event> = Vec::with_capacity(self.nodes.len());
             let submitted =
                 self.nodes.iter().zip(&self.layout.after).try_for_each(|(node, after)| {
+                    let command = self.queue(&node.device, queues)?.command();
+                    let command = command.after_all(after.iter().map(|&earlier| events[earlier]));
                     // SAFETY: the edges order the nodes' uses of the buffers, and all are waited for.
-                    let event =
-                        unsafe { self.submit(node, after.iter().map(|&earlier| events[earlier])) }?;
-                    events.push(event);
+                    events.push(unsafe {
+                        command.resubmit(node, node.ties.as_ref(), node.uses.len())
+                    }?);
                     Ok(())
                 });
             if let Err(error) = &submitted {
                 // Those that run may be waiting for one that now never will.
-                self.nodes.iter().flat_map(|node| &node.ties).for_each(|ties| ties.fail(error));
+                self.fail(error);
             }
             // From the end, so that the thread seldom sleeps more than once.
             events.iter().rev().for_each(|event| _ = event.finishes(Patience::Forever));
@@ -36,25 +56,20 @@ impl Body {
         Ok(())
     }
 
-    /// # Safety
-    /// As for `Command::resubmit`.
-    unsafe fn submit(&self, node: &Node, after: impl Iterator<Item = Event>) -> Result<Event> {
-        let queue = self.queue(&node.device)?;
-        // SAFETY: passed on from the caller.
-        unsafe {
-            queue.command().after_all(after).resubmit(node, node.ties.as_ref(), node.uses.len())
+    /// This replay's queue for the device, which no other replay uses meanwhile.
+    fn queue<'a>(&self, device: &Device, queues: &'a mut Vec<Queue>) -> Result<&'a Queue> {
+        let find = |queues: &[Queue]| queues.iter().position(|queue| queue.device() == device);
+        if let Some(index) = find(queues) {
+            return Ok(&queues[index]);
         }
-    }
-
-    fn queue(&self, device: &Device) -> Result<Queue> {
-        let mut queues = self.layout.queues.lock();
-        if let Some(queue) = queues.iter().find(|queue| queue.device() == device) {
-            return Ok(queue.clone());
-        }
-        // The replay reports the failures.
-        let queue = device.queue_builder().order(Order::OutOfOrder).on_error(drop).build()?;
-        queues.push(queue.clone());
-        Ok(queue)
+        let mut spare = self.layout.queues.lock();
+        let queue = match find(&spare) {
+            Some(index) => spare.swap_remove(index),
+            // The replay reports the failures.
+            None => device.queue_builder().order(Order::OutOfOrder).on_error(drop).build()?,
+        };
+        queue.serve(event::caller());
+        Ok(queues.push_mut(queue))
     }
 }
 

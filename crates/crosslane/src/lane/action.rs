@@ -5,6 +5,7 @@ use crate::Result;
 use crate::backend::{Backend, Copy, Direction, Launch, Work, cpu};
 use crate::graph::Body;
 use crate::launch::kernel::Form;
+use crate::launch::kernel::Kernel;
 use crate::memory::{Advice, Place};
 use crosslane_kernel::abi::Span;
 use parking_lot::Mutex;
@@ -97,6 +98,13 @@ impl Action {
             Self::Replay(ref body) => Work::Graph(body),
             _ => return None,
         })
+    }
+
+    /// A launch's kernel and extent, for the report of a panic.
+    #[inline]
+    pub fn launched(&self) -> Option<(&'static Kernel, [usize; 3])> {
+        let Self::Launch(launch) = self else { return None };
+        Some((launch.kernel, launch.extent))
     }
 
     /// # Safety

@@ -33,6 +33,22 @@ pub(crate) struct Command {
     payload: (usize, usize),
 }
 
+impl Command {
+    /// Its dependencies and its payload, from its batch's arrays.
+    #[inline]
+    fn parts<'a>(
+        &self,
+        dependencies: &'a [Dependency],
+        payloads: &'a [Word],
+    ) -> (&'a [Dependency], &'a [MaybeUninit<u8>]) {
+        let (word, bytes) = self.payload;
+        // SAFETY: `Batch::push` stored that many bytes from that word on.
+        let payload =
+            unsafe { std::slice::from_raw_parts(payloads[word..].as_ptr().cast(), bytes) };
+        (&dependencies[self.dependencies.clone()], payload)
+    }
+}
+
 #[repr(C, align(16))]
 #[derive(Clone, Copy)]
 struct Word([MaybeUninit<u8>; 16]);
@@ -105,12 +121,20 @@ impl Batch {
         index: usize,
     ) -> Option<(&mut Command, &[Dependency], &[MaybeUninit<u8>])> {
         let command = self.commands.get_mut(index)?;
-        let (word, bytes) = command.payload;
-        // SAFETY: `push` stored that many bytes from that word on.
-        let payload =
-            unsafe { std::slice::from_raw_parts(self.payloads[word..].as_ptr().cast(), bytes) };
-        let dependencies = &self.dependencies[command.dependencies.clone()];
+        let (dependencies, payload) = command.parts(&self.dependencies, &self.payloads);
         Some((command, dependencies, payload))
+    }
+
+    /// The commands from `index` on.
+    #[inline]
+    pub fn iter_from(
+        &self,
+        index: usize,
+    ) -> impl Iterator<Item = (&Command, &[Dependency], &[MaybeUninit<u8>])> {
+        self.commands[index..].iter().map(|command| {
+            let (dependencies, payload) = command.parts(&self.dependencies, &self.payloads);
+            (command, dependencies, payload)
+        })
     }
 
     pub fn clear(&mut self) {

@@ -41,23 +41,30 @@ impl Flights {
     fn get(&self, value: u64) -> Option<&Flight> {
         self.list.get(usize::try_from(value.checked_sub(self.list.front()?.value)?).ok()?)
     }
-}
 
-impl Lane {
-    pub(super) fn take_off(
-        self: &Arc<Self>,
+    pub fn room(&self) -> usize {
+        IN_FLIGHT.saturating_sub(self.list.len())
+    }
+
+    #[inline]
+    pub fn is_refused(&self, value: u64) -> bool {
+        self.get(value).is_some_and(|it| it.refused.is_some())
+    }
+
+    #[inline]
+    pub fn push(
+        &mut self,
         value: u64,
         ticket: Result<u64, Cause>,
         launch: Option<(&'static Kernel, [usize; 3])>,
         receipt: &mut Receipt,
         dependencies: &[Dependency],
     ) {
-        let mut flights = self.flights.lock();
-        flights.last_ticket = *ticket.as_ref().unwrap_or(&flights.last_ticket);
-        flights.dependencies.extend(dependencies);
-        let flight = Flight {
+        self.last_ticket = *ticket.as_ref().unwrap_or(&self.last_ticket);
+        dependencies.iter().for_each(|it| self.dependencies.push_back(*it));
+        self.list.push_back(Flight {
             value,
-            ticket: flights.last_ticket,
+            ticket: self.last_ticket,
             refused: ticket.err(),
             launch,
             dependencies: dependencies.len(),
@@ -66,8 +73,13 @@ impl Lane {
                 links: receipt.links.take(),
                 ..*receipt
             },
-        };
-        flights.list.push_back(flight);
+        });
+    }
+}
+
+impl Lane {
+    /// Sees that somebody polls for the flights that were just added, up to `value`.
+    pub(super) fn take_off(self: &Arc<Self>, mut flights: MutexGuard<'_, Flights>, value: u64) {
         let was_watched = std::mem::replace(&mut flights.watched, true);
         drop(flights);
         if !was_watched {
@@ -91,9 +103,7 @@ impl Lane {
         }
         let mut needed =
             dependencies.iter().filter(|it| it.inherits && it.event.is_on(self.timeline));
-        if let Some(refused) =
-            needed.find(|it| flights.get(it.event.value).is_some_and(|it| it.refused.is_some()))
-        {
+        if let Some(refused) = needed.find(|it| flights.is_refused(it.event.value)) {
             return Some(refused.event);
         }
         let flight = match self.stream.get()?.has_room(work, timed) {
@@ -166,7 +176,7 @@ impl Lane {
             let upstream: Option<Error> =
                 dependencies.find_map(|it| it.inherits.then(|| it.event.failure()).flatten());
             let Some(mut flight) = flights.list.pop_front() else { break };
-            flights.dependencies.drain(..flight.dependencies);
+            (0..flight.dependencies).for_each(|_| _ = flights.dependencies.pop_front());
             let report = match (stream, &flight.refused) {
                 (Some(stream), None) => stream.retire(flight.ticket),
                 _ => Report::default(),

@@ -7,6 +7,7 @@
 
 mod action;
 mod command;
+mod feed;
 mod flight;
 mod monitor;
 mod runner;
@@ -40,8 +41,8 @@ const SMALL_BATCH: usize = 256;
 const LINGER: Duration = Duration::from_micros(2);
 const LINGER_IN_STREAM: Duration = Duration::from_micros(20);
 
-static RUN: std::sync::LazyLock<u64> =
-    std::sync::LazyLock::new(|| std::env::var("RUN").map_or(64, |it| it.parse().unwrap()));
+/// A resident queue with this many unfinished commands is fed by a worker.
+const RUN: u64 = 64;
 
 pub(crate) struct Lane {
     pub timeline: &'static Timeline,
@@ -124,7 +125,7 @@ impl Lane {
         inbox.batch.push(action, receipt, dependencies, payload);
         inbox.submitted += 1;
         let event = Event { timeline: self.timeline, value: inbox.submitted };
-        let kick = if self.is_fed_by_worker(event.value) {
+        let kick = if self.is_fed_by_worker(&inbox) {
             inbox.claim_worker().then(|| Kick(self.clone(), None))
         } else {
             inbox.lend().map(|runner| Kick(self.clone(), Some((runner, event.value))))
@@ -132,13 +133,16 @@ impl Lane {
         (event, kick)
     }
 
-    /// Whether a worker starts the command `value`, and not its submitter. Feeding a resident
+    /// Whether a worker starts the latest command, and not its submitter. Feeding a resident
     /// queue costs about as much as a submit, so in a long run of commands the two overlap.
     #[inline]
-    fn is_fed_by_worker(&self, value: u64) -> bool {
+    fn is_fed_by_worker(&self, inbox: &Inbox) -> bool {
         match self.queue.device.mode() {
             Mode::Queued => {
-                self.queue.properties.resident && value > self.timeline.finished() + *RUN
+                // The count is in the worker's cache while it is at work.
+                let is_busy = inbox.queued || inbox.runner.is_none();
+                self.queue.properties.resident
+                    && (is_busy || inbox.submitted > self.timeline.finished() + RUN)
             }
             mode => mode == Mode::Pooled,
         }
@@ -172,7 +176,7 @@ impl Lane {
             let is_worker = driver == Driver::Worker;
             if matches!(stop, Stop::Empty) {
                 let gives_way = is_worker && workers.has_work(priority);
-                let is_pooled = self.is_fed_by_worker(runner.next_value());
+                let is_pooled = self.is_fed_by_worker(&inbox);
                 let lingers = is_worker && is_pooled && !gives_way && runner.taken() < SMALL_BATCH;
                 if lingers {
                     inbox.runner = Some(runner);

@@ -66,11 +66,17 @@ impl Runner {
 
     pub fn run(&mut self, lane: &Arc<Lane>, driver: Driver, limit: u64) -> Stop {
         let (workers, priority) = (lane.queue.device.workers(), lane.queue.properties.priority);
-        while let Some((command, dependencies, payload)) = self.batch.get(self.next) {
+        let feeds = lane.queue.properties.resident && lane.queue.device.mode() == Mode::Queued;
+        while self.has_work() {
             if self.started >= limit || driver == Driver::Worker && workers.has_work_above(priority)
             {
                 return Stop::Paused;
             }
+            if feeds && let fed @ 1.. = lane.feed(&mut self.batch, self.next, self.started + 1) {
+                (self.next, self.started) = (self.next + fed, self.started + fed as u64);
+                continue;
+            }
+            let Some((command, dependencies, payload)) = self.batch.get(self.next) else { break };
             let event = Event { timeline: lane.timeline, value: self.started + 1 };
             let step = Step { lane, driver, event, dependencies };
             let started = match step.is_for_stream(&command.action, payload) {
@@ -159,6 +165,9 @@ impl Step<'_> {
             // SAFETY: the tracking of buffers gives the command the use of its addresses.
             None => contain(|| unsafe { action.run_on_host(payload) }),
             Some(cause) => {
+                if let Action::Replay(body) = &action {
+                    body.fail(cause);
+                }
                 abandon(action, cause);
                 Ok(Ok(()))
             }
@@ -215,15 +224,11 @@ impl Step<'_> {
                     .map_err(Cause::Own)
             }
         };
-        let launch = match &command.action {
-            Action::Launch(launch) => Some((launch.kernel, launch.extent)),
-            Action::Replay(_) => {
-                // The batch may lie unused for long, and would keep the graph's buffers.
-                command.action = Action::Marker;
-                None
-            }
-            _ => None,
-        };
+        let launch = command.action.launched();
+        if let Action::Replay(_) = command.action {
+            // The batch may lie unused for long, and would keep the graph's buffers.
+            command.action = Action::Marker;
+        }
         let ticket = match started {
             Ok(Started::Done(report)) => {
                 self.finish(command, lane.outcome(report, launch));
@@ -236,7 +241,9 @@ impl Step<'_> {
             Ok(Started::Ticket(ticket)) => Ok(ticket),
             Err(cause) => Err(cause),
         };
-        lane.take_off(self.event.value, ticket, launch, &mut command.receipt, self.dependencies);
+        let mut flights = lane.flights.lock();
+        flights.push(self.event.value, ticket, launch, &mut command.receipt, self.dependencies);
+        lane.take_off(flights, self.event.value);
         Ok(())
     }
 }

@@ -100,7 +100,8 @@ impl QueueBuilder {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         // Relaxed: the counter orders nothing.
         let (id, Self { device, properties, handler }) = (NEXT.fetch_add(1, Relaxed), self);
-        let shared = Arc::new(Shared { id, device, properties, errors: Errors::new(id, handler) });
+        let (errors, replay) = (Errors::new(id, handler), Default::default());
+        let shared = Arc::new(Shared { id, device, properties, errors, replay });
         let lanes = QuickLock::new(Lanes::new(&shared)?);
         Ok(Queue(Arc::new(Inner { shared, lanes, turn: ReentrantMutex::new(()) })))
     }

@@ -48,6 +48,8 @@ pub(crate) struct Shared {
     pub device: Device,
     pub properties: Properties,
     pub errors: Errors,
+    /// For a graph's own queue: the replay whose commands it has.
+    pub replay: parking_lot::Mutex<Option<Event>>,
 }
 
 impl Queue {
@@ -176,6 +178,10 @@ impl Queue {
 
     #[track_caller]
     #[inline]
+    pub(crate) fn serve(&self, replay: Option<Event>) {
+        *self.0.shared.replay.lock() = replay;
+    }
+
     pub(crate) fn command(&self) -> Command<'_> {
         Command::new(self)
     }

@@ -54,8 +54,8 @@ impl Queue {
             }
             _ => {}
         }
-        let mut events = std::mem::take(&mut self.0.lanes.lock().external);
-        events.extend(&command.after);
+        let external = self.0.lanes.lock().external.clone();
+        let events = [&external[..], &command.after].concat();
         let in_order = self.properties().order == Order::InOrder;
         let is_barrier = request.reach == Reach::Barrier;
         let entry = Entry {
@@ -71,7 +71,9 @@ impl Queue {
             follows_all: request.reach == Reach::Marker || is_barrier && command.after.is_empty(),
             holds_all: in_order || is_barrier,
         };
-        recorder.add(entry).map(Some)
+        let event = recorder.add(entry)?;
+        self.0.lanes.lock().external.retain(|it| !external.contains(it));
+        Ok(Some(event))
     }
 }
 

@@ -14,7 +14,7 @@ pub const WINDOW: u32 = 48;
 pub const WINDOW_WORDS: u32 = 2048;
 
 #[inline(always)]
-fn address(offset: u32) -> u32 {
+pub fn address(offset: u32) -> u32 {
     let base: u32;
     // SAFETY: it takes an address.
     unsafe {
@@ -110,12 +110,21 @@ pub fn place(block: u32, meta: Meta) {
 /// `crosslane-build` turns each comment into a switch over the kernels of that kind.
 macro_rules! call {
     ($kind:literal, $record:expr, $meta:expr) => {
-        asm!(concat!("// crosslane:call ", $kind, " {} {}"), in(reg32) $meta.kernel(), in(reg32) address($record), options(nostack))
+        asm!(concat!("// crosslane:call ", $kind, " {} {}"), in(reg32) $meta.kernel(), in(reg32) $record, options(nostack))
     };
 }
 
+/// The flags, size and kernel of the record at an [`address`].
+#[inline(always)]
+pub fn start_of(record: u32) -> Meta {
+    let low: u32;
+    // SAFETY: as for the accessors.
+    unsafe { asm!("ld.shared.u32 {}, [{}];", out(reg32) low, in(reg32) record, options(nostack)) };
+    Meta(low.into())
+}
+
 /// # Safety
-/// The record is a valid launch of a solo kernel, and this is its one run.
+/// The record at that [`address`] is a valid launch of a solo kernel, and this is its one run.
 #[inline(always)]
 pub unsafe fn run_solo(record: u32, meta: Meta) {
     // SAFETY: passed on from the caller.
@@ -129,7 +138,7 @@ pub unsafe fn run(Job { record, meta, .. }: Job, block: u32) {
     place(block, meta);
     if registers::tid()[0] < meta.threads() {
         // SAFETY: passed on from the caller.
-        unsafe { call!("block", record, meta) };
+        unsafe { call!("block", address(record), meta) };
     }
     // Spare warps join each of the kernel's barriers without a vote, until nobody has one.
     while barrier(false) != 0 {}

@@ -109,18 +109,23 @@ impl<'a> Lead<'a> {
     #[inline(always)]
     fn run_solo(&mut self, mut meta: Meta) {
         block::place(0, meta);
-        loop {
-            if !meta.has(Meta::BRIEF) {
-                self.report();
+        let (mut record, mut left) = (block::address(self.at), self.end - self.at);
+        while meta.has(Meta::SOLO) && meta.bytes() <= left {
+            if meta.flags() != Meta::SOLO | Meta::BRIEF {
+                if !meta.has(Meta::BRIEF) {
+                    self.report();
+                }
+                self.to_host |= meta.has(Meta::TO_HOST);
+                space::set_context(self.setup.control, self.ticket + 1);
             }
-            let Job { record, ticket, .. } = self.take(meta);
-            let next = self.peek(self.at).filter(|next| next.has(Meta::SOLO));
-            space::set_context(self.setup.control, ticket);
+            // Read early, so that it arrives while the kernel runs. The window has room for it.
+            let next = block::start_of(record + meta.bytes());
             // SAFETY: the host has validated the launch.
             unsafe { block::run_solo(record, meta) };
-            let Some(next) = next else { break };
-            meta = next;
+            (record, left) = (record + meta.bytes(), left - meta.bytes());
+            (meta, self.ticket) = (if left == 0 { Meta(0) } else { next }, self.ticket + 1);
         }
+        self.at = self.end - left;
         block::write32(SCRATCH, self.at);
         block::write64(SCRATCH + 8, self.ticket);
     }

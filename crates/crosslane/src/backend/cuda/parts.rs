@@ -204,27 +204,34 @@ impl Parts {
         record: &Record<'_>,
         finished: impl Fn() -> u64,
     ) -> Result<Option<u64>> {
-        let Some(resident) = &self.resident else { return Ok(None) };
-        // With commands left in the ring this one joins them, and a poll starts a dispatcher.
-        let joins = self.tail == Tail::Dispatched
-            && resident.takes(record)
-            && (!resident.has_left() || finished() < self.last);
-        if !joins && !self.is_told(finished) {
-            self.mark(gpu)?;
-        }
-        let Some(resident) = &mut self.resident else { return Ok(None) };
-        if !joins {
+        if !self.joins(record, &finished) {
+            if !self.is_told(finished) {
+                self.mark(gpu)?;
+            }
+            let Some(resident) = &mut self.resident else { return Ok(None) };
             resident.dismiss();
             if !resident.start(gpu, (self.handle, &self.reports), self.last, record)? {
                 return Ok(None);
             }
         }
+        self.join(record);
+        Ok(Some(self.last))
+    }
+
+    /// Whether its dispatcher is running, or has left commands behind, so that a poll will start one.
+    #[inline]
+    pub fn joins(&self, record: &Record<'_>, finished: impl Fn() -> u64) -> bool {
+        let is_on = |it: &Resident| it.takes(record) && (!it.has_left() || finished() < self.last);
+        self.tail == Tail::Dispatched && self.resident.as_ref().is_some_and(is_on)
+    }
+
+    #[inline]
+    pub fn join(&mut self, record: &Record<'_>) {
         (self.last, self.tail) = (self.last + 1, Tail::Dispatched);
-        resident.push(self.last, record);
+        self.resident.as_mut().expect("it has a dispatcher").push(self.last, record);
         if record.meta.has(Meta::REPORTS) {
             self.last_reporter = self.last;
         }
-        Ok(Some(self.last))
     }
 
     /// # Safety

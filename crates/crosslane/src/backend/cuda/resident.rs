@@ -53,7 +53,9 @@ impl<'a> Record<'a> {
         let items: usize = launch.extent.iter().product();
         let is_small =
             blocks as usize <= MAX_ROUNDS * gpu.units && items <= blocks as usize * THREADS;
-        (is_small && bytes <= MAX_RECORD_BYTES).then_some(Self {
+        // A solo kernel with groups of one item is run once, whatever its grid.
+        let is_whole = blocks == 1 || !meta.has(Meta::SOLO);
+        (is_small && is_whole && bytes <= MAX_RECORD_BYTES).then_some(Self {
             dispatcher,
             meta,
             extent: launch.extent,

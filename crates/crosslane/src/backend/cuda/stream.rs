@@ -12,6 +12,7 @@ use crate::graph::Body;
 use crate::queue::Properties;
 use parking_lot::Mutex;
 use std::any::Any;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// After another stream has asked to wait for this one, this much more work is marked for it.
@@ -108,6 +109,22 @@ unsafe impl Stream for CudaStream {
                 let _ = unsafe { cuda!(self.gpu.context, cuStreamSynchronize(parts.handle)) };
             }
             ticket.map(Started::Ticket)
+        })
+    }
+
+    unsafe fn run_many(&self, work: &mut dyn Iterator<Item = Work<'_>>) -> Range<u64> {
+        self.with(|parts| {
+            let first = parts.last + 1;
+            for record in work.map_while(|work| self.record(&work, false)) {
+                if !parts.joins(&record, || self.finished()) {
+                    break;
+                }
+                parts.join(&record);
+            }
+            if parts.last_reporter >= first {
+                self.last_report.store(parts.last_reporter, Ordering::Relaxed);
+            }
+            first..parts.last + 1
         })
     }
 
