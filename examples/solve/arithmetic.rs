@@ -5,6 +5,8 @@ use crosslane::group::Slots;
 use crosslane::prelude::*;
 
 pub const GROUP: usize = 256;
+/// How many loads an item has under way at once, where a GPU would wait for each in turn.
+const LOADS: usize = 8;
 
 /// The scalars of the method, which stay on the device.
 #[repr(C)]
@@ -60,14 +62,23 @@ pub struct Rows<'a> {
 impl Rows<'_> {
     /// The sum over every `step`th entry of a row, from the `first`, of its product with `p`.
     #[inline(always)]
-    fn product(&self, row: usize, (first, step): (usize, usize), p: &[f64]) -> f64 {
+    fn product(&self, row: usize, (mut first, step): (usize, usize), p: &[f64]) -> f64 {
         let Some(&[start, end]) = self.starts.get(row..row + 2) else { return 0.0 };
         let (start, end) = (start as usize, end as usize);
         let (columns, values) = (&self.columns[start..end], &self.values[start..end]);
         // With no way out of the loop but its end, a GPU has several loads under way at once.
         let (last, mut sum) = (p.len().checked_sub(1).expect("p is not empty"), 0.0);
-        for entry in (first..columns.len()).step_by(step) {
-            sum += values[entry] * p[last.min(columns[entry] as usize)];
+        let term = |entry: usize| values[entry] * p[last.min(columns[entry] as usize)];
+        if step == 1 {
+            return (first..columns.len()).fold(sum, |sum, entry| sum + term(entry));
+        }
+        while first < columns.len() {
+            let terms: [f64; LOADS] =
+                core::array::from_fn(|i| term((first + i * step).min(columns.len() - 1)));
+            for (i, term) in terms.into_iter().enumerate() {
+                sum += if first + i * step < columns.len() { term } else { 0.0 };
+            }
+            first += LOADS * step;
         }
         sum
     }
@@ -105,8 +116,16 @@ fn add<const N: usize>(a: [f64; N], b: [f64; N]) -> [f64; N] {
 /// Adds up the tiles' parts of `N` products.
 #[inline(always)]
 pub fn total<const N: usize>(group: &mut Group<GROUP>, parts: &[[f64; N]]) -> [f64; N] {
-    let mine =
-        |first| (first..parts.len()).step_by(GROUP).fold([0.0; N], |sum, i| add(sum, parts[i]));
+    let mine = |mut first: usize| {
+        let mut sum = [0.0; N];
+        while first < parts.len() {
+            let some: [_; LOADS] =
+                core::array::from_fn(|i| parts.get(first + i * GROUP).map_or([0.0; N], |it| *it));
+            sum = some.into_iter().fold(sum, add);
+            first += LOADS * GROUP;
+        }
+        sum
+    };
     group.reduce(|item| mine(item.local()), add)
 }
 

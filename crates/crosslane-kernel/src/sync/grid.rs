@@ -95,16 +95,16 @@ impl<'a> Grid<'a> {
     fn pass<const N: usize>(&mut self, group: &mut Group<'_, N>, bits: u16) {
         // The code between phases may have been reading what the last `sync` gave it.
         group.count_as_phase();
-        self.watch.lead(
+        self.watch.lead_checked(
             group,
             #[inline(always)]
-            |waiter| {
-                let first = self.passage.pass(self.word, bits, || waiter.pause());
-                assert!(
-                    first == Some(bits),
+            |waiter| self.passage.pass(self.word, bits, || waiter.pause()) == Some(bits),
+            #[inline(always)]
+            || {
+                panic!(
                     "the groups disagree at a grid barrier: all have to call `sync` as often as \
                      each other, and name the same shares"
-                );
+                )
             },
         );
         self.state.0.set(bits);

@@ -73,6 +73,33 @@ impl<'a> Watch<'a> {
         )
     }
 
+    /// As `lead`, for an operation that says whether all is well, or else `fails`. One rare branch
+    /// afterwards serves for that and for the look.
+    #[inline(always)]
+    #[track_caller]
+    pub fn lead_checked<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        operation: impl FnOnce(&mut Waiter<'a>) -> bool,
+        fail: impl FnOnce(),
+    ) {
+        let looks = group.is_due_to_look();
+        group.lead(
+            #[inline(always)]
+            || {
+                let is_well = self.run(false, operation);
+                if looks | !is_well {
+                    core::hint::cold_path();
+                    if self.is_alarmed() {
+                        backoff::stop();
+                    } else if !is_well {
+                        fail();
+                    }
+                }
+            },
+        );
+    }
+
     /// Has the group's first item run an operation after the phases so far. The others go on.
     #[inline(always)]
     pub fn follow_up<const N: usize>(&self, group: &mut Group<'_, N>, operation: impl FnOnce()) {

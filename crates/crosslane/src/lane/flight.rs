@@ -68,9 +68,10 @@ impl Flights {
             refused: ticket.err(),
             launch,
             dependencies: dependencies.len(),
+            // A store would have to take the receipt out of the submitter's cache.
             receipt: Receipt {
-                probe: receipt.probe.take(),
-                links: receipt.links.take(),
+                probe: receipt.probe.take_if(|_| true),
+                links: receipt.links.take_if(|_| true),
                 ..*receipt
             },
         });

@@ -52,7 +52,7 @@ pub(crate) struct Lane {
     /// Made when first needed.
     stream: OnceLock<Box<dyn Stream>>,
     inbox: CachePadded<QuickLock<Inbox>>,
-    flights: Mutex<Flights>,
+    flights: CachePadded<Mutex<Flights>>,
 }
 
 struct Inbox {
@@ -93,7 +93,8 @@ impl Lane {
         let inbox =
             QuickLock::new(Inbox { batch, submitted, runner, queued, parked, reserved }).into();
         // Relaxed: the counter orders nothing.
-        let (id, stream, flights) = (NEXT.fetch_add(1, Relaxed), OnceLock::new(), Mutex::default());
+        let (id, stream, flights) =
+            (NEXT.fetch_add(1, Relaxed), OnceLock::new(), Default::default());
         let lane = Arc::new(Self { timeline, id, queue, stream, inbox, flights });
         timeline.set_lane(Arc::downgrade(&lane));
         lane

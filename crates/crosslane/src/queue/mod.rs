@@ -176,12 +176,12 @@ impl Queue {
         only.is_some_and(|timeline| Event { timeline, value: u64::MAX }.is_behind_caller())
     }
 
-    #[track_caller]
-    #[inline]
     pub(crate) fn serve(&self, replay: Option<Event>) {
         *self.0.shared.replay.lock() = replay;
     }
 
+    #[track_caller]
+    #[inline]
     pub(crate) fn command(&self) -> Command<'_> {
         Command::new(self)
     }

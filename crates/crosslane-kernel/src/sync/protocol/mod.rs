@@ -23,6 +23,9 @@ use core::ops::Deref;
 
 /// A 64-bit atomic.
 pub trait Word {
+    /// How many polls to make for each pause, where even the test for a pause would show.
+    const BURST: u32 = if cfg!(target_os = "cuda") { 4 } else { 1 };
+
     fn get(&self, order: Ordering) -> u64;
 
     fn set(&self, value: u64, order: Ordering);
