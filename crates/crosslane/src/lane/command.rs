@@ -5,6 +5,7 @@ use crate::Event;
 use crate::error::Site;
 use crate::sync::Links;
 use crate::trace::Probe;
+use crate::workers::cache::{will_read, will_write};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
@@ -133,6 +134,11 @@ impl Batch {
     ) -> impl Iterator<Item = (&Command, &[Dependency], &[MaybeUninit<u8>])> {
         self.commands[index..].iter().map(|command| {
             let (dependencies, payload) = command.parts(&self.dependencies, &self.payloads);
+            for line in 0..size_of::<Command>().div_ceil(64) {
+                will_read(command, 8 * size_of::<Command>() + 64 * line);
+            }
+            will_read(dependencies.as_ptr(), 256);
+            will_read(payload.as_ptr(), 256);
             (command, dependencies, payload)
         })
     }
@@ -149,20 +155,10 @@ impl Batch {
 }
 
 /// Starts to take the memory for later entries out of the cache of the thread that ran the batch
-/// last. The submitter's next lock would otherwise wait for that.
+/// last.
 #[inline]
 fn claim_ahead<T>(entries: &[T]) {
-    #[cfg(target_arch = "x86_64")]
     for line in 0..size_of::<T>().div_ceil(64) {
-        let ahead = entries
-            .as_ptr_range()
-            .end
-            .cast::<u8>()
-            .wrapping_add((3 * size_of::<T>()).max(128) + 64 * line);
-        // SAFETY: a prefetch is a hint, whatever the address.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) ahead, options(nostack, readonly, preserves_flags))
-        };
+        will_write(entries.as_ptr_range().end, (3 * size_of::<T>()).max(128) + 64 * line);
     }
-    let _ = entries;
 }

@@ -4,6 +4,7 @@
 //! gives up its seat, so blocked host tasks never starve other work. Idle threads spin briefly,
 //! then sleep, and end after a few seconds.
 
+pub(crate) mod cache;
 mod contain;
 mod crew;
 mod lock;

@@ -12,6 +12,7 @@ use super::module::{Callable, Dispatcher};
 use super::reports::Reports;
 use crate::Result;
 use crate::backend::{Launch, Work};
+use crate::workers::cache::will_write;
 use crosslane_kernel::abi::IN_FLIGHT;
 use crosslane_kernel::resident::{
     ARGUMENTS, MAX_BLOCKS, MAX_RECORD_BYTES, Mailbox, Meta, RING_WORDS, Setup, THREADS, lap,
@@ -151,6 +152,9 @@ impl Resident {
     #[inline]
     pub fn push(&mut self, ticket: u64, record: &Record<'_>) {
         self.starts[ticket as usize % IN_FLIGHT] = self.cursor;
+        // The GPU's reads have taken the lines ahead out of this core's hands.
+        let slot = self.ring.wrapping_add(self.cursor as usize % RING_WORDS);
+        [768, 832].into_iter().for_each(|ahead| will_write(slot, ahead));
         self.put_head(record.meta, record.extent);
         self.put(record.args, (record.meta.bytes() as usize - ARGUMENTS) / 4);
     }

@@ -3,6 +3,7 @@
 use super::{Channel, ChannelError};
 use crate::atomic::scope::System;
 use crate::sync::Refusal;
+use crate::workers::cache::{will_read, will_write};
 use crate::{Element, Error, ErrorKind};
 use crosslane_kernel::sync::anchor::Anchor;
 use crosslane_kernel::sync::protocol::{Grant, POP, PUSH};
@@ -18,6 +19,14 @@ const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 const STREAK: u8 = 2;
 const CLOSE: u32 = 64;
 const DISTANCE: Duration = Duration::from_nanos(1500);
+
+/// How far ahead, in bytes, a thread asks for the slots that the other end used last.
+const AHEAD: usize = 128;
+
+#[inline(always)]
+fn starts_line<T>(slot: *mut T) -> bool {
+    slot.addr() % 64 < size_of::<T>()
+}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Pace {
@@ -112,6 +121,9 @@ impl<T: Element> Channel<T, System> {
         // SAFETY: the places are this thread's until the commit, and a pipe is what it has.
         unsafe {
             self.runs(grant, |slots, at, len| {
+                if starts_line(slots) {
+                    will_write(slots, AHEAD);
+                }
                 slots.copy_from_nonoverlapping(items.as_ptr().add(at), len)
             });
             let pipe = self.handle.anchor.pipe();
@@ -138,7 +150,12 @@ impl<T: Element> Channel<T, System> {
         let (grant, to) = (self.claim(POP, items.len(), timeout)?, items.as_mut_ptr());
         // SAFETY: the places are this thread's until the commit, and no more than `items` holds.
         unsafe {
-            self.runs(grant, |slots, at, len| slots.copy_to_nonoverlapping(to.add(at), len));
+            self.runs(grant, |slots, at, len| {
+                if starts_line(slots) {
+                    will_read(slots, AHEAD);
+                }
+                slots.copy_to_nonoverlapping(to.add(at), len)
+            });
             self.handle.anchor.pipe().commit(POP, grant);
         }
         self.handle.wake();
