@@ -15,3 +15,11 @@ struct Queues;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tracing.md")]
 struct Tracing;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sync.md")]
+struct Synchronisation;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/graphs.md")]
+struct Graphs;

@@ -43,8 +43,8 @@ unsafe fn keep_step(
             }
         });
         barrier.wait(group);
-        // SAFETY: as above.
         group.phase((), |_, ()| {
+            // SAFETY: as above.
             assert!(unsafe { cell(me + 1, round).read() } == round, "out of step")
         });
     }

@@ -13,7 +13,7 @@ pub const CONTEXT_BYTES: usize = 16;
 pub const PRINT_BYTES: usize = 1 << 20;
 
 /// Launches that a stream can have in flight, each with a [`Fault`] record of its own.
-pub const IN_FLIGHT: usize = 256;
+pub const IN_FLIGHT: usize = 512;
 
 /// The memory behind one buffer argument.
 #[repr(C)]

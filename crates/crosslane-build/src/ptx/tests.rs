@@ -57,3 +57,16 @@ fn only_a_kernel_that_calls_pointers_sees_a_formatters_address() {
     assert!(a.contains("call.uni check$plain,") && b.contains("call.uni check,"), "{ptx}");
     assert!(ptx.contains(".func check$plain()\n{\n\tmov.b64 %rd1, 48;"), "{ptx}");
 }
+
+#[test]
+fn a_brief_task_is_pasted_into_the_dispatcher() {
+    let task = entry("a", 0, "\tbar.warp.sync 0;\n\twork;\n\tret;").replace(" 7 64 ", " 7 1 ");
+    let dispatcher =
+        ".visible .entry crosslane_dispatch(\n)\n{\n\t// crosslane:call solo %r1 %r2\n}\n";
+    let ptx = finish(&(task + dispatcher)).unwrap();
+    let (ordinary, resident) = ptx.split_once('\0').unwrap();
+    assert!(ordinary.starts_with("//crosslane app::k.0:3 7 a - 1 0 0 12 0 "), "{ptx}");
+    assert!(
+        resident.contains("work;") && !resident.contains("ret;") && !resident.contains(".func")
+    );
+}

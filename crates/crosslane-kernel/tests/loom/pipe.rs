@@ -1,7 +1,7 @@
 use crate::facade::{Checked, Data, pause, until};
 use crate::traffic::Role::{self, *};
 use crate::traffic::{self, Channel, Item, Log, pushed};
-use crosslane_kernel::atomic::Ordering::{Acquire, Relaxed};
+use crosslane_kernel::atomic::Ordering::Relaxed;
 use crosslane_kernel::sync::anchor::Anchor;
 use crosslane_kernel::sync::protocol::pipe::{Ends, Pipe, Shared};
 use crosslane_kernel::sync::protocol::{GPU, Grant, HOST, POP, PUSH, Refusal, Word};

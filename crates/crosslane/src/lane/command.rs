@@ -34,6 +34,9 @@ pub(crate) struct Command {
     payload: (usize, usize),
 }
 
+/// A command, its dependencies and its payload.
+type Whole<'a, C> = (C, &'a [Dependency], &'a [MaybeUninit<u8>]);
+
 impl Command {
     /// Its dependencies and its payload, from its batch's arrays.
     #[inline]
@@ -117,10 +120,7 @@ impl Batch {
     }
 
     #[inline]
-    pub fn get(
-        &mut self,
-        index: usize,
-    ) -> Option<(&mut Command, &[Dependency], &[MaybeUninit<u8>])> {
+    pub fn get(&mut self, index: usize) -> Option<Whole<'_, &mut Command>> {
         let command = self.commands.get_mut(index)?;
         let (dependencies, payload) = command.parts(&self.dependencies, &self.payloads);
         Some((command, dependencies, payload))
@@ -128,10 +128,7 @@ impl Batch {
 
     /// The commands from `index` on.
     #[inline]
-    pub fn iter_from(
-        &self,
-        index: usize,
-    ) -> impl Iterator<Item = (&Command, &[Dependency], &[MaybeUninit<u8>])> {
+    pub fn iter_from(&self, index: usize) -> impl Iterator<Item = Whole<'_, &Command>> {
         self.commands[index..].iter().map(|command| {
             let (dependencies, payload) = command.parts(&self.dependencies, &self.payloads);
             for line in 0..size_of::<Command>().div_ceil(64) {

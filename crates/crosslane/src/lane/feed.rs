@@ -19,7 +19,7 @@ impl Lane {
         let mut held = None;
         Spin::new().until(PATIENCE, || {
             held = self.flights.try_lock();
-            if held.take_if(|flights| flights.room() < IN_FLIGHT / 4).is_some() {
+            if held.take_if(|flights| flights.room() < IN_FLIGHT / 8).is_some() {
                 self.retire(None);
             }
             held.is_some()

@@ -14,6 +14,9 @@ use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+/// More could fill the driver's queue, and block the submitter. A dispatcher takes `IN_FLIGHT`.
+const WITH_DRIVER: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Flights {
     /// Consecutive commands.
@@ -99,7 +102,7 @@ impl Lane {
         dependencies: &[Dependency],
     ) -> Option<Event> {
         let mut flights = self.flights.lock();
-        if flights.list.len() >= IN_FLIGHT / 2 {
+        if flights.list.len() >= WITH_DRIVER / 2 {
             MutexGuard::unlocked(&mut flights, || self.retire(None));
         }
         let mut needed =
@@ -109,7 +112,9 @@ impl Lane {
         }
         let flight = match self.stream.get()?.has_room(work, timed) {
             false => flights.list.back(),
-            true if flights.list.len() >= IN_FLIGHT => flights.list.get(IN_FLIGHT / 4),
+            true if flights.list.len() >= WITH_DRIVER => {
+                flights.list.iter().nth_back(WITH_DRIVER * 3 / 4)
+            }
             true => None,
         };
         Some(Event { timeline: self.timeline, value: flight?.value })

@@ -102,9 +102,10 @@ impl CpuStream {
                 Work::Launch(launch, _) if launch.extent == [1; 3] => part(&nodes[*index], 0..1),
                 // SAFETY: passed on from the caller.
                 Work::Graph(body) => unsafe { self.replay(body) },
-                // SAFETY: passed on from the caller.
                 work => {
-                    Some((unsafe { self.perform(&work) }?, Culprit::of(&nodes[*index])?.into()))
+                    // SAFETY: passed on from the caller.
+                    let panic = unsafe { self.perform(&work) }?;
+                    Some((panic, Culprit::of(&nodes[*index])?.into()))
                 }
             },
             Stage::Fused(run, tile, cost) => {

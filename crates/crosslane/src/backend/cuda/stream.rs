@@ -202,8 +202,8 @@ unsafe impl Stream for CudaStream {
             return Report::default();
         }
         // SAFETY: it has finished, and a lane has at most `IN_FLIGHT` unretired commands.
-        let mut report =
-            Report { panic: unsafe { self.reports.panic(ticket) }, ..Report::default() };
+        let panic = unsafe { self.reports.panic(ticket) };
+        let mut report = Report { panic, ..Report::default() };
         let times = self.with(|parts| {
             if let Some((_, kernel)) = parts.printing.take_if(|(printing, _)| *printing == ticket) {
                 if ticket == parts.open {

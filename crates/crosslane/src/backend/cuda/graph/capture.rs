@@ -152,8 +152,8 @@ impl Capture<'_> {
                     Shape::of(function, launch).start((context, stream), overlap, parameters)
                 })?
             }
-            // SAFETY: as above.
             _ => {
+                // SAFETY: as above.
                 self.node(graph, &after, |stream| unsafe { bytes::issue(context, stream, &work) })?
             }
         };
