@@ -27,8 +27,12 @@ pub enum Mode {
 impl Mode {
     /// The fastest, by the figures in `docs/performance.md`.
     pub fn best(device: &Device, a: &Matrix) -> Self {
-        let is_small = a.values.len() <= 1 << 21;
-        if device.info().kind != Kind::Cpu && is_small { Self::Persistent } else { Self::Graph }
+        let most_entries = match device.info().kind {
+            Kind::Cpu if device.info().units <= 2 => 0,
+            Kind::Cpu => 1 << 18,
+            _ => 1 << 21,
+        };
+        if a.values.len() <= most_entries { Self::Persistent } else { Self::Graph }
     }
 }
 

@@ -179,7 +179,8 @@ fn too_many_jobs_done_is_an_error(device: &Device) -> Outcome {
     let mut jobs = WaitGroup::new(device, 1)?;
     fails(jobs.done(2), ErrorKind::Usage, "more jobs done than were added");
     jobs.reset()?;
-    let launch = device.queue()?.launch(do_jobs(&jobs, 0, 2).groups(1))?;
+    let queue = device.queue()?;
+    let launch = queue.launch(do_jobs(&jobs, 0, 2).groups(1))?;
     fails(launch.wait(), ErrorKind::Panic, "more jobs done than were added");
     fails(jobs.wait(), ErrorKind::Panic, "more jobs done than were added");
     Ok(())

@@ -25,6 +25,8 @@ const SIDE: usize = if cfg!(target_os = "cuda") { GPU } else { HOST };
 pub struct Near {
     pub signals: Line<Signals>,
     pub lock: Line<NearWord>,
+    /// For `Tally::add`.
+    pub guard: Line<NearWord>,
     pub ends: Ends<NearWord>,
 }
 

@@ -1,4 +1,4 @@
-use super::anchor::{Anchor, Word};
+use super::anchor::{Anchor, NearWord, Word};
 use super::backoff::Halt;
 use super::protocol::{Seat, barrier::Barrier};
 use super::watch::Watch;
@@ -12,6 +12,7 @@ use crate::group::Group;
 pub struct BarrierRef<'a, S: Wide = System> {
     barrier: &'a Barrier<Word<S>>,
     seat: Seat,
+    guard: &'a NearWord,
     participants: u32,
     watch: Watch<'a>,
 }
@@ -42,15 +43,17 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        let (barrier, watch) = unsafe { (anchor.body(), Watch::new(anchor, halt)) };
-        Self { barrier, seat: anchor.seat::<S>(), participants: anchor.size as u32, watch }
+        let (barrier, near, watch) =
+            unsafe { (anchor.body(), anchor.near(), Watch::new(anchor, halt)) };
+        let (seat, participants) = (anchor.seat::<S>(), anchor.size as u32);
+        Self { barrier, seat, guard: &near.guard, participants, watch }
     }
 
     /// Arrives, and waits for the others. What each wrote before it arrived is then visible.
     #[inline(always)]
     pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
         self.watch.lead(group, |waiter| {
-            let (end, is_last) = self.barrier.arrive(self.seat, self.participants);
+            let (end, is_last) = self.barrier.arrive(self.seat, self.participants, self.guard);
             if !is_last {
                 waiter.until(|| self.barrier.has_passed(self.seat, end));
             }
@@ -61,7 +64,9 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[inline(always)]
     pub fn arrive<const N: usize>(&self, group: &mut Group<'_, N>) -> Arrival {
         let mut end = 0;
-        self.watch.follow_up(group, || end = self.barrier.arrive(self.seat, self.participants).0);
+        self.watch.follow_up(group, || {
+            end = self.barrier.arrive(self.seat, self.participants, self.guard).0
+        });
         Arrival(end)
     }
 

@@ -1,4 +1,4 @@
-use super::anchor::{Anchor, PermitsBody, Word};
+use super::anchor::{Anchor, NearWord, PermitsBody, Word};
 use super::backoff::Halt;
 use super::protocol::Seat;
 use super::protocol::counts::Jobs;
@@ -59,8 +59,9 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
     /// Gives `count` permits. What the group wrote before is visible to whoever takes them.
     #[inline(always)]
     pub fn release<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        let seat = self.anchor.seat::<S>();
-        self.watch.follow_up(group, || _ = self.body.permits.given.add(seat, count.into()));
+        // SAFETY: the anchor is this primitive's.
+        let (seat, guard) = (self.anchor.seat::<S>(), &*unsafe { self.anchor.near() }.guard);
+        self.watch.follow_up(group, || _ = self.body.permits.given.add(seat, count.into(), guard));
     }
 }
 
@@ -69,6 +70,7 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
 pub struct WaitGroupRef<'a, S: Wide = System> {
     jobs: &'a Jobs<Word<S>>,
     seat: Seat,
+    guard: &'a NearWord,
     initial: u64,
     watch: Watch<'a>,
 }
@@ -80,14 +82,21 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        let (jobs, watch) = unsafe { (anchor.body(), Watch::new(anchor, halt)) };
-        Self { jobs, seat: anchor.seat::<S>(), initial: anchor.size as u64, watch }
+        let (jobs, near, watch) =
+            unsafe { (anchor.body(), anchor.near(), Watch::new(anchor, halt)) };
+        Self {
+            jobs,
+            seat: anchor.seat::<S>(),
+            guard: &near.guard,
+            initial: anchor.size as u64,
+            watch,
+        }
     }
 
     /// Adds `count` jobs.
     #[inline(always)]
     pub fn add<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        self.watch.lead(group, |_| _ = self.jobs.added.add(self.seat, count.into()));
+        self.watch.lead(group, |_| _ = self.jobs.added.add(self.seat, count.into(), self.guard));
     }
 
     /// Ends `count` jobs. What the group wrote before is visible to those who wait.
@@ -98,7 +107,7 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     #[track_caller]
     pub fn done<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
         let open = self.watch.lead(group, |_| {
-            self.jobs.done.add(self.seat, count.into());
+            self.jobs.done.add(self.seat, count.into(), self.guard);
             self.jobs.open(self.seat, self.initial)
         });
         assert!(open >= 0, "a wait group was told of more jobs done than were added");

@@ -1,4 +1,4 @@
-use crate::facade::{Checked, Data, check, seat, until};
+use crate::facade::{Checked, Data, check, guard, seat, until};
 use crosslane_kernel::atomic::Ordering::Relaxed;
 use crosslane_kernel::sync::protocol::barrier::Barrier;
 use crosslane_kernel::sync::protocol::{GPU, HOST, Word};
@@ -24,7 +24,7 @@ fn meet<const N: usize>(preemptions: usize, sides: [usize; N], rounds: usize, is
             let (seat, mut ends) = (seat(&sides, me), Vec::new());
             for round in 1..=rounds {
                 cells[me][round % 2].replace(round);
-                let (end, is_last) = barrier.arrive(seat, N as u32);
+                let (end, is_last) = barrier.arrive(seat, N as u32, guard());
                 if is_split || !is_last {
                     until(|| barrier.has_passed(seat, end));
                 }
@@ -70,7 +70,7 @@ fn an_arrival_publishes_without_a_wait() {
     for start in [0, u64::MAX] {
         let thread = |(barrier, cells): &State<2>, me: usize| {
             cells[me][0].replace(1);
-            let (end, _) = barrier.arrive(seat(&SIDES, me), 2);
+            let (end, _) = barrier.arrive(seat(&SIDES, me), 2, guard());
             if me == 1 {
                 until(|| barrier.has_passed(seat(&SIDES, me), end));
                 assert_eq!(cells[0][0].get(), 1);

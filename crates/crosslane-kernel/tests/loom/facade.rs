@@ -72,9 +72,24 @@ impl Word for Checked {
         self.value.compare_exchange(current, new, order, Relaxed)
     }
 
+    fn relax() -> bool {
+        pause()
+    }
+
     fn fence() {
         fence(SeqCst);
     }
+}
+
+/// The GPU's lock for its adds to tallies.
+pub fn guard() -> &'static Checked {
+    struct Shared(Checked);
+    // SAFETY: loom runs one thread at a time.
+    unsafe impl Sync for Shared {}
+    loom::lazy_static! {
+        static ref GUARD: Shared = Shared(Checked::default());
+    }
+    &GUARD.0
 }
 
 /// Plain memory: an access that no protocol orders fails the test.
@@ -132,7 +147,8 @@ pub fn check<S: 'static, R: 'static, const N: usize>(
         builder.check(move || {
             PAUSES.set(if N > 2 { 2 } else { 8 });
             let (new, end) = &*ends;
-            let state = Rc::new(new());
+            // Made here, so that making it orders nothing among the threads.
+            let (state, _) = (Rc::new(new()), guard());
             let mut threads = std::array::from_fn::<_, N, _>(|place| {
                 let me = if is_reversed { N - 1 - place } else { place };
                 let (state, thread) = (state.clone(), thread.clone());

@@ -1,4 +1,4 @@
-use crate::facade::{Checked, Data, check, pause, seat, until};
+use crate::facade::{Checked, Data, check, guard, pause, seat, until};
 use crate::lock::Locks;
 use crosslane_kernel::atomic::Ordering::Relaxed;
 use crosslane_kernel::sync::protocol::counts::Permits;
@@ -38,7 +38,7 @@ fn one_permit_excludes() {
         let thread = move |it: &Semaphore, me| {
             until(|| it.try_take(seat(&sides, me), 1));
             it.data[0].replace(it.data[0].get() + 1);
-            it.permits.given.add(seat(&sides, me), 1);
+            it.permits.given.add(seat(&sides, me), 1, guard());
         };
         let end = move |it: &Semaphore, _| {
             assert_eq!((it.data[0].get(), it.available(seat(&sides, 0))), (2, 1));
@@ -65,7 +65,7 @@ fn a_taker_sees_the_givers_of_both_sides() {
         let thread = move |it: &Semaphore, me: usize| {
             if me < 2 {
                 it.data[me].replace(1);
-                it.permits.given.add(seat(&sides, me), 1);
+                it.permits.given.add(seat(&sides, me), 1, guard());
             } else {
                 until(|| it.try_take(seat(&sides, me), 2));
                 assert_eq!(it.data.each_ref().map(Data::get), [1, 1]);

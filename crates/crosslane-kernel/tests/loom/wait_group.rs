@@ -1,4 +1,4 @@
-use crate::facade::{Checked, Data, check, seat, until};
+use crate::facade::{Checked, Data, check, guard, seat, until};
 use crosslane_kernel::atomic::Ordering::{Acquire, Relaxed, Release};
 use crosslane_kernel::sync::protocol::counts::Jobs;
 use crosslane_kernel::sync::protocol::{GPU, HOST, Word};
@@ -24,7 +24,7 @@ fn work(preemptions: usize, sides: [usize; 3], spawns: bool) {
             let seat = seat(&sides, me);
             match me {
                 0 if spawns => {
-                    jobs.added.add(seat, 1);
+                    jobs.added.add(seat, 1, guard());
                     is_handed_over.set(1, Release);
                 }
                 1 if spawns => until(|| is_handed_over.get(Acquire) == 1),
@@ -35,11 +35,11 @@ fn work(preemptions: usize, sides: [usize; 3], spawns: bool) {
                 _ => {}
             }
             results[me].replace(true);
-            jobs.done.add(seat, 1);
+            jobs.done.add(seat, 1, guard());
             assert!(jobs.open(seat, initial) >= 0);
         };
         let one_too_many = move |State { jobs, .. }: &State, _| {
-            jobs.done.add(seat(&sides, 0), 1);
+            jobs.done.add(seat(&sides, 0), 1, guard());
             assert_eq!(jobs.open(seat(&sides, 0), initial), -1);
         };
         check(preemptions, sides, new, thread, one_too_many);

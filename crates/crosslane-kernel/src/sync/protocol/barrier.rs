@@ -14,12 +14,13 @@ pub struct Barrier<W> {
 }
 
 impl<W: Word> Barrier<W> {
-    /// Returns the count at which this round ends, and whether that is now.
+    /// Returns the count at which this round ends, and whether that is now. `guard` is as for
+    /// [`Tally::add`].
     #[inline(always)]
-    pub fn arrive(&self, seat: Seat, participants: u32) -> (u64, bool) {
+    pub fn arrive(&self, seat: Seat, participants: u32, guard: &impl Word) -> (u64, bool) {
         // Read before arriving: after that the other side may be counting the next round.
         let (origin, theirs) = (self.origins[seat.side].get(Relaxed), self.arrivals.theirs(seat));
-        let before = self.arrivals.add(seat, 1).wrapping_add(theirs);
+        let before = self.arrivals.add(seat, 1, guard).wrapping_add(theirs);
         let place = match u32::try_from(before.wrapping_sub(origin)) {
             Ok(near) => near % participants.max(1),
             Err(_) => {

@@ -1,8 +1,8 @@
 //! Sums that both sides add to, and the two primitives that are little more.
 
 use super::lock::Lock;
-use super::{Line, Seat, Word, ahead};
-use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use super::{GPU, Line, Seat, Word, ahead};
+use crate::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 /// A rising count, kept as one word for each side.
 #[repr(C)]
@@ -11,9 +11,22 @@ pub struct Tally<W>(pub [Line<W>; 2]);
 
 impl<W: Word> Tally<W> {
     /// Returns this side's part before the add. Releases to, and acquires as, [`Self::total`].
+    ///
+    /// A GPU on PCIe has no read-modify-write on host memory that CUDA vouches for. It loads and
+    /// stores instead, under `guard`, a lock in its own memory.
     #[inline(always)]
-    pub fn add(&self, seat: Seat, count: u64) -> u64 {
-        self.0[seat.side].add(count, AcqRel)
+    pub fn add<L: Word>(&self, seat: Seat, count: u64, guard: &L) -> u64 {
+        let word = &self.0[seat.side];
+        if !seat.crosses || seat.side != GPU {
+            return word.add(count, AcqRel);
+        }
+        // Its holder waits for nothing, so this wait needs no way out.
+        let lock = Lock::<W, L> { local: guard, bridge: None };
+        lock.take(L::relax);
+        let before = word.get(Acquire);
+        word.set(before.wrapping_add(count), Release);
+        lock.release();
+        before
     }
 
     /// The other side's part. Acquire pairs with [`Self::add`].

@@ -1,7 +1,7 @@
 //! The algorithms of the primitives: one source for host threads, CPU kernels and GPU kernels.
 //!
 //! A host and a GPU lose each other's read-modify-writes, so each side applies those only to
-//! words of its own, and the two agree through loads and stores. Nothing here knows how to wait:
+//! words in its own memory, and the two agree through loads and stores. Nothing here knows how to wait:
 //! a step that has to takes a `pause`, which returns false to give up. All-zero memory is every
 //! protocol's initial state, and every counter may wrap.
 //!
@@ -36,6 +36,12 @@ pub trait Word {
 
     /// Compare and exchange, relaxed on failure.
     fn exchange(&self, current: u64, new: u64, order: Ordering) -> Result<u64, u64>;
+
+    /// A `pause` that never gives up, for a lock that is held over a few instructions.
+    #[inline(always)]
+    fn relax() -> bool {
+        true
+    }
 
     /// A sequentially consistent fence.
     fn fence();

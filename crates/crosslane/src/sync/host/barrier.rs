@@ -64,7 +64,7 @@ impl Barrier<System> {
     pub fn arrive(&mut self) -> Result<Arrival> {
         self.handle.check()?;
         let seat = self.handle.anchor.seat::<System>();
-        let (end, _) = self.body().arrive(seat, self.participants() as u32);
+        let (end, _) = self.body().arrive(seat, self.participants() as u32, self.handle.guard());
         self.handle.wake();
         Ok(Arrival::new(end))
     }

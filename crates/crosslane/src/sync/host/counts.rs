@@ -2,7 +2,7 @@ use super::handle::{Handle, owner};
 use super::state::Plan;
 use crate::atomic::scope::{System, Wide};
 use crate::{Device, ErrorKind, Result};
-use crosslane_kernel::sync::anchor::{PermitsBody, Word};
+use crosslane_kernel::sync::anchor::{NearWord, PermitsBody, Word};
 use crosslane_kernel::sync::protocol::Seat;
 use crosslane_kernel::sync::protocol::counts::Jobs;
 use std::marker::PhantomData;
@@ -31,6 +31,12 @@ owner!(CountingSemaphore[S: Wide][S]);
 owner!(WaitGroup[S: Wide][S]);
 
 impl Handle {
+    #[inline]
+    pub(super) fn guard(&self) -> &NearWord {
+        // SAFETY: the anchor is this primitive's.
+        &unsafe { self.anchor.near() }.guard
+    }
+
     /// The host's seat, and the initial count.
     fn start(&self) -> (Seat, u64) {
         (self.anchor.seat::<System>(), self.anchor.size as u64)
@@ -84,7 +90,7 @@ impl CountingSemaphore<System> {
     /// Gives `count` permits. What this thread wrote before is visible to whoever takes them.
     pub fn release(&mut self, count: u32) -> Result<()> {
         self.handle.check()?;
-        self.body().permits.given.add(self.handle.start().0, count.into());
+        self.body().permits.given.add(self.handle.start().0, count.into(), self.handle.guard());
         self.handle.wake();
         Ok(())
     }
@@ -118,7 +124,7 @@ impl WaitGroup<System> {
     /// Adds `count` jobs.
     pub fn add(&mut self, count: u32) -> Result<()> {
         self.handle.check()?;
-        self.body().added.add(self.handle.start().0, count.into());
+        self.body().added.add(self.handle.start().0, count.into(), self.handle.guard());
         Ok(())
     }
 
@@ -129,7 +135,7 @@ impl WaitGroup<System> {
     #[track_caller]
     pub fn done(&mut self, count: u32) -> Result<()> {
         self.handle.check()?;
-        self.body().done.add(self.handle.start().0, count.into());
+        self.body().done.add(self.handle.start().0, count.into(), self.handle.guard());
         self.handle.wake();
         if self.balance() < 0 {
             let site = Location::caller();
