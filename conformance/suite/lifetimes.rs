@@ -53,10 +53,11 @@ fn a_forgotten_future_frees_nothing(device: &Device) -> Outcome {
 
 /// cudarc 160. The last task holds a token, so that the test sees the lane run to its end.
 fn drops_in_every_order(device: &Device) -> Outcome {
-    for order in 0..120 {
+    for order in 0..720 {
         let (queue, gate, token) = (device.queue()?, UserEvent::new(), Arc::new(()));
         let (mut x, held) = (queue.zeroed(1)?, token.clone());
-        queue.submit(|cmd| cmd.after(gate.event()).launch(mix(3, &mut x)))?;
+        let graph = queue.record(|| queue.launch(mix(3, &mut x)).map(drop))?;
+        queue.submit(|cmd| cmd.after(gate.event()).replay(&graph))?;
         let (sender, receiver) = std::sync::mpsc::channel();
         let event = queue.host_task(&x, move |x| sender.send((x[0], held)).unwrap())?;
         struct Opener(Option<UserEvent>);
@@ -69,6 +70,7 @@ fn drops_in_every_order(device: &Device) -> Outcome {
             Box::new(device.clone()),
             Box::new(queue),
             Box::new(x),
+            Box::new(graph),
             Box::new(event.into_future()),
             Box::new(Opener(Some(gate))),
         ];

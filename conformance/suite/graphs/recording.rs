@@ -15,7 +15,7 @@ cases! {
         barriers_become_edges, outside_events_hold_every_replay, kernels_with_primitives_replay,
         printing_happens_at_each_replay, a_graph_lets_go_of_what_it_holds,
         a_skipped_replay_wakes_its_peers, a_recorded_function_cannot_wait_for_its_replay,
-        a_refused_command_leaves_its_dependencies;
+        a_refused_command_leaves_its_dependencies, a_failed_loop_wakes_its_peers;
     Pair: several_queues_make_one_graph;
     Child: print_from_a_graph;
 }
@@ -258,6 +258,20 @@ fn a_skipped_replay_wakes_its_peers(device: &Device) -> Outcome {
     queue.depend_on(failed);
     queue.replay(&graph)?;
     gate.complete();
+    assert!(to.pop().unwrap_err().to_string().contains("boom"));
+    Ok(())
+}
+
+fn a_failed_loop_wakes_its_peers(device: &Device) -> Outcome {
+    let (queue, mut flag) = (device.queue()?, device.queue()?.zeroed::<u32>(1)?);
+    let (mut from, mut to) = (Channel::new(device, 1)?, Channel::new(device, 1)?);
+    let graph = queue.record(|| {
+        queue.launch(relay(&from, &to).groups(1))?;
+        queue.host_fn(&mut flag, |_| panic!("boom")).map(drop)
+    })?;
+    from.push(1)?;
+    fails(queue.replay(graph.replay().until(&flag, 10))?.wait(), ErrorKind::Panic, "boom");
+    assert_eq!(to.pop()?, 2);
     assert!(to.pop().unwrap_err().to_string().contains("boom"));
     Ok(())
 }

@@ -13,6 +13,10 @@ impl Body {
         let mut queues = Vec::new();
         // SAFETY: passed on from the caller.
         let result = unsafe { self.drive_on(&mut queues) };
+        if let (Err(error), Some(_)) = (&result, &self.repeat) {
+            // Its later rounds now never come.
+            self.fail(error);
+        }
         queues.iter().for_each(|queue| queue.serve(None));
         self.layout.queues.lock().append(&mut queues);
         result

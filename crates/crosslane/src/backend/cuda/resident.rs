@@ -22,7 +22,8 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-/// Each takes at most a quarter of the registers, and one block, of every multiprocessor.
+/// Each takes at most a quarter of the registers, and one block, of every multiprocessor. One that
+/// has left commands in its ring is started again whatever the count.
 const MAX_DISPATCHERS: usize = 2;
 /// A launch with more blocks than this for each multiprocessor is faster the ordinary way.
 const MAX_ROUNDS: usize = 2;
