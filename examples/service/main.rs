@@ -52,7 +52,7 @@ fn run(options: &Options) -> Result<()> {
     let (device, mut report) = (Device::open(&options.device)?, std::io::stdout());
     writeln!(report, "device: {device}\nthreads: {}", options.threads)?;
 
-    let (mut latencies, time) = session(&device, options)?;
+    let (mut latencies, time) = measure(&device, options)?;
     latencies.sort_unstable_by(f32::total_cmp);
     writeln!(report, "correct replies: {}", latencies.len())?;
     for (name, percent) in [("p50", 50), ("p90", 90), ("p99", 99), ("max", 100)] {
@@ -64,7 +64,7 @@ fn run(options: &Options) -> Result<()> {
 
 /// Starts the kernel, runs the clients and shuts down. Returns the latencies in microseconds, and
 /// the time that the clients took.
-fn session(device: &Device, options: &Options) -> Result<(Vec<f32>, Duration)> {
+fn measure(device: &Device, options: &Options) -> Result<(Vec<f32>, Duration)> {
     let channel =
         |device, from, to| Channel::builder(device, CAPACITY).producers(from).consumers(to).build();
     let mut requests = channel(device, Side::Host, Side::Device)?;

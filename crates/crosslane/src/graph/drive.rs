@@ -1,7 +1,6 @@
 //! Replays a body that no device can run by itself: a host thread submits its nodes, and waits.
 
 use super::body::{Body, Repeat};
-use crate::backend::{Copy, Direction};
 use crate::event::{self, Patience};
 use crate::queue::Order;
 use crate::{Device, Error, Event, Queue, Result};
@@ -81,15 +80,9 @@ impl Repeat {
     /// # Safety
     /// Nothing is writing the flag.
     unsafe fn is_over(&self) -> Result<bool> {
-        let (storage, mut value) = (&self.flag.storage, 0_u32);
-        // SAFETY: both sides hold the four bytes.
-        unsafe {
-            if storage.is_host_accessible() {
-                return Ok(self.flag().read() != 0);
-            }
-            let copy = Copy::contiguous(self.flag().cast(), (&raw mut value).cast(), 4);
-            storage.device.backend().transfer(&copy, Direction::ToHost)?;
-        }
-        Ok(value != 0)
+        let mut value = [0; 4];
+        // SAFETY: the flag is four bytes of that storage; the rest is the caller's promise.
+        unsafe { self.flag.storage.read_now(self.flag.range.start, &mut value) }?;
+        Ok(value != [0; 4])
     }
 }

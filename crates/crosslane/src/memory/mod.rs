@@ -2,6 +2,7 @@
 
 mod access;
 mod buffer;
+mod direct;
 pub(crate) mod global;
 mod loan;
 mod pool;

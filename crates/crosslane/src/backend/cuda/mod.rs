@@ -71,16 +71,6 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         driver.check("cuDevicePrimaryCtxRetain", status)?;
     }
     let info = describe(&context)?;
-    let (
-        calm,
-        modules,
-        dispatcher_modules,
-        dispatchers,
-        helpers,
-        clock,
-        spare_streams,
-        spare_bounces,
-    ) = Default::default();
     let overlaps = matches!(&info.detail, Detail::Cuda(it) if it.compute_capability >= (9, 0));
     let gpu = Gpu {
         context,
@@ -88,14 +78,14 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         units: info.units,
         overlaps,
         workers,
-        calm,
-        modules,
-        dispatcher_modules,
-        dispatchers,
-        helpers,
-        clock,
-        spare_streams,
-        spare_bounces,
+        calm: Default::default(),
+        modules: Default::default(),
+        dispatcher_modules: Default::default(),
+        dispatchers: Default::default(),
+        helpers: Default::default(),
+        clock: Default::default(),
+        spare_streams: Default::default(),
+        spare_bounces: Default::default(),
     };
     let gpu: &Gpu = Box::leak(Box::new(gpu));
     // Loading can wait for running kernels, so it is done before there are any. A kernel that

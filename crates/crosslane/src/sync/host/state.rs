@@ -1,7 +1,6 @@
 //! The memory of a primitive, and why it broke.
 
 use super::Links;
-use crate::backend::{Copy, Direction};
 use crate::device::Kind;
 use crate::error::{Site, bail};
 use crate::memory::{Memory, Storage};
@@ -99,7 +98,7 @@ impl State {
             for offset in (0..bytes).step_by(ZEROS.len()) {
                 let zeros = &ZEROS[..ZEROS.len().min(bytes - offset)];
                 // SAFETY: in bounds, and unused.
-                unsafe { self.write(storage, offset, zeros) }?;
+                unsafe { storage.write_now(offset, zeros) }?;
             }
         }
         // Relaxed: whoever uses it next gets it from this thread.
@@ -110,47 +109,17 @@ impl State {
     }
 
     /// # Safety
-    /// The range is within the storage, and unused unless it is a word that a GPU only reads.
-    unsafe fn write(&self, storage: &Storage, offset: usize, bytes: &[u8]) -> Result<()> {
-        let to = storage.region::<u8>(0).address().wrapping_add(offset);
-        // SAFETY: passed on from the caller.
-        unsafe {
-            if storage.is_host_accessible() {
-                to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-                return Ok(());
-            }
-            let copy = Copy::contiguous(bytes.as_ptr(), to, bytes.len());
-            self.device.backend().transfer(&copy, Direction::ToDevice)
-        }
-    }
-
-    /// # Safety
-    /// The range is within the storage, and nothing writes it unless it is a GPU's own memory.
-    unsafe fn read(&self, storage: &Storage, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        let from = storage.region::<u8>(0).address().wrapping_add(offset);
-        // SAFETY: passed on from the caller.
-        unsafe {
-            if storage.is_host_accessible() {
-                from.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len());
-                return Ok(());
-            }
-            let copy = Copy::contiguous(from, bytes.as_mut_ptr(), bytes.len());
-            self.device.backend().transfer(&copy, Direction::ToHost)
-        }
-    }
-
-    /// # Safety
     /// The range is within the body, and unused.
     pub(super) unsafe fn write_body(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { self.write(&self.body, offset, bytes) }
+        unsafe { self.body.write_now(offset, bytes) }
     }
 
     /// # Safety
     /// The range is within the body, and nothing writes it unless it is out of the host's reach.
     pub(super) unsafe fn read_body(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { self.read(&self.body, offset, bytes) }
+        unsafe { self.body.read_now(offset, bytes) }
     }
 
     pub(super) fn is_in_reach(&self) -> bool {
@@ -161,7 +130,7 @@ impl State {
     pub(super) fn signal_gpu(&self, offset: usize) -> Result<()> {
         assert!(offset < size_of::<Near>());
         // SAFETY: in bounds, and one byte changes, so a kernel sees the word whole.
-        self.gpu_near.iter().try_for_each(|near| unsafe { self.write(near, offset, &[1]) })
+        self.gpu_near.iter().try_for_each(|near| unsafe { near.write_now(offset, &[1]) })
     }
 
     /// A word of the GPU's [`Near`], or zero if there is no GPU.
@@ -169,7 +138,7 @@ impl State {
         assert!(offset + 8 <= size_of::<Near>());
         let mut word = [0; 8];
         // SAFETY: in bounds, in the GPU's own memory.
-        self.gpu_near.iter().try_for_each(|near| unsafe { self.read(near, offset, &mut word) })?;
+        self.gpu_near.iter().try_for_each(|near| unsafe { near.read_now(offset, &mut word) })?;
         Ok(u64::from_ne_bytes(word))
     }
 
