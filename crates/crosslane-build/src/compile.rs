@@ -76,7 +76,8 @@ pub fn compile(
             continue;
         }
         let errors = mirror.unmirror(errors.trim_end());
-        let message = format!("the kernels do not compile for the GPU:\n\n{errors}{}", job.notes);
+        // Without the last newline cargo would hide a message that ends in "warning emitted".
+        let message = format!("the kernels do not compile for the GPU:\n\n{errors}{}\n", job.notes);
         return Err(Failure::Code(message));
     }
 }

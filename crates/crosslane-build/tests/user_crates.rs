@@ -111,3 +111,19 @@ fn host_only_code_in_a_kernel_is_an_error_at_its_line() {
         err.contains("do not compile for the GPU") && err.contains("cannot find type `Vec`");
     assert!(!ok && is_explained && err.contains("--> src/main.rs:3:"), "{err}");
 }
+
+#[test]
+fn an_error_that_ends_like_a_count_of_warnings_is_shown() {
+    let main = "use crosslane::prelude::*;
+        #[kernel]
+        fn set(x: &mut u32) { *x = part::one(); }
+        fn main() {}";
+    let part = "#![no_std]
+        #[cfg(target_os = \"cuda\")]
+        compile_error!(\"1 warning emitted\");
+        pub fn one() -> u32 { 1 }";
+    let manifest = "[package]\nname = \"part\"\nedition = \"2024\"";
+    let files = [("src/main.rs", main), ("part/src/lib.rs", part), ("part/Cargo.toml", manifest)];
+    let (ok, _, err) = Crate::new("summary", "part.path = \"part\"", &files).run(&[]);
+    assert!(!ok && err.contains("`part` does not build for the GPU"), "{err}");
+}
