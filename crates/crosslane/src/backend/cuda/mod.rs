@@ -46,6 +46,9 @@ struct Gpu {
     /// Launches ask for programmatic dependent launch, which takes a fifth off the driver's cost.
     /// Each kernel then begins by waiting for the one before.
     overlaps: bool,
+    /// The process runs under `compute-sanitizer`. Asking about a stream whose kernel has ended then
+    /// waits for every other kernel, even one that waits for the asker. Asking an event does not.
+    is_sanitized: bool,
     workers: &'static Workers,
     calm: calm::Calm,
     modules: Mutex<module::Modules>,
@@ -85,6 +88,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         units: info.units,
         architecture,
         overlaps: architecture >= (9, 0),
+        is_sanitized: std::env::var_os("NV_SANITIZER_INJECTION_TRANSPORT_TYPE").is_some(),
         workers,
         calm: Default::default(),
         modules: Default::default(),

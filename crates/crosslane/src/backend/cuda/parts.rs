@@ -321,11 +321,15 @@ impl Parts {
             return Ok(None);
         }
         self.polled.1 = now;
-        if let Some(event) = mark {
+        let mark = match mark {
+            None if gpu.is_sanitized && !is_dispatched => Some((self.mark(gpu)?, self.last)),
+            mark => mark.map(|event| (event, wanted)),
+        };
+        if let Some((event, ticket)) = mark {
             // SAFETY: the event is alive.
             return Ok(context
                 .is_ready(|driver| unsafe { (driver.cuEventQuery)(event) })?
-                .then_some(wanted));
+                .then_some(ticket));
         }
         // SAFETY: the stream is alive.
         let is_idle = context.is_ready(|driver| unsafe { (driver.cuStreamQuery)(stream) })?;
