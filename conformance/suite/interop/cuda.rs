@@ -128,13 +128,22 @@ fn a_command_that_cannot_be_captured_still_replays(device: &Device) -> Outcome {
         0 => Ok(()),
         status => Err(status.to_string().into()),
     };
-    let graph = queue.record(|| {
-        queue.launch(mix(1, &mut x))?;
-        // SAFETY: it issues no work.
-        queue.post(|cmd| unsafe { cmd.native(Kind::Cuda, (), wait) })
-    })?;
-    queue.replay(&graph).and(queue.replay(&graph)).and(queue.launch(mix(2, &mut x)))?;
-    assert_eq!(queue.download(&x)?, [mixed(32, 2)]);
+    let mut never = queue.zeroed(1)?;
+    // In a loop, the graph that the driver then frees is one that another still holds.
+    for rounds in [1, 3] {
+        let graph = queue.record(|| {
+            queue.launch(mix(1, &mut x)).and(queue.fill(0, &mut never))?;
+            // SAFETY: it issues no work.
+            queue.post(|cmd| unsafe { cmd.native(Kind::Cuda, (), wait) })
+        })?;
+        queue.fill(0, &mut x)?;
+        for _ in 0..5 {
+            let replay = graph.replay();
+            queue.replay(if rounds > 1 { replay.until(&never, rounds) } else { replay })?;
+        }
+        queue.launch(mix(2, &mut x))?;
+        assert_eq!(queue.download(&x)?, [mixed((0..5 * rounds).fold(0, |x, _| mixed(x, 1)), 2)]);
+    }
     Ok(())
 }
 

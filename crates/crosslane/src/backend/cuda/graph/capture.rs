@@ -36,8 +36,14 @@ struct Capture<'a> {
 }
 
 impl Source {
-    /// Nothing else uses the stream meanwhile.
-    pub fn new(gpu: &'static Gpu, stream: Handle, replays: &Replays, body: &Body) -> Result<Self> {
+    /// Nothing else uses the stream meanwhile. `None` if a call that cannot be captured has spoiled
+    /// the capture, which may leak the graph.
+    pub fn new(
+        gpu: &'static Gpu,
+        stream: Handle,
+        replays: &Replays,
+        body: &Body,
+    ) -> Result<Option<Self>> {
         let mut graph = Handle::NULL;
         // SAFETY: the result goes to a local.
         unsafe { cuda!(gpu.context, graphs.cuGraphCreate(&raw mut graph, 0)) }?;
@@ -50,16 +56,18 @@ impl Source {
                 true => capture.node(graph, &ends, |_| replays.end_replay(gpu, stream)).map(drop),
                 false => Ok(()),
             });
-        built.and(capture.stop())?;
+        let built = built.and(capture.stop());
         source.culprits = capture.can_panic.then(|| capture.culprits.into());
-        Ok(source)
+        if source.graph == Handle::NULL { Ok(None) } else { built.map(|()| Some(source)) }
     }
 }
 
 impl Drop for Source {
     fn drop(&mut self) {
-        // SAFETY: nothing else has the handle.
-        let _ = unsafe { cuda!(self.gpu.context, graphs.cuGraphDestroy(self.graph)) };
+        if self.graph != Handle::NULL {
+            // SAFETY: the graph is whole, and nothing else has the handle.
+            let _ = unsafe { cuda!(self.gpu.context, graphs.cuGraphDestroy(self.graph)) };
+        }
     }
 }
 
@@ -67,9 +75,12 @@ impl Capture<'_> {
     fn stop(&mut self) -> Result<()> {
         let Some(mut graph) = self.into.take() else { return Ok(()) };
         // SAFETY: the stream is capturing, and the result goes to a local.
-        unsafe {
+        let ended = unsafe {
             cuda!(self.source.gpu.context, graphs.cuStreamEndCapture(self.stream, &raw mut graph))
-        }
+        };
+        // The driver frees the graph of a spoiled capture, even a loop's body that the outer graph
+        // still holds. Destroying either would free it again.
+        ended.inspect_err(|_| self.source.graph = Handle::NULL)
     }
 
     /// Adds to `graph`, behind `after`, what `issue` puts on the stream, and gives its ends.

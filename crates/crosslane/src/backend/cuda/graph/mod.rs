@@ -16,10 +16,18 @@ use crate::graph::{Body, Node};
 use crosslane_kernel::abi::Header;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Each spoiled capture may leak, but its cause may pass, as a library's setting up does.
+const MAX_SPOILED: usize = 3;
 
 /// A graph's instances.
 #[derive(Default)]
-pub(crate) struct Execs(Mutex<Vec<Exec>>);
+pub(crate) struct Execs {
+    list: Mutex<Vec<Exec>>,
+    /// The captures that were spoiled. Relaxed: it guards no data.
+    spoiled: AtomicUsize,
+}
 
 struct Exec {
     gpu: &'static Gpu,
@@ -69,8 +77,8 @@ fn header(gpu: &Gpu, replays: &Replays, index: usize, extent: [usize; 3]) -> Hea
 }
 
 impl Execs {
-    /// Sets the stream's instance to run `body`, making one if need be. False if the driver is too
-    /// old, or would have to wait for a kernel that may never end.
+    /// Sets the stream's instance to run `body`, making one if need be. False if the graph cannot
+    /// be captured, or the driver would have to wait for a kernel that may never end.
     pub(super) fn prepare(
         &self,
         gpu: &'static Gpu,
@@ -79,7 +87,7 @@ impl Execs {
         body: &Body,
     ) -> Result<bool> {
         // Only its stream uses an instance, so it is taken out while the driver works on it.
-        let mut execs = self.0.lock();
+        let mut execs = self.list.lock();
         let found = execs.iter().position(|it| it.is_for(stream, body));
         if found.is_some_and(|index| execs[index].version == body.version && body.repeat.is_none())
         {
@@ -88,13 +96,19 @@ impl Execs {
         let mut exec = found.map(|index| execs.swap_remove(index));
         drop(execs);
         if !exec.as_mut().map_or(Ok(false), |exec| exec.update(replays, body))? {
-            let source = capture::Source::new(gpu, stream, replays, body)?;
+            if self.spoiled.load(Ordering::Relaxed) >= MAX_SPOILED {
+                return Ok(false);
+            }
+            let Some(source) = capture::Source::new(gpu, stream, replays, body)? else {
+                self.spoiled.fetch_add(1, Ordering::Relaxed);
+                return Ok(false);
+            };
             if !exec.as_mut().is_some_and(|exec| exec.adopt(&source, body)) {
                 exec = gpu.calm.during(|| Exec::new(gpu, stream, source, body)).transpose()?;
             }
         }
         let is_ready = exec.is_some();
-        self.0.lock().extend(exec);
+        self.list.lock().extend(exec);
         Ok(is_ready)
     }
 
@@ -107,7 +121,7 @@ impl Execs {
         stream: Handle,
         body: &Body,
     ) -> Result<Option<Arc<[Option<Culprit>]>>> {
-        let execs = self.0.lock();
+        let execs = self.list.lock();
         let exec = execs.iter().find(|it| it.is_for(stream, body)).expect("it was prepared");
         let (context, handle, culprits) =
             (&exec.gpu.context, exec.handle, exec.source.culprits.clone());
