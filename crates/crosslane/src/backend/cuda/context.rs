@@ -83,6 +83,14 @@ impl Context {
         }
     }
 
+    /// # Safety
+    /// The stream is alive.
+    pub unsafe fn is_capturing(&self, stream: Handle) -> Result<bool> {
+        let mut status = 0;
+        // SAFETY: passed on from the caller; the result goes to a local.
+        unsafe { cuda!(self, cuStreamIsCapturing(stream, &raw mut status)) }.map(|()| status != 0)
+    }
+
     /// A stream that does not wait for the default stream. `urgency` is 0, 1 or 2.
     pub fn stream(&self, urgency: c_int) -> Result<Handle> {
         const NON_BLOCKING: u32 = 1;

@@ -71,12 +71,8 @@ impl Interop for &'static Gpu {
     }
 
     unsafe fn new_event(&self, stream: Option<Handle>) -> Result<Handle> {
-        let mut is_capturing = 0;
-        if let Some(stream) = stream {
-            // SAFETY: passed on from the caller; the result goes to a local.
-            unsafe { cuda!(self.context, cuStreamIsCapturing(stream, &raw mut is_capturing)) }?;
-        }
-        if is_capturing != 0 {
+        // SAFETY: passed on from the caller.
+        if stream.map_or(Ok(false), |it| unsafe { self.context.is_capturing(it) })? {
             // A wait for such an event would draw the waiting stream into the capture.
             bail!(Usage, "the stream is being captured");
         }

@@ -322,7 +322,14 @@ impl Parts {
         }
         self.polled.1 = now;
         let mark = match mark {
-            None if gpu.is_sanitized && !is_dispatched => Some((self.mark(gpu)?, self.last)),
+            None if gpu.is_sanitized && !is_dispatched => {
+                // SAFETY: the stream is alive.
+                if unsafe { context.is_capturing(stream) }? {
+                    return Ok(None);
+                }
+                // The only mark that may go behind an open launch.
+                Some((self.mark(gpu)?, self.last))
+            }
             mark => mark.map(|event| (event, wanted)),
         };
         if let Some((event, ticket)) = mark {
