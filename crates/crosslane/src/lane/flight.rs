@@ -173,8 +173,9 @@ impl Lane {
         let Some(mut flights) = self.flights.try_lock().filter(|it| !it.printing) else {
             return true;
         };
-        let ticket =
-            wanted.and_then(|it| flights.get(it).or(flights.list.back())).map(|it| it.ticket);
+        // To ask the driver on behalf of a command that it has yet to get would hold up the thread
+        // that feeds it. The monitor polls for whatever is in that command's way.
+        let ticket = wanted.and_then(|it| flights.get(it)).map(|it| it.ticket);
         let stream = self.stream.get().filter(|_| !flights.list.is_empty());
         let reached = stream.map_or(Ok(0), |stream| stream.poll(ticket));
         while let Some(flight) = flights.list.front() {

@@ -28,8 +28,8 @@ const LONG_RUN: u64 = 1024;
 pub(super) struct Inbox {
     pub batch: Batch,
     pub submitted: u64,
-    /// What that was when the latest run of commands ended, as it does at a wait.
-    pub run_start: u64,
+    /// What that was at the latest wait.
+    helped: u64,
     /// Absent while a thread drives the lane. That thread looks at the inbox before it leaves.
     pub runner: Option<Box<Runner>>,
     /// A worker will look at the inbox.
@@ -86,8 +86,7 @@ impl Lane {
                 // The count is in the worker's cache while it is at work.
                 let is_busy = inbox.queued || inbox.runner.is_none();
                 let Properties { resident, order, .. } = self.queue.properties;
-                (resident
-                    || order == Order::InOrder && inbox.submitted > inbox.run_start + LONG_RUN)
+                (resident || order == Order::InOrder && inbox.submitted > inbox.helped + LONG_RUN)
                     && (is_busy || inbox.submitted > self.timeline.finished() + RUN)
             }
             mode => mode == Mode::Pooled,
@@ -97,7 +96,7 @@ impl Lane {
     /// Starts the commands up to `value` on this thread, unless another thread is at it.
     pub fn help(self: &Arc<Self>, value: u64) {
         let mut inbox = self.inbox.lock();
-        inbox.run_start = inbox.submitted;
+        inbox.helped = inbox.submitted;
         let runner = inbox.lend();
         drop(inbox);
         if let Some(runner) = runner {
@@ -163,7 +162,7 @@ impl Inbox {
     pub fn after(submitted: u64) -> Self {
         let runner = Some(Box::new(Runner::after(submitted)));
         let (batch, queued, parked, reserved) = Default::default();
-        Self { batch, submitted, run_start: submitted, runner, queued, parked, reserved }
+        Self { batch, submitted, helped: submitted, runner, queued, parked, reserved }
     }
 
     fn has_work(&self) -> bool {

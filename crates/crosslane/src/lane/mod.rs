@@ -77,12 +77,6 @@ impl Lane {
         Ok(&**self.stream.get_or_init(|| stream))
     }
 
-    /// Keeps the next commands from counting as part of a long run.
-    pub fn end_run(&self) {
-        let inbox = &mut *self.inbox.lock();
-        inbox.run_start = inbox.submitted;
-    }
-
     /// Ends the next command. Call `Timeline::notify` after, with no lock held.
     #[inline]
     fn finish(&self, value: u64, receipt: &mut Receipt, outcome: Outcome) {

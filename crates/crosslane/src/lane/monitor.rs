@@ -6,6 +6,7 @@
 
 use super::Lane;
 use crate::workers::Spin;
+use crosslane_kernel::abi::IN_FLIGHT;
 use parking_lot::{Condvar, Mutex};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -83,7 +84,12 @@ impl Monitor {
                     // A driver call only for a lane that shows no progress by itself.
                     lane.retire(None);
                     if lane.timeline.finished() == watched.finished {
-                        lane.poll(watched.finished + 1);
+                        for next in (watched.finished + 1..).take(IN_FLIGHT) {
+                            lane.poll(next);
+                            if lane.timeline.finished() < next {
+                                break;
+                            }
+                        }
                     }
                 }
                 let finished = lane.timeline.finished();

@@ -4,7 +4,6 @@
 //! Locks are taken in this order: trackers by address, the queue's lanes, a lane's inbox.
 
 use super::{Command, Order, Queue};
-use crate::device::Kind;
 use crate::error::bail;
 use crate::event::{Patience, Timeline};
 use crate::lane::{Action, Dependency, Receipt};
@@ -146,10 +145,6 @@ impl Queue {
                     .any(|it| !it.event.is_on(timeline) && it.event.is_open_ended());
         if is_open_ended {
             timeline.set_open_until(slot.tail.value + 1);
-        }
-        if matches!(action, Action::Foreign(_)) && shared.device.info().kind == Kind::Cuda {
-            // It cannot report its own end, so waiters ask the driver, which holds up a worker.
-            slot.lane.end_run();
         }
         let (serial, links) = (shared.errors.count_command(), links.take());
         let receipt = Receipt { serial, site: command.site, probe, links };
