@@ -16,7 +16,7 @@ case ${1-all} in
   all) "$0" test && "$0" bench ;;
   test)
     status=0
-    for suite in conformance model programs; do
+    for suite in conformance model programs corpus; do
       timeout 900 "$here/bin/$suite" "${@:2}" || status=1
     done
     exit $status

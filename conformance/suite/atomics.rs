@@ -59,31 +59,29 @@ fn floats(device: &Device) -> Outcome {
 }
 
 fn ptx_keeps_orderings_and_scopes() -> Outcome {
-    let ptx = include_str!(concat!(env!("CROSSLANE_PTX_DIR"), "/conformance.0.ptx"));
     let expect = |kernel: &str, instructions: &[&str]| {
-        let entry = ptx.split(".entry ").find(|it| it.starts_with(kernel)).unwrap();
-        let entry = entry.split("\n}\n").next().unwrap();
+        let entry = ptx_of(kernel);
         for instruction in instructions {
             assert!(entry.contains(instruction), "{kernel} lacks {instruction}");
         }
     };
     let orderings = [
-        "atom.acq_rel.gpu.add.u32",
-        "atom.release.gpu.or.b32",
-        "atom.acquire.gpu.and.b32",
-        "atom.relaxed.gpu.xor.b32",
+        "atom.acq_rel.gpu.global.add.u32",
+        "atom.release.gpu.global.or.b32",
+        "atom.acquire.gpu.global.and.b32",
+        "atom.relaxed.gpu.global.xor.b32",
         "fence.sc.gpu",
-        "atom.acq_rel.gpu.cas.b32",
-        "ld.acquire.gpu.b32",
-        "st.release.gpu.b32",
+        "atom.acq_rel.gpu.global.cas.b32",
+        "ld.acquire.gpu.global.b32",
+        "st.release.gpu.global.b32",
         "fence.sc.sys",
-        "atom.relaxed.sys.min.s64",
-        "atom.acq_rel.sys.add.u64",
+        "atom.relaxed.sys.global.min.s64",
+        "atom.acq_rel.sys.global.add.u64",
     ];
-    expect("tally_", &orderings);
-    expect("extremes_", &["atom.relaxed.gpu.add.f32"]);
-    expect("count_bytes_", &["atom.relaxed.cta.add.u32"]);
-    expect("block_sum_", &["ld.global", "st.shared", "ld.shared"]);
-    expect("float_sums_", &["shfl.sync.down", "shfl.sync.up"]);
+    expect("tally", &orderings);
+    expect("extremes", &["atom.relaxed.gpu.global.add.f32"]);
+    expect("count_bytes", &["atom.relaxed.cta.shared.add.u32"]);
+    expect("block_sum", &["ld.global.nc", "st.shared", "ld.shared"]);
+    expect("float_sums", &["shfl.sync.down", "shfl.sync.up"]);
     Ok(())
 }

@@ -8,7 +8,7 @@ cases! {
     Each: queries;
     Once: names, the_environment_steers_auto, a_missing_or_broken_driver_is_explained,
         every_instruction_set_gives_the_same;
-    Gpu: auto_takes_the_gpu, a_kernel_without_gpu_code_names_the_fix;
+    Gpu: auto_takes_the_gpu, a_kernel_for_the_cpu_alone_is_refused_elsewhere;
     Child: print_name, explain_drivers, print_digest;
 }
 
@@ -118,24 +118,20 @@ fn every_instruction_set_gives_the_same() -> Outcome {
     Ok(())
 }
 
-/// Described by hand, since a registered kernel without GPU code would keep `auto` off the GPU.
-fn a_kernel_without_gpu_code_names_the_fix(device: &Device) -> Outcome {
-    use crosslane::__private::{Description, Form, Kernel, Packed, Ptx};
-    static KERNEL: Kernel = Kernel::new(Description {
-        name: "absent",
-        key: "",
-        file: "",
-        line: 0,
-        form: Form::Task,
-        layout: 0,
-        is_unsafe: false,
-        scalar: |_| None,
-        cpu: None,
-        ptx: Ptx::Missing("run `rustup component add rust-src`"),
-    });
-    // SAFETY: it has no code to run.
-    let launch = unsafe { crosslane::launch::Launch::new(&KERNEL, Packed::new([], [], ())) };
-    let text = "`absent` has no GPU code: run `rustup component add rust-src`";
-    fails(device.queue()?.launch(launch), ErrorKind::Unsupported, text);
+#[kernel(task, cpu)]
+fn count_digits(number: u64, digits: &mut usize) {
+    *digits = number.to_string().len();
+}
+
+fn a_kernel_for_the_cpu_alone_is_refused_elsewhere(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut digits = queue.zeroed(1)?;
+    let launched = queue.launch(count_digits(12345, &mut digits));
+    if device.info().kind == crosslane::device::Kind::Cpu {
+        assert_eq!(launched.and_then(|_| queue.download(&digits))?, [5]);
+    } else {
+        let text = "`count_digits` has no GPU code: it is declared for the CPU alone";
+        fails(launched, ErrorKind::Unsupported, text);
+    }
     Ok(())
 }

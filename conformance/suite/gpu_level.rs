@@ -4,7 +4,7 @@ use crate::support::*;
 use crosslane::gpu;
 
 cases! {
-    Gpu: a_ported_cuda_kernel;
+    Gpu: a_ported_cuda_kernel, a_typo_in_ptx_fails_its_kernel_alone;
     Once: a_cpu_refuses_it;
     Rust: scatter_through_a_pointer;
 }
@@ -54,6 +54,22 @@ fn a_ported_cuda_kernel(device: &Device) -> Outcome {
         .map(|(block, xs)| [xs.iter().sum(), 16, block.reverse_bits()]);
     assert!(queue.download(&out)?.into_iter().eq(expected));
     Ok(())
+}
+
+#[kernel(gpu)]
+unsafe fn misspelt(out: *mut u32) {
+    // SAFETY: it never runs.
+    unsafe { gpu::ptx!("brevv.b32 {}, 1;", out(reg32) * out) };
+}
+
+fn a_typo_in_ptx_fails_its_kernel_alone(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut out = queue.zeroed(1)?;
+    // SAFETY: one thread has one element.
+    let launch = unsafe { misspelt(&mut out) }.grid([1; 3], [1; 3], 0);
+    let error = fails(queue.launch(launch), ErrorKind::Compile, "cannot load kernel `misspelt`");
+    assert!(error.to_string().contains("brevv"), "{error}");
+    a_ported_cuda_kernel(device)
 }
 
 fn a_cpu_refuses_it() -> Outcome {

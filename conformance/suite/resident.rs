@@ -26,29 +26,27 @@ fn mix_one(k: u32, x: &mut u32) {
     *x = mixed(*x, k);
 }
 
-/// The number of the launch that this runs in, which the driver counts for each context.
+/// Where its group memory starts. In the dispatcher's blocks, the dispatcher's own comes first.
 #[kernel(task)]
-unsafe fn note_grid(grid: &mut u64) {
-    #[cfg(target_os = "cuda")]
-    // SAFETY: it reads a register.
-    unsafe {
-        crosslane::gpu::ptx!("mov.u64 {}, %gridid;", out(reg64) * grid)
-    };
-    let _ = grid;
+fn note_place(place: &mut u64) {
+    if crosslane::gpu::is_cuda() {
+        *place = crosslane::gpu::shared_memory::<u8>() as u64;
+    }
 }
 
 fn small_launches_run_in_the_dispatcher(device: &Device) -> Outcome {
-    for is_resident in [true, false] {
+    let places = |is_resident| {
         let queue = device.queue_builder().resident(is_resident).build()?;
-        let mut grids = queue.zeroed(1000)?;
+        let mut places = queue.zeroed(1000)?;
         for index in 0..1000 {
-            // SAFETY: it has no precondition.
-            queue.launch(unsafe { note_grid(grids.slice_mut(index..=index)?) })?;
+            queue.launch(note_place(places.slice_mut(index..=index)?))?;
         }
-        let mut grids = queue.download(&grids)?;
-        grids.dedup();
-        assert_eq!(grids.len() < 500, is_resident, "{} launches", grids.len());
-    }
+        queue.download(&places)
+    };
+    let (launched, resident) = (places(false)?, places(true)?);
+    assert!(launched.iter().all(|it| *it == launched[0]));
+    let dispatched = resident.iter().filter(|it| **it != launched[0]).count();
+    assert!(dispatched > 500, "{dispatched} of 1000 ran in the dispatcher");
     Ok(())
 }
 

@@ -1,12 +1,12 @@
 //! Packs the tests, examples and benchmarks into `dist/`, with a script that runs them.
 
-use crate::tools::Tools;
+use crate::tools;
 use crate::{build, python, root};
 use anyhow::Result;
 use std::fs;
 
-pub fn pack(tools: &Tools) -> Result<()> {
-    let mut cargo = tools.cargo(&[
+pub fn pack() -> Result<()> {
+    let mut cargo = tools::cargo(&[
         "build",
         "--release",
         "--bins",
@@ -15,9 +15,10 @@ pub fn pack(tools: &Tools) -> Result<()> {
         "--test=conformance",
         "--test=model",
         "--test=programs",
+        "--test=corpus",
     ]);
     cargo.args(
-        ["conformance", "examples", "bench", "cli", "python-example"]
+        ["conformance", "corpus", "port", "examples", "bench", "cli", "python-example"]
             .map(|name| format!("--package=crosslane-{name}")),
     );
     let (messages, dist) = (build(&mut cargo)?, root().join("dist"));

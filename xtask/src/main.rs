@@ -1,6 +1,8 @@
 //! The commands behind `cargo xtask`.
 
 mod api;
+mod assemble;
+mod builds;
 mod bundle;
 mod chart;
 mod mpi;
@@ -15,13 +17,13 @@ use serde_json::Value;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
-use tools::Tools;
 
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo [ARGS]                                   run the example `solve`
   test                                          run the linters and all tests
   api                                           rewrite the listing of the public API
   bench [--device D] [--peers] [WORKLOAD...]    run the benchmarks
+  bench-builds                                  time builds with and without the device compiler
   bundle                                        pack them all into dist/, for a machine without Rust
   chart                                         redraw the chart of docs/performance.md
   timeline TRACE.json OUT.svg [FROM_MS TO_MS]   draw a trace";
@@ -56,9 +58,10 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
             );
         }
         ("test", []) => test::all()?,
-        ("api", []) => api::write(&Tools::install()?)?,
+        ("api", []) => api::write()?,
+        ("bench-builds", []) => builds::compare()?,
         ("chart", []) => chart::write()?,
-        ("bundle", []) => bundle::pack(&Tools::install()?)?,
+        ("bundle", []) => bundle::pack()?,
         ("timeline", [trace, out]) => timeline::draw(trace.as_ref(), out.as_ref(), None)?,
         ("timeline", [trace, out, from, to]) => {
             let window = [from.to_string_lossy().parse()?, to.to_string_lossy().parse()?];
@@ -79,11 +82,7 @@ fn hand_over(
     arguments: &[OsString],
     environment: &[(&str, OsString)],
 ) -> Result<ExitCode> {
-    let tools = Tools::install().unwrap_or_else(|error| {
-        eprintln!("warning: {error:#}");
-        Tools::default()
-    });
-    let mut cargo = tools.cargo(&["run", "--release"]);
+    let mut cargo = tools::cargo(&["run", "--release"]);
     cargo
         .current_dir(std::env::current_dir()?)
         .arg("--manifest-path")

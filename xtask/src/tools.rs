@@ -3,47 +3,14 @@
 use crate::{root, run};
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-const LIBRARY: &str = "lib/rustlib/src/rust/library";
-
-#[derive(Default)]
-pub struct Tools {
-    /// Where `rust-src` is, if not in the toolchain.
-    rust_src: Option<PathBuf>,
-}
-
-impl Tools {
-    pub fn install() -> Result<Self> {
-        let has_core = |library: &Path| library.join("core/src/lib.rs").exists();
-        let standard = Path::new(rustc("--print=sysroot")?.trim()).join(LIBRARY);
-        let is_given = std::env::var_os("CROSSLANE_RUST_SRC").is_some();
-        if is_given || has_core(&standard) || add_component("rust-src") && has_core(&standard) {
-            return Ok(Self::default());
-        }
-        let version = rustc("--version")?;
-        let version = version.split_whitespace().nth(1).context("rustc gave no version")?;
-        let rust_src = conda(&[&format!("rust-src={version}")], &["--no-deps"], LIBRARY);
-        Ok(Self {
-            rust_src: Some(rust_src.context("cannot install `rust-src`, which GPU kernels need")?),
-        })
-    }
-
-    pub fn cargo(&self, arguments: &[&str]) -> Command {
-        let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo
-            .current_dir(root())
-            .args(arguments)
-            .envs(self.rust_src.iter().map(|it| ("CROSSLANE_RUST_SRC", it)));
-        cargo
-    }
-}
-
-fn rustc(flag: &str) -> Result<String> {
-    Ok(String::from_utf8(
-        Command::new("rustc").arg(flag).output().context("cannot run rustc")?.stdout,
-    )?)
+/// The cargo that runs this, in the workspace's root.
+pub fn cargo(arguments: &[&str]) -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(root()).args(arguments);
+    cargo
 }
 
 fn works(program: &str, arguments: &[&str]) -> bool {

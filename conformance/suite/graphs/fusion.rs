@@ -82,7 +82,10 @@ static CLOCK: AtomicU32 = AtomicU32::new(0);
 
 #[kernel]
 fn stamp(time: &mut u32) {
-    *time = CLOCK.fetch_add(1, Relaxed);
+    // Only a kernel that has GPU code is fused.
+    if !crosslane::gpu::is_cuda() {
+        *time = CLOCK.fetch_add(1, Relaxed);
+    }
 }
 
 fn tiles_are_used_unless_switched_off() -> Outcome {

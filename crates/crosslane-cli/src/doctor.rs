@@ -1,11 +1,11 @@
 //! `crosslane doctor`.
 
 use crate::kernels::Adder;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use crosslane::foreign::Language;
 use crosslane::{Device, ErrorKind};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 struct Report<'a> {
@@ -40,7 +40,7 @@ impl Report<'_> {
 pub fn check(out: &mut dyn Write) -> Result<()> {
     let mut report = Report { out, broken: 0 };
     report.note("rustc", compiler(), false, "rustup update stable")?;
-    report.note("rust-src, for GPU kernels", rust_src(), false, "rustup component add rust-src")?;
+    report.note("LLVM, for GPU kernels", llvm(), false, "use a Linux toolchain from rustup")?;
 
     let names = Device::names();
     for name in &names {
@@ -53,7 +53,7 @@ pub fn check(out: &mut dyn Write) -> Result<()> {
         {
             Some(ErrorKind::Usage) => "correct or unset that variable",
             Some(ErrorKind::Unsupported) if name.starts_with("cuda") => {
-                "rustup component add rust-src, and install crosslane-cli again"
+                "install crosslane-cli again, with a Linux toolchain from rustup"
             }
             _ => "update the device's driver",
         };
@@ -117,16 +117,21 @@ fn compiler() -> Result<String> {
     Ok(version.into())
 }
 
-fn rust_src() -> Result<String> {
-    let standard =
-        || rustc("--print=sysroot").map(|it| Path::new(&it).join("lib/rustlib/src/rust/library"));
-    let given = std::env::var_os("CROSSLANE_RUST_SRC").map(PathBuf::from);
-    let library = given.clone().map_or_else(standard, Ok)?;
-    if !library.join("core/src/lib.rs").exists() {
-        let origin = if given.is_some() { ", which CROSSLANE_RUST_SRC names" } else { "" };
-        bail!("it is not in {}{origin}", library.display());
-    }
-    Ok(library.display().to_string())
+/// The device compiler uses the shared LLVM library that rustc does.
+fn llvm() -> Result<String> {
+    let version = rustc("-vV")?;
+    let version = version
+        .lines()
+        .find_map(|it| it.strip_prefix("LLVM version: "))
+        .context("rustc names no LLVM")?;
+    let folder = Path::new(&rustc("--print=sysroot")?).join("lib");
+    let mut names = std::fs::read_dir(&folder)?.flatten().map(|it| it.file_name());
+    ensure!(
+        names.any(|it| it.to_string_lossy().starts_with("libLLVM")),
+        "{} has no libLLVM",
+        folder.display()
+    );
+    Ok(version.into())
 }
 
 fn run_kernel(name: &str) -> Result<String> {

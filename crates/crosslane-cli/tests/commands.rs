@@ -26,8 +26,7 @@ fn devices_lists_each_as_text_and_as_json() {
 
 #[test]
 fn doctor_names_what_is_missing_with_its_fix() {
-    let absent = ["CROSSLANE_CUDA_LIBRARY", "CROSSLANE_OPENCL_LIBRARY", "CROSSLANE_RUST_SRC"]
-        .map(|it| (it, "absent"));
+    let absent = ["CROSSLANE_CUDA_LIBRARY", "CROSSLANE_OPENCL_LIBRARY"].map(|it| (it, "absent"));
     let (is_ok, text) = run(&["doctor"], &absent);
     assert!(
         is_ok && text.contains("ok       rustc: 1.") && text.contains("ok       cpu: "),
@@ -36,7 +35,7 @@ fn doctor_names_what_is_missing_with_its_fix() {
     for part in [
         "no NVIDIA driver",
         "no OpenCL loader",
-        "fix: rustup component add rust-src",
+        "ok       LLVM, for GPU kernels: ",
         "pocl-opencl-icd",
     ] {
         assert!(text.contains(part), "{text}");
@@ -62,4 +61,35 @@ fn bench_reports_each_workload() {
     );
     let (is_ok, text) = run(&["bench", "--device", "abacus"], &[]);
     assert!(!is_ok && text.contains("this machine has: cpu"), "{text}");
+}
+
+#[test]
+fn inspect_lists_a_programs_kernels_and_prints_their_ptx() {
+    let program = env!("CARGO_BIN_EXE_crosslane");
+    let (is_ok, text) = run(&["inspect", program], &[("PATH", "")]);
+    let name = text.split(' ').next().unwrap();
+    assert!(
+        is_ok && text.contains("targets:    sm_70, sm_90") && text.contains("effects:    "),
+        "{text}"
+    );
+    let (is_ok, ptx) = run(&["inspect", program, "--ptx", name, "--sm", "80"], &[]);
+    assert!(
+        is_ok && ptx.contains(".target sm_70") && ptx.contains(&format!(".entry {name}")),
+        "{ptx}"
+    );
+}
+
+#[test]
+fn inspect_names_what_it_cannot_find() {
+    let program = env!("CARGO_BIN_EXE_crosslane");
+    let cases: [(&[&str], _); 4] = [
+        (&["absent"], "cannot read absent"),
+        (&["Cargo.toml"], "Cargo.toml has no GPU code"),
+        (&[program, "--ptx", "absent"], "has no kernel `absent`"),
+        (&[program, "--sm", "60"], "has no code for sm_60"),
+    ];
+    for (arguments, expected) in cases {
+        let (is_ok, text) = run(&[&["inspect"], arguments].concat(), &[]);
+        assert!(!is_ok && text.contains(expected), "{text}");
+    }
 }

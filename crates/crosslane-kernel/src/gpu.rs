@@ -1,49 +1,51 @@
 //! The GPU-only level, for porting CUDA kernels as they are.
 //!
-//! These functions belong in a `#[kernel(gpu)] unsafe fn`. They exist on the host so that such a
-//! kernel is type-checked there, and panic if they are called.
+//! These functions belong in a `#[kernel(gpu)] unsafe fn`, or behind [`is_cuda`]. They exist on the
+//! host so that such a kernel is type-checked there, and panic if they are called.
 
-/// Inline PTX, with the syntax of [`core::arch::asm!`] and the register classes `reg16`,
-/// `reg32` and `reg64`.
-#[cfg(target_os = "cuda")]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __ptx {
-    ($($tokens:tt)*) => { ::core::arch::asm!($($tokens)*) };
+#[cfg(crosslane_device)]
+use crate::arch;
+
+/// Whether this code is running on an NVIDIA GPU.
+///
+/// Both sides compile the same source with the same `cfg`s, so this is how a function chooses
+/// between inline PTX and portable code. The optimiser removes the other branch.
+#[inline(always)]
+pub fn is_cuda() -> bool {
+    cfg!(crosslane_device)
 }
-
-/// Inline PTX, with the syntax of [`core::arch::asm!`] and the register classes `reg16`,
-/// `reg32` and `reg64`.
-#[cfg(not(target_os = "cuda"))]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __ptx {
-    ($($tokens:tt)*) => {
-        $crate::gpu::not_on_cpu()
-    };
-}
-
-#[doc(inline)]
-pub use crate::__ptx as ptx;
 
 /// # Safety
 /// None; it is `unsafe` so that `ptx!` needs the same `unsafe` block on both sides.
 #[doc(hidden)]
 #[track_caller]
-pub unsafe fn not_on_cpu() -> ! {
+pub unsafe fn not_on_cpu<T>() -> T {
     panic!("`crosslane::gpu` is for `#[kernel(gpu)]` kernels, and does not run on a CPU")
+}
+
+/// Passes each 32-bit word of `value` through `exchange`.
+#[cfg(crosslane_device)]
+#[inline(always)]
+fn word_by_word<T: bytemuck::Pod>(mut value: T, exchange: impl Fn(u32) -> u32) -> T {
+    for part in bytemuck::bytes_of_mut(&mut value).chunks_mut(4) {
+        let mut word = [0; 4];
+        word[..part.len()].copy_from_slice(part);
+        let word = exchange(u32::from_le_bytes(word)).to_le_bytes();
+        part.copy_from_slice(&word[..part.len()]);
+    }
+    value
 }
 
 /// Defines each function with its body on the GPU and a panic on the host.
 macro_rules! gpu_only {
     ($($(#[$doc:meta])* [$($signature:tt)*] $body:block)*) => {$(
         $(#[$doc])*
-        #[cfg(target_os = "cuda")]
+        #[cfg(crosslane_device)]
         #[inline(always)]
         $($signature)* $body
 
         $(#[$doc])*
-        #[cfg(not(target_os = "cuda"))]
+        #[cfg(not(crosslane_device))]
         #[track_caller]
         #[allow(unused_variables)]
         $($signature)* {
@@ -54,24 +56,15 @@ macro_rules! gpu_only {
 }
 
 macro_rules! shuffles {
-    ($($(#[$doc:meta])* $name:ident $mode:literal $clamp:literal;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
         gpu_only! {
             $(#[$doc])*
             ///
             /// # Safety
             /// Every live thread in `mask`, the caller among them, makes the same call.
             [pub unsafe fn $name<T: bytemuck::Pod>(mask: u32, value: T, by: u32) -> T] {
-                crate::device::word_by_word(value, |mut word| {
-                    // SAFETY: the caller keeps the instruction's rule.
-                    unsafe {
-                        ptx!(
-                            concat!("shfl.sync.", $mode, ".b32 {0}, {0}, {1}, ", $clamp, ", {2};"),
-                            inout(reg32) word, in(reg32) by, in(reg32) mask,
-                            options(nomem, nostack),
-                        );
-                    }
-                    word
-                })
+                // SAFETY: passed on from the caller.
+                word_by_word(value, |word| unsafe { arch::$name(mask, word, by) })
             }
         }
     )*};
@@ -79,13 +72,13 @@ macro_rules! shuffles {
 
 shuffles! {
     /// `__shfl_sync`: the value held by lane `by`.
-    shuffle "idx" 31;
+    shuffle;
     /// `__shfl_up_sync`: the value held `by` lanes below, or the caller's own.
-    shuffle_up "up" 0;
+    shuffle_up;
     /// `__shfl_down_sync`: the value held `by` lanes above, or the caller's own.
-    shuffle_down "down" 31;
+    shuffle_down;
     /// `__shfl_xor_sync`: the value held by the lane whose number differs in the bits of `by`.
-    shuffle_xor "bfly" 31;
+    shuffle_xor;
 }
 
 gpu_only! {
@@ -94,28 +87,27 @@ gpu_only! {
     /// # Safety
     /// The code between a group kernel's phases does not call it: that has to be the same in
     /// every thread.
-    [pub unsafe fn thread_index() -> [u32; 3]] { crate::device::registers::tid() }
+    [pub unsafe fn thread_index() -> [u32; 3]] { arch::thread() }
 
     /// `blockIdx`, as `[x, y, z]`.
-    [pub fn block_index() -> [u32; 3]] { crate::device::registers::ctaid() }
+    [pub fn block_index() -> [u32; 3]] { arch::block() }
 
     /// `blockDim`, as `[x, y, z]`.
-    [pub fn block_size() -> [u32; 3]] { crate::device::registers::ntid() }
+    [pub fn block_size() -> [u32; 3]] { arch::block_size() }
 
     /// `gridDim`, as `[x, y, z]`.
-    [pub fn grid_size() -> [u32; 3]] { crate::device::registers::nctaid() }
+    [pub fn grid_size() -> [u32; 3]] { arch::grid_size() }
 
     /// `extern __shared__`: the bytes that the launch asked for, aligned to 16.
-    [pub fn shared_memory<T>() -> *mut T] { crate::device::space::group_memory().cast() }
+    [pub fn shared_memory<T>() -> *mut T] { arch::group_memory().cast() }
 
     /// `__syncthreads`. A thread that has returned or panicked counts as arrived.
     ///
     /// # Safety
     /// Every live thread of the block makes the call.
     [pub unsafe fn barrier()] {
-        crate::device::together();
-        // SAFETY: the caller keeps the instruction's rule.
-        unsafe { ptx!("barrier.sync 0;", options(nostack)) }
+        // SAFETY: passed on from the caller.
+        unsafe { arch::barrier() }
     }
 
     /// `__syncwarp`.
@@ -123,9 +115,8 @@ gpu_only! {
     /// # Safety
     /// Every live thread in `mask`, the caller among them, makes the same call.
     [pub unsafe fn warp_barrier(mask: u32)] {
-        crate::device::together();
-        // SAFETY: the caller keeps the instruction's rule.
-        unsafe { ptx!("bar.warp.sync {};", in(reg32) mask, options(nostack)) }
+        // SAFETY: passed on from the caller.
+        unsafe { arch::warp_barrier(mask) }
     }
 
     /// `__ballot_sync`: a bit for each lane of `mask` whose `vote` is true.
@@ -133,16 +124,7 @@ gpu_only! {
     /// # Safety
     /// Every live thread in `mask`, the caller among them, makes the same call.
     [pub unsafe fn ballot(mask: u32, vote: bool) -> u32] {
-        let votes;
-        crate::device::together();
-        // SAFETY: the caller keeps the instruction's rule.
-        unsafe {
-            ptx!(
-                "{{ .reg .pred p; setp.ne.u32 p, {}, 0; vote.sync.ballot.b32 {}, p, {}; }}",
-                in(reg32) u32::from(vote), out(reg32) votes, in(reg32) mask,
-                options(nomem, nostack),
-            );
-        }
-        votes
+        // SAFETY: passed on from the caller.
+        unsafe { arch::ballot(mask, vote.into()) }
     }
 }

@@ -1,47 +1,30 @@
 //! What a kernel names. Programs use it through the `crosslane` crate, which re-exports it.
 //!
-//! The crate is compiled twice: for the host, and without `std` for the GPU, where
-//! `crosslane-build` allows the unstable features below.
+//! The crate is compiled twice, both times for the host's target. In the second compile the device
+//! compiler sets `cfg(crosslane_device)` for this crate alone, and allows the unstable features
+//! below. The bitcode of that compile becomes GPU code; it is never linked into a program.
 
-#![no_std]
 #![cfg_attr(
-    target_os = "cuda",
-    allow(internal_features),
-    feature(
-        abi_ptx,
-        asm_experimental_arch,
-        const_eval_select,
-        core_intrinsics,
-        link_llvm_intrinsics,
-        rustc_attrs
-    )
+    crosslane_device,
+    allow(incomplete_features),
+    feature(auto_traits, const_type_name, negative_impls, specialization)
 )]
 
-#[cfg(not(target_os = "cuda"))]
-extern crate std;
-
-#[doc(hidden)]
-pub mod abi;
+#[cfg(crosslane_device)]
+mod arch;
 pub mod atomic;
-#[cfg(target_os = "cuda")]
 #[doc(hidden)]
-pub mod device;
+pub mod cpu;
+#[doc(hidden)]
+pub mod entry;
 pub mod gpu;
 pub mod group;
-#[cfg(not(target_os = "cuda"))]
-#[doc(hidden)]
-pub mod host;
 mod item;
-#[doc(hidden)]
-pub mod resident;
+#[cfg(crosslane_device)]
+mod report;
+mod sealed;
+#[cfg(any(crosslane_device, test))]
+mod stand_in;
 pub mod sync;
-#[doc(hidden)]
-pub mod view;
 
 pub use item::Item;
-#[cfg(not(target_os = "cuda"))]
-pub use std::{print, println};
-
-mod sealed {
-    pub trait Sealed {}
-}

@@ -1,4 +1,4 @@
-//! The pieces that the CPU and GPU halves share: the user's body, and its arguments.
+//! What the host's and the device's expansion share: the user's body, and its arguments.
 
 use crate::kernel::{Form, Kernel};
 use crate::param::{Buffer, Kind, Param, Primitive, View};
@@ -11,13 +11,13 @@ pub fn runtime() -> TokenStream {
 }
 
 /// The user's function as `__body`, and `__layout`, the fingerprint of its parameters.
-pub fn body(kernel: &Kernel, inline: &TokenStream) -> TokenStream {
+pub fn body(kernel: &Kernel) -> TokenStream {
     let rt = runtime();
     let mut signature = kernel.function.sig.clone();
     signature.ident = syn::Ident::new("__body", signature.ident.span());
     let (block, (generics, bounds)) = (&kernel.function.block, kernel.generics());
-    // On the host `ptx!` diverges and drops its operands.
-    let lints = matches!(kernel.form, Form::Gpu).then(|| quote!(#[allow(unused)]));
+    // The host's compile never calls the body of a kernel that is for the GPU alone.
+    let lints = matches!(kernel.form, Form::Gpu).then(|| quote!(#[allow(dead_code)]));
     let types = kernel.params.iter().filter_map(|param| match &param.kind {
         Kind::Scalar => Some(&param.declared),
         Kind::Buffer(buffer) => Some(&buffer.element),
@@ -31,7 +31,7 @@ pub fn body(kernel: &Kernel, inline: &TokenStream) -> TokenStream {
     let facts =
         types.map(|ty| quote!(::core::mem::size_of::<#ty>(), ::core::mem::align_of::<#ty>()));
     quote! {
-        #inline #lints #signature #block
+        #[inline(always)] #lints #signature #block
 
         #[allow(clippy::extra_unused_type_parameters)]
         const fn __layout<#generics>() -> u32 #bounds {
@@ -44,7 +44,7 @@ pub fn scalars_type(kernel: &Kernel) -> TokenStream {
     let rt = runtime();
     kernel.scalars().rev().fold(quote!(()), |rest, param| {
         let ty = &param.declared;
-        quote!(#rt::abi::Pair<#ty, #rest>)
+        quote!(#rt::Pair<#ty, #rest>)
     })
 }
 
@@ -52,22 +52,19 @@ pub fn scalars_type(kernel: &Kernel) -> TokenStream {
 pub fn args_type(kernel: &Kernel) -> TokenStream {
     let (rt, spans, scalars) = (runtime(), kernel.buffers().count(), scalars_type(kernel));
     let anchors = kernel.anchored().count();
-    quote!(#rt::abi::Args<#spans, #anchors, #scalars>)
+    quote!(#rt::Args<#spans, #anchors, #scalars>)
 }
 
-/// The name under which the two halves find each other, and the kernel's line and file.
-pub fn key(kernel: &Kernel, instance: usize) -> (String, TokenStream, TokenStream) {
-    let name = &kernel.function.sig.ident;
-    let at = name.span();
-    (
-        format!("{name}.{instance}"),
-        quote_spanned!(at=> ::core::line!()),
-        quote_spanned!(at=> ::core::file!()),
-    )
+/// Where the scalar that is `depth`th among them lies in the packed arguments.
+pub fn scalar_offset(kernel: &Kernel, depth: usize) -> TokenStream {
+    let args = args_type(kernel);
+    let path = std::iter::repeat_n(1, depth).chain([0]).map(syn::Index::from);
+    quote!(::core::mem::offset_of!(#args, scalars #(.#path)*))
 }
 
-/// A call of `__body`, where `__args` is in scope, and `__index`, `__position` and `__extent` or
-/// `__group` as the form needs, and `__halt` if it has primitives. `special` may supply the argument for a buffer, given its number.
+/// A call of `__body`. It needs `__args`, `__spans` and `__halt` in scope, and as the form requires
+/// `__index`, `__position` and `__extent`, or `__group`. `special` may supply the argument for a
+/// buffer, given its number.
 pub fn call(
     kernel: &Kernel,
     special: impl Fn(usize, &Buffer) -> Option<TokenStream>,
@@ -88,7 +85,7 @@ pub fn call(
         }
         Kind::Buffer(buffer) if matches!(buffer.view, View::Turn | View::Shares) => {
             let (number, element) = (spans.next().unwrap_or_default(), &buffer.element);
-            let span = quote!(&__args.spans[#number]);
+            let span = quote!(&__spans[#number]);
             if buffer.view == View::Shares {
                 let number = shares.next();
                 return quote!(::crosslane::sync::Shares::<#element, _>::new(#span, #number, &__state));
@@ -133,7 +130,7 @@ pub fn call(
 /// Each view borrows from the span, so that a kernel cannot keep it.
 pub fn view(kernel: &Kernel, number: usize, param: &Param, buffer: &Buffer) -> TokenStream {
     let (rt, element, len) = (runtime(), &buffer.element, param.per_group());
-    let span = quote!(&__args.spans[#number]);
+    let span = quote!(&__spans[#number]);
     let size = match &kernel.form {
         Form::Groups { size } => quote!(#size),
         _ => quote!(),
@@ -149,7 +146,7 @@ pub fn view(kernel: &Kernel, number: usize, param: &Param, buffer: &Buffer) -> T
         (View::GroupAtomics, _) => quote!(#rt::Atomics::new(#atomics)),
         (View::PerGroup, _) => quote!(#rt::PerGroup::<#element, #len>::new(#span, __index)),
         (View::PerItem, _) => quote!(#rt::PerItem::<#element>::new(#span, __index, #size)),
-        (View::Pointer, _) => quote!(__args.spans[#number].start::<#element>()),
+        (View::Pointer, _) => quote!(__spans[#number].start::<#element>()),
         (View::Shares | View::Turn, _) => unreachable!("`call` makes these"),
     }
 }

@@ -20,7 +20,7 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
     let slices = kernel.buffers().enumerate().filter(|(_, (_, buffer))| is_slice(buffer));
     let slices = slices.map(|(number, (param, buffer))| {
         let (name, element) = (format_ident!("__slice_{number}"), &buffer.element);
-        let part = quote!(&__args.spans[#number], &__chunk.range);
+        let part = quote!(&__spans[#number], &__chunk.range);
         match (buffer.view, buffer.writes) {
             (View::Element, true) => quote!(#name: &mut [#element] = #rt::view::part_mut(#part)),
             (View::Element, false) => quote!(#name: &[#element] = #rt::view::part(#part)),
@@ -64,10 +64,14 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
         unsafe fn __run<#generics>(__args: *const u8, __chunk: &#rt::Chunk) #bounds {
             unsafe {
                 let __args = &*__args.cast::<#args>();
+                let __spans = &__args.spans;
                 #rt::cpu_variants!(
                     __chunk.isa, [#generics] [#bounds] [#forwarded]
                     (__args: &#args = __args, __chunk: &#rt::Chunk = __chunk #(, #slices)*)
-                    { let __halt = #rt::Halt::new(__chunk); unsafe { #work } }
+                    {
+                        let (__spans, __halt) = (&__args.spans, #rt::Halt::new(__chunk));
+                        unsafe { #work }
+                    }
                 )
             }
         }

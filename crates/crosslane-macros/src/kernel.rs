@@ -1,10 +1,11 @@
 //! A kernel as written, checked for the mistakes that its signature shows.
 
-use crate::param::{Buffer, Kind, Param, View};
+use crate::param::{Buffer, Kind, Param, View, bare};
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{AngleBracketedGenericArguments, Error, FnArg, ItemFn, Result, ReturnType, Token};
 
@@ -12,8 +13,11 @@ pub struct Kernel {
     pub function: ItemFn,
     pub form: Form,
     pub params: Vec<Param>,
-    /// The generic arguments of each instantiation; a plain kernel has one, with none.
+    /// The generic arguments of each instance that is compiled whether or not it is used. A kernel
+    /// that is not generic has one, with none.
     pub instances: Vec<TokenStream>,
+    /// It gets no GPU code.
+    pub is_cpu_only: bool,
 }
 
 pub enum Form {
@@ -30,12 +34,14 @@ fn refuse<T>(at: impl ToTokens, message: &str) -> Result<T> {
 impl Kernel {
     pub fn parse(options: TokenStream, function: TokenStream) -> Result<Self> {
         let mut function: ItemFn = syn::parse2(function)?;
-        let (mut form, mut instances) = (None, Vec::new());
+        let (mut form, mut instances, mut is_cpu_only) = (None, Vec::new(), false);
         let parser = syn::meta::parser(|option| {
             if option.path.is_ident("task") && form.is_none() {
                 form = Some(Form::Task);
             } else if option.path.is_ident("gpu") && form.is_none() {
                 form = Some(Form::Gpu);
+            } else if option.path.is_ident("cpu") {
+                is_cpu_only = true;
             } else if option.path.is_ident("instances") {
                 let list;
                 syn::parenthesized!(list in option.input);
@@ -43,13 +49,14 @@ impl Kernel {
                 let list = List::parse_terminated(&list)?;
                 instances.extend(list.iter().map(|it| it.args.to_token_stream()));
             } else {
-                return Err(option.error("expected `instances(...)`, and `task` or `gpu`"));
+                return Err(option.error("expected `task` or `gpu`, `cpu`, or `instances(...)`"));
             }
             Ok(())
         });
         parser.parse2(options)?;
 
         InlinePhases.visit_block_mut(&mut function.block);
+        name_anonymous_types(&mut function.sig);
         let mut params = Vec::new();
         for (position, input) in function.sig.inputs.iter_mut().enumerate() {
             match input {
@@ -61,13 +68,34 @@ impl Kernel {
         if matches!(form, Form::Groups { .. }) {
             params.iter_mut().for_each(Param::read_in_group);
         }
-        let mut kernel = Self { function, form, params, instances };
+        let mut kernel = Self { function, form, params, instances, is_cpu_only };
         kernel.check_signature()?;
         kernel.params.iter().try_for_each(|param| kernel.check_param(param))?;
-        if kernel.instances.is_empty() {
+        if kernel.is_generic() {
+            kernel.bound_scalars();
+        } else {
             kernel.instances.push(TokenStream::new());
         }
         Ok(kernel)
+    }
+
+    /// Spares a generic kernel, such as one that takes a closure, from repeating these bounds.
+    fn bound_scalars(&mut self) {
+        let types: Vec<_> = self.scalars().map(|param| param.declared.clone()).collect();
+        let bounds = &mut self.function.sig.generics.make_where_clause().predicates;
+        for ty in types {
+            bounds.push(syn::parse_quote_spanned!(ty.span()=> #ty: ::crosslane::Scalar));
+        }
+    }
+
+    pub fn is_generic(&self) -> bool {
+        !self.function.sig.generics.params.is_empty()
+    }
+
+    /// Where its name stands in the source. Both compiles and the device compiler know it by this.
+    pub fn origin(&self) -> String {
+        let span = self.function.sig.ident.span().unwrap();
+        format!("{}:{}:{}", span.file(), span.line(), span.column())
     }
 
     fn check_signature(&self) -> Result<()> {
@@ -83,14 +111,8 @@ impl Kernel {
         if let Some(lifetime) = generics.lifetimes().next() {
             return refuse(lifetime, "a kernel takes no lifetime parameters");
         }
-        match (generics.params.is_empty(), self.instances.is_empty()) {
-            (false, true) => {
-                let fix = "a generic kernel lists its instantiations: \
-                           `#[kernel(instances(<f32>, <f64>))]`";
-                return refuse(generics, fix);
-            }
-            (true, false) => return refuse(&signature.ident, "`instances` needs a generic kernel"),
-            _ => {}
+        if generics.params.is_empty() && !self.instances.is_empty() {
+            return refuse(&signature.ident, "`instances` needs a generic kernel");
         }
         let mut places = self.params.iter();
         let is_place =
@@ -109,6 +131,9 @@ impl Kernel {
             return refuse(&shares.declared, fix);
         }
         match self.form {
+            Form::Gpu if self.is_cpu_only => {
+                refuse(&signature.ident, "a kernel cannot be both `gpu` and `cpu`")
+            }
             Form::Gpu if signature.unsafety.is_none() => {
                 refuse(signature.fn_token, "a `gpu` kernel is an `unsafe fn`")
             }
@@ -194,6 +219,19 @@ impl Kernel {
             syn::GenericParam::Lifetime(param) => &param.lifetime.ident,
         });
         quote!(#(#names,)*)
+    }
+}
+
+/// Turns each `impl Trait` parameter into a generic one, since an instance's type has to name it.
+fn name_anonymous_types(signature: &mut syn::Signature) {
+    for (position, input) in signature.inputs.iter_mut().enumerate() {
+        if let FnArg::Typed(input) = input
+            && let syn::Type::ImplTrait(anonymous) = bare(&input.ty)
+        {
+            let (name, bounds) = (format_ident!("Argument{position}"), &anonymous.bounds);
+            signature.generics.params.push(syn::parse_quote!(#name: #bounds));
+            *input.ty = syn::parse_quote_spanned!(anonymous.span()=> #name);
+        }
     }
 }
 

@@ -1,89 +1,100 @@
-//! The half of a kernel that the host sees: a function that makes a launch.
+//! The function that takes a kernel's place and makes a launch, and the type that names an instance.
+//!
+//! Both compiles get the same items under the same names, apart from what is inside that function.
+//! A `TypeId` depends on the order of the items around its type, and has to be equal in both.
 
-use crate::call::{args_type, body, key, runtime, scalars_type};
+use crate::call::{body, runtime, scalars_type};
 use crate::kernel::{Form, Kernel};
 use crate::param::{Buffer, Kind, Param, Primitive, View};
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
-use syn::ext::IdentExt;
+use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{GenericParam, Ident};
 
-pub fn expand(kernel: &Kernel) -> TokenStream {
+/// What differs between the host's compile and the device's.
+pub struct Side {
+    /// Items for the inside of the launcher.
+    pub items: TokenStream,
+    /// The body of `Listed::kernel`.
+    pub kernel: TokenStream,
+}
+
+/// Such a kernel is also a public type: to bound generic code, and to ask how many groups fit.
+fn is_a_type(kernel: &Kernel) -> bool {
+    kernel.is_generic() || kernel.anchored().next().is_some()
+}
+
+/// The type whose `TypeId` names an instance, without its generic arguments.
+pub fn instance_type(kernel: &Kernel) -> Ident {
+    if is_a_type(kernel) { kernel.function.sig.ident.clone() } else { format_ident!("__Kernel") }
+}
+
+/// `impl TRAIT for` every instance of the kernel, up to the opening brace.
+pub fn impl_for_instances(kernel: &Kernel, name: &TokenStream) -> TokenStream {
+    let ((generics, _), forwarded) = (kernel.generics(), kernel.forwarded());
+    let (declared, instance) = (&kernel.function.sig.generics, instance_type(kernel));
+    let bounds = declared.where_clause.iter().flat_map(|it| &it.predicates);
+    let types = declared.type_params().map(|param| &param.ident);
+    quote!(impl<#generics> #name for #instance<#forwarded> where #(#bounds,)* #(#types: 'static,)*)
+}
+
+pub fn expand(kernel: &Kernel, Side { items, kernel: lookup }: Side) -> TokenStream {
     let rt = runtime();
     let function = &kernel.function;
     let (attributes, visibility) = (&function.attrs, &function.vis);
     let (name, unsafety) = (&function.sig.ident, &function.sig.unsafety);
     let ((generics, _), forwarded) = (kernel.generics(), kernel.forwarded());
-    // Such a kernel is also a type: to bound generic code, and to ask how many groups fit.
-    let is_generic = !function.sig.generics.params.is_empty();
-    let is_listed = is_generic || kernel.anchored().next().is_some();
-
-    let bounds = function.sig.generics.where_clause.iter().flat_map(|it| &it.predicates);
-    let listed = is_generic.then(|| quote!(#name<#forwarded>: ::crosslane::Listed));
-    let marker = is_listed.then(|| {
-        let (doc, marker) = (
-            format!("Implements `Listed` for each instantiation of the kernel [`{name}()`]."),
-            marker(kernel, &quote!(#visibility), name),
-        );
-        quote!(#[cfg(not(target_os = "cuda"))] #[doc = #doc] #marker)
-    });
-
-    let (body, run) = (body(kernel, &quote!(#[inline(always)])), crate::cpu::run(kernel));
-    let mut descriptions =
-        kernel.instances.iter().enumerate().map(|(number, instance)| {
-            (instance, description(kernel, number, instance, run.is_some()))
-        });
-    let description = if is_listed {
-        let listings = descriptions.map(|(instance, description)| {
-            quote! {
-                #[allow(non_local_definitions)]
-                unsafe impl ::crosslane::Listed for #name<#instance> {
-                    fn kernel() -> &'static #rt::Kernel { #description }
-                }
-            }
-        });
-        quote!({ #(#listings)* <#name<#forwarded> as ::crosslane::Listed>::kernel() })
+    let instance = instance_type(kernel);
+    let (outer_type, inner_type) = if is_a_type(kernel) {
+        let doc = format!("Names the kernel [`{name}()`], or one of its instances, as a type.");
+        let declaration = declare(kernel, &quote!(#visibility));
+        (quote!(#[doc = #doc] #declaration), quote!())
     } else {
-        descriptions.next().map(|(_, only)| quote!({ #only })).unwrap_or_default()
+        (quote!(), declare(kernel, &quote!()))
     };
+    let bounds = function.sig.generics.where_clause.iter().flat_map(|it| &it.predicates);
+    let listed = kernel.is_generic().then(|| quote!(#instance<#forwarded>: ::crosslane::Listed));
 
     let inputs = kernel.params.iter().filter_map(input);
     let bindings = kernel.buffers().map(|(param, buffer)| binding(kernel, param, buffer));
     let scalars = kernel.scalars().rev().fold(quote!(()), |rest, param| {
         let (name, ty) = (&param.name, &param.declared);
         let checked = quote_spanned!(ty.span()=> #rt::scalar::<#ty>(#name));
-        quote!(#rt::abi::Pair(#checked, #rest))
+        quote!(#rt::Pair(#checked, #rest))
     });
     let (spans, packed) = (kernel.buffers().count(), scalars_type(kernel));
     let links: Vec<_> = kernel.anchored().map(link).collect();
     let anchors = links.len();
     let (output, dimensions) = output(kernel);
-    let (ptx, complaint) = crate::ptx::find(name);
+    let (body, listing) = (body(kernel), impl_for_instances(kernel, &quote!(::crosslane::Listed)));
     quote! {
-        #marker
+        #outer_type
 
-        #[cfg(not(target_os = "cuda"))]
         #(#attributes)*
         #[inline]
         #visibility #unsafety fn #name<'buffers, #generics>(#(#inputs),*)
             -> ::crosslane::launch::#output<'buffers, #rt::Packed<'buffers, #spans, #anchors, #packed>, #dimensions>
         where #(#bounds,)* #listed
         {
-            #body #run #complaint
-            const __PTX: #rt::Ptx = #ptx;
+            #inner_type #body #items
+            // SAFETY: the description is this instance's.
+            #[allow(non_local_definitions)]
+            unsafe #listing {
+                #[inline]
+                fn kernel() -> &'static #rt::Kernel { #lookup }
+            }
             let __links = [#(#links),*];
             let __packed = #rt::Packed::new([#(#bindings),*], __links, #scalars);
-            // SAFETY: the bindings and scalars follow the parameters that `__run` and the entry
-            // points unpack.
-            unsafe { ::crosslane::launch::#output::new(#description, __packed) }
+            let __kernel = <#instance<#forwarded> as ::crosslane::Listed>::kernel();
+            // SAFETY: the bindings and scalars follow the parameters that the kernel's code unpacks.
+            unsafe { ::crosslane::launch::#output::new(__kernel, __packed) }
         }
     }
 }
 
 /// An empty struct with the kernel's generic parameters.
-pub fn marker(kernel: &Kernel, visibility: &TokenStream, name: &Ident) -> TokenStream {
-    let generics = &kernel.function.sig.generics;
+fn declare(kernel: &Kernel, visibility: &TokenStream) -> TokenStream {
+    let (name, generics) = (instance_type(kernel), &kernel.function.sig.generics);
     let types = generics.type_params().map(|param| &param.ident);
     let params = generics.params.iter().map(|param| match param {
         GenericParam::Type(param) => {
@@ -166,58 +177,5 @@ fn output(kernel: &Kernel) -> (TokenStream, Option<&TokenStream>) {
         }
         Form::Gpu => (quote!(NeedsGrid), None),
         _ => (quote!(Launch), None),
-    }
-}
-
-/// Declares and registers the static that describes one instantiation, and evaluates to it.
-fn description(kernel: &Kernel, number: usize, instance: &TokenStream, cpu: bool) -> TokenStream {
-    let (rt, ident) = (runtime(), &kernel.function.sig.ident);
-    let ((key, line, file), (generics, bounds)) = (key(kernel, number), kernel.generics());
-    let name = match instance.to_string().replace(" ,", ",").replace(" :: ", "::") {
-        arguments if arguments.is_empty() => ident.to_string(),
-        arguments => format!("{ident}<{arguments}>"),
-    };
-    let form = match &kernel.form {
-        Form::Elements { dimensions } => {
-            let dimensions = dimensions.clone().unwrap_or(quote!(1));
-            quote!(Elements { dimensions: #dimensions })
-        }
-        Form::Groups { size } => quote!(Groups { size: #size }),
-        Form::Task => quote!(Task),
-        Form::Gpu => quote!(Gpu),
-    };
-    let cpu = if cpu { quote!(Some(__run::<#instance>)) } else { quote!(None) };
-    let (is_unsafe, args) = (kernel.function.sig.unsafety.is_some(), args_type(kernel));
-    let scalars = kernel.scalars().enumerate().map(|(depth, param)| {
-        let (name, ty) = (param.name.unraw().to_string(), &param.declared);
-        let path = std::iter::repeat_n(1, depth).chain([0]).map(syn::Index::from);
-        quote!(#name => (::core::mem::offset_of!(#args, scalars #(.#path)*), ::core::any::TypeId::of::<#ty>()),)
-    });
-    quote! {
-        #[allow(unreachable_code, clippy::all)]
-        fn __scalar<#generics>(__name: &str) -> ::core::option::Option<(usize, ::core::any::TypeId)> #bounds {
-            ::core::option::Option::Some(match __name {
-                #(#scalars)*
-                _ => return ::core::option::Option::None,
-            })
-        }
-        #[allow(clippy::extra_unused_type_parameters)]
-        const fn __form<#generics>() -> #rt::Form #bounds { #rt::Form::#form }
-        static __KERNEL: #rt::Kernel = #rt::Kernel::new(#rt::Description {
-            name: #name,
-            key: ::core::concat!(::core::module_path!(), "::", #key, ":", #line),
-            file: #file,
-            line: #line,
-            form: __form::<#instance>(),
-            layout: __layout::<#instance>(),
-            is_unsafe: #is_unsafe,
-            scalar: __scalar::<#instance>,
-            cpu: ::core::option::Option::#cpu,
-            ptx: __PTX,
-        });
-        #[#rt::linkme::distributed_slice(#rt::KERNELS)]
-        #[linkme(crate = #rt::linkme)]
-        static __REGISTERED: &#rt::Kernel = &__KERNEL;
-        &__KERNEL
     }
 }

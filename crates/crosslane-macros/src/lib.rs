@@ -1,8 +1,12 @@
-//! The `#[kernel]` attribute. Programs use it through the `crosslane` crate.
+//! Crosslane's macros. Programs use them through the `crosslane` crate.
+//!
+//! Each is expanded twice: in the host's compile, and in the one that the device compiler starts.
 
 mod call;
+mod compiler;
 mod cpu;
-mod gpu;
+mod device;
+mod host;
 mod kernel;
 mod launcher;
 mod param;
@@ -10,27 +14,28 @@ mod ptx;
 
 use proc_macro::TokenStream;
 
-/// Turns a function into a kernel.
-///
-/// The function's name then makes a launch: it takes a buffer for each reference parameter and a
-/// value for each scalar, and `Queue::launch` runs the result on any device.
-///
-/// | Form | Runs |
-/// |---|---|
-/// | `#[kernel]` | once for each element, or each `Item` of a range |
-/// | `#[kernel]` with a `&mut Group<N>` parameter | in groups of `N` items |
-/// | `#[kernel(task)]` | once |
-/// | `#[kernel(gpu)] unsafe fn` | once for each thread of a CUDA grid |
-///
-/// A generic kernel lists its instantiations: `#[kernel(instances(<f32>, <f64>))]`.
+#[allow(missing_docs, reason = "documented where `crosslane` exports it")]
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
-    match kernel::Kernel::parse(options.into(), function.into()) {
-        Ok(kernel) => {
-            let mut tokens = launcher::expand(&kernel);
-            tokens.extend(gpu::expand(&kernel));
-            tokens.into()
-        }
-        Err(error) => error.into_compile_error().into(),
-    }
+    let expand = |kernel: kernel::Kernel| {
+        let side = if device::is_compiling() { device::side(&kernel) } else { host::side(&kernel) };
+        launcher::expand(&kernel, side)
+    };
+    let kernel = kernel::Kernel::parse(options.into(), function.into());
+    kernel.map_or_else(syn::Error::into_compile_error, expand).into()
+}
+
+#[allow(missing_docs, reason = "documented where `crosslane` exports it")]
+#[proc_macro]
+pub fn instances(tokens: TokenStream) -> TokenStream {
+    syn::parse_macro_input!(tokens as syn::parse::Nothing);
+    let items = if device::is_compiling() { device::carrier() } else { compiler::run_once().1 };
+    quote::quote!(const _: () = { #items };).into()
+}
+
+#[allow(missing_docs, reason = "documented where `crosslane` exports it")]
+#[proc_macro]
+pub fn ptx(tokens: TokenStream) -> TokenStream {
+    let expansion = ptx::expand(tokens.into(), device::is_compiling());
+    expansion.unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -197,10 +197,6 @@ fn classify(declared: &Type) -> Result<Kind> {
     if arguments(declared, "Group").is_some_and(|arguments| arguments.len() == 1) {
         return Err(Error::new_spanned(declared, "take the group as `&mut Group<N>`"));
     }
-    if let Type::ImplTrait(_) = declared {
-        let message = "name the type as a generic parameter, and list it in `instances(...)`";
-        return Err(Error::new_spanned(declared, message));
-    }
     Ok(match arguments(declared, "Item").as_deref() {
         Some([]) => Kind::Item { dimensions: quote!(1) },
         Some([dimensions]) => Kind::Item { dimensions: dimensions.to_token_stream() },
@@ -209,7 +205,7 @@ fn classify(declared: &Type) -> Result<Kind> {
 }
 
 /// Strips the parentheses and invisible groups that macros leave.
-fn bare(ty: &Type) -> &Type {
+pub fn bare(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => bare(&group.elem),
         Type::Paren(paren) => bare(&paren.elem),

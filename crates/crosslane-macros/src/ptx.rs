@@ -1,44 +1,102 @@
-//! Finds what `crosslane-build` left for the crate being compiled.
+//! `ptx!`: inline PTX, with the syntax of `asm!`.
 //!
-//! In the folder `CROSSLANE_PTX_DIR` that is `CRATE.0.ptx` and so on (a library and a program can
-//! share a name), `CRATE.missing` with the reason why there is no PTX, or `CRATE.error`.
+//! The device compile is for the host's target, so there it becomes an `asm!` on that target's
+//! registers. Its first line tells the device compiler that it is PTX, and which registers it wants.
 
-use crate::call::runtime;
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
-use std::path::PathBuf;
-use std::sync::Mutex;
-use syn::Ident;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::{Error, Expr, Ident, Result, Token};
 
-const NO_BUILD_SCRIPT: &str = "its crate has no device compile; add `crosslane-build` to \
-    `[build-dependencies]` and a `build.rs` with `fn main() { crosslane_build::kernels(); }`";
-
-/// A `Ptx` expression, and an item that fails the build if the device compile failed.
-pub fn find(kernel: &Ident) -> (TokenStream, Option<TokenStream>) {
-    let rt = runtime();
-    let missing = |reason: &str| quote!(#rt::Ptx::Missing(#reason));
-    let (Some(folder), Ok(name)) =
-        (std::env::var_os("CROSSLANE_PTX_DIR"), std::env::var("CARGO_CRATE_NAME"))
-    else {
-        return (missing(NO_BUILD_SCRIPT), None);
-    };
-    let file = |suffix: &str| PathBuf::from(&folder).join(format!("{name}.{suffix}"));
-    if let Ok(error) = std::fs::read_to_string(file("error")) {
-        return (missing("the device compile failed"), complain_once(kernel, error));
-    }
-    if let Ok(reason) = std::fs::read_to_string(file("missing")) {
-        return (missing(&reason), None);
-    }
-    let modules = (0..).map(|number| file(&format!("{number}.ptx"))).take_while(|it| it.exists());
-    let modules = modules.map(|path| path.to_string_lossy().into_owned());
-    // Each file ends in a zero byte, so the linker merges the copies that the kernels include.
-    (quote!(#rt::Ptx::Modules(&[#(::core::include_str!(#modules)),*])), None)
+/// One of the comma-separated arguments.
+#[allow(clippy::large_enum_variant, reason = "there are only a few")]
+enum Argument {
+    /// A line of the template, or `options(...)`.
+    Other(TokenStream),
+    Constant {
+        name: Option<Ident>,
+        value: Expr,
+    },
+    Register {
+        name: Option<Ident>,
+        direction: Ident,
+        bits: u32,
+        value: Expr,
+        result: Option<Expr>,
+    },
 }
 
-fn complain_once(kernel: &Ident, error: String) -> Option<TokenStream> {
-    static LAST: Mutex<String> = Mutex::new(String::new());
-    let mut last = LAST.lock().ok().filter(|last| **last != error)?;
-    *last = error;
-    let error = &**last;
-    Some(quote_spanned!(kernel.span()=> ::core::compile_error!(#error);))
+fn parse_argument(input: ParseStream<'_>) -> Result<Argument> {
+    let is_named = input.peek(Ident) && input.peek2(Token![=]);
+    let name = is_named.then(|| input.parse::<Ident>()).transpose()?;
+    input.parse::<Option<Token![=]>>()?;
+    if input.parse::<Option<Token![const]>>()?.is_some() {
+        return Ok(Argument::Constant { name, value: input.parse()? });
+    }
+    let directions = ["in", "out", "lateout", "inout", "inlateout"];
+    if !input.fork().call(Ident::parse_any).is_ok_and(|it| directions.iter().any(|word| it == word))
+    {
+        return Ok(Argument::Other(input.parse::<Expr>()?.into_token_stream()));
+    }
+    let (direction, class);
+    direction = input.call(Ident::parse_any)?;
+    syn::parenthesized!(class in input);
+    let bits = match class.parse::<Ident>()? {
+        class if class == "reg16" => 16,
+        class if class == "reg32" => 32,
+        class if class == "reg64" => 64,
+        class => return Err(Error::new(class.span(), "expected `reg16`, `reg32` or `reg64`")),
+    };
+    let value = input.parse()?;
+    let result = input.parse::<Option<Token![=>]>>()?.map(|_| input.parse()).transpose()?;
+    Ok(Argument::Register { name, direction, bits, value, result })
+}
+
+pub fn expand(tokens: TokenStream, is_device: bool) -> Result<TokenStream> {
+    let list = |input: ParseStream<'_>| input.parse_terminated(parse_argument, Token![,]);
+    let arguments: Vec<_> = list.parse2(tokens)?.into_iter().collect();
+    Ok(if is_device { for_device(&arguments) } else { for_host(&arguments) })
+}
+
+fn for_device(arguments: &[Argument]) -> TokenStream {
+    let (mut mark, mut position) = (String::from("crosslane-ptx"), 0);
+    let mut rewrite = |argument: &Argument| {
+        let (name, operand) = match argument {
+            Argument::Other(tokens) => return tokens.clone(),
+            Argument::Constant { name, value } => (name, quote!(const #value)),
+            Argument::Register { name, direction, bits, value, result } => {
+                let key = name.as_ref().map_or(position.to_string(), ToString::to_string);
+                mark += &format!(" {{{key}}} {bits}");
+                let result = result.iter();
+                (name, quote!(#direction(reg) #value #(=> #result)*))
+            }
+        };
+        position += 1;
+        let name = name.iter();
+        quote!(#(#name =)* #operand)
+    };
+    let arguments: Vec<_> = arguments.iter().map(&mut rewrite).collect();
+    quote!(::core::arch::asm!(#mark, #(#arguments),*))
+}
+
+/// Uses and assigns the operands as the instruction would, so that the host's compile checks them.
+fn for_host(arguments: &[Argument]) -> TokenStream {
+    let panic = quote!(::crosslane::gpu::not_on_cpu);
+    let steps = arguments.iter().map(|argument| match argument {
+        Argument::Other(tokens) if tokens.to_string().contains("noreturn") => {
+            quote!(match #panic::<::core::convert::Infallible>() {};)
+        }
+        Argument::Other(_) => quote!(),
+        Argument::Constant { value, .. } => quote!(let _ = #value;),
+        Argument::Register { direction, value, result, .. } => {
+            let direction = direction.to_string();
+            let read = direction.starts_with("in").then(|| quote!(let _ = &(#value);));
+            let target = result.as_ref().unwrap_or(value);
+            let is_written = direction.ends_with("out") && !matches!(target, Expr::Infer(_));
+            let write = is_written.then(|| quote!(#target = #panic();));
+            quote!(#read #write)
+        }
+    });
+    quote!({ #panic::<()>(); #(#steps)* })
 }

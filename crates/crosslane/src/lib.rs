@@ -18,110 +18,120 @@
 //!
 //! To run on a GPU, the crate also needs the one-line `build.rs` of `crosslane-build`.
 
-// In the device compile only the kernel side of this crate exists.
-#![cfg_attr(target_os = "cuda", no_std)]
-
 #[cfg(test)]
 extern crate self as crosslane;
 
+mod backend;
+pub mod device;
+pub mod dlpack;
 mod element;
+mod error;
+pub mod event;
+mod facade;
+pub mod foreign;
+pub mod graph;
+mod lane;
+pub mod launch;
+pub mod memory;
+pub mod native;
+pub mod queue;
+pub mod runtime;
 pub mod sync;
+pub mod trace;
+mod workers;
 
 pub use bytemuck;
 pub use crosslane_kernel::group::{self, Group};
-pub use crosslane_kernel::{Item, atomic, gpu, print, println};
-pub use crosslane_macros::kernel;
+pub use crosslane_kernel::{Item, atomic};
+pub use device::Device;
 pub use element::{Element, Scalar};
+pub use error::{Error, ErrorKind, Panic, Result};
+pub use event::Event;
+pub use graph::Graph;
 pub use half::{bf16, f16};
+pub use launch::Listed;
 pub use memory::global::Global;
+pub use memory::{Buffer, IntoSlice, IntoSliceMut};
+pub use queue::Queue;
+#[doc(no_inline)]
+pub use std::{print, println};
 
-#[cfg(target_os = "cuda")]
-pub use crosslane_kernel::{
-    device_assert as assert, device_assert_eq as assert_eq, device_assert_ne as assert_ne,
-    device_panic as panic,
-};
+/// Turns a function into a kernel.
+///
+/// The function's name then makes a launch: it takes a buffer for each reference parameter and a
+/// value for each scalar, and [`Queue::launch`] runs the result on any device.
+///
+/// | Form | Runs |
+/// |---|---|
+/// | `#[kernel]` | once for each element, or each [`Item`] of a range |
+/// | `#[kernel]` with a `&mut Group<N>` parameter | in groups of `N` items |
+/// | `#[kernel(task)]` | once |
+/// | `#[kernel(gpu)] unsafe fn` | once for each thread of a CUDA grid |
+///
+/// The option `cpu` declares a kernel for the CPU alone, which may then use the heap and I/O.
+/// A kernel can be generic, also over closures. `instances(<f32>, <f64>)` has those instances
+/// compiled in the kernel's own crate; any other is compiled in the crate that uses it.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn apply<T: Element, F: Fn(T) -> T + crosslane::Scalar>(f: F, x: &mut T) {
+///     *x = f(*x);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let (mut x, step) = (queue.upload(&[1, 2, 3])?, 10);
+/// queue.launch(apply(move |x: i32| x + step, &mut x))?;
+/// assert_eq!(queue.download(&x)?, [11, 12, 13]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
+pub use crosslane_macros::kernel;
 
-#[cfg(target_os = "cuda")]
-mod memory {
-    pub mod global;
+/// Has the instances of generic kernels that this crate uses compiled for GPUs.
+///
+/// Only a crate that declares no kernel of its own needs this line, since `#[kernel]` does the same.
+///
+/// ```
+/// crosslane::instances!();
+/// ```
+pub use crosslane_macros::instances;
+
+/// The GPU-only level, for porting CUDA kernels as they are.
+///
+/// These functions belong in a `#[kernel(gpu)] unsafe fn`, or behind [`gpu::is_cuda`]. They exist on
+/// the host so that such a kernel is type-checked there, and panic if they are called.
+pub mod gpu {
+    pub use crosslane_kernel::gpu::*;
+
+    /// Inline PTX, with the syntax of `asm!` and the register classes `reg16`, `reg32` and `reg64`.
+    pub use crosslane_macros::ptx;
 }
 
-#[cfg(not(target_os = "cuda"))]
-mod backend;
-#[cfg(not(target_os = "cuda"))]
-pub mod device;
-#[cfg(not(target_os = "cuda"))]
-pub mod dlpack;
-#[cfg(not(target_os = "cuda"))]
-mod error;
-#[cfg(not(target_os = "cuda"))]
-pub mod event;
-#[cfg(not(target_os = "cuda"))]
-mod facade;
-#[cfg(not(target_os = "cuda"))]
-pub mod foreign;
-#[cfg(not(target_os = "cuda"))]
-pub mod graph;
-#[cfg(not(target_os = "cuda"))]
-mod lane;
-#[cfg(not(target_os = "cuda"))]
-pub mod launch;
-#[cfg(not(target_os = "cuda"))]
-pub mod memory;
-#[cfg(not(target_os = "cuda"))]
-pub mod native;
-#[cfg(not(target_os = "cuda"))]
-pub mod queue;
-#[cfg(not(target_os = "cuda"))]
-pub mod runtime;
-#[cfg(not(target_os = "cuda"))]
-pub mod trace;
-#[cfg(not(target_os = "cuda"))]
-mod workers;
-
-// Not for modules in files of their own, which rustfmt would not find in here.
-macro_rules! host {
-    ($($item:item)*) => { $(#[cfg(not(target_os = "cuda"))] $item)* };
-}
-
-host! {
-    pub use device::Device;
-    pub use error::{Error, ErrorKind, Panic, Result};
-    pub use event::Event;
-    pub use graph::Graph;
-    pub use launch::Listed;
-    pub use memory::{Buffer, IntoSlice, IntoSliceMut};
-    pub use queue::Queue;
-
-    mod sealed {
-        pub trait Sealed {}
-    }
+mod sealed {
+    pub trait Sealed {}
 }
 
 /// The names that most programs use.
 pub mod prelude {
     pub use crate::atomic::{Atomic, Ordering};
     pub use crate::group::{Atomics, PerGroup, PerItem};
-    #[cfg(not(target_os = "cuda"))]
-    pub use crate::{Buffer, Device, Event, Graph, Queue};
-    pub use crate::{Element, Global, Group, Item, kernel};
+    pub use crate::{Buffer, Device, Element, Event, Global, Graph, Group, Item, Queue, kernel};
 }
 
-/// What the code generated by `#[kernel]` uses. Not part of the API.
+/// What the code generated by `#[kernel]`, and the command `crosslane`, use. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "cuda")]
+    pub use crate::backend::cuda::inspect as cuda;
+    pub use crate::launch::arguments::{Binding, Packed, Parameter, Role, scalar};
+    pub use crate::launch::images::{IMAGES, UNCOMPILED, Uncompiled};
+    pub use crate::launch::kernel::{Absence, Description, Form, Instances, Kernel};
+    pub use crate::sync::private::Link;
+    pub use crosslane_abi as abi;
+    pub use crosslane_kernel::entry::*;
     pub use crosslane_kernel::group::{Arena, Atomics, Group, PerGroup, PerItem};
-    pub use crosslane_kernel::sync::{GridState, backoff::Halt};
-    pub use crosslane_kernel::{Item, abi, view};
-
-    #[cfg(target_os = "cuda")]
-    pub use crosslane_kernel::{announce, device::entry};
-
-    host! {
-        pub use crate::launch::arguments::{Binding, Packed, Parameter, Role, scalar};
-        pub use crate::launch::kernel::{Description, Form, KERNELS, Kernel, Ptx};
-        pub use crosslane_kernel::{cpu_variants, host::Chunk};
-        pub use crate::sync::private::Link;
-        pub use linkme;
-    }
+    pub use crosslane_kernel::sync::{GridState, Halt};
+    pub use crosslane_kernel::{Item, cpu::Chunk, cpu_variants};
+    pub use linkme;
 }

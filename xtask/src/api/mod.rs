@@ -2,7 +2,7 @@
 
 mod visible;
 
-use crate::tools::Tools;
+use crate::tools;
 use crate::{root, run};
 use anyhow::{Context, Result, ensure};
 use public_api::{Builder, PublicItem};
@@ -16,18 +16,18 @@ use std::path::Path;
 const CRATES: [&str; 3] = ["crosslane", "crosslane-kernel", "crosslane-build"];
 
 /// Rewrites the listings.
-pub fn write(tools: &Tools) -> Result<()> {
+pub fn write() -> Result<()> {
     fs::create_dir_all(root().join("api"))?;
-    for (file, listing) in listings(tools)? {
+    for (file, listing) in listings()? {
         fs::write(root().join(file), listing)?;
     }
     Ok(())
 }
 
 /// Fails if a listing is out of date.
-pub fn check(tools: &Tools) -> Result<()> {
+pub fn check() -> Result<()> {
     let mut changes = String::new();
-    for (file, listing) in listings(tools)? {
+    for (file, listing) in listings()? {
         let committed = fs::read_to_string(root().join(&file)).unwrap_or_default();
         let diff = TextDiff::from_lines(&committed, &listing);
         changes += &diff.unified_diff().context_radius(1).header(&file, "the code").to_string();
@@ -40,10 +40,10 @@ pub fn check(tools: &Tools) -> Result<()> {
 }
 
 /// The name and text of each file.
-fn listings(tools: &Tools) -> Result<Vec<(String, String)>> {
+fn listings() -> Result<Vec<(String, String)>> {
     // In the usual folder, `RUSTC_BOOTSTRAP` would have cargo build everything again.
     let target = root().join("target/api");
-    let mut doc = tools.cargo(&["doc", "--quiet", "--lib", "--no-deps", "--all-features"]);
+    let mut doc = tools::cargo(&["doc", "--quiet", "--lib", "--no-deps", "--all-features"]);
     doc.args(CRATES.map(|name| format!("--package={name}"))).arg("--target-dir").arg(&target);
     let flags = "-Zunstable-options --output-format=json --document-hidden-items --cap-lints=allow";
     run(doc.env("RUSTC_BOOTSTRAP", "1").env("RUSTDOCFLAGS", flags))?;

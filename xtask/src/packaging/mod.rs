@@ -9,7 +9,6 @@ mod sources;
 mod user;
 mod workspace;
 
-use crate::tools::Tools;
 use anyhow::{Result, ensure};
 use program::Program;
 use readme::FirstProgram;
@@ -22,17 +21,17 @@ use user::User;
 /// How the first program's output ends.
 const FIRST_RESULT: &str = ": [2.0, 4.0, 6.0]";
 
-pub fn test(tools: &Tools) -> Result<()> {
+pub fn test() -> Result<()> {
     let readme = FirstProgram::read()?;
     let scratch = tempfile::Builder::new().prefix("crosslane user ").tempdir()?;
     let folder = |name: &str| scratch.path().join(name);
     let home = folder("cargo home");
-    let packages = Package::all(tools, &folder("packages"))?;
+    let packages = Package::all(&folder("packages"))?;
     // Where `cargo vendor` would put it.
-    let registry = Registry::new(tools, &folder("workspace/vendor"), &home)?;
+    let registry = Registry::new(&folder("workspace/vendor"), &home)?;
 
-    let debug = User::new(tools, "1.95", &home, folder("debug target"))?;
-    let mut release = User::new(tools, "1.96", &home, folder("release target"))?;
+    let debug = User::new("1.95", &home, folder("debug target"))?;
+    let mut release = User::new("1.96", &home, folder("release target"))?;
     // These are for the host alone.
     release.rustflags = "-Ctarget-cpu=native -Dwarnings";
     // Cargo makes the other target folder itself.
@@ -63,8 +62,7 @@ fn run_first(user: &User<'_>, folder: &Path, name: &str, profile: &str) -> Resul
     ensure!(out.trim_end().ends_with(FIRST_RESULT), "the first program printed {out}");
     let program = Program::read(user.target.join(profile).join(name))?;
     ensure!(program.has_cuda()?, "the default features lack the CUDA back end");
-    ensure!(user.target.join("crosslane").exists(), "crates do not share the GPU's `core`");
-    program.expect_ptx(name, "src/main.rs")
+    program.expect_kernel(name, "saxpy", "src/main.rs").map(drop)
 }
 
 /// Checks that the packages have the files for their optional features and their programs.

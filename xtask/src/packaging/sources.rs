@@ -1,7 +1,7 @@
 //! Where a user gets the crates from: a git repository, or a registry of their packages.
 
 use super::write;
-use crate::tools::Tools;
+use crate::tools;
 use crate::{root, run};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -38,8 +38,9 @@ pub struct Registry(PathBuf);
 
 impl Registry {
     /// Fills `folder` with the workspace's dependencies, for a cargo whose home is `home`.
-    pub fn new(tools: &Tools, folder: &Path, home: &Path) -> Result<Self> {
-        let mut vendor = tools.cargo(&["vendor", "--quiet", "--locked", "--respect-source-config"]);
+    pub fn new(folder: &Path, home: &Path) -> Result<Self> {
+        let mut vendor =
+            tools::cargo(&["vendor", "--quiet", "--locked", "--respect-source-config"]);
         run(vendor.arg(folder).stdout(Stdio::null()))?;
         let directory = folder.display().to_string();
         let config = toml! {
@@ -69,8 +70,8 @@ pub struct Package {
 
 impl Package {
     /// Packages every crate of the workspace that can be published, in the folder `target`.
-    pub fn all(tools: &Tools, target: &Path) -> Result<Vec<Self>> {
-        let mut metadata = tools.cargo(&["metadata", "--no-deps", "--format-version=1"]);
+    pub fn all(target: &Path) -> Result<Vec<Self>> {
+        let mut metadata = tools::cargo(&["metadata", "--no-deps", "--format-version=1"]);
         let metadata = metadata.stderr(Stdio::inherit()).output()?.stdout;
         let metadata: Value = serde_json::from_slice(&metadata).context("cargo metadata failed")?;
         let members = metadata["packages"].as_array().into_iter().flatten();
@@ -78,7 +79,7 @@ impl Package {
         let packages: Vec<_> = public.map(|it| Self::read(it, target)).collect::<Result<_>>()?;
 
         // The builds that follow verify them.
-        let mut cargo = tools.cargo(&["package", "--quiet", "--allow-dirty", "--no-verify"]);
+        let mut cargo = tools::cargo(&["package", "--quiet", "--allow-dirty", "--no-verify"]);
         cargo.args(packages.iter().map(|it| format!("--package={}", it.name)));
         run(cargo.arg("--target-dir").arg(target))?;
         Ok(packages)

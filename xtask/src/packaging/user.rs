@@ -1,6 +1,6 @@
 //! Cargo as a user runs it: with one compiler, one target folder, and nothing of our environment.
 
-use crate::tools::{self, Tools};
+use crate::tools;
 use anyhow::{Context, Result, ensure};
 use std::env;
 use std::ffi::OsString;
@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub struct User<'a> {
-    tools: &'a Tools,
     /// The `bin` folder of the toolchain, if it is not the one that builds the workspace.
     toolchain: Option<PathBuf>,
     release: &'a str,
@@ -24,16 +23,11 @@ pub struct Printed {
 
 impl<'a> User<'a> {
     /// Installs Rust `release`, such as `1.95`, unless that builds the workspace.
-    pub fn new(
-        tools: &'a Tools,
-        release: &'a str,
-        home: &'a Path,
-        target: PathBuf,
-    ) -> Result<Self> {
+    pub fn new(release: &'a str, home: &'a Path, target: PathBuf) -> Result<Self> {
         let ours = Command::new("rustc").arg("--version").output().context("cannot run rustc")?;
         let is_ours = ours.stdout.starts_with(format!("rustc {release}.").as_bytes());
         let toolchain = (!is_ours).then(|| install(release)).transpose()?;
-        Ok(Self { tools, toolchain, release, home, target, rustflags: "" })
+        Ok(Self { toolchain, release, home, target, rustflags: "" })
     }
 
     /// Runs cargo in `folder`. A warning is a failure.
@@ -51,13 +45,13 @@ impl<'a> User<'a> {
 
     fn command(&self) -> Result<Command> {
         let mut cargo = match &self.toolchain {
-            None => self.tools.cargo(&[]),
+            None => tools::cargo(&[]),
             Some(bin) => {
                 let path = env::var_os("PATH").unwrap_or_default();
                 let path =
                     env::join_paths([bin.clone()].into_iter().chain(env::split_paths(&path)));
                 let mut cargo = Command::new(bin.join("cargo"));
-                cargo.env("PATH", path?).env_remove("CROSSLANE_RUST_SRC");
+                cargo.env("PATH", path?);
                 cargo
             }
         };
@@ -80,7 +74,7 @@ impl<'a> User<'a> {
 /// Returns the toolchain's `bin` folder.
 fn install(release: &str) -> Result<PathBuf> {
     let library = format!("rust-std-{}-unknown-linux-gnu", env::consts::ARCH);
-    let packages = ["rust", &library, "rust-src"].map(|name| format!("{name}={release}.0"));
+    let packages = ["rust", &library].map(|name| format!("{name}={release}.0"));
     // Its other dependencies are a C toolchain, which the machine has.
     tools::conda(&packages.each_ref().map(String::as_str), &["--no-deps"], "bin")
         .with_context(|| format!("cannot install Rust {release}"))

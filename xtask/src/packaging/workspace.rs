@@ -1,4 +1,5 @@
-//! A user's workspace: the first program, and one that links two kernel crates.
+//! A user's workspace: the first program, one that links two kernel crates and picks the types of a
+//! generic kernel, and a member that turns on a feature of a dependency of those kernels.
 
 use super::program::Program;
 use super::readme::FirstProgram;
@@ -9,15 +10,34 @@ use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use toml::{Table, toml};
 
-const BOTH: &str = r#"fn main() -> crosslane::Result<()> {
+const BOTH: &str = r#"crosslane::instances!();
+
+fn main() -> crosslane::Result<()> {
     let queue = crosslane::Device::open("cpu")?.queue()?;
     let mut x = queue.upload(&[1, 2, 3])?;
     queue.launch(member::step(&mut x))?;
     queue.launch(published::step(&mut x))?;
+    let factor = std::hint::black_box(2);
+    queue.launch(published::map(move |x: u32| x * factor, &mut x))?;
     println!("{:?}", queue.download(&x)?);
     Ok(())
 }
 "#;
+
+const GENERIC: &str = "/// Applies a function.
+#[crosslane::kernel]
+pub fn map<T: crosslane::Element, F: Fn(T) -> T + crosslane::Scalar>(f: F, x: &mut T) {
+    *x = f(*x);
+}
+";
+
+/// It is not inlined, so only a compile of this crate with the right features has its value.
+const SETTING: &str = "/// A number.
+#[inline(never)]
+pub fn step() -> u32 {
+    if cfg!(feature = \"large\") { 70_001 } else { 1_001 }
+}
+";
 
 /// Both kernel crates have a kernel of this name, on this line.
 fn library(body: &str) -> String {
@@ -46,17 +66,32 @@ pub fn test(
     };
     let inside = run("inside", FIRST_RESULT)?;
     ensure!(!inside.has_cuda()?, "the program has the CUDA back end without its feature");
-    inside.expect_ptx("inside", "the members/inside/src/main.rs")?;
-    let both = run("both", "[20, 30, 40]")?;
-    both.expect_ptx("member", "the members/member/src/lib.rs")?;
-    both.expect_ptx("published", "src/lib.rs")
+    inside.expect_kernel("inside", "saxpy", "the members/inside/src/main.rs")?;
+    let has_step = |program: &Program, step: &str| {
+        let ptx = program.expect_kernel("member", "step", "the members/member/src/lib.rs")?;
+        ensure!(ptx.contains(step), "the GPU's step is not the host's {step}:\n{ptx}");
+        Ok(())
+    };
+    let both = run("both", "[1400040, 1400060, 1400080]")?;
+    both.expect_kernel("published", "step", "src/lib.rs")?;
+    both.expect_kernel("both", "map<u32, {{closure}}>", "src/lib.rs")?;
+    has_step(&both, "70001")?;
+
+    // Without the member that wants the feature, neither side has it.
+    let alone = user.cargo(folder, &["run", "--package=both"])?.out;
+    ensure!(alone.contains("[20040, 20060, 20080]"), "`both` printed {alone}");
+    has_step(&Program::read(user.target.join("debug/both"))?, "1001")
 }
 
 fn create(readme: &FirstProgram, registry: &Registry, folder: &Path) -> Result<()> {
     let version = env!("CARGO_PKG_VERSION");
     let direct = readme.manifest(&toml! { version = version default-features = false });
     let script = ("build.rs", &*readme.build_script);
-    let files = [script, ("src/lib.rs", &library("*x *= 10;")), ("Cargo.lock", &authors_lock()?)];
+    let files = [
+        script,
+        ("src/lib.rs", &(library("*x *= 10;") + GENERIC)),
+        ("Cargo.lock", &authors_lock()?),
+    ];
     let mut published = direct.clone();
     published.extend(toml! { lib.path = "src/lib.rs" });
     write_crate(&registry.add("published")?, "published", published, &files)?;
@@ -82,7 +117,12 @@ fn create(readme: &FirstProgram, registry: &Registry, folder: &Path) -> Result<(
         write_crate(&folder.join("the members").join(name), name, manifest, files)
     };
     add("inside", inherited.clone(), &[script, ("src/main.rs", &readme.main)])?;
-    add("member", inherited, &[script, ("src/lib.rs", &library("*x += 1;"))])?;
+    add("setting", toml! { features.large = [] }, &[("src/lib.rs", SETTING)])?;
+    let wants = toml! { dependencies.setting = { path = "../setting", features = ["large"] } };
+    add("wants", wants, &[("src/lib.rs", "//! Turns on a feature.\n")])?;
+    let section = inherited["dependencies"].as_table_mut().context("it has no dependencies")?;
+    section.extend(toml! { setting.path = "../setting" });
+    add("member", inherited, &[script, ("src/lib.rs", &library("*x += setting::step();"))])?;
     let both = toml! {
         [dependencies]
         crosslane.workspace = true

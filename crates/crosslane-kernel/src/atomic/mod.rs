@@ -1,9 +1,10 @@
 //! Atomics whose scope is part of their type.
 //!
-//! Use these in kernels in place of `core`'s, which lose their ordering on a GPU.
+//! Kernels use these in place of `core`'s, which have no scope, and which the device compiler
+//! refuses wherever two items could share one.
 
-#[cfg_attr(target_os = "cuda", path = "ptx.rs")]
-#[cfg_attr(not(target_os = "cuda"), path = "native.rs")]
+#[cfg_attr(crosslane_device, path = "gpu.rs")]
+#[cfg_attr(not(crosslane_device), path = "cpu.rs")]
 mod backend;
 mod number;
 pub mod scope;
@@ -12,6 +13,7 @@ mod word;
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
 pub use core::sync::atomic::Ordering;
+use crosslane_abi::operation::Access;
 pub use number::{Integer, Number};
 use scope::Scope;
 use word::Word;
@@ -25,22 +27,6 @@ pub struct Atomic<T: Number, S: Scope = scope::Device>(UnsafeCell<T>, PhantomDat
 
 // SAFETY: every shared access is atomic.
 unsafe impl<T: Number, S: Scope> Sync for Atomic<T, S> {}
-
-/// A read-modify-write that the hardware has.
-#[doc(hidden)]
-#[derive(Clone, Copy)]
-pub enum Update {
-    Swap,
-    Add,
-    And,
-    Or,
-    Xor,
-    Min,
-    Max,
-    MinSigned,
-    MaxSigned,
-    AddFloat,
-}
 
 impl<T: Number, S: Scope> Atomic<T, S> {
     #[inline(always)]
@@ -65,9 +51,9 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     }
 
     #[inline(always)]
-    fn update(&self, update: Update, value: T, order: Ordering) -> T {
+    fn update(&self, access: Access, value: T, order: Ordering) -> T {
         // SAFETY: the word is valid, aligned and only accessed atomically.
-        let old = unsafe { Word::update::<S>(self.word(), update, bytemuck::cast(value), order) };
+        let old = unsafe { Word::update::<S>(self.word(), access, bytemuck::cast(value), order) };
         bytemuck::cast(old)
     }
 
@@ -80,6 +66,20 @@ impl<T: Number, S: Scope> Atomic<T, S> {
             old = seen;
         }
         old
+    }
+
+    /// Adds an `f32` for which the GPU's own instruction could be wrong, since that takes subnormal
+    /// numbers for zero.
+    #[inline(always)]
+    fn add_tiny(&self, value: T, order: Ordering) -> T {
+        let bits = bytemuck::cast::<T, T::Bits>;
+        // Relaxed: an update that orders nothing and changes nothing, as adding zero does, need not
+        // contend for the word. Any other takes its ordering from the exchange.
+        let old = self.load(Ordering::Relaxed);
+        if matches!(order, Ordering::Relaxed) && bits(old.plus(value)) == bits(old) {
+            return old;
+        }
+        self.apply(order, |old| old.plus(value))
     }
 
     /// Reads the value.
@@ -131,14 +131,16 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     /// Writes the value and returns the old one.
     #[inline(always)]
     pub fn swap(&self, value: T, order: Ordering) -> T {
-        self.update(Update::Swap, value, order)
+        self.update(Access::Swap, value, order)
     }
 
     /// Adds, wrapping for integers, and returns the old value.
-    ///
-    /// On a GPU, an `f32` add to a buffer treats subnormal numbers as zero.
     #[inline(always)]
     pub fn fetch_add(&self, value: T, order: Ordering) -> T {
+        if cfg!(crosslane_device) && value.is_tiny() {
+            core::hint::cold_path();
+            return self.add_tiny(value, order);
+        }
         self.update(T::ADD, value, order)
     }
 
@@ -171,19 +173,19 @@ impl<T: Integer, S: Scope> Atomic<T, S> {
     /// Bitwise and; returns the old value.
     #[inline(always)]
     pub fn fetch_and(&self, value: T, order: Ordering) -> T {
-        self.update(Update::And, value, order)
+        self.update(Access::And, value, order)
     }
 
     /// Bitwise or; returns the old value.
     #[inline(always)]
     pub fn fetch_or(&self, value: T, order: Ordering) -> T {
-        self.update(Update::Or, value, order)
+        self.update(Access::Or, value, order)
     }
 
     /// Bitwise exclusive or; returns the old value.
     #[inline(always)]
     pub fn fetch_xor(&self, value: T, order: Ordering) -> T {
-        self.update(Update::Xor, value, order)
+        self.update(Access::Xor, value, order)
     }
 }
 

@@ -1,4 +1,4 @@
-use super::{Ordering, Update, scope::Scope};
+use super::{Access, Ordering, scope::Scope};
 
 /// The atomic instructions for one word size.
 ///
@@ -11,7 +11,7 @@ pub trait Word: Sized {
 
     unsafe fn update<S: Scope>(
         word: *mut Self,
-        update: Update,
+        access: Access,
         value: Self,
         order: Ordering,
     ) -> Self;

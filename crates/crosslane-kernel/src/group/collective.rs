@@ -1,12 +1,10 @@
 //! Operations in which all items of a group combine their values.
 //!
 //! Both engines combine in the same order, so floating-point results match bit for bit: within
-//! each run of [`WARP`] items first, then from run to run.
+//! each run of 32 items first, then from run to run.
 
 use super::{Group, Member, Private};
 use bytemuck::Pod;
-
-pub(super) const WARP: usize = 32;
 
 impl<const N: usize> Group<'_, N> {
     /// Runs a phase in which each item gives a value, and combines them all.

@@ -1,10 +1,10 @@
 //! Groups on a CPU: a phase is a loop, and group memory is on the stack.
 
-use super::collective::WARP;
 use super::local::Lease;
 use super::{Arena, Group, Member};
-use crate::host::{Blame, Chunk};
+use crate::cpu::{Blame, Chunk};
 use core::mem::MaybeUninit;
+use crosslane_abi::WARP;
 
 pub(super) struct Engine<'g>(&'g Blame);
 

@@ -4,15 +4,13 @@
 //! barrier orders shared and global memory at block scope. Between two phases that only the first
 //! warp takes part in, only that warp waits, and between two for the first item, nobody does.
 
-use super::collective::WARP;
 use super::local::Lease;
 use super::{Arena, Group, Member};
-use crate::abi::Header;
-use crate::device::{registers, space, together};
+use crate::arch;
 use crate::gpu::{shuffle_down, shuffle_up};
 use bytemuck::Pod;
-use core::arch::asm;
 use core::marker::PhantomData;
+use crosslane_abi::WARP;
 
 pub(super) struct Engine<'g> {
     local: usize,
@@ -30,12 +28,9 @@ unsafe impl<T: Sync, const LEN: usize> Sync for Storage<T, LEN> {}
 impl<T, const LEN: usize> Storage<T, LEN> {
     #[inline(always)]
     fn new(lease: &Lease<'_>) -> Self {
-        // SAFETY: the PTX is a comment, from which `crosslane-build` learns how much shared
-        // memory the launch needs; so the lease is in bounds.
-        unsafe {
-            asm!("// crosslane:memory {}", in(reg32) lease.end as u32, options(nomem, nostack));
-            Self(space::group_memory().add(lease.start).cast())
-        }
+        arch::use_group_memory(lease.end);
+        // SAFETY: by that call, the launch has group memory up to the lease's end.
+        Self(unsafe { arch::group_memory().add(lease.start) }.cast())
     }
 
     #[inline(always)]
@@ -69,61 +64,33 @@ impl<T, const N: usize> Values<T, N> {
 }
 
 impl<'g, const N: usize> Group<'g, N> {
-    /// `follows` says that the block may have run another group before.
-    ///
     /// # Safety
     /// The block has `N` threads, and all make the same call.
     #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn new(arena: &'g Arena, header: &Header, index: usize, follows: bool) -> Self {
-        let local = registers::tid()[0] as usize;
+    pub unsafe fn new(arena: &'g Arena, count: usize, index: usize) -> Self {
+        let local = arch::thread()[0] as usize;
         // SAFETY: passed on from the caller.
         unsafe { core::hint::assert_unchecked(local < N) };
-        Self {
-            index,
-            count: header.extent[0],
-            arena,
-            engine: Engine {
-                local,
-                latest: follows.then_some(N),
-                until_look: 0,
-                group: PhantomData,
-            },
-        }
+        let engine = Engine { local, latest: None, until_look: 0, group: PhantomData };
+        Self { index, count, arena, engine }
     }
 
     /// Waits for the whole group. If an item has panicked the others leave too, so that none
-    /// goes on with what it failed to write. `crosslane-build` puts a plain barrier in kernels
-    /// that cannot panic.
+    /// goes on with what it failed to write.
     #[inline(always)]
     fn barrier(&mut self) {
-        together();
-        // SAFETY: all threads run the same group-level code. The barrier is not `.aligned`, since
-        // the optimiser may still copy the call of a function that has one.
-        unsafe {
-            asm!(
-                "{{ .reg .pred p; .reg .u32 n; setp.eq.u32 p, 0, 0; barrier.red.popc.u32 n, 0, p; \
-                 setp.ne.u32 p, n, {}; @p exit; }} // crosslane:quiet barrier.sync 0;",
-                const N, options(nostack),
-            );
-        }
+        // SAFETY: all threads run the same group-level code.
+        unsafe { arch::group_barrier(N as u32) }
     }
 
     /// The same for the first warp alone.
     #[inline(always)]
     fn warp_barrier(&mut self) {
         // Other whole warps join in, which costs them less than a branch around it.
-        if N % WARP == 0 || self.engine.local < WARP {
-            together();
+        if N.is_multiple_of(WARP) || self.engine.local < WARP {
             // SAFETY: the whole warp is here, or has exited.
-            unsafe {
-                asm!(
-                    "{{ .reg .pred p; .reg .u32 n; setp.eq.u32 p, 0, 0; bar.warp.sync {0}; \
-                     vote.sync.ballot.b32 n, p, {0}; setp.ne.u32 p, n, {0}; @p exit; }} \
-                     // crosslane:quiet bar.warp.sync {0};",
-                    const if N < WARP { (1 << N) - 1 } else { u32::MAX }, options(nostack),
-                );
-            }
+            unsafe { arch::group_warp_barrier(u32::MAX >> WARP.saturating_sub(N)) }
         }
     }
 
@@ -241,7 +208,7 @@ impl<'g, const N: usize> Group<'g, N> {
     #[inline(always)]
     fn lane(&self) -> (usize, usize, u32) {
         let (local, lane) = (self.engine.local, self.engine.local % WARP);
-        let width = if N % WARP == 0 { WARP } else { WARP.min(N - (local - lane)) };
+        let width = if N.is_multiple_of(WARP) { WARP } else { WARP.min(N - (local - lane)) };
         (lane, width, u32::MAX >> (WARP - width))
     }
 

@@ -6,8 +6,8 @@
 //! between items or changes under it. Whatever does needs the phase's [`Member`].
 
 mod collective;
-#[cfg_attr(target_os = "cuda", path = "gpu.rs")]
-#[cfg_attr(not(target_os = "cuda"), path = "cpu.rs")]
+#[cfg_attr(crosslane_device, path = "gpu.rs")]
+#[cfg_attr(not(crosslane_device), path = "cpu.rs")]
 mod engine;
 mod local;
 mod outputs;
@@ -24,10 +24,10 @@ pub use private::Private;
 pub use slots::Slots;
 
 /// The most items in a group.
-pub const MAX_SIZE: usize = 1024;
+pub const MAX_SIZE: usize = crosslane_abi::MAX_BLOCK;
 
 /// The most group memory that a group can hold at once, in bytes.
-pub const MAX_MEMORY: usize = 48 * 1024 - crate::abi::CONTEXT_BYTES;
+pub const MAX_MEMORY: usize = crosslane_abi::MAX_GROUP_MEMORY;
 
 /// A group of `N` items: the first parameter of a group kernel.
 pub struct Group<'g, const N: usize> {

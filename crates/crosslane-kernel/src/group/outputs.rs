@@ -1,10 +1,10 @@
 //! The parameters through which a group kernel writes to buffers.
 
 use super::{Member, Slots};
-use crate::abi::Span;
 use crate::atomic::{Atomic, Number, scope};
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
+use crosslane_abi::Span;
 
 /// A kernel parameter: this group's elements of a buffer with `LEN` for each group.
 ///

@@ -13,14 +13,14 @@ use super::protocol::{GPU, HOST, Line, Seat, counts};
 use crate::atomic::scope::{self, Reach, Scope};
 use crate::atomic::{Atomic, Ordering};
 
-pub type Word<S> = Atomic<u64, scope::Placed<S>>;
+pub type Word<S> = Atomic<u64, S>;
 /// A word of a [`Near`] block.
 pub type NearWord = Word<scope::Device>;
 
 /// The message of the panic that ends a kernel whose primitive is broken.
 pub const STOPPED: &str = "stopped: a primitive that it uses is broken";
 
-const SIDE: usize = if cfg!(target_os = "cuda") { GPU } else { HOST };
+const SIDE: usize = if cfg!(crosslane_device) { GPU } else { HOST };
 
 #[repr(C)]
 pub struct Near {
@@ -82,6 +82,17 @@ unsafe impl Send for Anchor {}
 // SAFETY: as above.
 unsafe impl Sync for Anchor {}
 
+/// # Safety
+/// The pointer is one of an anchor's, which lead to GPU memory or to pinned memory.
+#[inline(always)]
+unsafe fn in_global_memory<T>(pointer: *mut T) -> *mut T {
+    #[cfg(crosslane_device)]
+    // SAFETY: passed on from the caller.
+    return unsafe { crate::arch::global(pointer) };
+    #[cfg(not(crosslane_device))]
+    pointer
+}
+
 impl Anchor {
     pub const NULL: Self =
         Self { near: core::ptr::null_mut(), body: core::ptr::null_mut(), size: 0, flags: 0 };
@@ -109,14 +120,21 @@ impl Anchor {
     #[inline(always)]
     pub unsafe fn near<'a>(&self) -> &'a Near {
         // SAFETY: passed on from the caller.
-        unsafe { &*self.near }
+        unsafe { &*in_global_memory(self.near) }
+    }
+
+    /// The address of the body.
+    #[inline(always)]
+    pub unsafe fn start(&self) -> *mut u8 {
+        // SAFETY: passed on from the caller.
+        unsafe { in_global_memory(self.body) }
     }
 
     /// The body, which starts with a `B` that is all atomics.
     #[inline(always)]
     pub unsafe fn body<'a, B>(&self) -> &'a B {
         // SAFETY: passed on from the caller.
-        unsafe { &*self.body.cast() }
+        unsafe { &*self.start().cast() }
     }
 
     #[inline(always)]
@@ -133,7 +151,7 @@ impl Anchor {
     #[inline(always)]
     pub unsafe fn semaphore<'a, S: Scope>(&self, index: usize) -> &'a Word<S> {
         // SAFETY: passed on from the caller, who also keeps `index` within the body.
-        unsafe { &*self.body.cast::<Line<Word<S>>>().add(index) }
+        unsafe { &*self.start().cast::<Line<Word<S>>>().add(index) }
     }
 
     /// A channel's slots: a power of two, so that laps survive the wrap of a counter.
@@ -152,9 +170,12 @@ impl Anchor {
         bytes.next_multiple_of(256)
     }
 
+    /// # Safety
+    /// It is the anchor of a channel of scope `S`.
     #[inline(always)]
-    pub fn items<T, S: Scope>(&self) -> *mut T {
-        self.body.wrapping_add(Self::channel_state::<S>(self.size)).cast()
+    pub unsafe fn items<T, S: Scope>(&self) -> *mut T {
+        // SAFETY: passed on from the caller.
+        unsafe { self.start() }.wrapping_add(Self::channel_state::<S>(self.size)).cast()
     }
 
     #[inline(always)]
@@ -162,7 +183,7 @@ impl Anchor {
         // SAFETY: passed on from the caller; the stamps follow the ends.
         unsafe {
             let ends = self.body::<[Line<Word<S>>; 2]>();
-            let first = self.body.add(size_of_val(ends)).cast();
+            let first = self.start().add(size_of_val(ends)).cast();
             let stamps = core::slice::from_raw_parts(first, Self::slots(self.size));
             Ring { ends: [&ends[0], &ends[1]], stamps, capacity: self.size as u32 }
         }

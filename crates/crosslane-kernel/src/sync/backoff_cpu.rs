@@ -8,7 +8,7 @@
 
 use super::anchor::{STOPPED, Signals};
 use crate::atomic::Ordering::{AcqRel, Relaxed};
-use crate::host::Chunk;
+use crate::cpu::Chunk;
 use core::sync::atomic::AtomicBool;
 use core::time::Duration;
 use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN, park, unpark_all};

@@ -5,8 +5,7 @@
 
 use super::anchor::{STOPPED, Signals};
 use crate::atomic::{Atomic, Ordering::Relaxed};
-use crate::device::{fault, registers, space};
-use core::arch::asm;
+use crate::{arch, report::fault};
 use core::time::Duration;
 
 /// Polls with nothing between them. One thread runs its instructions slowly, and each would show.
@@ -28,15 +27,13 @@ impl Backoff {
     #[inline(always)]
     pub fn pause(&mut self, signals: &Signals) -> bool {
         self.pauses = self.pauses.wrapping_add(1);
-        if self.pauses % BURST != 0 {
+        if !self.pauses.is_multiple_of(BURST) {
             return false;
         }
         core::hint::cold_path();
         if self.pauses >= 32 * BURST {
-            signals.mark_waiting(registers::ctaid()[0] as usize);
-            let time = (self.pauses / 8).min(LONGEST_SLEEP_NS);
-            // SAFETY: sleeping has no precondition.
-            unsafe { asm!("nanosleep.u32 {};", in(reg32) time, options(nomem, nostack)) };
+            signals.mark_waiting(arch::block()[0] as usize);
+            arch::sleep((self.pauses / 8).min(LONGEST_SLEEP_NS));
         }
         true
     }
@@ -53,9 +50,7 @@ impl Backoff {
     /// Whether `limit` has passed since the first call.
     #[inline(always)]
     pub fn has_waited(&mut self, limit: Duration) -> bool {
-        let now: u64;
-        // SAFETY: it reads a register.
-        unsafe { asm!("mov.u64 {}, %globaltimer;", out(reg64) now, options(nomem, nostack)) };
+        let now = arch::clock();
         let limit = limit
             .as_secs()
             .saturating_mul(1_000_000_000)
@@ -69,24 +64,20 @@ impl Backoff {
 pub fn wake(_: &Signals) {}
 
 /// Tells whether an item of this launch has panicked.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Halt<'a>(core::marker::PhantomData<&'a ()>);
 
 impl Halt<'_> {
     #[inline(always)]
-    pub fn new() -> Self {
-        Self(core::marker::PhantomData)
-    }
-
-    #[inline(always)]
     pub fn is_set(self) -> bool {
-        let (control, ticket) = space::context();
-        // SAFETY: the control block outlives the launch. Relaxed: it only ends waits.
-        unsafe { Atomic::<u64>::from_ptr(&raw mut (*control).claimed) }.load(Relaxed) >= ticket
+        // SAFETY: the control block is in global memory, and outlives the launch.
+        let claimed = unsafe { &raw mut (*arch::global(arch::control())).claimed };
+        // SAFETY: the word is only used atomically. Relaxed: it only ends waits.
+        unsafe { Atomic::<u64>::from_ptr(claimed) }.load(Relaxed) >= arch::ticket()
     }
 }
 
 #[inline(always)]
 pub fn stop() -> ! {
-    fault::literal(STOPPED, core::panic::Location::caller())
+    fault::panic_with(STOPPED)
 }

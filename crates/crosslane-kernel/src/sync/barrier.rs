@@ -29,7 +29,6 @@ impl Arrival {
     }
 
     /// Only a group's first item has the number, so group-level code may not see it.
-    #[cfg(not(target_os = "cuda"))]
     #[doc(hidden)]
     pub fn end(self) -> u64 {
         self.0

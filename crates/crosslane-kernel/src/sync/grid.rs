@@ -4,12 +4,12 @@ use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
 use super::protocol::grid::Passage;
 use super::watch::Watch;
-use crate::abi::Span;
 use crate::atomic::scope::Device;
 use crate::group::{Group, Part};
 use crate::sealed::Sealed;
 use core::cell::Cell;
 use core::marker::PhantomData;
+use crosslane_abi::Span;
 
 /// The note of the barrier at which groups end. The other bits are those of the [`Shares`].
 const END: u16 = 1 << 15;

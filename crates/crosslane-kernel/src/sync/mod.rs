@@ -6,10 +6,10 @@
 
 #[doc(hidden)]
 pub mod anchor;
-#[cfg_attr(target_os = "cuda", path = "backoff_gpu.rs")]
-#[cfg_attr(not(target_os = "cuda"), path = "backoff_cpu.rs")]
 #[doc(hidden)]
-pub mod backoff;
+pub mod backoff_cpu;
+#[cfg(crosslane_device)]
+mod backoff_gpu;
 mod barrier;
 mod channel;
 mod counts;
@@ -23,6 +23,13 @@ mod semaphore;
 mod turn;
 mod watch;
 
+#[cfg(not(crosslane_device))]
+use backoff_cpu as backoff;
+#[cfg(crosslane_device)]
+use backoff_gpu as backoff;
+
+#[doc(hidden)]
+pub use backoff::Halt;
 pub use barrier::{Arrival, BarrierRef};
 pub use channel::{AnyItem, ChannelRef, ItemChannel};
 pub use counts::{CountingSemaphoreRef, WaitGroupRef};

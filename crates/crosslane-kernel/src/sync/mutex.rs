@@ -46,8 +46,9 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> R {
         // SAFETY: the lock gives the group the value, and the part cannot leave the section.
-        let value =
-            unsafe { Part::new(&raw mut (*self.anchor.body.cast::<MutexBody<T, S>>()).value, 1) };
+        let value = unsafe {
+            Part::new(&raw mut (*self.anchor.start().cast::<MutexBody<T, S>>()).value, 1)
+        };
         let result = section(group, value);
         self.watch.follow_up(group, || self.inner().release());
         result

@@ -40,10 +40,11 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        let (ring, watch) = unsafe {
-            ((S::REACH != Reach::System).then(|| anchor.ring()), Watch::new(anchor, halt))
-        };
-        Self { anchor: *anchor, ring, items: anchor.items::<T, S>(), watch }
+        unsafe {
+            let ring = (S::REACH != Reach::System).then(|| anchor.ring());
+            let (items, watch) = (anchor.items::<T, S>(), Watch::new(anchor, halt));
+            Self { anchor: *anchor, ring, items, watch }
+        }
     }
 
     /// # Safety

@@ -2,9 +2,9 @@ use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
 use super::protocol::turns::Ticket;
 use super::watch::Watch;
-use crate::abi::Span;
 use crate::atomic::scope::Device;
 use crate::group::{Group, Part};
+use crosslane_abi::Span;
 
 /// A kernel parameter, as `&mut Turn<T>`: this group's turn at a tile of a `Turnstile`.
 ///

@@ -3,8 +3,6 @@
 //! What it cannot show: loom has no scopes and no load buffering, and its sequentially consistent
 //! fences also order the plain accesses around them. The conformance suite tests real devices.
 
-#![cfg(not(target_os = "cuda"))]
-
 mod barrier;
 mod facade;
 mod grid;

@@ -1,4 +1,4 @@
-use crosslane_kernel::{abi, group};
+use crosslane_kernel::group;
 
 /// What a device is and can do.
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ pub struct Limits {
 impl Limits {
     /// CUDA's. The CPU keeps to them too, so that a launch that works there works anywhere.
     pub(crate) const PORTABLE: Self = Self {
-        items: i32::MAX as usize * abi::BLOCK,
+        items: i32::MAX as usize * crosslane_abi::BLOCK,
         groups: i32::MAX as usize,
         group_size: group::MAX_SIZE,
         group_memory: group::MAX_MEMORY,

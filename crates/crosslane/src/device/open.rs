@@ -5,10 +5,12 @@ use super::{Device, Info, Inner, Kind, Mode};
 use crate::backend::cpu::{self, Cpu};
 use crate::backend::{Backend, Handle};
 use crate::error::bail;
+use crate::launch::images;
 use crate::native::Context;
 use crate::workers::Workers;
 use crate::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
+use std::sync::Once;
 
 #[cfg(feature = "cuda")]
 use crate::backend::cuda;
@@ -19,10 +21,6 @@ mod cuda {
 
     pub fn count() -> Result<usize> {
         bail!(NoDevice, "the CUDA back end was not built; turn on crosslane's `cuda` feature");
-    }
-
-    pub fn has_every_kernel() -> bool {
-        false
     }
 
     pub fn open(_: usize, _: &'static Workers) -> Result<(Box<dyn Backend>, Info)> {
@@ -61,7 +59,7 @@ impl Device {
     ///
     /// | Name | Device |
     /// |---|---|
-    /// | `auto` | the one named by `CROSSLANE_DEVICE`; else the first NVIDIA GPU, if it can run all the program's kernels; else `cpu` |
+    /// | `auto` | the one named by `CROSSLANE_DEVICE`; else the first NVIDIA GPU, if it can run all the program's kernels; else `cpu`, with a line on standard error that says why a GPU was passed over |
     /// | `cpu` | all cores |
     /// | `cpu:N` | another CPU device, with its own threads and buffers |
     /// | `cpu:threads=4`, `cpu:N:threads=4` | one with that many threads |
@@ -98,11 +96,7 @@ impl Device {
             chosen if !chosen.is_empty() && !is_auto(&chosen) => {
                 open(&chosen, " (from CROSSLANE_DEVICE)")
             }
-            _ => {
-                let gpus = if cuda::has_every_kernel() { cuda::count().unwrap_or(0) } else { 0 };
-                let gpu = (0..gpus).find_map(|number| self::open(Name::Cuda(number)).ok());
-                gpu.map_or_else(|| open("cpu", ""), Ok)
-            }
+            _ => first_gpu().map_or_else(|| open("cpu", ""), Ok),
         }
     }
 
@@ -150,6 +144,21 @@ impl Device {
         )?;
         Ok(open.push_mut((None, device)).1.clone())
     }
+}
+
+/// The GPU that `auto` takes. The first call says why it passes over any.
+fn first_gpu() -> Option<Device> {
+    static EXPLAINED: Once = Once::new();
+    let mut reasons = Vec::new();
+    let gpu = (0..cuda::count().unwrap_or(0)).map(Name::Cuda).find_map(|name| {
+        let opened =
+            images::why_incomplete().map_or_else(|| open(name).map_err(|why| why.to_string()), Err);
+        opened
+            .map_err(|why| reasons.push(format!("crosslane: `auto` passes over {name}: {why}")))
+            .ok()
+    });
+    EXPLAINED.call_once(|| reasons.iter().for_each(|line| eprintln!("{line}")));
+    gpu
 }
 
 fn open(name: Name) -> Result<Device> {

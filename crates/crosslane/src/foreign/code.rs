@@ -3,9 +3,10 @@
 use super::{Language, Slot, Source};
 use crate::backend::Grid;
 use crate::error::bail;
-use crate::launch::arguments::{MAX_BYTES, Parameter, Role};
-use crate::launch::kernel::{Description, Form, Kernel, Ptx};
+use crate::launch::arguments::{Parameter, Role};
+use crate::launch::kernel::{Absence, Description, Form, Kernel};
 use crate::{Device, Result};
+use crosslane_abi::MAX_ARGUMENT_BYTES;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::HashMap;
@@ -51,8 +52,8 @@ pub(super) unsafe fn compile(
     let bytes = slots.iter().map(Slot::end).max().unwrap_or(0);
     if source.code.is_empty() {
         bail!(Compile, "the source is empty");
-    } else if bytes > MAX_BYTES - 64 {
-        bail!(Limit, "its arguments take {bytes} bytes, and the limit is {}", MAX_BYTES - 64);
+    } else if bytes > MAX_ARGUMENT_BYTES {
+        bail!(Limit, "its arguments take {bytes} bytes, and the limit is {MAX_ARGUMENT_BYTES}");
     }
     let (place, options) = (std::ptr::from_ref(device.info()).addr(), source.options.iter());
     let options = options.map(ToString::to_string).collect();
@@ -72,15 +73,15 @@ pub(super) unsafe fn compile(
         Box::leak(Box::new(Code { device: device.clone(), slots, parameters, bytes, compiled }));
     let kernel = Kernel::new(Description {
         name: name.to_owned().leak(),
-        key: "",
+        id: std::any::TypeId::of::<Code>(),
         file: "",
         line: 0,
         form: Form::Foreign(code),
-        layout: 0,
+        fingerprint: 0,
         is_unsafe: true,
         scalar: |_| None,
         cpu: None,
-        ptx: Ptx::Missing("it is foreign"),
+        absence: Absence::NotCompiled("it is foreign"),
     });
     Ok(*LOADED.lock().entry(key).or_insert((Box::leak(Box::new(kernel)), code)))
 }

@@ -7,7 +7,7 @@ use crate::launch::arguments::{Binding, Parts};
 use crate::memory::{IntoSlice, IntoSliceMut};
 use crate::sealed::Sealed;
 use crate::{Element, Scalar};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use smallvec::SmallVec;
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -129,7 +129,8 @@ impl<T: Scalar> Takes<'_, T> for Value<T> {
     #[inline]
     fn pack(value: T, values: &mut Values<'_>) {
         let offset = values.code.slots[values.count].offset;
-        values.bytes()[offset..][..size_of::<T>()].write_copy_of_slice(bytemuck::bytes_of(&value));
+        values.bytes()[offset..][..size_of::<T>()]
+            .copy_from_slice(crate::element::bytes_of(&value));
     }
 }
 

@@ -19,7 +19,7 @@ fn fusible(node: &Node) -> Option<&Launch> {
     let Action::Launch(launch) = &node.action else { return None };
     let kernel = launch.kernel;
     let is_plain = matches!(kernel.form, Form::Elements { .. }) && !kernel.is_unsafe;
-    (is_plain && !kernel.prints()).then_some(launch)
+    (is_plain && kernel.is_self_contained()).then_some(launch)
 }
 
 /// Cuts the nodes into runs. One of a single node has no tiles.

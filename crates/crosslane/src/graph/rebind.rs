@@ -42,7 +42,7 @@ impl Binding {
 
 pub(super) struct Setting {
     pub offset: usize,
-    pub bytes: Vec<u8>,
+    pub bytes: Vec<std::mem::MaybeUninit<u8>>,
 }
 
 #[derive(Default)]
@@ -123,7 +123,7 @@ impl Changes {
         }
         for Setting { offset, bytes } in self.settings.get(&node.version).into_iter().flatten() {
             let payload = copy.get_or_insert_with(|| node.copy()).payload.bytes_mut();
-            payload[*offset..][..bytes.len()].write_copy_of_slice(bytes);
+            payload[*offset..][..bytes.len()].copy_from_slice(bytes);
         }
         Ok(copy)
     }

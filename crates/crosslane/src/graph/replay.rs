@@ -83,7 +83,7 @@ impl<'a> Replay<'a> {
                     bail!(Mismatch, "`{name}` of kernel `{kernel}` is not of type `{given}`")
                 }
             };
-            let bytes = bytemuck::bytes_of(&value).to_vec();
+            let bytes = crate::element::bytes_of(&value).to_vec();
             this.changes.settings.entry(node.version).or_default().push(Setting { offset, bytes });
             Ok(())
         })

@@ -7,7 +7,7 @@ use crate::launch::kernel::Form;
 use crate::launch::kernel::Kernel;
 use crate::memory::{Advice, Place};
 use crate::{Result, native};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use parking_lot::Mutex;
 use std::mem::MaybeUninit;
 use std::sync::Arc;

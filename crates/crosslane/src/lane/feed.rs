@@ -5,7 +5,7 @@ use super::command::{Batch, Command};
 use super::{Action, Dependency, Lane};
 use crate::backend::Work;
 use crate::workers::Spin;
-use crosslane_kernel::abi::IN_FLIGHT;
+use crosslane_abi::IN_FLIGHT;
 use std::sync::Arc;
 use std::time::Duration;
 

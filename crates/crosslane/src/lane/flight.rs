@@ -9,7 +9,7 @@ use crate::backend::{Report, Work};
 use crate::device::Mode;
 use crate::launch::kernel::Kernel;
 use crate::{Error, Event};
-use crosslane_kernel::abi::IN_FLIGHT;
+use crosslane_abi::IN_FLIGHT;
 use parking_lot::MutexGuard;
 use smallvec::SmallVec;
 use std::collections::VecDeque;

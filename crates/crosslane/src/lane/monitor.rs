@@ -6,7 +6,7 @@
 
 use super::Lane;
 use crate::workers::Spin;
-use crosslane_kernel::abi::IN_FLIGHT;
+use crosslane_abi::IN_FLIGHT;
 use parking_lot::{Condvar, Mutex};
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -5,11 +5,9 @@ use crate::memory::{IntoSlice, Region, Slice, SliceMut};
 use crate::sync::Turnstile;
 use crate::sync::private::Link;
 use crate::{Device, Element, Global, Result, Scalar};
-use crosslane_kernel::abi::{Anchor, Args, Header, Span};
+use crosslane_abi::{MAX_ARGUMENT_BYTES, Span};
+use crosslane_kernel::entry::{Anchor, Args};
 use std::mem::MaybeUninit;
-
-/// The size of a CUDA kernel's parameters.
-pub(crate) const MAX_BYTES: usize = 4096;
 
 /// A buffer parameter of a kernel.
 pub struct Parameter {
@@ -111,10 +109,8 @@ impl<'a, const N: usize, const M: usize, S> Packed<'a, N, M, S> {
     #[inline]
     pub fn new(bindings: [Binding<'a>; N], links: [Link<'a>; M], scalars: S) -> Self {
         const {
-            let fits =
-                size_of::<Header>().next_multiple_of(16) + size_of::<Args<N, M, S>>() <= MAX_BYTES;
+            let fits = size_of::<Args<N, M, S>>() <= MAX_ARGUMENT_BYTES;
             assert!(fits, "a kernel's arguments are limited to 4032 bytes; pass a buffer");
-            assert!(align_of::<S>() <= 16, "a kernel's scalars are aligned to at most 16 bytes");
         }
         let spans = [Span { address: std::ptr::null_mut(), len: 0 }; N];
         Self { bindings, links, args: Args { spans, anchors: [Anchor::NULL; M], scalars } }

@@ -1,7 +1,9 @@
 //! What `#[kernel]` records about a kernel.
 
-use crate::{Error, Panic};
-use crosslane_kernel::host::Chunk;
+use super::images::{self, Compiled};
+use crate::{Error, ErrorKind, Panic, Result};
+use crosslane_kernel::cpu::Chunk;
+use parking_lot::Mutex;
 use std::any::TypeId;
 use std::ops::Deref;
 use std::sync::OnceLock;
@@ -9,20 +11,20 @@ use std::sync::atomic::AtomicU64;
 
 pub struct Description {
     pub name: &'static str,
-    /// Names the kernel in the index of its PTX.
-    pub key: &'static str,
+    /// Names the instance in its crate's image.
+    pub id: TypeId,
     pub file: &'static str,
     pub line: u32,
     pub form: Form,
     /// The fingerprint of its parameters on the host.
-    pub layout: u32,
+    pub fingerprint: u32,
     /// Its launches may have conditions that the runtime does not know.
     pub is_unsafe: bool,
     /// The offset in its arguments, and the type, of the scalar parameter of a name.
     pub scalar: fn(&str) -> Option<(usize, TypeId)>,
     /// Runs a chunk, given the packed arguments.
     pub cpu: Option<unsafe fn(*const u8, &Chunk)>,
-    pub ptx: Ptx,
+    pub absence: Absence,
 }
 
 #[derive(Clone, Copy)]
@@ -34,56 +36,93 @@ pub enum Form {
     Foreign(&'static crate::foreign::Code),
 }
 
-pub enum Ptx {
-    /// One of these, each ending in a zero byte, holds the kernel.
-    Modules(&'static [&'static str]),
-    /// Why there is none.
-    Missing(&'static str),
+/// Why a kernel has no GPU code, if no image has it.
+pub enum Absence {
+    CpuOnly,
+    NotCompiled(&'static str),
+    /// Its crate was compiled, so it is an instance that some other crate uses.
+    NotInstantiated,
 }
 
 pub struct Kernel {
     description: Description,
     /// What its last launch on a CPU cost.
     pub(crate) picoseconds_per_item: AtomicU64,
-    /// Whether its compiled code is brief, and prints.
-    traits: OnceLock<(bool, bool)>,
-    #[cfg(feature = "cuda")]
-    pub(crate) cuda: crate::backend::cuda::Functions,
+    compiled: OnceLock<Result<&'static Compiled>>,
 }
 
-/// Every kernel in the program is listed, so that a device can load them all when it opens.
-#[linkme::distributed_slice]
-pub static KERNELS: [&'static Kernel];
+/// The instances of one generic kernel that the program has used. A `static` cannot be generic.
+pub struct Instances {
+    /// Most kernels have one, which is then found without a lock.
+    first: [OnceLock<Kernel>; 4],
+    others: Mutex<Vec<&'static Kernel>>,
+}
+
+impl Instances {
+    #[allow(clippy::new_without_default, reason = "it is only ever a `static`")]
+    pub const fn new() -> Self {
+        Self { first: [const { OnceLock::new() }; 4], others: Mutex::new(Vec::new()) }
+    }
+
+    /// `describe` gives the description of the instance that `K` names.
+    #[inline]
+    pub fn get<K: 'static>(&'static self, describe: fn() -> Description) -> &'static Kernel {
+        let (id, make) = (TypeId::of::<K>(), || Kernel::new(describe()));
+        let early = self.first.iter().map(|slot| slot.get_or_init(make)).find(|it| it.id == id);
+        early.unwrap_or_else(|| {
+            let mut others = self.others.lock();
+            let known = others.iter().copied().find(|it| it.id == id);
+            known.unwrap_or_else(|| *others.push_mut(Box::leak(Box::new(make()))))
+        })
+    }
+}
 
 impl Kernel {
     pub const fn new(description: Description) -> Self {
         Self {
             description,
             picoseconds_per_item: AtomicU64::new(u64::MAX),
-            traits: OnceLock::new(),
-            #[cfg(feature = "cuda")]
-            cuda: crate::backend::cuda::Functions::new(),
+            compiled: OnceLock::new(),
         }
     }
 
-    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
-    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
-        KERNELS.iter().copied()
+    /// Its GPU code, or why it has none.
+    #[inline]
+    pub(crate) fn compiled(&self) -> Result<&'static Compiled, &Error> {
+        self.compiled.get_or_init(|| self.find()).as_ref().copied()
+    }
+
+    fn find(&self) -> Result<&'static Compiled> {
+        let why = match (images::find(crosslane_abi::descriptor::id_bits(self.id)), &self.absence) {
+            (_, Absence::CpuOnly) => "it is declared for the CPU alone",
+            (Some(found), _) if found.manifest.signature.fingerprint == self.fingerprint => {
+                return Ok(found);
+            }
+            (Some(_), _) => {
+                "its parameters had other sizes in the device compile; look for a macro that does not expand the same way twice"
+            }
+            (None, _) if images::has_foreign_image() => {
+                "`crosslane-build` and `crosslane` are of different versions"
+            }
+            (None, Absence::NotCompiled(reason)) => reason,
+            (None, Absence::NotInstantiated) => {
+                "no crate has compiled this instance; add `crosslane::instances!();` to the crate that launches it"
+            }
+        };
+        Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("kernel `{}` has no GPU code: {why}", self.name),
+        ))
     }
 
     /// Whether its compiled code shows that an item is over in well under a microsecond.
     pub(crate) fn is_brief(&self) -> bool {
-        self.traits().0
+        self.compiled().is_ok_and(|it| it.manifest.effects.is_brief)
     }
 
-    /// Whether its compiled code shows that it prints.
-    pub(crate) fn prints(&self) -> bool {
-        self.traits().1
-    }
-
-    fn traits(&self) -> (bool, bool) {
-        let find = || super::index::Entry::find(self).map(|it| (it.is_brief, it.prints));
-        *self.traits.get_or_init(|| find().unwrap_or_default())
+    /// Whether its compiled code shows that it does nothing but use its arguments, and maybe panic.
+    pub(crate) fn is_self_contained(&self) -> bool {
+        self.compiled().is_ok_and(|it| !it.manifest.effects.prints)
     }
 
     #[cold]

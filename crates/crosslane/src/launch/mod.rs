@@ -2,7 +2,8 @@
 
 #[allow(missing_docs, reason = "public only for generated code")]
 pub(crate) mod arguments;
-pub(crate) mod index;
+#[allow(missing_docs, reason = "public only for generated code")]
+pub(crate) mod images;
 #[allow(missing_docs, reason = "public only for generated code")]
 pub(crate) mod kernel;
 pub(crate) mod range;
@@ -19,17 +20,10 @@ pub trait Arguments: Sealed {
     fn parts(&mut self) -> Parts<'_>;
 }
 
-/// Marks a kernel that takes a primitive, or an instantiation that a generic kernel lists.
-///
-/// A generic kernel `axpy<T>` is also a type, so generic code can launch it under the bound
-/// `axpy<T>: Listed`.
+/// Marks the type of a kernel that takes a primitive, or of an instance of a generic kernel.
 ///
 /// # Safety
 /// Only `#[kernel]` implements it.
-#[diagnostic::on_unimplemented(
-    message = "the kernel `{Self}` is not among the listed instantiations",
-    note = "add it to `#[kernel(instances(...))]`"
-)]
 pub unsafe trait Listed {
     #[doc(hidden)]
     fn kernel() -> &'static Kernel;

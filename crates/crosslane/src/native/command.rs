@@ -5,7 +5,7 @@ use crate::device::Kind;
 use crate::queue::{Accesses, Command, Lend, Regions, Views};
 use crate::workers::contain;
 use crate::{Error, ErrorKind, Event, Result};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;

@@ -5,7 +5,7 @@ use crate::backend::Handle;
 use crate::error::bail;
 use crate::lane::{Action, HostTask};
 use crate::{Event, Result, native};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use parking_lot::Mutex;
 use std::sync::Arc;
 

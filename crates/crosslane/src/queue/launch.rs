@@ -11,7 +11,7 @@ use crate::memory::{Access, Memory, Use};
 use crate::sync::private::Link;
 use crate::sync::{Links, Persistent};
 use crate::{Device, Event, Queue, Result, backend};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::sync::Arc;

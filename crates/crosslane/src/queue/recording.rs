@@ -8,7 +8,7 @@ use crate::lane::Action;
 use crate::memory::Access;
 use crate::sync::Ties;
 use crate::{Event, Result};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use parking_lot::Mutex;
 use std::sync::Arc;
 

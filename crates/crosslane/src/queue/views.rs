@@ -5,7 +5,7 @@ use crate::error::bail;
 use crate::memory::{Access, IntoSlice, IntoSliceMut, Region, Slice, SliceMut, Use};
 use crate::sealed::Sealed;
 use crate::{Buffer, Element, Result, native};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use smallvec::SmallVec;
 use std::slice::Iter;
 

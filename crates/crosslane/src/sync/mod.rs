@@ -20,8 +20,6 @@ pub use crosslane_kernel::sync::{
     WaitGroupRef,
 };
 
-#[cfg(not(target_os = "cuda"))]
 mod host;
 
-#[cfg(not(target_os = "cuda"))]
 pub use host::*;

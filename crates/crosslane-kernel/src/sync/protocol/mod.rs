@@ -25,7 +25,7 @@ use core::ops::Deref;
 /// A 64-bit atomic.
 pub trait Word {
     /// How many polls to make for each pause, where even the test for a pause would show.
-    const BURST: u32 = if cfg!(target_os = "cuda") { 4 } else { 1 };
+    const BURST: u32 = if cfg!(crosslane_device) { 4 } else { 1 };
 
     fn get(&self, order: Ordering) -> u64;
 
@@ -88,7 +88,7 @@ impl<S: Scope> Word for Atomic<u64, S> {
     /// where the update is complete in the L2 cache before the load is issued.
     #[inline(always)]
     fn fence_after_update() {
-        if !cfg!(any(target_arch = "x86_64", target_os = "cuda")) {
+        if !cfg!(any(target_arch = "x86_64", crosslane_device)) {
             Self::fence();
         }
     }

@@ -20,7 +20,7 @@ use crate::launch::kernel::Kernel;
 use crate::memory::Memory;
 use crate::queue::Properties;
 use crate::workers::Workers;
-use crosslane_kernel::host::Isa;
+use crosslane_kernel::cpu::Isa;
 use std::ptr::NonNull;
 
 pub(crate) struct Cpu {

@@ -4,7 +4,7 @@ use crate::launch::kernel::Form;
 use crate::queue::Priority;
 use crate::workers::{Team, Workers, contain};
 use crate::{Panic, Result};
-use crosslane_kernel::host::{Blame, Chunk, Isa};
+use crosslane_kernel::cpu::{Blame, Chunk, Isa};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use std::mem::MaybeUninit;
 use std::ops::Range;

@@ -6,7 +6,7 @@ use super::module::Function;
 use crate::Result;
 use crate::backend::Launch;
 use crate::launch::kernel::Form;
-use crosslane_kernel::abi::BLOCK;
+use crosslane_abi::BLOCK;
 use std::ffi::c_void;
 
 /// With fewer items than this, one for each thread is needed to fill the GPU.

@@ -7,6 +7,7 @@ mod context;
 mod driver;
 mod foreign;
 mod graph;
+pub mod inspect;
 mod interop;
 mod launch;
 mod module;
@@ -17,7 +18,6 @@ mod stream;
 mod transfer;
 
 pub(crate) use graph::Execs;
-pub(crate) use module::{Functions, has_every_kernel};
 
 use super::{Backend, Copy, Direction, Grid, Interop, Launch, Stream};
 use crate::device::{Capabilities, CudaDetail, Detail, Info, Kind, Limits};
@@ -51,7 +51,7 @@ struct Gpu {
     is_sanitized: bool,
     workers: &'static Workers,
     calm: calm::Calm,
-    modules: Mutex<module::Modules>,
+    functions: module::Functions,
     dispatcher_modules: Mutex<module::Dispatchers>,
     dispatchers: resident::Running,
     /// Unset if the driver cannot do graphs.
@@ -68,7 +68,7 @@ pub(crate) fn count() -> Result<usize> {
     Ok(count as usize)
 }
 
-pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn Backend>, Info)> {
+fn primary_context(number: usize) -> Result<Context> {
     let mut context = Context { driver: Driver::get()?, device: 0, handle: Handle::NULL };
     let driver = context.driver;
     // SAFETY: the results go to locals.
@@ -78,7 +78,12 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         let status = (driver.cuDevicePrimaryCtxRetain)(&raw mut context.handle, context.device);
         driver.check("cuDevicePrimaryCtxRetain", status)?;
     }
-    let info = describe(&context)?;
+    Ok(context)
+}
+
+pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn Backend>, Info)> {
+    let context = primary_context(number)?;
+    let (driver, info) = (context.driver, describe(&context)?);
     let Detail::Cuda(CudaDetail { compute_capability: architecture, .. }) = info.detail else {
         unreachable!("it is a CUDA device")
     };
@@ -91,7 +96,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         is_sanitized: std::env::var_os("NV_SANITIZER_INJECTION_TRANSPORT_TYPE").is_some(),
         workers,
         calm: Default::default(),
-        modules: Default::default(),
+        functions: Default::default(),
         dispatcher_modules: Default::default(),
         dispatchers: Default::default(),
         helpers: Default::default(),
@@ -100,9 +105,8 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<(Box<dyn 
         spare_bounces: Default::default(),
     };
     let gpu: &Gpu = Box::leak(Box::new(gpu));
-    // Loading can wait for running kernels, so it is done before there are any. A kernel that
-    // fails to load says so when it is launched.
-    Kernel::all().for_each(|kernel| drop(gpu.function(kernel)));
+    // Loading can wait for running kernels, so it is done before there are any.
+    gpu.load_functions();
     if let Some(Ok(helpers)) = driver.graphs.as_ref().map(|_| graph::Helpers::load(gpu)) {
         gpu.helpers.get_or_init(|| helpers);
     }

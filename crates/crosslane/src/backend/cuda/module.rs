@@ -1,24 +1,25 @@
-//! Loads kernels from the PTX that `crosslane-build` made.
+//! Loads kernels from the images that the device compiler made.
 
 use super::Gpu;
-use super::context::cuda;
+use super::context::{Context, cuda};
 use super::driver::Handle;
 use crate::backend::Grid;
 use crate::error::bail;
-use crate::launch::index::Entry;
+use crate::launch::images::{self, Compiled};
 use crate::launch::kernel::Kernel;
 use crate::{Error, ErrorKind, Result};
-use crosslane_kernel::abi::CONTEXT_BYTES;
-use crosslane_kernel::resident::Meta;
+use crosslane_abi::CONTEXT_BYTES;
+use crosslane_abi::manifest::Image;
+use crosslane_abi::resident::Meta;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
 
-/// A kernel's function on each GPU.
-pub(crate) struct Functions(OnceLock<Box<[OnceLock<Result<Function>>]>>);
+/// A GPU's function for each of [`images::all`]. One that fails to load is not tried again.
+pub struct Functions(&'static [OnceLock<Result<Function>>]);
 
-impl Functions {
-    pub const fn new() -> Self {
-        Self(OnceLock::new())
+impl Default for Functions {
+    fn default() -> Self {
+        Self(Vec::leak(images::all().iter().map(|_| OnceLock::new()).collect()))
     }
 }
 
@@ -28,10 +29,14 @@ pub struct Function {
     /// block.
     pub wide: Option<(Handle, usize)>,
     pub group_memory: usize,
+    /// The bytes of stack that it may use below its entry point's frame.
+    pub stack: u32,
     /// It can panic or print.
     pub reports: bool,
     pub prints: bool,
-    /// Set once the dispatcher of its module is loaded, if it suits that.
+    /// It begins by waiting for the kernel before it, so it may be started early.
+    pub overlaps: bool,
+    /// Set once the dispatcher of its image is loaded, if it suits that.
     pub resident: OnceLock<Callable>,
 }
 
@@ -53,82 +58,88 @@ impl Function {
     }
 }
 
-/// By their text. One that fails to load is not tried again.
-#[derive(Default)]
-pub struct Modules(Vec<(&'static str, Result<Handle>)>);
-
-/// The same for the modules of resident queues, once all are loaded.
+/// How loading the modules of resident queues went, once all are loaded.
 #[derive(Default)]
 pub struct Dispatchers(Option<Result<()>>);
 
-/// Whether a GPU could run all the program's kernels.
-pub(crate) fn has_every_kernel() -> bool {
-    Kernel::all().all(|kernel| Entry::find(kernel).is_ok())
-}
-
 impl Gpu {
     #[inline]
-    pub(super) fn function(&self, kernel: &'static Kernel) -> Result<&'static Function> {
-        let slots = || {
-            (0..super::count().unwrap_or(0).max(self.number + 1)).map(|_| OnceLock::new()).collect()
-        };
-        let function = kernel.cuda.0.get_or_init(slots)[self.number]
-            .get_or_init(|| self.load_function(kernel));
+    pub(super) fn function(&self, kernel: &Kernel) -> Result<&'static Function> {
+        self.function_of(kernel.compiled().map_err(Clone::clone)?)
+    }
+
+    #[inline]
+    fn function_of(&self, kernel: &Compiled) -> Result<&'static Function> {
+        let function = self.functions.0[kernel.number].get_or_init(|| self.load_function(kernel));
         function.as_ref().map_err(Clone::clone)
     }
 
-    fn load_function(&self, kernel: &Kernel) -> Result<Function> {
-        let entry = Entry::find(kernel)?;
-        let mut modules = self.modules.lock();
-        // The linker nearly always merges the copies, which spares reading the text for each kernel.
-        let known = modules
-            .0
-            .iter()
-            .position(|(ptx, _)| std::ptr::eq(*ptx, entry.ptx) || *ptx == entry.ptx);
-        let index = known.unwrap_or_else(|| {
-            modules.0.push((entry.ptx, self.load_module(entry.ptx)));
-            modules.0.len() - 1
+    /// Has the driver compile the modules side by side. A kernel that fails says so at its launch.
+    pub(super) fn load_functions(&self) {
+        let pending = parking_lot::Mutex::new(images::all().iter());
+        let next = || pending.lock().next();
+        let share = || std::iter::from_fn(next).for_each(|kernel| drop(self.function_of(kernel)));
+        std::thread::scope(|scope| {
+            for _ in 1..crate::backend::cpu::cores().min(images::all().len()) {
+                // If no thread starts, this one does it all.
+                drop(std::thread::Builder::new().spawn_scoped(scope, share));
+            }
+            share();
         });
-        let module = modules.0[index].1.clone()?;
-        let find = |symbol: &str| self.find(module, symbol);
-        let handle = find(entry.symbol)?;
-        self.reserve_stack(handle, entry.stack)?;
+    }
+
+    fn load_function(&self, &Compiled { image, manifest, .. }: &Compiled) -> Result<Function> {
+        let (name, (major, minor)) = (&manifest.signature.name, self.architecture);
+        let Some(module) = manifest.module_for(10 * major + minor) else {
+            bail!(
+                Unsupported,
+                "kernel `{name}` has no code for compute capability {major}.{minor}"
+            );
+        };
+        let loaded = self.context.load_ptx(image.code(&module.code)).map_err(|error| {
+            let origin = &manifest.signature.origin;
+            Error::new(
+                error.kind(),
+                format!("the driver cannot load kernel `{name}` ({origin}): {error}"),
+            )
+        })?;
+        let handle = self.context.find(loaded, &manifest.entry)?;
+        let wide = manifest
+            .wide
+            .as_ref()
+            .map(|wide| self.context.find(loaded, &wide.entry).map(|it| (it, wide.width)));
         Ok(Function {
             handle,
-            wide: entry
-                .wide
-                .map(|(symbol, width)| find(symbol).map(|it| (it, width)))
-                .transpose()?,
-            group_memory: entry.group_memory,
-            reports: entry.reports,
-            prints: entry.prints,
+            wide: wide.transpose()?,
+            group_memory: manifest.group_memory,
+            stack: self.reserve_stack(handle, manifest.stack)?,
+            reports: manifest.effects.reports(),
+            prints: manifest.effects.prints,
+            overlaps: module.target.waits_for_previous(),
             resident: OnceLock::new(),
         })
     }
 
-    /// Loads the dispatcher of each module, unless that would wait for a kernel that may never
+    /// Loads the dispatcher of each image, unless that would wait for a kernel that may never
     /// end. Until a later call does it, resident queues launch in the ordinary way.
     pub(super) fn load_dispatchers(&self) -> Result<()> {
         let load = || {
-            let mut loaded: Vec<(&str, &'static Dispatcher)> = Vec::new();
-            for kernel in Kernel::all() {
-                let (Ok(function), Ok(entry)) = (self.function(kernel), Entry::find(kernel)) else {
-                    continue;
-                };
-                let Some((number, is_solo)) = entry.resident else { continue };
-                let known = loaded
-                    .iter()
-                    .find(|(ptx, _)| std::ptr::eq(*ptx, entry.ptx) || *ptx == entry.ptx);
-                let dispatcher =
-                    known.map_or_else(|| self.load_dispatcher(entry.ptx), |it| Ok(it.1))?;
-                loaded.extend(known.is_none().then_some((entry.ptx, dispatcher)));
-                let flags = [
-                    (is_solo, Meta::SOLO),
-                    (entry.is_brief, Meta::BRIEF),
-                    (entry.reports, Meta::REPORTS),
-                ];
-                let flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
-                function.resident.get_or_init(|| Callable { dispatcher, number, flags });
+            for kernels in images::all().chunk_by(|a, b| std::ptr::eq(a.image, b.image)) {
+                let Some(dispatcher) = self.load_dispatcher(kernels[0].image)? else { continue };
+                for kernel @ &Compiled { manifest, .. } in kernels {
+                    let (Some(number), Ok(function)) =
+                        (manifest.resident, self.function_of(kernel))
+                    else {
+                        continue;
+                    };
+                    let flags = [
+                        (manifest.signature.block_size() == Some(1), Meta::SOLO),
+                        (manifest.effects.is_brief, Meta::BRIEF),
+                        (function.reports, Meta::REPORTS),
+                    ];
+                    let flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
+                    function.resident.get_or_init(|| Callable { dispatcher, number, flags });
+                }
             }
             Ok(())
         };
@@ -139,40 +150,63 @@ impl Gpu {
         outcome.clone().unwrap_or(Ok(()))
     }
 
-    fn load_dispatcher(&self, ptx: &str) -> Result<&'static Dispatcher> {
-        let text = ptx.split_once('\0').unwrap_or_default().1;
-        let first = text.lines().next().and_then(|line| line.strip_prefix("//group-memory "));
-        let Some(group_memory) = first.and_then(|bytes| bytes.parse::<u32>().ok()) else {
-            bail!(Unsupported, "the kernel's PTX has no dispatcher");
-        };
-        let function = self.find(self.load_module(text)?, "crosslane_dispatch")?;
+    fn load_dispatcher(&self, image: &Image<'_>) -> Result<Option<&'static Dispatcher>> {
+        let Some(dispatcher) = &image.manifest.dispatcher else { return Ok(None) };
+        let function = self
+            .context
+            .find(self.context.load_ptx(image.code(&dispatcher.code))?, &dispatcher.entry)?;
         self.reserve_stack(function, 0)?;
-        Ok(Box::leak(Box::new(Dispatcher {
-            function,
-            shared_bytes: CONTEXT_BYTES as u32 + group_memory,
-        })))
+        let shared_bytes = (CONTEXT_BYTES + dispatcher.group_memory) as u32;
+        Ok(Some(Box::leak(Box::new(Dispatcher { function, shared_bytes }))))
     }
 
+    /// The driver cannot size a thread's stack if calls recurse or go through pointers. Where it
+    /// can, it would grow the stacks at a launch, which waits for every running kernel.
+    ///
+    /// Returns the bytes that the function has beyond its own frame, which are `below` by default.
+    pub(super) fn reserve_stack(&self, function: Handle, below: usize) -> Result<u32> {
+        // Kernels are loaded side by side, and the limit must only rise.
+        static ALONE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        const STACK_SIZE: u32 = 0;
+        const LOCAL_BYTES: u32 = 3;
+        let mut frame = 0;
+        // SAFETY: the result goes to a local.
+        unsafe { cuda!(self.context, cuFuncGetAttribute(&raw mut frame, LOCAL_BYTES, function)) }?;
+        let wanted = match std::env::var("CROSSLANE_CUDA_STACK")
+            .map(|text| text.parse().map_err(|_| text))
+        {
+            Ok(Ok(bytes)) => bytes,
+            Ok(Err(text)) => {
+                bail!(Usage, "CROSSLANE_CUDA_STACK is `{text}`, not a number of bytes")
+            }
+            Err(_) => frame as usize + below,
+        };
+        let (mut current, _alone) = (0, ALONE.lock());
+        // SAFETY: the result goes to a local.
+        unsafe {
+            cuda!(self.context, cuCtxGetLimit(&raw mut current, STACK_SIZE))?;
+            if wanted > current {
+                cuda!(self.context, cuCtxSetLimit(STACK_SIZE, wanted))?;
+            }
+        }
+        Ok(wanted.saturating_sub(frame as usize) as u32)
+    }
+}
+
+impl Context {
     pub(super) fn find(&self, module: Handle, symbol: &str) -> Result<Handle> {
         let (mut function, symbol) = (Handle::NULL, CString::new(symbol).unwrap_or_default());
         // SAFETY: the result goes to a local.
-        unsafe {
-            cuda!(self.context, cuModuleGetFunction(&raw mut function, module, symbol.as_ptr()))
-        }
-        .map(|()| function)
+        unsafe { cuda!(self, cuModuleGetFunction(&raw mut function, module, symbol.as_ptr())) }
+            .map(|()| function)
     }
 
-    pub(super) fn load_module(&self, ptx: &str) -> Result<Handle> {
-        if !ptx.ends_with('\0') {
-            bail!(Unsupported, "the kernel's PTX is cut short");
+    pub(super) fn load_ptx(&self, ptx: &[u8]) -> Result<Handle> {
+        if ptx.last() != Some(&0) {
+            bail!(Unsupported, "its PTX is cut short");
         }
-        let overlapping = self.overlaps.then(|| {
-            let header =
-                ptx.replacen(".version 7.0\n.target sm_70", ".version 7.8\n.target sm_90", 1);
-            header.replace("//crosslane:overlap ", "")
-        });
         // SAFETY: the text ends in a zero.
-        unsafe { self.load_image(overlapping.as_deref().unwrap_or(ptx).as_bytes()) }
+        unsafe { self.load_image(ptx) }
     }
 
     /// # Safety
@@ -187,7 +221,7 @@ impl Gpu {
         // SAFETY: passed on from the caller; the log has the size given.
         let loaded = unsafe {
             cuda!(
-                self.context,
+                self,
                 cuModuleLoadDataEx(
                     &raw mut module,
                     image.as_ptr(),
@@ -203,33 +237,5 @@ impl Gpu {
                 if error.kind() == ErrorKind::System { ErrorKind::Compile } else { error.kind() };
             Error::new(kind, format!("{error}\n{log}"))
         })
-    }
-
-    /// The driver cannot size a thread's stack if calls recurse or go through pointers. Where it
-    /// can, it would grow the stacks at a launch, which waits for every running kernel.
-    pub(super) fn reserve_stack(&self, function: Handle, estimate: usize) -> Result<()> {
-        const STACK_SIZE: u32 = 0;
-        const LOCAL_BYTES: u32 = 3;
-        let mut frame = 0;
-        // SAFETY: the result goes to a local.
-        unsafe { cuda!(self.context, cuFuncGetAttribute(&raw mut frame, LOCAL_BYTES, function)) }?;
-        let wanted = match std::env::var("CROSSLANE_CUDA_STACK")
-            .map(|text| text.parse().map_err(|_| text))
-        {
-            Ok(Ok(bytes)) => bytes,
-            Ok(Err(text)) => {
-                bail!(Usage, "CROSSLANE_CUDA_STACK is `{text}`, not a number of bytes")
-            }
-            Err(_) => estimate.max(frame as usize),
-        };
-        let mut current = 0;
-        // SAFETY: the result goes to a local.
-        unsafe {
-            cuda!(self.context, cuCtxGetLimit(&raw mut current, STACK_SIZE))?;
-            if wanted > current {
-                cuda!(self.context, cuCtxSetLimit(STACK_SIZE, wanted))?;
-            }
-        }
-        Ok(())
     }
 }

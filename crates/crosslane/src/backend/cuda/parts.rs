@@ -20,8 +20,8 @@ use crate::backend::{Culprit, Launch, Work};
 use crate::error::bail;
 use crate::launch::kernel::{Form, Kernel};
 use crate::queue::Priority;
-use crosslane_kernel::abi::{Header, IN_FLIGHT};
-use crosslane_kernel::resident::Meta;
+use crosslane_abi::resident::Meta;
+use crosslane_abi::{Header, IN_FLIGHT};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -138,7 +138,7 @@ impl Parts {
         gpu: &Gpu,
         launch: &Launch,
         args: &[MaybeUninit<u8>],
-        flags: u64,
+        flags: u32,
     ) -> Result<Tail> {
         let (context, function) = (&gpu.context, gpu.function(launch.kernel)?);
         let shape = Shape::of(function, launch);
@@ -157,6 +157,7 @@ impl Parts {
             ticket: self.last + 1,
             progress: self.reports.progress_word(),
             flags: flags | if tail == Tail::ReportsItself { Header::REPORT_SELF } else { 0 },
+            stack: function.stack,
             extent: launch.extent,
         };
         if function.prints {
@@ -165,7 +166,7 @@ impl Parts {
         let attribute = if launch.is_cooperative {
             Some(&COOPERATIVE)
         } else {
-            gpu.overlaps.then_some(&OVERLAP)
+            function.overlaps.then_some(&OVERLAP)
         };
         // SAFETY: the parameters are the entry point's, by the fingerprint; the rest is the
         // caller's promise.

@@ -3,9 +3,10 @@
 use super::context::{Context, cuda};
 use super::driver::Handle;
 use crate::backend::Output;
+use crate::launch::images;
 use crate::launch::kernel::Kernel;
 use crate::{Panic, Result};
-use crosslane_kernel::abi::{Control, Fault, IN_FLIGHT, PRINT_BYTES, Printed, Text};
+use crosslane_abi::{Control, Fault, IN_FLIGHT, PRINT_BYTES, Printed};
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
 /// In pinned memory. The GPU writes all of it, and the host only reads.
@@ -64,7 +65,7 @@ impl Reports {
     #[inline]
     pub fn progress(&self) -> u64 {
         // SAFETY: the word is alive, and the GPU stores it whole. Acquire pairs with the
-        // system-scope stores in the kernels' `entry::begin` and `entry::end`.
+        // system-scope stores in the entry points that the device compiler makes.
         unsafe { (*self.inbound).progress.load(Acquire) }
     }
 
@@ -116,15 +117,16 @@ impl Reports {
     }
 }
 
+/// The ids in a fault mean the same in every kernel, so any that lists them will do.
 pub fn describe(fault: &Fault) -> Box<Panic> {
-    let (message, file, item) =
-        (text(&fault.message), text(&fault.file), Some(fault.item as usize));
-    Box::new(Panic { kernel: None, message, file, line: fault.line, item })
-}
-
-fn text<const N: usize>(text: &Text<N>) -> String {
-    match text.bytes.get(..text.len as usize) {
-        Some(whole) => String::from_utf8_lossy(whole).into(),
-        None => String::from_utf8_lossy(&text.bytes).into_owned() + "...",
-    }
+    let sites = || images::all().iter().map(|kernel| &kernel.manifest.sites);
+    let place = sites().flat_map(|it| &it.places).find(|(id, _)| *id == fault.place);
+    let listed = sites().flat_map(|it| &it.messages).find(|(id, _)| *id == fault.message);
+    let message = match (listed, fault.text.get(..fault.len as usize)) {
+        (Some((_, message)), _) => message.render(&fault.values),
+        (None, Some(whole)) => String::from_utf8_lossy(whole).into(),
+        (None, None) => String::from_utf8_lossy(&fault.text).into_owned() + "...",
+    };
+    let (file, line) = place.map(|(_, place)| (place.file.clone(), place.line)).unwrap_or_default();
+    Box::new(Panic { kernel: None, message, file, line, item: Some(fault.item as usize) })
 }

@@ -13,8 +13,8 @@ use super::reports::Reports;
 use crate::Result;
 use crate::backend::{Launch, Work};
 use crate::workers::cache::will_write;
-use crosslane_kernel::abi::IN_FLIGHT;
-use crosslane_kernel::resident::{
+use crosslane_abi::IN_FLIGHT;
+use crosslane_abi::resident::{
     ARGUMENTS, MAX_BLOCKS, MAX_RECORD_BYTES, Mailbox, Meta, RING_WORDS, Setup, THREADS, lap,
 };
 use parking_lot::Mutex;

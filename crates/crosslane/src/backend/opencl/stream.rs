@@ -6,7 +6,7 @@ use crate::backend::{Handle, Interop, Report, Started, Stream, Work};
 use crate::graph::Body;
 use crate::lane::Monitor;
 use crate::{Error, Result};
-use crosslane_kernel::abi::Span;
+use crosslane_abi::Span;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;

@@ -7,7 +7,7 @@ use crate::workers::is_abandoning;
 use crate::{Device, ErrorKind, Result};
 use crosslane_kernel::atomic::scope::Scope;
 use crosslane_kernel::sync::anchor::Anchor;
-use crosslane_kernel::sync::backoff::{self, Backoff};
+use crosslane_kernel::sync::backoff_cpu::{self as backoff, Backoff};
 use std::ops::Deref;
 use std::panic::Location;
 use std::sync::Arc;

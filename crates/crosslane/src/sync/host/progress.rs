@@ -5,7 +5,7 @@ use crate::Result;
 use crosslane_kernel::atomic::Ordering::Relaxed;
 use crosslane_kernel::atomic::scope::System;
 use crosslane_kernel::sync::anchor::{Near, Signals, WAITING_WORDS, Word};
-use crosslane_kernel::sync::backoff;
+use crosslane_kernel::sync::backoff_cpu as backoff;
 use crosslane_kernel::sync::protocol::{Line, grid, ring};
 use std::mem::offset_of;
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use crate::{Device, Error, ErrorKind, Result};
 use crosslane_kernel::atomic::Ordering::Relaxed;
 use crosslane_kernel::atomic::scope::{Reach, Scope};
 use crosslane_kernel::sync::anchor::{Anchor, Near, Signals};
-use crosslane_kernel::sync::backoff;
+use crosslane_kernel::sync::backoff_cpu as backoff;
 use parking_lot::Mutex;
 use std::fmt;
 use std::mem::offset_of;

@@ -84,7 +84,7 @@ unsafe fn load(
     const SHARED_BYTES: u32 = 1;
     let context = &gpu.context;
     // SAFETY: passed on from the caller; a patched text keeps its zero.
-    let load = |image: &[u8]| unsafe { gpu.load_image(image) };
+    let load = |image: &[u8]| unsafe { gpu.context.load_image(image) };
     // The compiler's complaints are to be about the user's own text.
     let patched = text.and_then(|text| prologue::add(text, symbol, gpu.overlaps));
     let patched =
@@ -92,7 +92,7 @@ unsafe fn load(
     let (module, reports_previous, overlaps) =
         patched.map_or_else(|| load(image).map(|module| (module, false, false)), Ok)?;
     let describe = || {
-        let function = gpu.find(module, symbol).map_err(|error| {
+        let function = gpu.context.find(module, symbol).map_err(|error| {
             Error::new(ErrorKind::Compile, format!("the source has no such kernel: {error}"))
         })?;
         compare(gpu, function, slots, if reports_previous { 2 } else { 0 })?;

@@ -152,10 +152,10 @@ impl Capture<'_> {
             // A node of its own keeps many edges from multiplying.
             Work::Marker => self.node(graph, &after, |stream| replays.nothing(gpu, stream))?,
             Work::Launch(launch, args) => {
-                let (function, header) =
-                    (gpu.function(launch.kernel)?, header(gpu, replays, index, launch.extent));
+                let function = gpu.function(launch.kernel)?;
+                let header = header(function, replays, index, launch.extent);
                 let overlap =
-                    (gpu.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
+                    (function.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
                 let parameters = &mut [parameter(&header), parameter(args)];
                 self.can_panic |= function.reports;
                 // SAFETY: it runs only in a replay, whose command is valid.

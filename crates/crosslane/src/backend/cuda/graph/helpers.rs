@@ -12,7 +12,7 @@ use crate::backend::cuda::reports;
 use crate::error::bail;
 use crate::graph::Repeat;
 use crate::{Panic, Result};
-use crosslane_kernel::abi::{Control, Fault, Header, IN_FLIGHT, Printed};
+use crosslane_abi::{Control, Fault, Header, IN_FLIGHT, Printed};
 use std::mem::offset_of;
 
 /// A graph with more is replayed by the host.
@@ -25,8 +25,8 @@ pub struct Helpers([Handle; 3]);
 
 impl Helpers {
     pub fn load(gpu: &Gpu) -> Result<Self> {
-        let module = gpu.load_module(concat!(include_str!("helpers.ptx"), "\0"))?;
-        let find = |name| gpu.find(module, name);
+        let module = gpu.context.load_ptx(concat!(include_str!("helpers.ptx"), "\0").as_bytes())?;
+        let find = |name| gpu.context.find(module, name);
         Ok(Self([find("nothing")?, find("end_replay")?, find("steer")?]))
     }
 }

@@ -10,10 +10,11 @@ use super::Gpu;
 use super::context::cuda;
 use super::driver::{Handle, KernelNodeParams};
 use super::launch::{Shape, parameter};
+use super::module::Function;
 use crate::Result;
 use crate::backend::{Culprit, Work};
 use crate::graph::{Body, Node};
-use crosslane_kernel::abi::Header;
+use crosslane_abi::Header;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -70,10 +71,10 @@ impl Leaf<'_> {
 }
 
 /// The header of the launch that is leaf number `index`.
-fn header(gpu: &Gpu, replays: &Replays, index: usize, extent: [usize; 3]) -> Header {
-    let flags = if gpu.overlaps { Header::LET_NEXT_START } else { 0 };
+fn header(function: &Function, replays: &Replays, index: usize, extent: [usize; 3]) -> Header {
+    let flags = if function.overlaps { Header::LET_NEXT_START } else { 0 };
     let (ticket, progress) = (Header::IN_GRAPH | index as u64, std::ptr::null_mut());
-    Header { control: replays.control, ticket, progress, flags, extent }
+    Header { control: replays.control, ticket, progress, flags, stack: function.stack, extent }
 }
 
 impl Execs {
@@ -167,9 +168,9 @@ impl Exec {
         for (index, leaf) in changed {
             let Leaf::Command(node) = leaf else { return Ok(false) };
             let Some(Work::Launch(launch, args)) = node.work() else { return Ok(false) };
-            let Shape { function, blocks, threads, shared_bytes } =
-                Shape::of(self.gpu.function(launch.kernel)?, launch);
-            let header = header(self.gpu, replays, index, launch.extent);
+            let function = self.gpu.function(launch.kernel)?;
+            let header = header(function, replays, index, launch.extent);
+            let Shape { function, blocks, threads, shared_bytes } = Shape::of(function, launch);
             let mut parameters = [parameter(&header), parameter(args)];
             let parameters = parameters.as_mut_ptr();
             let params = KernelNodeParams {

@@ -178,8 +178,9 @@ impl<T: Element> Channel<T, System> {
     #[inline(always)]
     #[track_caller]
     fn runs(&self, grant: Grant, mut visit: impl FnMut(*mut T, usize, usize)) {
-        let (items, slots) =
-            (self.handle.anchor.items::<T, System>(), Anchor::slots(self.capacity()));
+        // SAFETY: the anchor is this channel's, and its scope is the system's.
+        let items = unsafe { self.handle.anchor.items::<T, System>() };
+        let slots = Anchor::slots(self.capacity());
         let start = grant.first as usize & (slots - 1);
         if grant.count == 1 {
             return visit(items.wrapping_add(start), 0, 1);

@@ -1,0 +1,38 @@
+//! The device compiler's rule, as tests: a kernel computes what the same Rust computes on the host.
+//!
+//! A device that this machine lacks is skipped, unless `CROSSLANE_REQUIRE` names its back end.
+
+mod cases;
+mod generated;
+mod inputs;
+
+use crosslane::Device;
+use libtest_mimic::{Arguments, Trial};
+use std::process::ExitCode;
+
+type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+type Test = fn(&Device) -> Outcome;
+
+const DEVICES: [&str; 3] = ["cpu", "cuda:0", "cuda:0:resident"];
+
+fn main() -> ExitCode {
+    let required = std::env::var("CROSSLANE_REQUIRE").unwrap_or_default();
+    let written = cases::ALL.iter().flat_map(|(module, tests)| {
+        tests.iter().map(move |(name, test)| (format!("{module}::{name}"), *test))
+    });
+    let generated =
+        generated::BATCHES.iter().map(|(first, test)| (format!("generated::from_{first}"), *test));
+    let mut trials = Vec::new();
+    for (name, test) in written.chain(generated) {
+        for device in DEVICES {
+            let is_required =
+                required.split(',').any(|it| !it.is_empty() && device.starts_with(it));
+            let is_here = Device::names().iter().any(|it| device.starts_with(it));
+            let trial = Trial::test(format!("{name} [{device}]"), move || {
+                Ok(test(&Device::open(device)?)?)
+            });
+            trials.push(trial.with_ignored_flag(!is_here && !is_required));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}

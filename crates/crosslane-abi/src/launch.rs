@@ -1,0 +1,129 @@
+//! What the host gives to a launch on a GPU, and what the launch reports back.
+
+/// Threads in a block of an element kernel.
+pub const BLOCK: usize = 256;
+
+/// Threads in a warp. Sums and scans combine values in runs of this many on every device.
+pub const WARP: usize = 32;
+
+/// The most threads in a block.
+pub const MAX_BLOCK: usize = 1024;
+
+/// Bytes at the start of a block's shared memory that hold its launch's control block and ticket,
+/// for functions that cannot see the kernel's parameters. Group memory follows.
+pub const CONTEXT_BYTES: usize = 16;
+
+/// The most group memory that a group can hold at once, in bytes.
+pub const MAX_GROUP_MEMORY: usize = 48 * 1024 - CONTEXT_BYTES;
+
+/// The most bytes of arguments. With the [`Header`] they fill a CUDA kernel's 4,096.
+pub const MAX_ARGUMENT_BYTES: usize = 4096 - size_of::<Header>().next_multiple_of(16);
+
+/// Bytes that one launch can print on a GPU.
+pub const PRINT_BYTES: usize = 1 << 20;
+
+/// Launches that a stream can have in flight, each with a [`Fault`] record of its own.
+pub const IN_FLIGHT: usize = 512;
+
+/// The memory behind one buffer argument. A launch's arguments begin with one for each buffer.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub address: *mut u8,
+    /// In elements.
+    pub len: usize,
+}
+
+impl Span {
+    #[inline(always)]
+    pub fn start<T>(self) -> *mut T {
+        self.address.cast()
+    }
+}
+
+/// The first parameter of every GPU entry point. The second is the launch's arguments.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Header {
+    pub control: *mut Control,
+    /// The launch's number on its stream.
+    pub ticket: u64,
+    /// In host memory: the stream's latest ticket known to be finished.
+    pub progress: *mut u64,
+    /// A set of the bits below.
+    pub flags: u32,
+    /// The bytes of stack that each thread has below the entry point's own frame.
+    pub stack: u32,
+    /// Items along each axis, or groups for a group kernel.
+    pub extent: [usize; 3],
+}
+
+impl Header {
+    /// On starting, report that the launch before this one has finished.
+    pub const REPORT_PREVIOUS: u32 = 1;
+    /// On ending, report this launch. Only for one block that cannot panic.
+    pub const REPORT_SELF: u32 = 2;
+    /// On starting, let the GPU get the next kernel ready. That one still waits for this to end.
+    pub const LET_NEXT_START: u32 = 4;
+
+    /// In a ticket: the launch is in a graph, and the rest is its number there.
+    pub const IN_GRAPH: u64 = 1 << 63;
+}
+
+/// A stream's state in GPU memory, where only the GPU modifies it.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Control {
+    pub printed: Printed,
+    /// The latest ticket whose fault record has a writer.
+    pub claimed: u64,
+    /// In host memory: [`IN_FLIGHT`] records, indexed by ticket.
+    pub faults: *mut Fault,
+    /// In host memory: [`PRINT_BYTES`] of text.
+    pub text: *mut u8,
+}
+
+/// How much a launch has tried to print. The text holds `bytes - dropped_bytes`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Printed {
+    pub bytes: u64,
+    pub dropped_bytes: u64,
+    pub dropped_calls: u64,
+}
+
+/// The first panic of a launch.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Fault {
+    /// Equal to the launch's ticket if it panicked.
+    pub ticket: u64,
+    pub item: u64,
+    /// The id of a [`Place`](crate::manifest::Place), or 0 if the panic has no place in the source.
+    pub place: u64,
+    /// The id of a [`Message`](crate::manifest::Message), which the host fills in with `values`.
+    /// If it is 0, the kernel has formatted the message into `text`.
+    pub message: u64,
+    pub values: [u64; Self::VALUES],
+    /// The length of the formatted message, of which `text` holds the start.
+    pub len: u64,
+    pub text: [u8; Self::TEXT_BYTES],
+}
+
+impl Fault {
+    pub const VALUES: usize = 4;
+    pub const TEXT_BYTES: usize = 440;
+}
+
+/// Hashes the sizes and alignments of a kernel's parameter types.
+///
+/// The host's compile and the device's compute it separately. If a procedural macro expands
+/// differently in the two, comparing it stops the launch before it goes out of bounds.
+pub const fn fingerprint(facts: &[usize]) -> u32 {
+    let (mut hash, mut i) = (0x811c_9dc5_u32, 0);
+    while i < facts.len() {
+        hash = (hash ^ facts[i] as u32).wrapping_mul(0x0100_0193);
+        i += 1;
+    }
+    hash
+}

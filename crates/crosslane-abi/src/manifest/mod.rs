@@ -1,0 +1,243 @@
+//! What the device compiler hands to the runtime: an [`Image`] for each crate, embedded in the
+//! program, with a manifest of its kernels and their code for each target.
+
+mod image;
+mod message;
+
+pub use image::Image;
+pub use message::{Message, Piece, Place, Sites, Value};
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::Range;
+use serde::{Deserialize, Serialize};
+
+/// Where a piece of code lies among an image's bytes of code.
+pub type Extent = Range<usize>;
+
+/// The kernels of one crate.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub crate_name: String,
+    pub kernels: Vec<Kernel>,
+    /// The module for resident queues, if any of the kernels suits one.
+    pub dispatcher: Option<Dispatcher>,
+}
+
+/// One instance of a kernel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kernel {
+    pub signature: Signature,
+    pub effects: Effects,
+    /// The bytes of group memory that it may hold at once.
+    pub group_memory: usize,
+    /// The bytes of stack that it needs beyond what the driver can work out.
+    pub stack: usize,
+    /// Its modules, for ever newer targets. Each has the same entry points.
+    pub modules: Vec<Module>,
+    /// The entry point that runs one item in each thread, or one group in each block.
+    pub entry: String,
+    /// An entry point for large launches.
+    pub wide: Option<WideEntry>,
+    /// For an element kernel: a PTX module whose one visible function is the kernel's body.
+    pub body: Option<Body>,
+    /// Its number in the dispatcher's module.
+    pub resident: Option<u16>,
+    pub sites: Sites,
+}
+
+/// What a kernel's declaration says.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signature {
+    /// The bits of the `TypeId` that names the instance in both compiles.
+    pub id: u128,
+    /// With its generic arguments, as in `transpose<f32>`.
+    pub name: String,
+    /// Where it is declared, as `FILE:LINE:COLUMN`.
+    pub origin: String,
+    pub form: Form,
+    pub is_unsafe: bool,
+    pub parameters: Vec<Parameter>,
+    pub argument_bytes: usize,
+    pub fingerprint: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Form {
+    /// `dimensions` is `None` if the kernel takes no `Item`.
+    Elements {
+        dimensions: Option<usize>,
+    },
+    Groups {
+        size: usize,
+    },
+    Task,
+    Gpu,
+}
+
+/// A parameter that takes an argument.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parameter {
+    pub name: String,
+    /// The type of a scalar or primitive, or of a buffer's elements.
+    pub type_name: String,
+    pub kind: Kind,
+    /// Where its span, anchor or value is in the arguments.
+    pub offset: usize,
+    /// Of a scalar, or of one element of a buffer.
+    pub size: usize,
+    pub align: usize,
+    pub writes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    Scalar,
+    /// A buffer of which each item has one element.
+    Element,
+    /// A buffer that the kernel gets whole, or divides by groups.
+    Buffer,
+    /// A buffer that the kernel gets as a raw pointer.
+    Pointer,
+    Primitive,
+}
+
+/// What a kernel's optimised code may do, besides using its arguments.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Effects {
+    pub panics: bool,
+    pub prints: bool,
+    /// It calls a function that can call itself.
+    pub recurses: bool,
+    /// It calls through a pointer, as `core::fmt` does.
+    pub calls_pointers: bool,
+    /// It takes a primitive, at which it may wait.
+    pub waits: bool,
+    /// It has inline PTX of the user's.
+    pub has_assembly: bool,
+    /// It is short and has no loop, so one item is over in well under a microsecond.
+    pub is_brief: bool,
+}
+
+/// A kernel's code for one target.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Module {
+    pub target: Target,
+    /// PTX, which ends in a zero byte.
+    pub code: Extent,
+}
+
+/// A kind of NVIDIA GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// The compute capability times ten, as in `sm_90`.
+    pub capability: u32,
+    /// The code is for this compute capability alone, as with `sm_90a`.
+    pub is_exact: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WideEntry {
+    pub entry: String,
+    /// Consecutive items in each thread, or groups in each block.
+    pub width: usize,
+}
+
+/// An element kernel's body as a function that other PTX can call.
+///
+/// The function takes the address of the launch's [`Header`](crate::Header), that of its arguments,
+/// the item's index, and the bytes of each of the item's elements. It returns the bytes of the
+/// elements that it may write, one after another, each aligned as its type is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Body {
+    pub function: String,
+    pub code: Extent,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Dispatcher {
+    pub entry: String,
+    pub code: Extent,
+    /// The most that any of its kernels holds.
+    pub group_memory: usize,
+}
+
+impl Kernel {
+    /// The newest of its modules that a GPU of this compute capability (times ten) can run.
+    pub fn module_for(&self, capability: u32) -> Option<&Module> {
+        self.modules.iter().rfind(|module| module.target.runs_on(capability))
+    }
+
+    /// Every place in the image's code that the kernel refers to.
+    pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
+        let modules = self.modules.iter_mut().map(|module| &mut module.code);
+        modules.chain(self.body.as_mut().map(|body| &mut body.code))
+    }
+}
+
+impl Signature {
+    /// The parameters that have a span in the arguments, in the order of those spans.
+    pub fn buffers(&self) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(|it| !matches!(it.kind, Kind::Scalar | Kind::Primitive))
+    }
+
+    /// The threads in each of its blocks, unless the launch chooses.
+    pub fn block_size(&self) -> Option<usize> {
+        match self.form {
+            Form::Elements { .. } => Some(crate::BLOCK),
+            Form::Groups { size } => Some(size),
+            Form::Task => Some(1),
+            Form::Gpu => None,
+        }
+    }
+}
+
+impl Effects {
+    /// Whether a launch may leave a panic or text for the host to collect.
+    pub fn reports(self) -> bool {
+        self.panics || self.prints
+    }
+}
+
+impl Target {
+    /// The oldest GPU that Crosslane supports.
+    pub const PORTABLE: Self = Self::at_least(70);
+
+    pub const fn at_least(capability: u32) -> Self {
+        Self { capability, is_exact: false }
+    }
+
+    pub fn runs_on(self, capability: u32) -> bool {
+        if self.is_exact { capability == self.capability } else { capability >= self.capability }
+    }
+
+    /// Whether its entry points begin by waiting for the kernel before them, so that they may be
+    /// started early by programmatic dependent launch.
+    pub fn waits_for_previous(self) -> bool {
+        self.capability >= 90
+    }
+}
+
+/// As `ptxas` spells it.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}{}", self.capability, if self.is_exact { "a" } else { "" })
+    }
+}
+
+/// A `type_name` without its paths: `transpose<f32>` for `app::kernels::transpose<f32>`.
+pub fn short_name(type_name: &str) -> String {
+    let is_separator = |c: char| "<>,;[]()& ".contains(c);
+    let parts = type_name.split_inclusive(is_separator);
+    parts.map(|part| part.rsplit("::").next().unwrap_or(part)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_short_name_keeps_the_last_segment_of_each_path() {
+        let long = "app::map<[half::f16; 4], (u8, &app::Hit), app::main::{{closure}}, 3>";
+        assert_eq!(super::short_name(long), "map<[f16; 4], (u8, &Hit), {{closure}}, 3>");
+    }
+}

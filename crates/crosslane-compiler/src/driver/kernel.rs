@@ -1,0 +1,114 @@
+//! Compiles one instance of a kernel, unless the cache has it.
+
+use crate::base::{files, hash};
+use crate::llvm::{self, Context};
+use crate::nvptx::{self, dispatcher::Resident};
+use crate::passes::{self, Instance, Instances, Listed, Refusal};
+use crate::rust::Program;
+use anyhow::{Result, bail};
+use crosslane_abi::manifest::{Kernel, Target};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// A kernel whose extents are within its own code.
+pub struct Compiled {
+    pub kernel: Kernel,
+    pub resident: Option<Resident>,
+    pub code: Vec<u8>,
+}
+
+/// What the cache holds for an instance, beside its code. A new version replaces the old.
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    key: u64,
+    libraries: Vec<(String, Option<u64>)>,
+    /// Hashes the places in its crate, if the code depends on them.
+    places: Option<u64>,
+    kernel: Kernel,
+    resident: Option<Resident>,
+}
+
+pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Result<Compiled> {
+    let signature = &listed.signature;
+    if let Some(parameter) = listed.address_parameter.as_ref().filter(|_| !signature.is_unsafe) {
+        let (name, type_name) = (&parameter.name, &parameter.type_name);
+        let reason = format!(
+            "takes `{name}: {type_name}`, which holds an address on the host; pass values, and capture them with `move`"
+        );
+        bail!(Refusal { reason, chain: Vec::new() });
+    }
+    llvm::working_on(format!(
+        "kernel `{}` ({}), with {}",
+        signature.name, signature.origin, program.toolchain.version
+    ));
+    let (context, machine) = (Context::new(), nvptx::machine(Target::PORTABLE)?);
+    let instance = instances.extract(listed, &context, &machine)?;
+    let (key, places) = (hash((instance.key(), program.compiler_version)), instance.places.clone());
+    let file = program.cache.join("kernels").join(format!("{:x}", signature.id));
+    let is_current = |(entry, _): &(Entry, _)| {
+        let has_libraries =
+            entry.libraries.iter().all(|(name, version)| program.version(name) == *version);
+        entry.key == key
+            && has_libraries
+            && entry.places.is_none_or(|it| it == hash(&places))
+            && dump_folder().is_none()
+    };
+    let (Entry { mut kernel, resident, .. }, code) = match files::load(&file).filter(is_current) {
+        Some(found) => found,
+        None => {
+            let (entry, code) = build(program, instance, key)?;
+            files::save(&file, &entry, &code).map(|()| (entry, code))?
+        }
+    };
+    // The kernel may have moved within its file.
+    kernel.signature = signature.clone();
+    for (id, place) in &mut kernel.sites.places {
+        places.iter().filter(|it| it.0 == *id).for_each(|it| *place = it.1.clone());
+    }
+    Ok(Compiled { kernel, resident, code })
+}
+
+fn dump_folder() -> Option<PathBuf> {
+    std::env::var_os("CROSSLANE_DUMP").map(Into::into)
+}
+
+fn build(program: &Program, instance: Instance<'_>, key: u64) -> Result<(Entry, Vec<u8>)> {
+    let (signature, places) = (instance.signature.clone(), hash(&instance.places));
+    let lowered = passes::lower(instance, program, &nvptx::machine(Target::PORTABLE)?)?;
+    let dump = |extension: &str, contents: &dyn Fn() -> Vec<u8>| {
+        let name = format!(
+            "{}-{:04x}.{extension}",
+            nvptx::identifier(&signature.name),
+            signature.id as u16
+        );
+        dump_folder().map_or(Ok(()), |folder| files::write(&folder.join(name), &contents()))
+    };
+    dump("ll", &|| lowered.module.text().into())?;
+    let nvptx::Compiled { code, modules, entry, wide, body } =
+        nvptx::compile(&lowered.module, &signature, &lowered.facts)?;
+    for module in &modules {
+        dump(&format!("{}.ptx", module.target), &|| {
+            code[module.code.start..module.code.end - 1].into()
+        })?;
+    }
+    let resident = Resident::new(&lowered.module, &signature, &lowered.facts)?;
+    let passes::Facts { effects, group_memory, stack, .. } = lowered.facts;
+    let kernel = Kernel {
+        signature,
+        effects,
+        group_memory,
+        stack,
+        modules,
+        entry,
+        wide,
+        body,
+        resident: None,
+        sites: lowered.sites,
+    };
+    let libraries = lowered.libraries.into_iter().map(|name| (program.version(&name), name));
+    let libraries = libraries.map(|(version, name)| (name, version)).collect();
+    Ok((
+        Entry { key, libraries, places: lowered.holds_lines.then_some(places), kernel, resident },
+        code,
+    ))
+}

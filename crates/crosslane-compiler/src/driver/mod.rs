@@ -1,0 +1,106 @@
+//! Compiles one crate's kernels, and answers the macro that has started this process.
+
+mod answer;
+mod diagnosis;
+mod image;
+mod kernel;
+
+use crate::nvptx;
+use crate::passes::{Instances, Refusal};
+use crate::rust::{Program, Rejected, Rustc, Unsupported};
+use answer::Answer;
+use anyhow::{Context, Result, bail};
+use crosslane_abi::manifest::Target;
+use std::collections::HashSet;
+use std::io::Write;
+use std::sync::Mutex;
+
+/// LLVM recurses as deeply as its input nests.
+const STACK_BYTES: usize = 64 << 20;
+
+pub fn main() -> Result<()> {
+    let input = std::io::read_to_string(std::io::stdin())?;
+    let words: Vec<_> = input.split('\0').map(String::from).collect();
+    let (program, arguments) = words.split_first().context("the input has no command")?;
+    let mut answer = Answer::default();
+    if let Err(error) = compile(Rustc::here(program, arguments)?, &mut answer) {
+        if let Some(Unsupported(reason)) = error.downcast_ref() {
+            answer.missing(reason);
+        } else if let Some(rejected) = error.downcast_ref::<Rejected>() {
+            answer.rustc_failed(&rejected.to_string());
+        } else {
+            answer.error(
+                "",
+                "",
+                &format!("cannot compile this crate's kernels for the GPU: {error:#}"),
+            );
+        }
+    }
+    Ok(std::io::stdout().write_all(&answer.into_bytes())?)
+}
+
+fn compile(root: Rustc, answer: &mut Answer) -> Result<()> {
+    if !root.generates_code() {
+        bail!(Unsupported("its crate was only checked".into()));
+    }
+    if root.value("-Cmetadata").is_none() || root.value("--out-dir").is_none() {
+        bail!(Unsupported(
+            "cargo did not compile its crate, which may be a documentation test".into()
+        ));
+    }
+    let crate_name = root.crate_name().to_owned();
+    let program = Program::open(root)?;
+    let (own, declared) = program.compile_root(false)?;
+    let machine = nvptx::machine(Target::PORTABLE)?;
+    let libraries = std::iter::once(&own).chain(program.with_orphans()?);
+    let crates =
+        libraries.map(|it| Instances::find(it, &machine, false)).collect::<Result<Vec<_>>>()?;
+
+    let mut seen = HashSet::new();
+    let jobs =
+        crates.iter().flat_map(|instances| instances.listed.iter().map(move |it| (instances, it)));
+    let mut jobs: Vec<_> = jobs.filter(|(_, it)| seen.insert(it.signature.id)).collect();
+    jobs.sort_by_key(|(_, it)| (&it.signature.name, it.signature.id));
+    let results =
+        in_parallel(&jobs, |(instances, listed)| kernel::compile(&program, instances, listed));
+
+    let (mut kernels, mut refused) = (Vec::new(), Vec::new());
+    for ((_, listed), result) in jobs.iter().zip(results) {
+        let name = &listed.signature.name;
+        match result.map_err(anyhow::Error::downcast::<Refusal>) {
+            Ok(kernel) => kernels.push(kernel),
+            Err(Ok(refusal)) => refused.push((&listed.signature, refusal)),
+            Err(Err(error)) => {
+                return Err(
+                    error.context(format!("kernel `{name}`, with {}", program.toolchain.version))
+                );
+            }
+        }
+    }
+    diagnosis::report(&program, &declared, refused, answer)?;
+    answer.image(&image::assemble(&program, crate_name, kernels)?);
+    Ok(())
+}
+
+/// Runs the jobs on as many threads as there are cores, and returns their results in order.
+fn in_parallel<J: Sync, R: Send>(jobs: &[J], run: impl Fn(&J) -> R + Sync) -> Vec<R> {
+    let (queue, results) = (Mutex::new(jobs.iter().enumerate()), Mutex::new(Vec::new()));
+    let next = || queue.lock().expect("no holder panics").next();
+    let work = || {
+        while let Some((place, job)) = next() {
+            let result = run(job);
+            results.lock().expect("no holder panics").push((place, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(jobs.len()) {
+            std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, work)
+                .expect("a thread starts");
+        }
+    });
+    let mut results = results.into_inner().expect("no holder panics");
+    results.sort_by_key(|(place, _)| *place);
+    results.into_iter().map(|(_, result)| result).collect()
+}

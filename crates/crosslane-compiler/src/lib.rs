@@ -1,0 +1,39 @@
+//! Crosslane's device compiler. Programs get it through `crosslane-build`.
+//!
+//! It gives a GPU the program that the host's compiler saw. `#[kernel]` starts it with the command
+//! line of the rustc that is compiling a crate. It runs that command again for unoptimised bitcode,
+//! keeps what each kernel reaches, and retargets that with the LLVM that rustc itself uses.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `base` | files, hashes and symbol names |
+//! | `llvm` | LLVM's C API, loaded at run time |
+//! | `rust` | bitcode for the crate, for its dependencies and for `core` |
+//! | `passes` | from the host's bitcode to a kernel that any GPU can run, or to the reason why not |
+//! | `nvptx` | entry points, device operations and PTX |
+//! | `driver` | the crate's kernels, the cache, errors, and the image |
+//!
+//! `CROSSLANE_DUMP`, at build time, names a folder that gets each compiled kernel's IR and PTX.
+
+mod base;
+mod driver;
+mod llvm;
+mod nvptx;
+mod passes;
+mod rust;
+
+use std::process::ExitCode;
+
+/// Runs the compiler, or one of its helpers, if that is what this process was started as.
+pub fn main() -> Option<ExitCode> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let result = match rust::dry_run::impersonate(&arguments) {
+        Some(result) => result,
+        None if arguments == ["compile"] => driver::main().map(|()| ExitCode::SUCCESS),
+        None => return None,
+    };
+    Some(result.unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        ExitCode::FAILURE
+    }))
+}

@@ -1,0 +1,347 @@
+//! The functions around a kernel's body, as LLVM IR: its entry points, its form for the dispatcher,
+//! and its linkable form.
+
+use crate::passes::{BODY, Facts};
+use crosslane_abi::manifest::{Form, Kind, Parameter, Signature, WideEntry};
+use crosslane_abi::{BLOCK, Header, resident};
+use std::mem::offset_of;
+
+/// Groups in each block of a wide entry point, which spreads the cost of starting a block.
+const WIDE_GROUPS: usize = 16;
+
+pub fn declarations(signature: &Signature) -> String {
+    let addresses = ", ptr".repeat(signature.buffers().count());
+    format!(
+        "declare void @{BODY}(i64, i64, i64, i64, i64, i64, i64, ptr{addresses}) convergent
+         declare void @crosslane.enter(ptr, i64) nounwind memory(inaccessiblemem: readwrite)
+         declare void @crosslane.overlap(i32) nounwind
+         declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)\n"
+    )
+}
+
+/// The items in each thread, or groups in each block, of the kernel's wide entry point if it has one.
+pub fn width(signature: &Signature, facts: &Facts) -> Option<usize> {
+    // A panic names its item by its thread, so a kernel that can panic has one item for each.
+    if !facts.is_small || facts.effects.reports() || facts.effects.waits {
+        return None;
+    }
+    let sizes = || elements(signature).map(|(_, it)| it.size);
+    match signature.form {
+        Form::Groups { .. } => Some(WIDE_GROUPS),
+        Form::Elements { dimensions: None }
+            if sizes().all(|it| it.is_power_of_two() && it <= 8) =>
+        {
+            Some(16 / sizes().fold(4, usize::max))
+        }
+        _ => None,
+    }
+}
+
+/// The buffers of which each item has one element, with their numbers among all the buffers.
+fn elements(signature: &Signature) -> impl Iterator<Item = (usize, &Parameter)> {
+    signature.buffers().enumerate().filter(|(_, it)| it.kind == Kind::Element)
+}
+
+/// Loads `%name` from that many bytes into `%base`.
+fn load(name: &str, of: &str, base: &str, offset: usize) -> String {
+    format!(
+        "%{name}.at = getelementptr inbounds i8, ptr %{base}, i64 {offset}\n%{name} = load {of}, ptr %{name}.at\n"
+    )
+}
+
+/// Defines `%width`, `%height`, `%depth` and each `%buffer.N`, given `%arguments`.
+fn unpack(signature: &Signature, (base, extent): (&str, usize)) -> String {
+    let axes = ["width", "height", "depth"].iter().enumerate();
+    let mut text: String =
+        axes.map(|(axis, name)| load(name, "i64", base, extent + 8 * axis)).collect();
+    for (number, buffer) in signature.buffers().enumerate() {
+        text += &load(&format!("global.{number}"), "ptr addrspace(1)", "arguments", buffer.offset);
+        text +=
+            &format!("%buffer.{number} = addrspacecast ptr addrspace(1) %global.{number} to ptr\n");
+    }
+    text
+}
+
+/// Calls the body for the item or group `%{index}`. `element` gives the address of one of its
+/// elements, if that is not in its buffer.
+fn call(signature: &Signature, index: &str, element: impl Fn(usize) -> Option<String>) -> String {
+    let (mut text, mut addresses) = (String::new(), String::new());
+    for (number, buffer) in signature.buffers().enumerate() {
+        let address = match (buffer.kind, element(number)) {
+            (Kind::Element, Some(address)) => address,
+            (Kind::Element, None) => {
+                let size = buffer.size;
+                text += &format!(
+                    "%{index}.{number} = getelementptr inbounds [{size} x i8], ptr %buffer.{number}, i64 %{index}\n"
+                );
+                format!("%{index}.{number}")
+            }
+            _ => format!("%buffer.{number}"),
+        };
+        addresses += &format!(", ptr {address}");
+    }
+    let position = match signature.form {
+        Form::Elements { dimensions: Some(dimensions @ 2..) } => {
+            text += &format!(
+                "%{index}.row = udiv i64 %{index}, %width
+                 %{index}.x = urem i64 %{index}, %width
+                 %{index}.y = urem i64 %{index}.row, %height
+                 %{index}.z = udiv i64 %{index}.row, %height\n"
+            );
+            let y = if dimensions == 2 { "row" } else { "y" };
+            format!("i64 %{index}.x, i64 %{index}.{y}, i64 %{index}.z")
+        }
+        _ => format!("i64 %{index}, i64 0, i64 0"),
+    };
+    text + &format!(
+        "call void @{BODY}(i64 %{index}, {position}, i64 %width, i64 %height, i64 %depth, ptr %arguments{addresses})\n"
+    )
+}
+
+/// Defines `%block`, and `%thread` as the thread's number in an element kernel's grid.
+fn place() -> String {
+    format!(
+        "%block.32 = call i32 @crosslane.block(i32 0)
+         %local.32 = call i32 @crosslane.thread(i32 0)
+         %block = zext nneg i32 %block.32 to i64
+         %local = zext nneg i32 %local.32 to i64
+         %before = mul nuw nsw i64 %block, {BLOCK}
+         %thread = add nuw nsw i64 %before, %local\n"
+    )
+}
+
+/// Runs one item or one thread of one group, and goes on at `%end`.
+fn one_each(signature: &Signature) -> String {
+    let run = |index| call(signature, index, |_| None) + "br label %end\n";
+    match signature.form {
+        Form::Task | Form::Gpu => "%index = add i64 0, 0\n".to_owned() + &run("index"),
+        Form::Groups { .. } => run("block"),
+        Form::Elements { dimensions } => {
+            let items = ["width", "area", "volume"][dimensions.unwrap_or(1) - 1];
+            format!(
+                "%area = mul i64 %width, %height
+                 %volume = mul i64 %area, %depth
+                 %is_inside = icmp ult i64 %thread, %{items}
+                 br i1 %is_inside, label %inside, label %end
+                 inside:\n{}",
+                run("thread")
+            )
+        }
+    }
+}
+
+/// An entry point whose `work` ends at `%end`. `slots` are its `alloca`s.
+fn kernel(name: &str, (signature, facts): (&Signature, &Facts), slots: &str, work: &str) -> String {
+    let (header_bytes, argument_bytes) = (size_of::<Header>(), signature.argument_bytes);
+    let (arguments, no_arguments) = match argument_bytes {
+        0 => (String::new(), "%arguments = alloca i8, align 16"),
+        _ => (format!(", ptr byval([{argument_bytes} x i8]) align 16 %arguments"), ""),
+    };
+    let limits = signature.block_size().map_or(String::new(), |threads| {
+        // Formatting would take every register. Room for 1024 threads leaves 64 for each.
+        let formats = facts.effects.calls_pointers && facts.effects.reports();
+        let blocks = formats.then(|| {
+            format!(r#""nvvm.minctasm"="{}""#, 1024 / threads.next_multiple_of(32).max(64))
+        });
+        format!(r#""nvvm.maxntid"="{threads}" {}"#, blocks.unwrap_or_default())
+    });
+    let fields = [
+        load("control", "ptr", "header", offset_of!(Header, control)),
+        load("ticket", "i64", "header", offset_of!(Header, ticket)),
+        load("progress", "ptr", "header", offset_of!(Header, progress)),
+        load("flags", "i32", "header", offset_of!(Header, flags)),
+        load("stack", "i32", "header", offset_of!(Header, stack)),
+    ]
+    .concat();
+    let (unpack, place) = (unpack(signature, ("header", offset_of!(Header, extent))), place());
+    let limit_stack =
+        if facts.stack > 0 { "call void @crosslane.limit_stack(i32 %stack)" } else { "" };
+    // A grid that the launch shapes never reports itself.
+    let report_self = if signature.form == Form::Gpu { 0 } else { Header::REPORT_SELF };
+    let report_previous = Header::REPORT_PREVIOUS;
+    // The store in `%report` is relaxed, at system scope, and pairs with the Acquire in the stream's
+    // `poll`: the previous kernel's writes reached GPU memory before this one started, and the host
+    // asks for this report only if that kernel left no result in host memory.
+    //
+    // The store in `%tell` is a release, at system scope, and pairs with the same Acquire. The
+    // barrier before it extends it to the writes of the whole block.
+    format!(
+        r#"define ptx_kernel void @{name}(ptr byval([{header_bytes} x i8]) align 8 %header{arguments}) convergent nounwind {limits} {{
+          {no_arguments}
+          {slots}{fields}
+          call void @crosslane.overlap(i32 %flags)
+          call void @crosslane.enter(ptr %control, i64 %ticket)
+          {limit_stack}
+          {place}
+          %is_first = call i1 @crosslane.is_first()
+          %previous.bit = and i32 %flags, {report_previous}
+          %is_asked = icmp ne i32 %previous.bit, 0
+          %reports = and i1 %is_first, %is_asked
+          br i1 %reports, label %report, label %work
+        report:
+          %previous = sub i64 %ticket, 1
+          call void asm sideeffect "st.relaxed.sys.global.u64 [$0], $1;", "l,l"(ptr %progress, i64 %previous)
+          br label %work
+        work:
+          {unpack}{work}
+        end:
+          %self.bit = and i32 %flags, {report_self}
+          %is_alone = icmp ne i32 %self.bit, 0
+          br i1 %is_alone, label %meet, label %done
+        meet:
+          call void asm sideeffect "barrier.sync 0;", "~{{memory}}"() convergent
+          %leads = icmp eq i32 %local.32, 0
+          br i1 %leads, label %tell, label %done
+        tell:
+          call void asm sideeffect "st.release.sys.global.u64 [$0], $1;", "l,l,~{{memory}}"(ptr %progress, i64 %ticket)
+          br label %done
+        done:
+          ret void
+        }}
+        "#
+    )
+}
+
+pub fn narrow(name: &str, signature: &Signature, facts: &Facts) -> String {
+    kernel(name, (signature, facts), "", &one_each(signature))
+}
+
+pub fn wide(
+    WideEntry { entry, width }: &WideEntry,
+    signature: &Signature,
+    facts: &Facts,
+) -> String {
+    // Runs `%first` and those after it, up to the end of the launch or of this share of it.
+    let one_by_one = |between: &str| {
+        format!(
+            "br label %before_loop
+             before_loop:
+               %last = call i64 @llvm.umin.i64(i64 %past, i64 %width)
+               %has_any = icmp ult i64 %first, %last
+               br i1 %has_any, label %loop, label %end
+             loop:
+               %index = phi i64 [%first, %before_loop], [%next, %again]
+               {}%next = add nuw nsw i64 %index, 1
+               %has_more = icmp ult i64 %next, %last
+               br i1 %has_more, label %again, label %end
+             again:
+               {between}
+               br label %loop\n",
+            call(signature, "index", |_| None)
+        )
+    };
+    let share = |of| {
+        format!(
+            "%first = mul nuw nsw i64 %{of}, {width}\n%past = add nuw nsw i64 %first, {width}\n"
+        )
+    };
+    if let Form::Groups { size } = signature.form {
+        // The next group reuses this one's group memory.
+        let barrier = if facts.group_memory > 0 {
+            format!("call void @crosslane.group_barrier(i32 {size})")
+        } else {
+            String::new()
+        };
+        return kernel(entry, (signature, facts), "", &(share("block") + &one_by_one(&barrier)));
+    }
+    // Each buffer's elements move with one access, through a copy that ends up in registers.
+    let (mut slots, mut loads, mut calls, mut stores) =
+        (String::new(), String::new(), String::new(), String::new());
+    for (number, &Parameter { size, writes, .. }) in elements(signature) {
+        let (all, bytes) = (format!("<{width} x i{}>", 8 * size), width * size);
+        slots += &format!("%copy.{number} = alloca [{bytes} x i8], align 16\n");
+        loads += &format!(
+            "%from.{number} = getelementptr inbounds [{size} x i8], ptr %buffer.{number}, i64 %first
+             %old.{number} = load {all}, ptr %from.{number}, align {bytes}
+             store {all} %old.{number}, ptr %copy.{number}, align 16\n"
+        );
+        for lane in 0..*width {
+            loads += &format!(
+                "%copy.{number}.{lane} = getelementptr inbounds i8, ptr %copy.{number}, i64 {}\n",
+                lane * size
+            );
+        }
+        if writes {
+            stores += &format!(
+                "%new.{number} = load {all}, ptr %copy.{number}, align 16
+                 store {all} %new.{number}, ptr %from.{number}, align {bytes}\n"
+            );
+        }
+    }
+    for lane in 0..*width {
+        calls += &format!("%lane{lane} = add nuw nsw i64 %first, {lane}\n");
+        calls += &call(signature, &format!("lane{lane}"), |number| {
+            Some(format!("%copy.{number}.{lane}"))
+        });
+    }
+    let work = format!(
+        "{}%is_whole = icmp ule i64 %past, %width
+         br i1 %is_whole, label %whole, label %tail
+         whole:
+           {loads}{calls}{stores}br label %end
+         tail:\n{}",
+        share("thread"),
+        one_by_one("")
+    );
+    kernel(entry, (signature, facts), &slots, &work)
+}
+
+/// Takes the address of a command's record, within shared memory.
+pub fn resident(name: &str, signature: &Signature) -> String {
+    format!(
+        "define void @{name}(i32 %offset) convergent nounwind {{
+           %shared = inttoptr i32 %offset to ptr addrspace(3)
+           %record = addrspacecast ptr addrspace(3) %shared to ptr
+           %arguments = getelementptr inbounds i8, ptr %record, i64 {}
+           {}{}{}
+         end:
+           ret void
+         }}\n",
+        resident::ARGUMENTS,
+        place(),
+        unpack(signature, ("record", resident::EXTENT)),
+        one_each(signature)
+    )
+}
+
+/// The function that `manifest::Body` describes.
+pub fn linkable(name: &str, signature: &Signature) -> String {
+    let (mut parameters, mut copies, mut results, mut end) =
+        (String::new(), String::new(), String::new(), 0_usize);
+    let mut slots = String::new();
+    for (number, &Parameter { size, align, writes, .. }) in elements(signature) {
+        slots += &format!("%copy.{number} = alloca [{size} x i8], align {align}\n");
+        if size == 0 {
+            continue;
+        }
+        let copy = |to: &str, from: &str| {
+            format!(
+                "call void @llvm.memcpy.p0.p0.i64(ptr align {align} %{to}, ptr align {align} %{from}, i64 {size}, i1 false)\n"
+            )
+        };
+        parameters += &format!(", ptr byval([{size} x i8]) align {align} %element.{number}");
+        copies += &copy(&format!("copy.{number}"), &format!("element.{number}"));
+        if writes {
+            end = end.next_multiple_of(align);
+            results +=
+                &format!("%result.{number} = getelementptr inbounds i8, ptr %results, i64 {end}\n");
+            results += &copy(&format!("result.{number}"), &format!("copy.{number}"));
+            end += size;
+        }
+    }
+    let align = elements(signature).map(|(_, it)| it.align).fold(4, usize::max);
+    let result = format!("[{} x i32]", end.div_ceil(4).max(1));
+    format!(
+        "define {result} @{name}(ptr %header, ptr %arguments, i64 %index{parameters}) convergent nounwind {{
+           {slots}%results = alloca {result}, align {align}
+           store {result} zeroinitializer, ptr %results
+           {}{}call void @crosslane.enter(ptr %control, i64 %ticket)
+           {}{copies}{}{results}%all = load {result}, ptr %results
+           ret {result} %all
+         }}\n",
+        load("control", "ptr", "header", offset_of!(Header, control)),
+        load("ticket", "i64", "header", offset_of!(Header, ticket)),
+        unpack(signature, ("header", offset_of!(Header, extent))),
+        call(signature, "index", |number| Some(format!("%copy.{number}"))),
+    )
+}

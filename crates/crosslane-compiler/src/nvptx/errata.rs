@@ -1,0 +1,90 @@
+//! Avoids what LLVM or `ptxas` would compile to something other than what Rust means.
+
+use crate::llvm::{Builder, Module, Opcode, Value};
+
+pub fn work_around(module: &Module<'_>) {
+    for instruction in module.instructions() {
+        let intrinsic = instruction.called_function().map(Value::name).unwrap_or_default();
+        let is_16_bits = instruction.ty().integer_bits() == Some(16);
+        if is_16_bits
+            && (can_negate(instruction)
+                || intrinsic == "llvm.abs.i16"
+                || intrinsic == "llvm.ssub.sat.i16")
+        {
+            widen(module, instruction, &intrinsic);
+        } else if (instruction.is(Opcode::FNEG) || intrinsic.starts_with("llvm.fabs"))
+            && is_seen_as_bits(instruction)
+        {
+            change_sign_bit(instruction);
+        }
+    }
+}
+
+fn can_negate(instruction: Value) -> bool {
+    let is_negative = |operand: Value| operand.integer().is_some_and(|it| it >= 0x8000);
+    instruction.is(Opcode::SUB)
+        || instruction.is(Opcode::MUL) && is_negative(instruction.operand(1))
+}
+
+/// `ptxas` keeps a 16-bit value in a 32-bit register, and after a negation assumes that the register
+/// is still its sign extension. For `i16::MIN` it is not. So these are done in 32 bits.
+fn widen(module: &Module<'_>, instruction: Value, intrinsic: &str) {
+    let operation = match intrinsic {
+        "llvm.abs.i16" => "abs.s32 a, a;",
+        "llvm.ssub.sat.i16" => "sub.s32 a, a, b; max.s32 a, a, -32768; min.s32 a, a, 32767;",
+        _ if instruction.is(Opcode::SUB) => "sub.s32 a, a, b;",
+        _ => "mul.lo.s32 a, a, b;",
+    };
+    let template = format!(
+        "{{ .reg .s32 a, b; cvt.s32.s16 a, $1; cvt.s32.s16 b, $2; {operation} cvt.u16.u32 $0, a; }}"
+    );
+    let second = if intrinsic == "llvm.abs.i16" {
+        module.context.integer(16).zero()
+    } else {
+        instruction.operand(1)
+    };
+    let result = Builder::before(instruction).assembly(
+        instruction.ty(),
+        (&template, "=h,h,h", false),
+        &[instruction.operand(0), second],
+    );
+    instruction.replace(result);
+}
+
+/// Whether anything but arithmetic gets the value. Arithmetic may give any NaN in Rust too.
+fn is_seen_as_bits(value: Value) -> bool {
+    const ARITHMETIC: [Opcode; 9] = [
+        Opcode::FADD,
+        Opcode::FSUB,
+        Opcode::FMUL,
+        Opcode::FDIV,
+        Opcode::FCMP,
+        Opcode::FPEXT,
+        Opcode::FPTRUNC,
+        Opcode::FPTOSI,
+        Opcode::FPTOUI,
+    ];
+    let is_arithmetic = |user: &Value| {
+        let name = user.called_function().map(Value::name).unwrap_or_default();
+        let is_math = name.starts_with("llvm.")
+            && !["llvm.copysign", "llvm.is.fpclass"].iter().any(|it| name.starts_with(it));
+        is_math || user.opcode().is_some_and(|it| ARITHMETIC.contains(&it))
+    };
+    value.ty().float_bits().is_some() && !value.users().iter().all(is_arithmetic)
+}
+
+/// PTX's `neg` and `abs` may give any NaN for a NaN. Rust's change only its sign.
+fn change_sign_bit(instruction: Value) {
+    let bits = instruction.ty().float_bits().expect("the caller has checked");
+    let (sign, class) = (1_u64 << (bits - 1), if bits == 32 { 'f' } else { 'd' });
+    let (operation, mask) =
+        if instruction.is(Opcode::FNEG) { ("xor", sign) } else { ("and", sign - 1) };
+    let (template, constraints) =
+        (format!("{operation}.b{bits} $0, $1, {mask:#x};"), format!("={class},{class}"));
+    let result = Builder::before(instruction).assembly(
+        instruction.ty(),
+        (&template, &constraints, false),
+        &[instruction.operand(0)],
+    );
+    instruction.replace(result);
+}

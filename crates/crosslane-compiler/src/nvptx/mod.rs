@@ -1,0 +1,152 @@
+//! The back end for NVIDIA GPUs: from a lowered kernel to PTX.
+
+pub mod dispatcher;
+mod entry;
+mod errata;
+mod memory;
+mod operations;
+mod statics;
+
+use crate::llvm::{Linkage, Machine, Module};
+use crate::passes::{BODY, Facts};
+use anyhow::Result;
+use crosslane_abi::manifest::{self, Body, Extent, Form, Signature, Target, WideEntry};
+use operations::Home;
+
+const TRIPLE: &str = "nvptx64-nvidia-cuda";
+
+/// Tidies up after the entry points and the device operations have been inlined.
+const CLEAN_UP: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,\
+    simplifycfg,infer-address-spaces,loop-mssa(licm),gvn,dse,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+
+pub fn machine(target: Target) -> Result<Machine> {
+    Machine::new(TRIPLE, &target.to_string(), "+ptx80")
+}
+
+/// A kernel's PTX, and where each part is in it.
+pub struct Compiled {
+    pub code: Vec<u8>,
+    pub modules: Vec<manifest::Module>,
+    pub entry: String,
+    pub wide: Option<WideEntry>,
+    pub body: Option<Body>,
+}
+
+fn targets(facts: &Facts) -> Vec<Target> {
+    let hopper = Target { capability: 90, is_exact: true };
+    match facts.effects {
+        // Which instructions a card has is known only to the driver, which gets the card's own target.
+        effects if effects.has_assembly => {
+            [70, 75, 80, 86, 89, 90].map(Target::at_least).into_iter().chain([hopper]).collect()
+        }
+        // It has `core::fmt` in it, and gains nothing from starting a microsecond early.
+        effects if effects.calls_pointers && effects.reports() && facts.instructions > 3000 => {
+            vec![Target::PORTABLE]
+        }
+        _ => vec![Target::PORTABLE, Target::at_least(90)],
+    }
+}
+
+pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Result<Compiled> {
+    let name = identifier(&signature.name);
+    let (entry, function) =
+        (format!("{name}_kernel"), format!("{name}_{:x}_body", signature.id as u64));
+    let wide = entry::width(signature, facts)
+        .map(|width| WideEntry { entry: format!("{name}_wide"), width });
+    let mut code = Vec::new();
+    let mut append = |module: Module<'_>, target| -> Result<Extent> {
+        let start = code.len();
+        code.extend(emit(module, target)?);
+        Ok(start..code.len())
+    };
+
+    let mut text = entry::narrow(&entry, signature, facts);
+    text.extend(wide.as_ref().map(|wide| entry::wide(wide, signature, facts)));
+    let module = wrap(lowered, &text, (signature, facts), Home::Launch)?;
+    let for_target =
+        |target| Ok(manifest::Module { target, code: append(module.clone(), target)? });
+    let modules = targets(facts).into_iter().map(for_target).collect::<Result<_>>()?;
+
+    let is_linkable =
+        matches!(signature.form, Form::Elements { .. }) && facts.stack == 0 && !facts.effects.waits;
+    let mut body = || {
+        let module = wrap(
+            lowered,
+            &entry::linkable(&function, signature),
+            (signature, facts),
+            Home::Launch,
+        )?;
+        Ok::<_, anyhow::Error>(Body {
+            code: append(module, Target::PORTABLE)?,
+            function: function.clone(),
+        })
+    };
+    let body = is_linkable.then(&mut body).transpose()?;
+    Ok(Compiled { code, modules, entry, wide, body })
+}
+
+/// A name that PTX allows.
+pub fn identifier(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let name: String = words.collect::<Vec<_>>().join("_").chars().take(100).collect();
+    if name.starts_with(|c: char| c.is_ascii_alphabetic()) { name } else { format!("k{name}") }
+}
+
+/// A copy of the kernel with the functions of `text` around its body, and the device operations
+/// defined.
+fn wrap<'a>(
+    lowered: &Module<'a>,
+    text: &str,
+    kernel: (&Signature, &Facts),
+    home: Home,
+) -> Result<Module<'a>> {
+    let (module, portable) = (lowered.clone(), machine(Target::PORTABLE)?);
+    let text = [text, &entry::declarations(kernel.0), &operations::definitions(Some(kernel), home)]
+        .concat();
+    link_text(&module, &text, &portable)?;
+    let body = module.function(BODY).expect("it was lowered");
+    body.set_linkage(Linkage::INTERNAL);
+    body.remove_attribute("noinline");
+    body.add_attribute("alwaysinline");
+    optimise(&module, &portable)?;
+    operations::pass_context(&module, home);
+    memory::mark_read_only(&module, kernel.0, home);
+    finish(&module, &portable)?;
+    Ok(module)
+}
+
+/// Links IR of our own, whose `crosslane.*` functions become the module's.
+fn link_text(module: &Module<'_>, text: &str, machine: &Machine) -> Result<()> {
+    // The parser takes alignments from the data layout.
+    let empty = module.context.empty_module();
+    machine.adopt(&empty);
+    module.link(module.context.parse((empty.text() + text).as_bytes())?)?;
+    for function in module.definitions().into_iter().filter(|it| it.linkage() == Linkage::LINK_ONCE)
+    {
+        function.set_linkage(Linkage::INTERNAL);
+    }
+    Ok(())
+}
+
+fn optimise(module: &Module<'_>, machine: &Machine) -> Result<()> {
+    module.verify()?;
+    module.run(CLEAN_UP, Some(machine))
+}
+
+/// The steps that no optimisation may follow.
+fn finish(module: &Module<'_>, machine: &Machine) -> Result<()> {
+    memory::name_spaces(module);
+    operations::lower_atomics(module)?;
+    statics::break_cycles(module);
+    module.run("function(scalarizer,dce),globaldce", Some(machine))?;
+    errata::work_around(module);
+    Ok(())
+}
+
+fn emit(module: Module<'_>, target: Target) -> Result<Vec<u8>> {
+    operations::lower_overlap(&module, target);
+    module.verify()?;
+    let mut ptx = machine(target)?.emit(module)?;
+    ptx.push(0);
+    Ok(ptx)
+}

@@ -1,0 +1,88 @@
+//! Turns the host's bitcode for one kernel into optimised IR that any GPU can run, or finds why not.
+//!
+//! The result defines [`BODY`], and leaves undefined only LLVM intrinsics of an allow-list and the
+//! device operations of `crosslane-kernel`'s `arch` module, which each target defines.
+
+mod adapt;
+mod assembly;
+pub mod calls;
+mod descriptor;
+mod effects;
+mod extract;
+mod inline;
+pub mod link;
+mod panics;
+mod places;
+mod refuse;
+mod stand_ins;
+mod statics;
+
+pub use effects::Facts;
+pub use extract::{Instance, Instances, Listed};
+pub use refuse::Refusal;
+
+use crate::llvm::{Machine, Module};
+use crate::rust::Program;
+use anyhow::Result;
+use crosslane_abi::manifest::{Form, Sites};
+use link::Linker;
+
+/// The name of the kernel's body, whose parameters are those of `Descriptor::body`.
+pub const BODY: &str = "crosslane.body";
+/// Where the address of the arguments is among those parameters. The buffers' addresses follow.
+pub const ARGUMENTS: usize = 7;
+
+/// A kernel that is ready for a target.
+pub struct Lowered<'a> {
+    pub module: Module<'a>,
+    pub facts: Facts,
+    pub sites: Sites,
+    /// Its code holds the line of some [`Instance::places`], and not only that place's id.
+    pub holds_lines: bool,
+    /// The names of the libraries that it has code from.
+    pub libraries: Vec<String>,
+}
+
+/// `machine` gives the optimiser its costs. A kernel that cannot run on a GPU gives a [`Refusal`].
+pub fn lower<'a>(
+    instance: Instance<'a>,
+    program: &Program,
+    machine: &Machine,
+) -> Result<Lowered<'a>> {
+    let Instance { module, signature, places: own_places, .. } = instance;
+    let (mut linker, mut sites) = (Linker::new(&module, program, machine), Sites::default());
+    let optimise = |linker: &mut Linker<'_, '_>, sites: &mut Sites, pipeline: &str| {
+        linker.complete()?;
+        sites.places.extend(places::label_others(&module));
+        statics::hide_variables(&module);
+        linker.seal(&[BODY])?;
+        module.run(pipeline, Some(machine))
+    };
+    // This pipeline unrolls nothing, so the next steps see each panic once.
+    optimise(&mut linker, &mut sites, "thinlto-pre-link<O3>")?;
+    let is_shared = matches!(signature.form, Form::Groups { .. });
+    for round in 0.. {
+        let changes = [
+            statics::fold_cpu_features(&module),
+            !is_shared && statics::lower_private_atomics(&module)?,
+            panics::resolve(&mut linker, &mut sites)?,
+            stand_ins::substitute(&mut linker)?,
+            inline::follow_buffers(&module),
+        ];
+        // Guards go in last, when the optimiser has turned what recursion it can into loops.
+        if round > 0
+            && !changes.contains(&true)
+            && !effects::guard_recursion(&mut linker, &mut sites)?
+        {
+            break;
+        }
+        optimise(&mut linker, &mut sites, "default<O3>")?;
+    }
+    let holds_lines = places::fill_in_lines(&module, &own_places);
+    refuse::check(&module)?;
+    sites.places.extend(own_places);
+    places::keep_used(&module, &mut sites);
+    let (facts, libraries) = (Facts::take(&module, &signature), linker.libraries());
+    module.strip_debug_info();
+    Ok(Lowered { module, facts, sites, holds_lines, libraries })
+}

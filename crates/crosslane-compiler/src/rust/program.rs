@@ -1,0 +1,365 @@
+//! The bitcode of a crate and of all that it depends on, compiled when needed and kept on disk.
+
+use super::command::Rustc;
+use super::dry_run::Commands;
+use super::graph::{self, Dependency, KERNEL_CRATE};
+use super::library::{Library, archive_symbols};
+use super::toolchain::Toolchain;
+use super::{Rejected, dep_info};
+use crate::base::files::{self, Scratch};
+use crate::base::{hash, symbol};
+use crate::llvm::Context;
+use anyhow::{Context as _, Result, anyhow, ensure};
+use crosslane_abi::descriptor::{CARRIER_SECTION, SECTION};
+use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// Tells Crosslane's macros that this is the device compile, and where to list the kernels.
+const DEVICE_COMPILE: &str = "CROSSLANE_DEVICE_COMPILE";
+
+/// A value that is made at its first use, by one thread.
+type Lazy<T> = OnceLock<Result<T, String>>;
+
+fn force<T>(cell: &Lazy<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(|| make().map_err(|it| format!("{it:#}")))
+        .as_ref()
+        .map_err(|it| anyhow!("{it}"))
+}
+
+pub struct Program {
+    root: Rustc,
+    pub toolchain: Toolchain,
+    /// The folder of the device compiler's files for this profile.
+    pub cache: PathBuf,
+    /// Changes with the device compiler and with the toolchain.
+    pub compiler_version: u64,
+    scratch: Scratch,
+    commands: OnceLock<Commands>,
+    graph: Vec<Dependency>,
+    /// For each dependency that has a device form.
+    records: Vec<Option<Record>>,
+    /// For each dependency, and for each of the toolchain's archives.
+    bitcode: Vec<Source<Library>>,
+    embedded: Vec<Source<Vec<Library>>>,
+}
+
+struct Source<T> {
+    index: OnceLock<HashSet<String>>,
+    loaded: Lazy<T>,
+}
+
+impl<T> Source<T> {
+    fn several(count: usize) -> Vec<Self> {
+        (0..count).map(|_| Self { index: OnceLock::new(), loaded: Lazy::new() }).collect()
+    }
+}
+
+/// What is known of a dependency's bitcode without reading it.
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    /// Hashes what it was compiled from.
+    key: u64,
+    contents: u64,
+    /// It uses instances of kernels, and has no GPU code of its own for them.
+    has_orphans: bool,
+}
+
+impl Program {
+    /// Brings the device form of each dependency up to date.
+    pub fn open(root: Rustc) -> Result<Self> {
+        // Cargo has built this executable under `PROFILE/build`.
+        let this = std::env::current_exe()?;
+        let build = this
+            .ancestors()
+            .find(|it| it.ends_with("build"))
+            .context("it is not in cargo's build folder")?;
+        let cache = build.join(".crosslane");
+        let toolchain = Toolchain::open(&root, &cache)?;
+        let mut program = Self {
+            compiler_version: hash((files::stamp(&this), &toolchain.version)),
+            scratch: Scratch::new(cache.join("scratch").join(name_of(&root)))?,
+            embedded: Source::several(toolchain.archives.len()),
+            root,
+            toolchain,
+            cache,
+            commands: OnceLock::new(),
+            graph: Vec::new(),
+            records: Vec::new(),
+            bitcode: Vec::new(),
+        };
+        program.graph =
+            graph::walk(&program.root.libraries(), &|unit| program.dependencies_of(unit))?;
+        program.bitcode = Source::several(program.graph.len());
+        for place in 0..program.graph.len() {
+            let record =
+                program.graph[place].has_device_form.then(|| program.compile_dependency(place));
+            program.records.push(record.transpose()?);
+        }
+        Ok(program)
+    }
+
+    fn command_of(&self, unit: &Path) -> Result<&Rustc> {
+        static ALONE: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _alone = ALONE.lock();
+        if self.commands.get().is_none() {
+            // The compiler's path has had its links resolved, and cargo's own paths have not.
+            let real = self.cache.ancestors().nth(3).context("the build folder has no parent")?;
+            let out = Path::new(self.root.value("--out-dir").unwrap_or_default());
+            let spelled = out.ancestors().find(|it| it.canonicalize().is_ok_and(|it| it == real));
+            let commands = Commands::record(
+                &self.root,
+                spelled.unwrap_or(real),
+                self.scratch.0.join("dry-run"),
+            )?;
+            self.commands.get_or_init(|| commands);
+        }
+        self.commands.get().expect("it is set above").get(unit)
+    }
+
+    /// Cargo hashes a unit's dependencies into its name, except for a library that is also dynamic.
+    fn dependencies_of(&self, unit: &Path) -> Result<Vec<PathBuf>> {
+        let is_hashed = unit.file_name().is_some_and(|it| it.to_string_lossy().contains('-'));
+        let record = self.cache.join("graph").join(format!("{:x}", hash(unit)));
+        if let Some((files, _)) = files::load(&record).filter(|_| is_hashed) {
+            return Ok(files);
+        }
+        let files = self.command_of(unit)?.libraries();
+        files::save(&record, &files, &[]).map(|()| files)
+    }
+
+    fn folder_of(&self, dependency: &Dependency) -> PathBuf {
+        self.cache.join("crates").join(format!(
+            "{}-{:x}",
+            dependency.name(),
+            hash(&dependency.unit)
+        ))
+    }
+
+    /// Makes a command that of a crate's device form.
+    fn use_device_forms(&self, command: &mut Rustc, list: &Path) {
+        let forms = || self.graph.iter().filter(|it| it.has_device_form);
+        command.redirect(|file| {
+            let dependency = forms().find(|it| it.unit == graph::unit_of(file))?;
+            Some(self.folder_of(dependency).join(format!("lib{}-device.rmeta", dependency.name())))
+        });
+        for dependency in forms() {
+            command.add("-L", format!("dependency={}", self.folder_of(dependency).display()));
+        }
+        command.remove("-O");
+        // Kernels call next to nothing in the runtime, whose MIR is not worth optimising.
+        command.add("-Copt-level", if command.crate_name() == "crosslane" { "0" } else { "3" });
+        command.add("-Zshare-generics", "no");
+        // These symbols name their generic arguments, which messages and `passes::panics` need.
+        command.add("-Csymbol-mangling-version", "v0");
+        command.set_variable(DEVICE_COMPILE, list);
+    }
+
+    fn key_of(&self, dependency: &Dependency) -> u64 {
+        let keys =
+            dependency.dependencies.iter().map(|it| self.records[*it].as_ref().map(|it| it.key));
+        hash((
+            self.compiler_version,
+            files::stamp(&dependency.metadata()),
+            keys.collect::<Vec<_>>(),
+        ))
+    }
+
+    fn compile_dependency(&self, place: usize) -> Result<Record> {
+        let dependency = &self.graph[place];
+        let (folder, key) = (self.folder_of(dependency), self.key_of(dependency));
+        let (stem, _lock) = (format!("{}-device", dependency.name()), files::lock(&folder)?);
+        let [record, bitcode, sources] =
+            ["record", "bc", "d"].map(|it| folder.join(&stem).with_extension(it));
+        let saved = files::load::<Record>(&record).map(|it| it.0);
+        if let Some(record) = saved.filter(|it| it.key == key && bitcode.exists()) {
+            return Ok(record);
+        }
+        let host = self.command_of(&dependency.unit)?;
+        let mut command = host.for_bitcode(&folder, &stem);
+        command.remove("--crate-type");
+        command.add("--crate-type", "rlib");
+        if dependency.has_device_form {
+            command.add("--emit", "metadata");
+            self.use_device_forms(&mut command, &self.scratch.0.join("dependencies' kernels"));
+        } else {
+            // Other crates call it by the host's symbols, and `RUSTC_BOOTSTRAP` changes the default.
+            let is_legacy =
+                archive_symbols(&dependency.archive()).iter().any(|it| it.starts_with("_ZN"));
+            command.add("-Zunstable-options", "");
+            command.add("-Csymbol-mangling-version", if is_legacy { "legacy" } else { "v0" });
+        }
+        if dependency.name() == KERNEL_CRATE {
+            command.add("--cfg", "crosslane_device");
+            command.add("-Cdebug-assertions", "no");
+            command.add("-Coverflow-checks", "no");
+            if self.toolchain.has_known_fmt {
+                command.add("--cfg", "crosslane_known_fmt");
+            }
+        }
+        let failure = || {
+            format!(
+                "cannot compile `{}` for the GPU with {}",
+                dependency.name(),
+                self.toolchain.version
+            )
+        };
+        command
+            .run(&folder.join("arguments"))?
+            .map_err(|log| anyhow!(log))
+            .with_context(failure)?;
+        let host_sources = dependency.unit.with_extension("d");
+        dep_info::compare(&host_sources, &sources, &dependency.metadata(), &host.folder)
+            .with_context(failure)?;
+
+        let (bitcode, context) = (files::read(&bitcode)?, Context::new());
+        let module = context.open(&bitcode).with_context(failure)?;
+        let has = |section| {
+            module.symbols().iter().any(|it| !it.is_declaration() && it.section() == section)
+        };
+        let has_compiler =
+            host.values("-L").any(|it| it.starts_with("crate=") && it.contains("crosslane-build"));
+        let has_orphans = has(SECTION) && !(has(CARRIER_SECTION) && has_compiler);
+        let made = Record { key, contents: hash(&bitcode), has_orphans };
+        files::save(&record, &made, &[]).map(|()| made)
+    }
+
+    /// The bitcode of the crate itself, and the origins of the kernels that are declared in it.
+    pub fn compile_root(&self, with_lines: bool) -> Result<(Library, Vec<String>)> {
+        let (mut command, list) = self.root_command()?;
+        if with_lines {
+            command.add("-Cdebuginfo", "limited");
+        }
+        command.run(&self.scratch.0.join("arguments"))?.map_err(Rejected)?;
+        let bitcode =
+            files::read(&self.scratch.0.join(self.root.crate_name()).with_extension("bc"))?;
+        Ok((
+            Library::new("", bitcode).with_context(|| self.toolchain.version.clone())?,
+            lines(&list),
+        ))
+    }
+
+    /// The origins of the crate's kernels, without those under `cfg(not(target_os = "cuda"))`.
+    pub fn kernels_meant_for_gpus(&self) -> Result<Vec<String>> {
+        let (mut command, list) = self.root_command()?;
+        command.remove("--emit");
+        command.add("--emit", "dep-info");
+        command.add("--cfg", "target_os=\"cuda\"");
+        // What the `cfg` hides may be missed by other code, but the macros have run by then.
+        command.run(&self.scratch.0.join("arguments")).map(|_| lines(&list))
+    }
+
+    fn root_command(&self) -> Result<(Rustc, PathBuf)> {
+        let mut command = self.root.for_bitcode(&self.scratch.0, self.root.crate_name());
+        let list = self.scratch.0.join("kernels");
+        self.use_device_forms(&mut command, &list);
+        files::write(&list, &[]).map(|()| (command, list))
+    }
+
+    fn library(&self, place: usize) -> Result<&Library> {
+        force(&self.bitcode[place].loaded, || {
+            let dependency = &self.graph[place];
+            let record = self.compile_dependency(place)?;
+            let file = self.folder_of(dependency).join(format!("{}-device.bc", dependency.name()));
+            let bitcode = files::read(&file)?;
+            if hash(&bitcode) != record.contents {
+                std::fs::remove_file(&file)?;
+                anyhow::bail!("{} was damaged; build again", file.display());
+            }
+            Library::new(dependency.stem(), bitcode)
+        })
+    }
+
+    /// The dependencies whose instances of kernels this crate has to compile.
+    pub fn with_orphans(&self) -> Result<Vec<&Library>> {
+        let has_orphans =
+            |place: &usize| self.records[*place].as_ref().is_some_and(|it| it.has_orphans);
+        (0..self.graph.len()).filter(has_orphans).map(|place| self.library(place)).collect()
+    }
+
+    /// The device form of `crosslane-kernel`.
+    pub fn support(&self) -> Result<&Library> {
+        let mut places = (0..self.graph.len()).filter(|it| self.graph[*it].name() == KERNEL_CRATE);
+        let place = places.next().context("the crate does not depend on `crosslane`")?;
+        ensure!(places.next().is_none(), "the crate depends on two versions of `crosslane`");
+        self.library(place)
+    }
+
+    pub fn support_version(&self) -> Option<u64> {
+        self.version(self.graph.iter().find(|it| it.name() == KERNEL_CRATE)?.stem())
+    }
+
+    /// Differs for each unit that is compiled in this profile.
+    pub fn root_name(&self) -> String {
+        name_of(&self.root)
+    }
+
+    /// Changes whenever the code of the [`Library`] of that name may have.
+    pub fn version(&self, name: &str) -> Option<u64> {
+        let place = self.graph.iter().position(|it| it.stem() == name)?;
+        Some(
+            self.records[place]
+                .as_ref()
+                .map_or_else(|| self.key_of(&self.graph[place]), |it| it.contents),
+        )
+    }
+
+    /// The library that defines a symbol. The code of `std` and `alloc` is never looked for, so a
+    /// kernel that calls it is refused at that call.
+    pub fn find(&self, name: &str) -> Result<Option<&Library>> {
+        let support = self.support()?;
+        if support.defines(name) || name.starts_with("crosslane.") {
+            return Ok(support.defines(name).then_some(support));
+        }
+        let path = symbol::path(name);
+        let is_hosts = ["std", "alloc", "__rustc"].contains(&symbol::root(&path));
+        for (archive, source) in self.toolchain.archives.iter().zip(&self.embedded) {
+            if symbol::is_mangled(name)
+                && source.index.get_or_init(|| archive_symbols(archive)).contains(name)
+            {
+                if is_hosts {
+                    return Ok(None);
+                }
+                let libraries = force(&source.loaded, || Library::embedded_in(archive))?;
+                let library = libraries.iter().find(|it| it.defines(name));
+                return library.map(Some).with_context(|| {
+                    format!("{} has no bitcode for `{path}`", self.toolchain.version)
+                });
+            }
+        }
+        // The allocator's entry points, which a dependency may define.
+        if symbol::root(&path) == "__rustc" {
+            return Ok(None);
+        }
+        // Those that the symbol names come first, which spares reading or waiting for the others.
+        let mut places: Vec<_> = (0..self.graph.len()).collect();
+        places.sort_by_key(|it| {
+            (!name.contains(self.graph[*it].name()), self.graph[*it].has_device_form)
+        });
+        for place in places {
+            let dependency = &self.graph[place];
+            let index = || {
+                dependency.wait();
+                archive_symbols(&dependency.archive())
+            };
+            if dependency.has_device_form
+                || self.bitcode[place].index.get_or_init(index).contains(name)
+            {
+                let library = self.library(place)?;
+                if library.defines(name) {
+                    return Ok(Some(library));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn name_of(command: &Rustc) -> String {
+    format!("{}-{:x}", command.crate_name(), hash(super::dry_run::unit(command)))
+}
+
+fn lines(file: &Path) -> Vec<String> {
+    std::fs::read_to_string(file).unwrap_or_default().lines().map(Into::into).collect()
+}

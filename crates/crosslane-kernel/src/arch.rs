@@ -1,0 +1,114 @@
+//! Every operation that a GPU has and Rust lacks.
+//!
+//! Each is a call of an undefined function named `crosslane.*`. The device compiler knows what each
+//! may do to memory and which need the threads of a block to arrive together, and it defines them
+//! for each target once the kernel is optimised.
+
+use crosslane_abi::Control;
+
+unsafe extern "C" {
+    #[link_name = "crosslane.thread"]
+    safe fn thread_along(axis: u32) -> u32;
+    #[link_name = "crosslane.block"]
+    safe fn block_along(axis: u32) -> u32;
+    #[link_name = "crosslane.block_size"]
+    safe fn block_size_along(axis: u32) -> u32;
+    #[link_name = "crosslane.grid_size"]
+    safe fn grid_size_along(axis: u32) -> u32;
+
+    /// The start of the block's group memory.
+    #[link_name = "crosslane.group_memory"]
+    pub safe fn group_memory() -> *mut u8;
+    /// Tells the compiler that the block uses group memory up to this offset.
+    #[link_name = "crosslane.use_group_memory"]
+    pub safe fn use_group_memory(end: usize);
+    #[link_name = "crosslane.global"]
+    fn global_bytes(pointer: *mut u8) -> *mut u8;
+
+    /// The control block of the launch's stream.
+    #[link_name = "crosslane.control"]
+    pub safe fn control() -> *mut Control;
+    /// The launch's ticket.
+    #[link_name = "crosslane.ticket"]
+    pub safe fn ticket() -> u64;
+    /// Tells the compiler that the kernel prints.
+    #[link_name = "crosslane.prints"]
+    pub safe fn note_print();
+
+    /// Waits for the block's live threads, all of which have to make the call.
+    #[link_name = "crosslane.barrier"]
+    pub fn barrier();
+    /// The same for a block of `threads`. If one of them has panicked, the others exit.
+    #[link_name = "crosslane.group_barrier"]
+    pub fn group_barrier(threads: u32);
+    /// Waits for the warp's live threads in `mask`, all of which have to make the call.
+    #[link_name = "crosslane.warp_barrier"]
+    pub fn warp_barrier(mask: u32);
+    /// The same. If one of them has panicked, the others exit.
+    #[link_name = "crosslane.group_warp_barrier"]
+    pub fn group_warp_barrier(mask: u32);
+
+    // The live threads in `mask` all have to make each of these calls.
+    #[link_name = "crosslane.shuffle"]
+    pub fn shuffle(mask: u32, word: u32, lane: u32) -> u32;
+    #[link_name = "crosslane.shuffle_up"]
+    pub fn shuffle_up(mask: u32, word: u32, distance: u32) -> u32;
+    #[link_name = "crosslane.shuffle_down"]
+    pub fn shuffle_down(mask: u32, word: u32, distance: u32) -> u32;
+    #[link_name = "crosslane.shuffle_xor"]
+    pub fn shuffle_xor(mask: u32, word: u32, bits: u32) -> u32;
+    #[link_name = "crosslane.ballot"]
+    pub fn ballot(mask: u32, vote: u32) -> u32;
+
+    // The first three operands are those of `crosslane_abi::operation`, of which `access` and
+    // `reach` have to be constants. Only a compare-and-exchange uses `new`.
+    #[link_name = "crosslane.atomic32"]
+    pub fn atomic32(access: u32, reach: u32, order: u32, at: *mut u32, value: u32, new: u32)
+    -> u32;
+    #[link_name = "crosslane.atomic64"]
+    pub fn atomic64(access: u32, reach: u32, order: u32, at: *mut u64, value: u64, new: u64)
+    -> u64;
+    #[link_name = "crosslane.fence"]
+    pub safe fn fence(reach: u32, order: u32);
+
+    /// Nanoseconds, on a clock that all multiprocessors share.
+    #[link_name = "crosslane.clock"]
+    pub safe fn clock() -> u64;
+    #[link_name = "crosslane.sleep"]
+    pub safe fn sleep(nanoseconds: u32);
+    /// Ends the thread. Barriers and shuffles do not wait for a thread that has exited.
+    #[link_name = "crosslane.exit"]
+    pub safe fn exit() -> !;
+}
+
+/// The thread's place in its block.
+#[inline(always)]
+pub fn thread() -> [u32; 3] {
+    [thread_along(0), thread_along(1), thread_along(2)]
+}
+
+/// The block's place in the grid.
+#[inline(always)]
+pub fn block() -> [u32; 3] {
+    [block_along(0), block_along(1), block_along(2)]
+}
+
+#[inline(always)]
+pub fn block_size() -> [u32; 3] {
+    [block_size_along(0), block_size_along(1), block_size_along(2)]
+}
+
+#[inline(always)]
+pub fn grid_size() -> [u32; 3] {
+    [grid_size_along(0), grid_size_along(1), grid_size_along(2)]
+}
+
+/// The same pointer, through which the compiler uses the instructions for global memory.
+///
+/// # Safety
+/// It points to GPU memory or to pinned host memory, and not to a stack or to group memory.
+#[inline(always)]
+pub unsafe fn global<T>(pointer: *mut T) -> *mut T {
+    // SAFETY: passed on from the caller.
+    unsafe { global_bytes(pointer.cast()).cast() }
+}

@@ -1,0 +1,74 @@
+//! Copies records from the host's ring into the window in shared memory.
+
+use super::block;
+use super::word;
+use crate::arch;
+use crate::atomic::Ordering::{Acquire, Relaxed};
+use crate::atomic::{fence, scope::System};
+use crate::gpu::ballot;
+use crosslane_abi::resident::{
+    MAX_RECORD_BYTES, PREFIX, RING_WORDS, Setup, THREADS, WINDOW, WINDOW_WORDS, lap,
+};
+
+/// What a poll reads. When that comes back full, the next read takes a whole window.
+pub const POLL_WORDS: u32 = MAX_RECORD_BYTES as u32 / 4;
+
+/// Reads from `cursor` on, and lowers the word at `prefix` to the first that the host has not
+/// written yet. Each Acquire, load or fence, pairs with the Release of the host's tags.
+#[inline(always)]
+fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
+    let index = |row: usize| (row * THREADS) as u32 + arch::thread()[0];
+    let mut words = [0; ROWS];
+    for (row, value) in words.iter_mut().enumerate() {
+        let place = (cursor + u64::from(index(row))) as usize % RING_WORDS;
+        // SAFETY: within the ring, which only the host writes.
+        *value = unsafe { word::<u64, System>(setup.ring.add(place)) }.load(if ROWS == 1 {
+            Acquire
+        } else {
+            Relaxed
+        });
+    }
+    if ROWS > 1 {
+        fence::<System>(Acquire);
+    }
+    let mut first = u32::MAX;
+    for (row, value) in words.into_iter().enumerate() {
+        block::write32(WINDOW + 4 * index(row), value as u32);
+        // SAFETY: whole warps are here.
+        let stale = unsafe {
+            ballot(u32::MAX, (value >> 32) as u32 != lap(cursor + u64::from(index(row))))
+        };
+        if stale != 0 {
+            first = first.min(index(row) + stale.trailing_zeros());
+        }
+    }
+    if index(0).is_multiple_of(32) {
+        block::lower(prefix, first);
+    }
+}
+
+/// Fills the window, and returns how many of its words are the host's. All threads make the call,
+/// and `None` is for when the first says that it is time to leave.
+#[inline(always)]
+pub fn fetch(
+    setup: &Setup,
+    cursor: u64,
+    is_wide: bool,
+    is_time: impl FnOnce() -> bool,
+) -> Option<u32> {
+    let thread = arch::thread()[0];
+    block::meet();
+    if thread == 0 {
+        block::write32(PREFIX, if is_wide { WINDOW_WORDS } else { POLL_WORDS });
+    }
+    if block::barrier(thread == 0 && is_time()) != 0 {
+        return None;
+    }
+    if is_wide {
+        read::<{ WINDOW_WORDS as usize / THREADS }>(setup, cursor, PREFIX);
+    } else if thread < POLL_WORDS {
+        read::<1>(setup, cursor, PREFIX);
+    }
+    block::meet();
+    Some(block::read32(PREFIX))
+}

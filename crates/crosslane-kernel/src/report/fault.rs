@@ -1,0 +1,215 @@
+//! Panics: the first thread records one in host memory, and every panicking thread exits. A `trap`
+//! would end the CUDA context for the whole process.
+//!
+//! The panic handler here passes the message to an undefined function. Where the device compiler
+//! can read the message from that call, it lists the message in the manifest and calls [`listed`]
+//! with only its id and values. Any other call goes to [`copied`] or [`formatted`].
+
+use crate::arch;
+use crate::atomic::{Atomic, Ordering, fence, scope};
+use core::fmt::{self, Write};
+use core::panic::{Location, PanicInfo};
+use crosslane_abi::{Control, Fault, Header, IN_FLIGHT};
+
+unsafe extern "C" {
+    #[link_name = "crosslane.panic_with_text"]
+    fn panic_with_text(place: u64, text: *const u8, len: usize) -> !;
+    /// Takes the two words of a `fmt::Arguments`.
+    #[cfg(crosslane_known_fmt)]
+    #[link_name = "crosslane.panic_with_template"]
+    fn panic_with_template(place: u64, template: *const u8, arguments: *const u8) -> !;
+}
+
+/// The id that the device compiler has put behind each `Location`.
+#[inline(always)]
+fn place(location: &Location<'_>) -> u64 {
+    // SAFETY: only the compiler makes a `Location`, and the device compiler extends them all.
+    unsafe { core::ptr::from_ref(location).add(1).cast::<u64>().read() }
+}
+
+#[inline(always)]
+#[track_caller]
+pub fn panic_with(text: &str) -> ! {
+    // SAFETY: the pointer and the length are those of a `str`.
+    unsafe { panic_with_text(place(Location::caller()), text.as_ptr(), text.len()) }
+}
+
+#[unsafe(export_name = "crosslane.instead.__rustc::rust_begin_unwind")]
+fn handle(info: &PanicInfo<'_>) -> ! {
+    let (place, message) = (info.location().map_or(0, place), info.message());
+    if let Some(text) = message.as_str() {
+        // SAFETY: the pointer and the length are those of a `str`.
+        unsafe { panic_with_text(place, text.as_ptr(), text.len()) }
+    }
+    #[cfg(crosslane_known_fmt)]
+    // SAFETY: the device compiler sets this `cfg` only after it has seen, with the same rustc, that
+    // a message is a reference to `Arguments`, which is these two words.
+    unsafe {
+        let (template, arguments) = *core::mem::transmute_copy::<_, &(_, _)>(&message);
+        panic_with_template(place, template, arguments)
+    }
+    #[cfg(not(crosslane_known_fmt))]
+    formatted(place, format_args!("{message}"))
+}
+
+/// What `panic!("text")` calls before edition 2021.
+#[unsafe(export_name = "crosslane.instead.std::panicking::begin_panic")]
+#[track_caller]
+fn begin_panic(text: &'static str) -> ! {
+    panic_with(text)
+}
+
+/// A check of debug builds. Its own message would bring `core::fmt` into most of their kernels.
+#[unsafe(export_name = "crosslane.instead.core::panicking::panic_misaligned_pointer_dereference")]
+#[track_caller]
+fn misaligned(_required: usize, _found: usize) -> ! {
+    panic_with("misaligned pointer dereference")
+}
+
+#[unsafe(export_name = "crosslane.instead.llvm.trap")]
+extern "C" fn trap() -> ! {
+    const TEXT: &str = "the kernel aborted";
+    // SAFETY: the pointer and the length are those of a `str`.
+    unsafe { panic_with_text(0, TEXT.as_ptr(), TEXT.len()) }
+}
+
+/// Panics with a message of the manifest's.
+#[unsafe(export_name = "crosslane.fault")]
+extern "C" fn listed(place: u64, message: u64, a: u64, b: u64, c: u64, d: u64) -> ! {
+    #[cold]
+    #[inline(never)]
+    #[allow(clippy::too_many_arguments, reason = "an array would need a stack frame")]
+    extern "C" fn record(
+        control: *mut Control,
+        ticket: u64,
+        place: u64,
+        message: u64,
+        a: u64,
+        b: u64,
+        c: u64,
+        d: u64,
+    ) -> ! {
+        if let Some(fault) = claim((control, ticket), place, message) {
+            // SAFETY: the record is this thread's.
+            unsafe { (*fault).values = [a, b, c, d] };
+        }
+        leave()
+    }
+    // This function is inlined, so an entry point can pass these two from its parameters.
+    record(arch::control(), arch::ticket(), place, message, a, b, c, d)
+}
+
+/// Panics with text that is not a constant.
+///
+/// # Safety
+/// The pointer and the length are those of a `str`.
+#[unsafe(export_name = "crosslane.fault_with_text")]
+unsafe extern "C" fn copied(place: u64, text: *const u8, len: usize) -> ! {
+    #[cold]
+    #[inline(never)]
+    fn record(launch: (*mut Control, u64), place: u64, text: &[u8]) -> ! {
+        if let Some(fault) = claim(launch, place, 0) {
+            Writer::new(fault).push(text);
+        }
+        leave()
+    }
+    // SAFETY: passed on from the caller.
+    let text = unsafe { core::slice::from_raw_parts(text, len) };
+    record((arch::control(), arch::ticket()), place, text)
+}
+
+/// # Safety
+/// The pointers are the words of a live `fmt::Arguments`.
+#[cfg(crosslane_known_fmt)]
+#[unsafe(export_name = "crosslane.fault_with_template")]
+unsafe extern "C" fn with_template(place: u64, template: *const u8, arguments: *const u8) -> ! {
+    type Words = (*const u8, *const u8);
+    // SAFETY: passed on from the caller.
+    formatted(place, unsafe {
+        core::mem::transmute::<Words, fmt::Arguments>((template, arguments))
+    })
+}
+
+#[cold]
+#[inline(never)]
+fn formatted(place: u64, message: fmt::Arguments<'_>) -> ! {
+    if let Some(fault) = claim((arch::control(), arch::ticket()), place, 0) {
+        // A failing `Display` only shortens the message.
+        let _ = Writer::new(fault).write_fmt(message);
+    }
+    leave()
+}
+
+/// If this is the launch's first panic, starts its record and returns it.
+#[inline(always)]
+fn claim((control, ticket): (*mut Control, u64), place: u64, message: u64) -> Option<*mut Fault> {
+    // A replay has one record for all its launches.
+    let key = ticket.min(Header::IN_GRAPH);
+    // SAFETY: the control block and its records are in global memory, and outlive the launch. One
+    // thread raises `claimed` to this ticket (Relaxed: it only elects), and the host reads the
+    // record after the launch.
+    unsafe {
+        let control = arch::global(control);
+        let claimed = Atomic::<u64>::from_ptr(&raw mut (*control).claimed);
+        if claimed.fetch_max(key, Ordering::Relaxed) >= key {
+            return None;
+        }
+        let fault = arch::global((*control).faults).add(key as usize % IN_FLIGHT);
+        ((*fault).ticket, (*fault).item) = (ticket, linear_thread());
+        ((*fault).place, (*fault).message) = (place, message);
+        Some(fault)
+    }
+}
+
+/// The thread's number in a grid of any shape.
+#[inline(always)]
+fn linear_thread() -> u64 {
+    let flatten = |[x, y, z]: [u32; 3], [width, height, _]: [u32; 3]| {
+        (u64::from(z) * u64::from(height) + u64::from(y)) * u64::from(width) + u64::from(x)
+    };
+    let [x, y, z] = arch::block_size();
+    let block = flatten(arch::block(), arch::grid_size());
+    block * u64::from(x * y * z) + flatten(arch::thread(), arch::block_size())
+}
+
+#[inline(always)]
+fn leave() -> ! {
+    // Release, at system scope: the record reaches the host before any later report of progress,
+    // which the stream's `poll` reads with Acquire.
+    fence::<scope::System>(Ordering::Release);
+    arch::exit()
+}
+
+/// Writes the text of a record that this thread has claimed. It keeps the length in a register,
+/// since reading host memory back is slow.
+struct Writer {
+    fault: *mut Fault,
+    len: usize,
+}
+
+impl Writer {
+    #[inline(always)]
+    fn new(fault: *mut Fault) -> Self {
+        let mut writer = Self { fault, len: 0 };
+        writer.push(&[]);
+        writer
+    }
+
+    #[inline(always)]
+    fn push(&mut self, bytes: &[u8]) {
+        for (at, &byte) in (self.len..Fault::TEXT_BYTES).zip(bytes) {
+            // SAFETY: in bounds, in a record that is this thread's.
+            unsafe { (&raw mut (*self.fault).text).cast::<u8>().add(at).write(byte) };
+        }
+        self.len += bytes.len();
+        // SAFETY: the record is this thread's.
+        unsafe { (*self.fault).len = self.len as u64 };
+    }
+}
+
+impl Write for Writer {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes());
+        Ok(())
+    }
+}

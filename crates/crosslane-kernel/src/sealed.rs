@@ -1,0 +1,2 @@
+/// Keeps other crates from implementing a public trait.
+pub trait Sealed {}
