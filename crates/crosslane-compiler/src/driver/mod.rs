@@ -50,6 +50,7 @@ fn compile(root: Rustc, answer: &mut Answer) -> Result<()> {
     }
     let crate_name = root.crate_name().to_owned();
     let program = Program::open(root)?;
+    nvptx::configure();
     let (own, declared) = program.compile_root(false)?;
     let machine = nvptx::machine(Target::PORTABLE)?;
     let libraries = std::iter::once(&own).chain(program.with_orphans()?);

@@ -54,6 +54,7 @@ macro_rules! api {
 static API: OnceLock<Api> = OnceLock::new();
 
 api! {
+    LLVMParseCommandLineOptions(count: c_int, arguments: *const Text, overview: Text);
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();

@@ -4,7 +4,7 @@ use super::api::{self, *};
 use super::module::Module;
 use anyhow::{Context as _, Result, bail};
 use std::cell::RefCell;
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::path::Path;
 
 thread_local! {
@@ -25,6 +25,11 @@ pub fn load(library: &Path) -> Result<()> {
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
     Ok(())
+}
+
+/// Sets one of LLVM's command-line options, for the whole process.
+pub fn set_option(option: &CStr) {
+    LLVMParseCommandLineOptions(2, [c"crosslane".as_ptr(), option.as_ptr()].as_ptr(), c"".as_ptr());
 }
 
 /// Names what a fatal error on this thread is about.

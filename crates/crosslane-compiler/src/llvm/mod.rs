@@ -21,7 +21,7 @@ mod value;
 pub use api::{Block, Type, Value};
 pub use builder::Builder;
 pub use constant::Pointer;
-pub use context::{Context, load, working_on};
+pub use context::{Context, load, set_option, working_on};
 pub use debug::Frame;
 pub use machine::Machine;
 pub use module::Module;

@@ -2,6 +2,13 @@
 
 use crate::llvm::{Builder, Module, Opcode, Value};
 
+/// Turns off straight-line strength reduction, which in LLVM 22 takes `sext(a + b)` for
+/// `sext(a) + sext(b)` and so breaks `sort_unstable`. The pass has no switch, only a counter that
+/// says which of its rewrites to make. `ptxas` has the same optimisation.
+pub fn configure() {
+    crate::llvm::set_option(c"-debug-counter=slsr-counter=4000000000000000000");
+}
+
 pub fn work_around(module: &Module<'_>) {
     for instruction in module.instructions() {
         let intrinsic = instruction.called_function().map(Value::name).unwrap_or_default();

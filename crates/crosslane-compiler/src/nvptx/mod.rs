@@ -7,6 +7,8 @@ mod memory;
 mod operations;
 mod statics;
 
+pub use errata::configure;
+
 use crate::llvm::{Linkage, Machine, Module};
 use crate::passes::{BODY, Facts};
 use anyhow::Result;

@@ -55,6 +55,7 @@ pub fn lower<'a>(
         linker.complete()?;
         sites.places.extend(places::label_others(&module));
         statics::hide_variables(&module);
+        statics::relax_private_loads(&module);
         linker.seal(&[BODY])?;
         module.run(pipeline, Some(machine))
     };

@@ -11,7 +11,7 @@ use super::calls::Calls;
 use crate::llvm::{Linkage, Module, Opcode, Value};
 use anyhow::Result;
 
-/// The section that marks a static as a cache of CPU features.
+/// The name that marks a static as a cache of CPU features.
 const FEATURE_CACHE: &str = "crosslane.features";
 /// Before the name of a static that has been hidden, so that no library defines it again.
 pub const HIDDEN: &str = "crosslane.static.";
@@ -54,6 +54,14 @@ pub fn hide_variables(module: &Module<'_>) {
                 calls.reach(function).into_iter().for_each(inline_always);
             }
         }
+        // Or the static starts as a function that asks, and replaces itself with what suits the CPU.
+        let is_selector = |variable: &Value| {
+            let start = variable.pieces().first().map(|(_, piece)| *piece);
+            start.is_some_and(|it| {
+                it.is_function() && asks(it) && variables_in(it).any(|it| it == *variable)
+            })
+        };
+        caches.extend(module.variables().into_iter().filter(is_selector));
     }
     for question in questions {
         question.replace(question.ty().zero());
@@ -93,6 +101,9 @@ pub fn fold_cpu_features(module: &Module<'_>) -> bool {
                 let word = u64::from_le_bytes(*bytes.first_chunk().expect("it has eight"));
                 access.replace(access.ty().constant(word & u64::MAX >> (64 - bits)));
             }
+            (Some(Opcode::LOAD), None) if let Some(target) = at.follow() => {
+                access.replace(target.base)
+            }
             _ => continue,
         }
         has_changed = true;
@@ -100,12 +111,24 @@ pub fn fold_cpu_features(module: &Module<'_>) -> bool {
     has_changed
 }
 
+/// Lets the optimiser drop volatile loads from the thread's own stack, which nothing can observe.
+/// `libm` makes them to raise floating-point flags, which a GPU does not have.
+pub fn relax_private_loads(module: &Module<'_>) {
+    let loads =
+        module.instructions().into_iter().filter(|it| it.is(Opcode::LOAD) && it.is_volatile());
+    for load in loads.filter(|it| !it.is_atomic() && is_private(it)) {
+        load.set_volatile(false);
+    }
+}
+
+fn is_private(access: &Value) -> bool {
+    access.accessed().origins().iter().all(|it| it.is(Opcode::ALLOCA))
+}
+
 /// If all of `core`'s atomics are on the thread's own stack, makes them plain accesses. A group
 /// kernel must not get this: a CPU shares its locals between the items, and a GPU does not.
 pub fn lower_private_atomics(module: &Module<'_>) -> Result<bool> {
     let accesses: Vec<_> = atomic_accesses(module).collect();
-    let is_private =
-        |access: &Value| access.accessed().origins().iter().all(|it| it.is(Opcode::ALLOCA));
     let has_fence = module.instructions().iter().any(|it| it.is(Opcode::FENCE));
     if accesses.is_empty() || has_fence || !accesses.iter().all(is_private) {
         return Ok(false);

@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::SystemTime;
 
-/// Compares rustc's two lists of sources and variables. `built` is an output of the host's compile,
-/// and `folder` is where both ran.
-pub fn compare(host: &Path, device: &Path, built: &Path, folder: &Path) -> Result<()> {
+/// Compares rustc's two lists of sources and variables. `folder` is where both compiles ran.
+pub fn compare(host: &Path, device: &Path, folder: &Path) -> Result<()> {
+    // rustc writes its list as soon as it has read the sources.
+    let (read, now) = (files::modified(host), Some(SystemTime::now()));
     let [host, device] = [host, device].map(|it| std::fs::read_to_string(it).unwrap_or_default());
     let [on_host, on_device] = [&host, &device].map(|it| variables(it));
     // A wrapper that caches may have left no list.
@@ -18,10 +19,9 @@ pub fn compare(host: &Path, device: &Path, built: &Path, folder: &Path) -> Resul
             "it reads the variable `{name}`, which had another value when the host's code was compiled"
         );
     }
-    let (built, now) = (files::modified(built), Some(SystemTime::now()));
-    for source in sources(&device) {
+    for source in sources(&host) {
         let modified = files::modified(&folder.join(&source));
-        if built < modified && modified <= now {
+        if read < modified && modified <= now {
             bail!("{source} was edited during the build; build again");
         }
     }
@@ -61,10 +61,8 @@ mod tests {
             path
         };
         let list = |value| format!("out: a\\ b.rs\n\na\\ b.rs:\n\n# env-dep:SEED={value}\n");
-        let (one, two, built) =
-            (write("one", &list(1), 0), write("two", &list(2), 0), write("built", "", 5));
-        let error =
-            |device| compare(&one, device, &built, &folder.0).err().map(|it| it.to_string());
+        let (one, two) = (write("one", &list(1), 5), write("two", &list(2), 5));
+        let error = |device| compare(&one, device, &folder.0).err().map(|it| it.to_string());
         write("a b.rs", "", 4);
         assert_eq!(error(&one), None);
         assert!(error(&two).unwrap().contains("`SEED`"));

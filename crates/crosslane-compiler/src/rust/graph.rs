@@ -64,16 +64,20 @@ impl Dependency {
         self.unit.with_file_name(format!("lib{}.rlib", self.stem()))
     }
 
-    /// The first file that the host's compile wrote. Cargo starts a crate's compile as soon as its
-    /// dependencies have this one.
-    pub fn metadata(&self) -> PathBuf {
-        let metadata = self.archive().with_extension("rmeta");
-        if metadata.exists() { metadata } else { self.archive() }
+    /// rustc's list of its sources, which is the first file that each compile writes.
+    pub fn sources(&self) -> PathBuf {
+        self.unit.with_extension("d")
+    }
+
+    /// Changes with each compile. Cargo starts a crate as soon as its dependencies have their
+    /// metadata, so the archive may be unfinished, and an incremental compile may keep old metadata.
+    pub fn stamp(&self) -> [u64; 2] {
+        [self.sources(), self.archive().with_extension("rmeta")].map(|it| files::stamp(&it))
     }
 
     /// False while the archive is missing, or is that of an earlier build.
-    pub fn is_finished(&self) -> bool {
-        files::modified(&self.archive()) >= files::modified(&self.metadata())
+    fn is_finished(&self) -> bool {
+        files::modified(&self.archive()) >= files::modified(&self.sources())
     }
 
     /// Waits until the host's rustc has written the archive, or has ended without it.

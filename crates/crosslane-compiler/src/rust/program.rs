@@ -62,7 +62,7 @@ struct Record {
     /// Hashes what it was compiled from.
     key: u64,
     contents: u64,
-    /// It uses instances of kernels, and has no GPU code of its own for them.
+    /// It launches instances of generic kernels, and has no macro that would compile them.
     has_orphans: bool,
 }
 
@@ -159,11 +159,7 @@ impl Program {
     fn key_of(&self, dependency: &Dependency) -> u64 {
         let keys =
             dependency.dependencies.iter().map(|it| self.records[*it].as_ref().map(|it| it.key));
-        hash((
-            self.compiler_version,
-            files::stamp(&dependency.metadata()),
-            keys.collect::<Vec<_>>(),
-        ))
+        hash((self.compiler_version, dependency.stamp(), keys.collect::<Vec<_>>()))
     }
 
     fn compile_dependency(&self, place: usize) -> Result<Record> {
@@ -209,18 +205,14 @@ impl Program {
             .run(&folder.join("arguments"))?
             .map_err(|log| anyhow!(log))
             .with_context(failure)?;
-        let host_sources = dependency.unit.with_extension("d");
-        dep_info::compare(&host_sources, &sources, &dependency.metadata(), &host.folder)
-            .with_context(failure)?;
+        dep_info::compare(&dependency.sources(), &sources, &host.folder).with_context(failure)?;
 
         let (bitcode, context) = (files::read(&bitcode)?, Context::new());
         let module = context.open(&bitcode).with_context(failure)?;
         let has = |section| {
             module.symbols().iter().any(|it| !it.is_declaration() && it.section() == section)
         };
-        let has_compiler =
-            host.values("-L").any(|it| it.starts_with("crate=") && it.contains("crosslane-build"));
-        let has_orphans = has(SECTION) && !(has(CARRIER_SECTION) && has_compiler);
+        let has_orphans = has(SECTION) && !has(CARRIER_SECTION);
         let made = Record { key, contents: hash(&bitcode), has_orphans };
         files::save(&record, &made, &[]).map(|()| made)
     }

@@ -81,6 +81,9 @@ macro_rules! powi {
 }
 
 stand_ins! {
+    // These would ask the CPU for the instruction, and then fall back on slow portable code.
+    "libm::math::arch::x86::fma::fma" => fn fma64(a: f64, b: f64, c: f64) -> f64 { a.mul_add(b, c) }
+    "libm::math::arch::x86::fma::fmaf" => fn fma32(a: f32, b: f32, c: f32) -> f32 { a.mul_add(b, c) }
     "llvm.powi.f32.i32" => fn powi32(base: f32, power: i32) -> f32 { powi!(base, power) }
     "llvm.powi.f64.i32" => fn powi64(base: f64, power: i32) -> f64 { powi!(base, power) }
     "llvm.ldexp.f32.i32" => fn ldexp32(x: f32, power: i32) -> f32 { libm::ldexpf(x, power) }

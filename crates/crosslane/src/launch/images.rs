@@ -67,12 +67,7 @@ pub(crate) fn why_incomplete() -> Option<String> {
     if has_foreign_image() {
         return Some("`crosslane-build` and `crosslane` are of different versions".into());
     }
-    let is_compiled = |name: &str| {
-        all().iter().any(|it| it.manifest.signature.name.split('<').next() == Some(name))
-    };
-    let is_absent = |it: &&Uncompiled| {
-        !is_compiled(it.kernel) && !(it.may_be_compiled_elsewhere && !IMAGES.is_empty())
-    };
+    let is_absent = |it: &&Uncompiled| !it.may_be_compiled_elsewhere || IMAGES.is_empty();
     let Uncompiled { kernel, reason, .. } = UNCOMPILED.iter().find(is_absent)?;
     Some(format!("kernel `{kernel}` has no GPU code: {reason}"))
 }
