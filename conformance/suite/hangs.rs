@@ -197,7 +197,7 @@ fn a_barrier_names_who_is_missing(device: &Device) -> Outcome {
     let (arrival, mut theirs) = (barrier.arrive()?, barrier.clone());
     let waiter = std::thread::spawn(move || theirs.wait_for(arrival));
     let cause = format!(
-        "the barrier made {}: {} of {} arrived; waiting groups: {}; kernel `meet<scope::System>` submitted {} uses it and has not started",
+        "the barrier made {}: {} of {} arrived; waiting groups: {}; kernel `meet<System>` submitted {} uses it and has not started",
         at(line),
         groups + 1,
         groups + 2,

@@ -11,6 +11,7 @@ fn wide(a: u64, b: u64) -> u128 {
 cases! {
     super::compare;
     negated_i16(a, b) { (0_i16.saturating_sub(a as i16), (a as i16).wrapping_neg() < b as i16, i64::from((a as i16).wrapping_abs())) }
+    checked_negation_of_i16(a, b) { (0_i16.checked_sub(a as i16), 0_i16.overflowing_sub(b as i16), (a as i16).checked_mul(-1)) }
     negated_i8(a, b) { (0_i8.saturating_sub(a as i8), (a as i8).wrapping_neg() < b as i8, i64::from((a as i8).wrapping_abs())) }
     remainders(a, b) { (a as f32 % 0.1, f64::from_bits(a) % f64::from_bits(b), real(a).rem_euclid(real(b))) }
     wide_to_float(a, b) { (wide(a, b) as f32, wide(a, b) as i128 as f64, (!wide(b, a)) as f32) }

@@ -44,5 +44,11 @@ cases! {
     }
     optional(a, _) { MAYBE[a as usize % 2].map(|it| it.next.value) }
     unaligned_pointers(a, _) { (PACKED[a as usize % 2].0, *{ PACKED[a as usize % 2].1 }) }
+    shaped_like_a_location(a, _) {
+        struct Table(&'static [u8; 4], usize, u64);
+        #[inline(never)]
+        fn look_up(table: &Table, at: usize) -> u64 { if table.2 >> 32 == 1 { table.0[at & table.1].into() } else { table.2 } }
+        [0, 1].map(|it| look_up([&Table(&[1, 2, 3, 0], 3, 0), &Table(&[1, 2, 3, 0], 3, 1 << 32 | 5)][it], a as usize))
+    }
     included_bytes(a, _) { include_bytes!("statics.rs")[a as usize % 500] }
 }

@@ -36,7 +36,7 @@ macro_rules! functions {
         |a: u64, b: u64| {
             // Any float, one of ordinary size, or one near the interval from -1 to 1.
             let number = |bits: u64| match b % 3 {
-                0 => $float::from_bits(bits as _),
+                0 => inputs::tame($float::from_bits(bits as _)),
                 1 => $float::from(real(bits)),
                 _ => $float::from(real(bits)) / 100.0,
             };

@@ -140,6 +140,6 @@ fn by_ptxas(ptx: &[u8], entry: &str, capability: u32, is_exact: bool) -> Option<
 
 /// The driver does not tell spills from the rest of the stack.
 fn by_driver(ptx: &[u8], entry: &str) -> Result<String> {
-    let (registers, stack) = crosslane::__private::cuda::resources(ptx, entry)?;
+    let [registers, stack] = crosslane::__private::cuda::resources(ptx, entry)?;
     Ok(format!("{registers} registers, {stack} bytes of stack and spills"))
 }

@@ -87,6 +87,12 @@ fn run(compiler: &Path, arguments: &[String], items: &mut TokenStream) -> Outcom
         };
         match &*field() {
             "missing" => outcome.missing = Some(field()),
+            "source" => {
+                let file = field();
+                items.extend(quote!(
+                    const _: &[u8] = ::core::include_bytes!(#file);
+                ));
+            }
             "cpu" => outcome.cpu_only.push(field()),
             "rustc" => items.extend(fail_late(&field())),
             "error" => match (Error { origin: field(), position: field(), message: field() }) {

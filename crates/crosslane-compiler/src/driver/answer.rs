@@ -17,6 +17,11 @@ impl Answer {
         self.record(&["missing", reason]);
     }
 
+    /// Makes the file one of the crate's sources.
+    pub fn depend_on(&mut self, file: &std::path::Path) {
+        self.record(&["source", &file.to_string_lossy()]);
+    }
+
     pub fn cpu_only(&mut self, origin: &str) {
         self.record(&["cpu", origin]);
     }

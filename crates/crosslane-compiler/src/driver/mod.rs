@@ -12,8 +12,11 @@ use answer::Answer;
 use anyhow::{Context, Result, bail};
 use crosslane_abi::manifest::Target;
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
 
 /// LLVM recurses as deeply as its input nests.
 const STACK_BYTES: usize = 64 << 20;
@@ -23,8 +26,13 @@ pub fn main() -> Result<()> {
     let words: Vec<_> = input.split('\0').map(String::from).collect();
     let (program, arguments) = words.split_first().context("the input has no command")?;
     let mut answer = Answer::default();
-    if let Err(error) = compile(Rustc::here(program, arguments)?, &mut answer) {
-        if let Some(Unsupported(reason)) = error.downcast_ref() {
+    let root = Rustc::here(program, arguments)?;
+    let out = PathBuf::from(root.value("--out-dir").unwrap_or_default());
+    if let Err(error) = compile(root, &mut answer) {
+        if let Some(Unsupported { reason, is_temporary }) = error.downcast_ref() {
+            if *is_temporary {
+                answer.depend_on(&never_fresh(&out)?);
+            }
             answer.missing(reason);
         } else if let Some(rejected) = error.downcast_ref::<Rejected>() {
             answer.rustc_failed(&rejected.to_string());
@@ -39,13 +47,21 @@ pub fn main() -> Result<()> {
     Ok(std::io::stdout().write_all(&answer.into_bytes())?)
 }
 
+/// A file that is newer than any build, so that cargo compiles a crate that reads it again.
+fn never_fresh(folder: &Path) -> Result<PathBuf> {
+    let (path, century) =
+        (folder.join("crosslane-never-fresh"), Duration::from_secs(100 * 365 * 86_400));
+    File::create(&path)?.set_modified(SystemTime::now() + century)?;
+    Ok(std::path::absolute(path)?)
+}
+
 fn compile(root: Rustc, answer: &mut Answer) -> Result<()> {
     if !root.generates_code() {
-        bail!(Unsupported("its crate was only checked".into()));
+        bail!(Unsupported::always("its crate was only checked"));
     }
     if root.value("-Cmetadata").is_none() || root.value("--out-dir").is_none() {
-        bail!(Unsupported(
-            "cargo did not compile its crate, which may be a documentation test".into()
+        bail!(Unsupported::always(
+            "cargo did not compile its crate, which may be a documentation test"
         ));
     }
     let crate_name = root.crate_name().to_owned();

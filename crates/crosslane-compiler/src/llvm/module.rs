@@ -66,9 +66,11 @@ impl<'a> Module<'a> {
         self.declare(name, self.context.void().function(&[]));
     }
 
-    /// A variable that is defined elsewhere.
-    pub fn declare_variable(&self, name: &str) -> Value {
-        LLVMAddGlobal(self.raw, self.context.integer(8), c_name(name).as_ptr())
+    /// A variable of whose address the optimiser knows nothing, not even that it is not null.
+    pub fn declare_unknown(&self, name: &str) -> Value {
+        let variable = LLVMAddGlobal(self.raw, self.context.integer(8), c_name(name).as_ptr());
+        variable.set_linkage(Linkage::EXTERNAL_WEAK);
+        variable
     }
 
     /// An array in a GPU's shared memory, whose size the launch gives.

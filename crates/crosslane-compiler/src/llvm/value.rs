@@ -48,6 +48,7 @@ impl Linkage {
     pub const APPENDING: Self = Self(7);
     pub const INTERNAL: Self = Self(8);
     pub const PRIVATE: Self = Self(9);
+    pub const EXTERNAL_WEAK: Self = Self(12);
 }
 
 /// What an attribute is on.

@@ -72,7 +72,7 @@ pub fn skeleton(program: &Program) -> Result<Vec<u8>> {
     machine.adopt(&module);
     let mut linker = Linker::new(&module, program, &machine);
     linker.provide("crosslane.dispatch")?;
-    linker.seal(&["crosslane.dispatch"])?;
+    linker.seal(&["crosslane.dispatch".into()])?;
     module.run("default<O3>", Some(&machine))?;
     // Room for four blocks leaves 64 registers for each thread.
     let text = format!(

@@ -5,7 +5,7 @@ use crate::llvm::{Builder, Module, Opcode, Value};
 /// Turns off straight-line strength reduction, which in LLVM 22 takes `sext(a + b)` for
 /// `sext(a) + sext(b)` and so breaks `sort_unstable`. The pass has no switch, only a counter that
 /// says which of its rewrites to make. `ptxas` has the same optimisation.
-pub fn configure() {
+pub fn turn_off_broken_passes() {
     crate::llvm::set_option(c"-debug-counter=slsr-counter=4000000000000000000");
 }
 
@@ -19,6 +19,16 @@ pub fn work_around(module: &Module<'_>) {
                 || intrinsic == "llvm.ssub.sat.i16")
         {
             widen(module, instruction, &intrinsic);
+        } else if intrinsic == "llvm.ssub.with.overflow.i16" {
+            let template = "{ .reg .s32 a, b; cvt.s32.s16 a, $2; cvt.s32.s16 b, $3; sub.s32 a, a, b; \
+                cvt.u16.u32 $0, a; add.s32 a, a, 32768; setp.gt.u32 $1, a, 65535; }";
+            let checked = (template, "=h,=b,h,h", false);
+            let result = Builder::before(instruction).assembly(
+                instruction.ty(),
+                checked,
+                &instruction.arguments(),
+            );
+            instruction.replace(result);
         } else if (instruction.is(Opcode::FNEG) || intrinsic.starts_with("llvm.fabs"))
             && is_seen_as_bits(instruction)
         {

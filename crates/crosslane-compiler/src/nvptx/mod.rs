@@ -7,8 +7,6 @@ mod memory;
 mod operations;
 mod statics;
 
-pub use errata::configure;
-
 use crate::llvm::{Linkage, Machine, Module};
 use crate::passes::{BODY, Facts};
 use anyhow::Result;
@@ -20,6 +18,15 @@ const TRIPLE: &str = "nvptx64-nvidia-cuda";
 /// Tidies up after the entry points and the device operations have been inlined.
 const CLEAN_UP: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,\
     simplifycfg,infer-address-spaces,loop-mssa(licm),gvn,dse,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+
+/// Sets LLVM's options for this target, once in a process.
+pub fn configure() {
+    errata::turn_off_broken_passes();
+    // An array stays in registers only if every loop over it is fully unrolled. LLVM's own limit is
+    // 300, of which it allows a quarter for partial unrolling.
+    crate::llvm::set_option(c"-unroll-threshold=1200");
+    crate::llvm::set_option(c"-unroll-partial-threshold=75");
+}
 
 pub fn machine(target: Target) -> Result<Machine> {
     Machine::new(TRIPLE, &target.to_string(), "+ptx80")

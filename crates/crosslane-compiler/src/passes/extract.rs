@@ -128,6 +128,9 @@ fn state_what_is_known(module: &Module<'_>, signature: &Signature) {
     (0..ARGUMENTS).for_each(|it| body.set_range(On::Parameter(it), 64, (0, 1 << 41)));
     // Other threads write the other buffers, which `noalias` would let the optimiser forget at a barrier.
     for (number, buffer) in signature.buffers().enumerate() {
+        if buffer.kind != Kind::Pointer {
+            body.add_attribute_at(On::Parameter(ARGUMENTS + 1 + number), "nonnull", 0);
+        }
         if buffer.kind == Kind::Element || buffer.kind == Kind::Buffer && !buffer.writes {
             body.add_attribute_at(On::Parameter(ARGUMENTS + 1 + number), "noalias", 0);
         }

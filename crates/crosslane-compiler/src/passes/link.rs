@@ -34,7 +34,10 @@ pub(super) fn open_lazily<'a>(
     if !with_lines {
         module.strip_debug_info();
     }
-    for symbol in module.symbols().into_iter().filter(|it| !it.is_declaration() && !it.is_local()) {
+    // A private static has one address too, so linking its library again must not copy it.
+    let is_shared =
+        |it: &Value| !it.is_local() || it.is_variable() && symbol::is_mangled(&it.name());
+    for symbol in module.symbols().into_iter().filter(|it| !it.is_declaration() && is_shared(it)) {
         match symbol.linkage() {
             // `llvm.used` and the lists of constructors.
             Linkage::APPENDING => symbol.erase(),
@@ -136,12 +139,12 @@ impl<'a, 'context> Linker<'a, 'context> {
     }
 
     /// Leaves only `visible` for other modules to call, and checks the result.
-    pub fn seal(&mut self, visible: &[&str]) -> Result<()> {
+    pub fn seal(&mut self, visible: &[String]) -> Result<()> {
         self.wanted.clear();
         let symbols =
             self.module.symbols().into_iter().filter(|it| !it.is_declaration() && !it.is_local());
         symbols
-            .filter(|it| !visible.contains(&&*it.name()))
+            .filter(|it| !visible.contains(&it.name()))
             .for_each(|it| it.set_linkage(Linkage::INTERNAL));
         self.module.verify()
     }

@@ -54,13 +54,17 @@ pub fn lower<'a>(
     let optimise = |linker: &mut Linker<'_, '_>, sites: &mut Sites, pipeline: &str| {
         linker.complete()?;
         sites.places.extend(places::label_others(&module));
-        statics::hide_variables(&module);
+        let mut visible = statics::hide_variables(&module);
+        visible.push(BODY.into());
         statics::relax_private_loads(&module);
-        linker.seal(&[BODY])?;
+        linker.seal(&visible)?;
         module.run(pipeline, Some(machine))
     };
     // This pipeline unrolls nothing, so the next steps see each panic once.
     optimise(&mut linker, &mut sites, "thinlto-pre-link<O3>")?;
+    // For a GPU, LLVM skips this pass, and then cannot count the turns of a loop over an iterator. It
+    // copies no block that has a convergent call in it.
+    module.run("function(jump-threading,simplifycfg)", None)?;
     let is_shared = matches!(signature.form, Form::Groups { .. });
     for round in 0.. {
         let changes = [

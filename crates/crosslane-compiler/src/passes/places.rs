@@ -9,6 +9,7 @@ use std::collections::HashSet;
 const POSITION: &str = "crosslane.position.";
 
 /// A `Location` is a file's name, whose constant has a zero byte more, then a line and a column.
+/// Labelling another constant of that shape changes nothing that a kernel can read from it.
 fn read(module: &Module<'_>, variable: Value) -> Option<Place> {
     let is_like = module.size_of(variable.value_type()) == 24
         && variable.alignment() == 8
@@ -18,7 +19,8 @@ fn read(module: &Module<'_>, variable: Value) -> Option<Place> {
     let bytes =
         name.bytes().filter(|_| start.plus(8).follow().or(start.plus(16).follow()).is_none())?;
     let file = name.text(len).filter(|_| bytes.get(len as usize..) == Some(&[0]))?;
-    Some(Place { file, line: position as u32, column: (position >> 32) as u32 })
+    let (line, column) = (position as u32, (position >> 32) as u32);
+    (line > 0 && column > 0).then_some(Place { file, line, column })
 }
 
 /// `name` gives a place its id, and the word for its line and column.
@@ -45,7 +47,7 @@ pub fn label_own(module: &Module<'_>, kernel: u128) -> Vec<(u64, Place)> {
     label(module, |_| {
         count += 1;
         let id = hash((kernel, count));
-        (id, module.declare_variable(&format!("{POSITION}{id}")))
+        (id, module.declare_unknown(&format!("{POSITION}{id}")))
     })
 }
 

@@ -11,8 +11,8 @@ use super::calls::Calls;
 use crate::llvm::{Linkage, Module, Opcode, Value};
 use anyhow::Result;
 
-/// The name that marks a static as a cache of CPU features.
-const FEATURE_CACHE: &str = "crosslane.features";
+/// Before the name of a cache of CPU features, names a constant with its initial value.
+const INITIAL: &str = "crosslane.initial.";
 /// Before the name of a static that has been hidden, so that no library defines it again.
 pub const HIDDEN: &str = "crosslane.static.";
 
@@ -22,8 +22,8 @@ fn variables_in(function: Value) -> impl Iterator<Item = Value> {
 }
 
 /// Leaves the optimiser no initial value of any static that can change, which it might take for the
-/// current one.
-pub fn hide_variables(module: &Module<'_>) {
+/// current one. Returns the names of the constants that [`fold_cpu_features`] needs.
+pub fn hide_variables(module: &Module<'_>) -> Vec<String> {
     let questions: Vec<_> = module
         .instructions()
         .into_iter()
@@ -66,47 +66,55 @@ pub fn hide_variables(module: &Module<'_>) {
     for question in questions {
         question.replace(question.ty().zero());
     }
-    for variable in
-        module.variables().into_iter().filter(|it| it.is_mutable() && !it.is_declaration())
-    {
+    let mut constants = Vec::new();
+    for variable in module.variables().into_iter().filter(|it| it.is_mutable()) {
+        let Some(contents) = variable.contents() else { continue };
+        variable.set_contents(None);
+        variable.set_linkage(Linkage::EXTERNAL);
+        variable.set_name(&format!("{HIDDEN}{}", variable.name()));
         if caches.contains(&variable) {
-            variable.set_constant(true);
-            variable.set_name(FEATURE_CACHE);
-        } else {
-            variable.set_contents(None);
-            variable.set_linkage(Linkage::EXTERNAL);
-            variable.set_name(&format!("{HIDDEN}{}", variable.name()));
+            let initial = module.add_constant(contents, variable.alignment());
+            initial.set_linkage(Linkage::EXTERNAL);
+            initial.set_name(constants.push_mut(format!("{INITIAL}{}", variable.name())));
         }
     }
+    constants
 }
 
 fn atomic_accesses(module: &Module<'_>) -> impl Iterator<Item = Value> {
     module.instructions().into_iter().filter(|it| it.is_atomic() && !it.is(Opcode::FENCE))
 }
 
-/// Makes each load from a cache of CPU features give its initial value, and drops each store.
+/// Makes each load from a cache of CPU features give its initial value, and drops each store. A
+/// static that the kernel only reads is no cache, and stays to be refused.
 pub fn fold_cpu_features(module: &Module<'_>) -> bool {
     let mut has_changed = false;
-    for access in atomic_accesses(module) {
-        let at = access.accessed().pointer();
-        let Some(mut bytes) =
-            at.base.name().starts_with(FEATURE_CACHE).then(|| at.bytes()).flatten()
-        else {
+    for initial in module.variables() {
+        let Some(cache) = initial.name().strip_prefix(INITIAL).map(|it| module.variable(it)) else {
             continue;
         };
-        bytes.resize(8, 0);
-        match (access.opcode(), access.ty().integer_bits()) {
-            (Some(Opcode::STORE), _) => access.erase(),
-            (Some(Opcode::LOAD), Some(bits @ ..=64)) => {
-                let word = u64::from_le_bytes(*bytes.first_chunk().expect("it has eight"));
-                access.replace(access.ty().constant(word & u64::MAX >> (64 - bits)));
-            }
-            (Some(Opcode::LOAD), None) if let Some(target) = at.follow() => {
-                access.replace(target.base)
-            }
-            _ => continue,
-        }
+        initial.set_linkage(Linkage::INTERNAL);
         has_changed = true;
+        let accesses: Vec<_> = atomic_accesses(module)
+            .filter(|it| Some(it.accessed().pointer().base) == cache)
+            .collect();
+        if !accesses.iter().any(|it| it.is(Opcode::STORE)) {
+            continue;
+        }
+        for access in accesses {
+            let at = initial.pointer().plus(access.accessed().pointer().offset);
+            let mut bytes = at.bytes().unwrap_or_default();
+            bytes.resize(8, 0);
+            let word = u64::from_le_bytes(*bytes.first_chunk().expect("it has eight"));
+            match (access.opcode(), access.ty().integer_bits(), at.follow()) {
+                (Some(Opcode::STORE), ..) => access.erase(),
+                (Some(Opcode::LOAD), Some(bits @ ..=64), _) => {
+                    access.replace(access.ty().constant(word & u64::MAX >> (64 - bits)))
+                }
+                (Some(Opcode::LOAD), None, Some(target)) => access.replace(target.base),
+                _ => {}
+            }
+        }
     }
     has_changed
 }

@@ -6,8 +6,9 @@ use super::process::Process;
 use anyhow::{Context, Result, bail};
 use std::process::{Command, Stdio};
 
-/// The options that can come before the subcommand and take the next argument.
-const GLOBAL_WITH_VALUE: [&str; 4] = ["--color", "--config", "-C", "-Z"];
+/// The options whose value can be the next argument: those of `cargo run`, and `--root`.
+const WITH_VALUE: &str = "--bin --color --config --example --features --jobs --lockfile-path \
+    --manifest-path --message-format --package --profile --root --target --target-dir -C -F -Z -j -m -p";
 
 pub struct Cargo {
     process: Process,
@@ -38,7 +39,7 @@ impl Cargo {
                 cargo.arguments.get(cargo.subcommand).context("cargo has no subcommand")?.clone();
             match &*word {
                 "build" | "rustc" | "run" | "test" | "bench" | "install" => return Ok(cargo),
-                _ if GLOBAL_WITH_VALUE.contains(&&*word) => cargo.subcommand += 2,
+                _ if WITH_VALUE.split(' ').any(|it| it == word) => cargo.subcommand += 2,
                 _ if word.starts_with('-') => cargo.subcommand += 1,
                 _ => cargo.expand_alias(&word)?,
             }
@@ -55,7 +56,8 @@ impl Cargo {
         let meaning =
             |line| str::trim(line).strip_prefix(word)?.trim_start().strip_prefix("alias: ");
         let Some(meaning) = list.lines().find_map(meaning) else {
-            bail!(Unsupported(format!("`cargo {word}` does not compile kernels for GPUs")));
+            let reason = format!("`cargo {word}` does not compile kernels for GPUs");
+            bail!(Unsupported { reason, is_temporary: true });
         };
         self.arguments
             .splice(self.subcommand..=self.subcommand, meaning.split(' ').map(Into::into));
@@ -82,26 +84,38 @@ impl Cargo {
     pub fn again_in(&self, folder: &str) -> Result<Command> {
         let subcommand = &*self.arguments[self.subcommand];
         let end = self.arguments.iter().position(|it| it == "--").unwrap_or(self.arguments.len());
-        let (mut command, mut words) = (self.command()?, self.arguments[..end].iter());
-        let ours =
-            [format!("--target-dir={folder}"), format!("--config=build.build-dir={folder:?}")];
-        let mut position = 0;
-        while let Some(word) = words.next() {
-            match word.split('=').next().unwrap_or_default() {
-                "--target-dir" | "--root" if !word.contains('=') => _ = words.next(),
-                "--target-dir" | "--root" | "--no-run" | "--force" | "-f" | "--doc" => {}
-                _ => _ = command.arg(word),
+        let mut words = self.arguments[..end].iter().enumerate();
+        // Cargo drops a `--config` before the subcommand if one follows it, and the last one wins.
+        let (mut command, mut settings) = (self.command()?, Vec::new());
+        while let Some((position, word)) = words.next() {
+            let (name, joined) =
+                word.split_once('=').map_or((&**word, None), |(name, it)| (name, Some(it)));
+            let takes_next = joined.is_none() && WITH_VALUE.split(' ').any(|it| it == name);
+            let next = takes_next.then(|| words.next()).flatten().map(|(_, it)| &**it);
+            match name {
+                // The rest is for the program.
+                _ if subcommand == "run"
+                    && position > self.subcommand
+                    && !name.starts_with('-') =>
+                {
+                    break;
+                }
+                "--config" => settings.extend(joined.or(next).map(|it| format!("--config={it}"))),
+                "--target-dir" | "--root" | "--no-run" | "--force" | "-f" | "--doc"
+                | "--locked"
+                    if subcommand != "install" || name != "--locked" => {}
+                _ => _ = command.arg(word).args(next),
             }
-            // Whatever follows the first free argument of `cargo run` is the program's.
-            if position == self.subcommand {
-                command.args(&ours).args(match subcommand {
-                    "test" | "bench" => vec!["--no-run".into()],
-                    "install" => vec!["--force".into(), format!("--root={folder}")],
-                    _ => Vec::new(),
-                });
-            }
-            position += 1;
         }
+        command
+            .args(settings)
+            .arg(format!("--config=build.build-dir={folder:?}"))
+            .arg(format!("--target-dir={folder}"));
+        match subcommand {
+            "install" => command.args(["--force", "--root", folder]),
+            "test" | "bench" => command.args(["--locked", "--no-run"]),
+            _ => command.arg("--locked"),
+        };
         if subcommand == "rustc" {
             command.args(&self.arguments[end..]);
         }

@@ -26,11 +26,21 @@ pub use program::Program;
 /// Why a crate gets no GPU code, in a build whose product nobody will run on a GPU. Any other error
 /// fails the build.
 #[derive(Debug)]
-pub struct Unsupported(pub String);
+pub struct Unsupported {
+    pub reason: String,
+    /// Another cargo command could compile the same unit for a GPU, so it must not reuse this one's.
+    pub is_temporary: bool,
+}
+
+impl Unsupported {
+    pub fn always(reason: &str) -> Self {
+        Self { reason: reason.into(), is_temporary: false }
+    }
+}
 
 impl std::fmt::Display for Unsupported {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.reason)
     }
 }
 

@@ -54,8 +54,8 @@ impl Toolchain {
         if !facts.contains("target_pointer_width=\"64\"")
             || !facts.contains("target_endian=\"little\"")
         {
-            bail!(Unsupported(
-                "kernels are compiled for GPUs only on 64-bit little-endian targets".into()
+            bail!(Unsupported::always(
+                "kernels are compiled for GPUs only on 64-bit little-endian targets"
             ));
         }
         let entries = std::fs::read_dir(facts.lines().next().unwrap_or_default())?.flatten();

@@ -182,7 +182,8 @@ impl<'g, const N: usize> Group<'g, N> {
         value: impl Fn() -> T,
     ) -> Storage<T, LEN> {
         let storage = Storage::<T, LEN>::new(lease);
-        for slot in (self.start_phase(N).local..LEN).step_by(N) {
+        let local = self.start_phase(N).local;
+        for slot in (0..LEN.div_ceil(N)).map(|round| round * N + local).filter(|it| *it < LEN) {
             // SAFETY: each slot falls to one item; the barrier came after the memory's last use.
             unsafe { storage.at(slot).write(value()) };
         }

@@ -67,7 +67,9 @@ impl Instances {
     /// `describe` gives the description of the instance that `K` names.
     #[inline]
     pub fn get<K: 'static>(&'static self, describe: fn() -> Description) -> &'static Kernel {
-        let (id, make) = (TypeId::of::<K>(), || Kernel::new(describe()));
+        let name = || &*crosslane_abi::manifest::short_name(std::any::type_name::<K>()).leak();
+        let (id, make) =
+            (TypeId::of::<K>(), || Kernel::new(Description { name: name(), ..describe() }));
         let early = self.first.iter().map(|slot| slot.get_or_init(make)).find(|it| it.id == id);
         early.unwrap_or_else(|| {
             let mut others = self.others.lock();

@@ -16,17 +16,10 @@ pub fn capability() -> Option<u32> {
 }
 
 /// The registers and the bytes of stack of an entry point in PTX, which ends in a zero byte.
-pub fn resources(ptx: &[u8], entry: &str) -> Result<(i32, i32)> {
-    const LOCAL_BYTES: u32 = 3;
-    const REGISTERS: u32 = 4;
+pub fn resources(ptx: &[u8], entry: &str) -> Result<[usize; 2]> {
     let context = primary_context(0)?;
-    let module = context.load_ptx(ptx)?;
-    let (function, mut registers, mut stack) = (context.find(module, entry)?, 0, 0);
-    // SAFETY: the results go to locals, and nothing uses the module afterwards.
-    unsafe {
-        cuda!(context, cuFuncGetAttribute(&raw mut registers, REGISTERS, function))?;
-        cuda!(context, cuFuncGetAttribute(&raw mut stack, LOCAL_BYTES, function))?;
-        cuda!(context, cuModuleUnload(module))?;
-    }
-    Ok((registers, stack))
+    let module = context.load_ptx(ptx, None)?;
+    let resources = context.resources(context.find(module, entry)?);
+    // SAFETY: nothing has been launched from it.
+    unsafe { cuda!(context, cuModuleUnload(module)) }.and(resources)
 }

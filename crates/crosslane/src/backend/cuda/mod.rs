@@ -11,6 +11,7 @@ pub mod inspect;
 mod interop;
 mod launch;
 mod module;
+mod occupancy;
 mod parts;
 mod reports;
 mod resident;

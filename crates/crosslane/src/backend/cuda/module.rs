@@ -96,13 +96,14 @@ impl Gpu {
                 "kernel `{name}` has no code for compute capability {major}.{minor}"
             );
         };
-        let loaded = self.context.load_ptx(image.code(&module.code)).map_err(|error| {
-            let origin = &manifest.signature.origin;
-            Error::new(
-                error.kind(),
-                format!("the driver cannot load kernel `{name}` ({origin}): {error}"),
-            )
-        })?;
+        let loaded =
+            self.context.load_fitted(image.code(&module.code), manifest).map_err(|error| {
+                let origin = &manifest.signature.origin;
+                Error::new(
+                    error.kind(),
+                    format!("the driver cannot load kernel `{name}` ({origin}): {error}"),
+                )
+            })?;
         let handle = self.context.find(loaded, &manifest.entry)?;
         let wide = manifest
             .wide
@@ -154,7 +155,7 @@ impl Gpu {
         let Some(dispatcher) = &image.manifest.dispatcher else { return Ok(None) };
         let function = self
             .context
-            .find(self.context.load_ptx(image.code(&dispatcher.code))?, &dispatcher.entry)?;
+            .find(self.context.load_ptx(image.code(&dispatcher.code), None)?, &dispatcher.entry)?;
         self.reserve_stack(function, 0)?;
         let shared_bytes = (CONTEXT_BYTES + dispatcher.group_memory) as u32;
         Ok(Some(Box::leak(Box::new(Dispatcher { function, shared_bytes }))))
@@ -168,10 +169,7 @@ impl Gpu {
         // Kernels are loaded side by side, and the limit must only rise.
         static ALONE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
         const STACK_SIZE: u32 = 0;
-        const LOCAL_BYTES: u32 = 3;
-        let mut frame = 0;
-        // SAFETY: the result goes to a local.
-        unsafe { cuda!(self.context, cuFuncGetAttribute(&raw mut frame, LOCAL_BYTES, function)) }?;
+        let [_, frame] = self.context.resources(function)?;
         let wanted = match std::env::var("CROSSLANE_CUDA_STACK")
             .map(|text| text.parse().map_err(|_| text))
         {
@@ -179,7 +177,7 @@ impl Gpu {
             Ok(Err(text)) => {
                 bail!(Usage, "CROSSLANE_CUDA_STACK is `{text}`, not a number of bytes")
             }
-            Err(_) => frame as usize + below,
+            Err(_) => frame + below,
         };
         let (mut current, _alone) = (0, ALONE.lock());
         // SAFETY: the result goes to a local.
@@ -189,7 +187,7 @@ impl Gpu {
                 cuda!(self.context, cuCtxSetLimit(STACK_SIZE, wanted))?;
             }
         }
-        Ok(wanted.saturating_sub(frame as usize) as u32)
+        Ok(wanted.saturating_sub(frame) as u32)
     }
 }
 
@@ -201,23 +199,29 @@ impl Context {
             .map(|()| function)
     }
 
-    pub(super) fn load_ptx(&self, ptx: &[u8]) -> Result<Handle> {
+    /// `option` is one for the driver's compiler, with its value.
+    pub(super) fn load_ptx(&self, ptx: &[u8], option: Option<(u32, usize)>) -> Result<Handle> {
         if ptx.last() != Some(&0) {
             bail!(Unsupported, "its PTX is cut short");
         }
         // SAFETY: the text ends in a zero.
-        unsafe { self.load_image(ptx) }
+        unsafe { self.load_image(ptx, option) }
     }
 
     /// # Safety
     /// The image is a whole cubin, or PTX that ends in a zero.
-    pub(super) unsafe fn load_image(&self, image: &[u8]) -> Result<Handle> {
+    pub(super) unsafe fn load_image(
+        &self,
+        image: &[u8],
+        option: Option<(u32, usize)>,
+    ) -> Result<Handle> {
         const ERROR_LOG: u32 = 5;
         const ERROR_LOG_BYTES: u32 = 6;
         let (mut module, mut log) = (Handle::NULL, [0_u8; 4096]);
-        let mut options = [ERROR_LOG, ERROR_LOG_BYTES];
-        let mut values =
-            [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut::<c_void>(log.len() - 1)];
+        let (count, (extra, value)) = (2 + u32::from(option.is_some()), option.unwrap_or_default());
+        let (mut options, number) =
+            ([ERROR_LOG, ERROR_LOG_BYTES, extra], std::ptr::without_provenance_mut::<c_void>);
+        let mut values = [log.as_mut_ptr().cast(), number(log.len() - 1), number(value)];
         // SAFETY: passed on from the caller; the log has the size given.
         let loaded = unsafe {
             cuda!(
@@ -225,7 +229,7 @@ impl Context {
                 cuModuleLoadDataEx(
                     &raw mut module,
                     image.as_ptr(),
-                    2,
+                    count,
                     options.as_mut_ptr(),
                     values.as_mut_ptr()
                 )

@@ -84,7 +84,7 @@ unsafe fn load(
     const SHARED_BYTES: u32 = 1;
     let context = &gpu.context;
     // SAFETY: passed on from the caller; a patched text keeps its zero.
-    let load = |image: &[u8]| unsafe { gpu.context.load_image(image) };
+    let load = |image: &[u8]| unsafe { gpu.context.load_image(image, None) };
     // The compiler's complaints are to be about the user's own text.
     let patched = text.and_then(|text| prologue::add(text, symbol, gpu.overlaps));
     let patched =

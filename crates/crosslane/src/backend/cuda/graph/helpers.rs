@@ -25,7 +25,8 @@ pub struct Helpers([Handle; 3]);
 
 impl Helpers {
     pub fn load(gpu: &Gpu) -> Result<Self> {
-        let module = gpu.context.load_ptx(concat!(include_str!("helpers.ptx"), "\0").as_bytes())?;
+        let module =
+            gpu.context.load_ptx(concat!(include_str!("helpers.ptx"), "\0").as_bytes(), None)?;
         let find = |name| gpu.context.find(module, name);
         Ok(Self([find("nothing")?, find("end_replay")?, find("steer")?]))
     }
