@@ -3,6 +3,7 @@
 mod bandwidth;
 mod foreign;
 mod graphs;
+mod growth;
 mod latency;
 mod peers;
 mod scale;
@@ -94,6 +95,14 @@ const WORKLOADS: &[Workload] = &[
     rare("submit_chain_foreign", |bench| foreign::increments(bench, 20_000, false)),
     rare("round_trip_foreign", |bench| foreign::increments(bench, 20_000, true)),
     rare("scale_graph_10k", |bench| scale::graph(bench, 10_000)),
+    rare("scale_slices_400", |bench| growth::slices(bench, 400)),
+    rare("scale_slices_4k", |bench| growth::slices(bench, 4000)),
+    rare("scale_markers_40", |bench| growth::markers(bench, 40)),
+    rare("scale_markers_400", |bench| growth::markers(bench, 400)),
+    rare("scale_bindings_1k", |bench| growth::bindings(bench, 1000)),
+    rare("scale_bindings_10k", |bench| growth::bindings(bench, 10000)),
+    rare("scale_futures_10k", |bench| growth::futures(bench, 10000)),
+    rare("scale_futures_100k", |bench| growth::futures(bench, 100000)),
     rare("scale_graph_1k", |bench| scale::graph(bench, 1000)),
     rare("scale_queues_100", |bench| scale::queues(bench, 100)),
     rare("scale_queues_1k", |bench| scale::queues(bench, 1000)),

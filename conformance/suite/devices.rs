@@ -8,7 +8,8 @@ cases! {
     Each: queries;
     Once: names, the_environment_steers_auto, a_missing_or_broken_driver_is_explained,
         every_instruction_set_gives_the_same;
-    Gpu: auto_takes_the_gpu, a_kernel_for_the_cpu_alone_is_refused_elsewhere;
+    Rust: a_kernel_for_the_cpu_alone_is_refused_elsewhere;
+    Gpu: auto_takes_the_gpu;
     Child: print_name, explain_drivers, print_digest;
 }
 

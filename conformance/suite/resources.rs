@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 cases! {
     Each: a_steady_submit_allocates_nothing, memory_stays_flat,
-        a_long_chain_can_be_dropped;
+        a_long_chain_can_be_dropped, what_is_dropped_is_given_back;
     Threaded: an_idle_device_sleeps;
-    Child: never_wait, idle;
+    Child: never_wait, idle, record_fail_and_allocate;
 }
 
 struct Counting;
@@ -83,6 +83,45 @@ fn never_wait(device: &Device) -> Outcome {
 
 fn memory_stays_flat(device: &Device) -> Outcome {
     assert_eq!(run(&mut child("never_wait", device.name())).1, "");
+    Ok(())
+}
+
+/// The bytes of the heap that each round keeps, after as many rounds to warm up.
+fn kept_by_each(
+    rounds: usize,
+    mut round: impl FnMut() -> crosslane::Result<()>,
+) -> crosslane::Result<usize> {
+    (0..rounds).try_for_each(|_| round())?;
+    let before = LIVE.load(Relaxed);
+    (0..rounds).try_for_each(|_| round())?;
+    Ok(LIVE.load(Relaxed).saturating_sub(before) / rounds)
+}
+
+fn record_fail_and_allocate(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut x = queue.zeroed::<u32>(1)?;
+    let kept = kept_by_each(2000, || queue.record(|| queue.fill(1, &mut x).map(drop)).map(drop))?;
+    assert!(kept < 16, "a graph keeps {kept} bytes");
+    let kept = kept_by_each(512, || {
+        let queue = device.queue()?;
+        queue.host_task((), |()| panic!("{}", "x".repeat(100_000)))?;
+        assert!(queue.wait().unwrap_err().panic().unwrap().message.len() < 5000);
+        Ok(())
+    })?;
+    assert!(kept < 512, "a failure keeps {kept} bytes");
+
+    let before = LIVE.load(Relaxed);
+    let buffers: Vec<_> = (0..512).map(|it| queue.zeroed::<u8>(64 << (it % 11))).collect();
+    queue.wait()?;
+    drop(buffers);
+    device.trim();
+    let kept = LIVE.load(Relaxed).saturating_sub(before);
+    assert!(kept < 2 << 20, "small buffers keep {kept} bytes");
+    Ok(())
+}
+
+fn what_is_dropped_is_given_back(device: &Device) -> Outcome {
+    assert_eq!(run(&mut child("record_fail_and_allocate", device.name())).1, "");
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use mpi::collective::SystemOperation;
 use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
+use std::time::{Duration, Instant};
 
 /// Where the launchers of MPICH and Open MPI say how many processes they started.
 const LAUNCHED: [&str; 2] = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"];
@@ -66,6 +67,15 @@ impl Job {
 
     /// Ends all ranks at once.
     pub fn abort(&self) -> ! {
+        // An abort can stop the launcher before it has passed on this rank's message, and MPI has no
+        // way to flush it. The launcher has it once the pipe of standard error is empty.
+        let deadline = Instant::now() + Duration::from_secs(5);
+        while rustix::io::ioctl_fionread(std::io::stderr()).is_ok_and(|it| it > 0)
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        std::thread::sleep(Duration::from_millis(200));
         SimpleCommunicator::world().abort(1)
     }
 }

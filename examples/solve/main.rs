@@ -22,7 +22,7 @@ const WORST_RESIDUAL: f64 = 100.0 * solver::TOLERANCE;
 #[derive(Parser)]
 #[command(name = "solve")]
 struct Options {
-    /// A symmetric positive definite matrix, as a Matrix Market coordinate file (at most 10^8
+    /// A symmetric positive definite matrix, as a Matrix Market file (at most 10^8
     /// rows and 10^9 entries). Without one, a 2-D Poisson problem is solved.
     file: Option<PathBuf>,
     /// auto, cpu, cuda:0, ...

@@ -71,11 +71,15 @@ impl Matrix {
             .map_or(0.0, |found| self.values[start + found])
     }
 
-    /// The first place whose value differs from its mirror image's by more than rounding.
+    /// The first place whose value differs from its mirror image's by more than rounding. A value
+    /// in which larger terms have cancelled has the rounding of those, which the diagonal shows.
     pub fn asymmetry(&self) -> Option<(usize, usize)> {
         (0..self.rows()).find_map(|row| {
             let differs = |&(column, value): &(usize, f64)| {
-                (value - self.at(column, row)).abs() > 1e-12 * value.abs()
+                let difference = (value - self.at(column, row)).abs();
+                let scale =
+                    || [row, column].map(|it| self.at(it, it).abs().sqrt()).iter().product::<f64>();
+                difference > 1e-12 * value.abs() && difference > 1e-14 * scale()
             };
             self.row(row).find(differs).map(|(column, _)| (row, column))
         })

@@ -1,9 +1,11 @@
-//! Reads Matrix Market coordinate files.
+//! Reads Matrix Market files of real matrices, which may be compressed with gzip.
 
 use crate::matrix::{MAX_ENTRIES, MAX_ROWS, Matrix};
 use anyhow::{Context, Result, bail, ensure};
+use encoding_rs::UTF_8;
+use flate2::bufread::MultiGzDecoder;
 use std::collections::HashSet;
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 
 /// What a file holds.
 #[derive(Debug, PartialEq)]
@@ -15,6 +17,8 @@ pub struct Contents {
 }
 
 struct Header {
+    /// The file lists every value, column by column.
+    is_dense: bool,
     is_pattern: bool,
     is_symmetric: bool,
 }
@@ -26,20 +30,29 @@ pub fn most_rows(entries: usize) -> usize {
 }
 
 /// Reads a square matrix. An error names its line.
-pub fn read(mut input: impl Read) -> Result<Contents> {
+pub fn read(input: impl Read) -> Result<Contents> {
+    let mut input = BufReader::new(input);
+    // No text starts with this byte.
+    match input.fill_buf()?.first() {
+        Some(0x1f) => read_text(MultiGzDecoder::new(input)).context("in the compressed file"),
+        _ => read_text(input),
+    }
+}
+
+fn read_text(mut input: impl Read) -> Result<Contents> {
     // The start alone shows whether the rest is worth reading.
     let mut bytes = Vec::new();
     input.by_ref().take(4096).read_to_end(&mut bytes)?;
     ensure!(
-        !bytes.starts_with(&[0x1f, 0x8b]),
-        "the file is compressed; unpack it with gunzip or tar first"
+        bytes.get(257..262) != Some(b"ustar"),
+        "the file is an archive; unpack it with tar first"
     );
-    let start = decode(&bytes);
+    let (start, ..) = UTF_8.decode(&bytes);
     let Some((number, banner)) = lines(&start).next() else { bail!("the file is empty") };
     let header = Header::parse(banner).with_context(|| format!("line {number}"))?;
     input.read_to_end(&mut bytes)?;
 
-    let text = decode(&bytes);
+    let (text, ..) = UTF_8.decode(&bytes);
     let mut lines = lines(&text).filter(|(_, line)| !line.starts_with('%'));
     let Some((mut last, line)) = lines.next() else {
         bail!(
@@ -47,7 +60,7 @@ pub fn read(mut input: impl Read) -> Result<Contents> {
             text.lines().count()
         );
     };
-    let (rows, promised) = size(line).with_context(|| format!("line {last}"))?;
+    let (rows, promised) = size(line, &header).with_context(|| format!("line {last}"))?;
     // The header's count is not trusted with an allocation.
     let (mut entries, mut numbers) = (Vec::new(), Vec::new());
     let mut lines = lines.peekable();
@@ -56,7 +69,10 @@ pub fn read(mut input: impl Read) -> Result<Contents> {
             entries.len() < promised,
             "line {number}: more than the {promised} entries that the header promises"
         );
-        let entry = entry(line, rows, header.is_pattern);
+        let entry = match header.is_dense {
+            true => dense_entry(line, entries.last(), (rows, header.is_symmetric)),
+            false => entry(line, rows, header.is_pattern),
+        };
         let is_cut = lines.peek().is_none()
             && (entries.len() + 1 < promised || !text.ends_with(['\n', '\r']));
         let note = if is_cut { ": the file is truncated" } else { "" };
@@ -72,6 +88,8 @@ pub fn read(mut input: impl Read) -> Result<Contents> {
     if header.is_symmetric {
         mirror(&mut entries, &numbers)?;
     }
+    // A dense file's zeros are no entries, and so no edges of a graph.
+    entries.retain(|entry| !header.is_dense || entry.2 != 0.0);
     let matrix = Matrix::from_entries(rows, entries);
     if let Some(entry) = matrix.values.iter().position(|sum| !sum.is_finite()) {
         let row = matrix.starts.partition_point(|start| *start as usize <= entry);
@@ -79,19 +97,6 @@ pub fn read(mut input: impl Read) -> Result<Contents> {
         bail!("the entries at ({row}, {column}) add up to more than a number can hold");
     }
     Ok(Contents { matrix, is_pattern: header.is_pattern })
-}
-
-/// UTF-16 if a byte-order mark says so, and otherwise anything that agrees with ASCII.
-fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-            .into()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
-    }
 }
 
 /// The lines that are not blank, trimmed, with their numbers.
@@ -120,19 +125,25 @@ impl Header {
             );
         };
         ensure!(
-            format == "coordinate",
-            "the format is {}; only `coordinate` is read",
+            format == "coordinate" || format == "array" && field != "pattern",
+            "the format is {}; only `coordinate` is read, and `array` with values",
             quoted(format)
         );
-        let is_known = ["real", "double", "integer", "pattern"].contains(&field);
+        let is_known =
+            ["real", "double", "integer", "unsigned-integer", "pattern"].contains(&field);
         ensure!(is_known, "the values are {}; only `real` and `integer` are read", quoted(field));
-        let is_known = ["general", "symmetric"].contains(&symmetry);
+        let is_known = ["general", "symmetric", "hermitian"].contains(&symmetry);
         ensure!(
             is_known,
             "the matrix is {}; only `general` and `symmetric` are read",
             quoted(symmetry)
         );
-        Ok(Self { is_pattern: field == "pattern", is_symmetric: symmetry == "symmetric" })
+        // Real values that are Hermitian are symmetric.
+        Ok(Self {
+            is_dense: format == "array",
+            is_pattern: field == "pattern",
+            is_symmetric: symmetry != "general",
+        })
     }
 }
 
@@ -150,10 +161,24 @@ fn fields(line: &str) -> impl Iterator<Item = &str> {
     line.split('%').next().unwrap_or_default().split_whitespace()
 }
 
-fn size(line: &str) -> Result<(usize, usize)> {
-    let [rows, columns, entries] = fields(line).collect::<Vec<_>>()[..] else {
-        bail!("expected the numbers of rows, columns and entries, found {}", quoted(line));
+/// The number of rows, and of the lines that follow.
+fn size(line: &str, header: &Header) -> Result<(usize, usize)> {
+    let (rows, columns, entries) = match (header.is_dense, &fields(line).collect::<Vec<_>>()[..]) {
+        (false, &[rows, columns, entries]) => (rows, columns, entries.to_owned()),
+        (true, &[rows, columns]) => {
+            let (side, all) = (count(rows)?, count(rows)?.saturating_mul(count(columns)?));
+            (
+                rows,
+                columns,
+                if header.is_symmetric { all.saturating_add(side) / 2 } else { all }.to_string(),
+            )
+        }
+        (false, _) => {
+            bail!("expected the numbers of rows, columns and entries, found {}", quoted(line))
+        }
+        (true, _) => bail!("expected the numbers of rows and columns, found {}", quoted(line)),
     };
+    let entries = &*entries;
     ensure!(
         count(rows)? <= MAX_ROWS,
         "the header claims {} rows; the limit is {MAX_ROWS}",
@@ -193,12 +218,33 @@ fn entry(line: &str, rows: usize, is_pattern: bool) -> Result<(u32, u32, f64)> {
         index if (1..=rows).contains(&index) => Ok(index as u32 - 1),
         _ => bail!("the index {} is not between 1 and {rows}", quoted(field)),
     };
+    Ok((index(row)?, index(column)?, number(value)?))
+}
+
+/// The entry after `previous`. A symmetric file's columns start at the diagonal.
+fn dense_entry(
+    line: &str,
+    previous: Option<&(u32, u32, f64)>,
+    (rows, is_symmetric): (usize, bool),
+) -> Result<(u32, u32, f64)> {
+    let [value] = fields(line).collect::<Vec<_>>()[..] else {
+        bail!("expected one value, found {}", quoted(line))
+    };
+    let (row, column) = match previous {
+        None => (0, 0),
+        Some(&(row, column, _)) if (row as usize) + 1 < rows => (row + 1, column),
+        Some(&(_, column, _)) => (if is_symmetric { column + 1 } else { 0 }, column + 1),
+    };
+    Ok((row, column, number(value)?))
+}
+
+fn number(value: &str) -> Result<f64> {
     // Fortran writes exponents with a D.
     let number = value.parse().or_else(|_| value.replace(['d', 'D'], "e").parse());
     let Some(number) = number.ok().filter(|number: &f64| number.is_finite()) else {
         bail!("{} is not a finite number like -1.5e3", quoted(value));
     };
-    Ok((index(row)?, index(column)?, number))
+    Ok(number)
 }
 
 /// Adds the other triangle. A file that has both would otherwise be read as twice its values.

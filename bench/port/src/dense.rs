@@ -53,12 +53,14 @@ pub unsafe fn transpose_raw(group: &mut Group<128>, from: *const f32, n: u32, to
     let (top, left) = ((index / across) as usize * 64, (index % across) as usize * 64);
     let tile = group.local(|item| {
         let first = (top + item.local() / 64 * 32) * n + left + item.local() % 64;
+        // SAFETY: the tile is within the matrix.
         from_fn::<_, 33, _>(|k| if k < 32 { unsafe { *from.at(first + k * n) } } else { 0.0 })
     });
     group.phase((), |item, ()| {
         let (r, half) = (item.local() % 64, item.local() / 64);
         for k in 0..32 {
             let c = half * 32 + k;
+            // SAFETY: likewise, and each element has one writer.
             unsafe { *to.at((left + c) * n + top + r) = tile.view(item)[r / 32 * 64 + c][r % 32] };
         }
     });

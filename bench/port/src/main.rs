@@ -1,4 +1,5 @@
-//! `port DEVICE [small] [NAME...]`: common kernels, checked and timed. `peers.py` is the other side.
+//! `port DEVICE [small] [NAME...]`: common kernels, checked and timed. They are the input
+//! of the benchmark of builds, and of the check for generic loads.
 mod dense;
 mod physics;
 mod scan;
@@ -11,6 +12,7 @@ use std::time::Instant;
 use vector::F4;
 
 type Outcome = crosslane::Result<(bool, f64)>;
+type Case = fn(&Bench, u8) -> Outcome;
 
 struct Bench {
     q: Queue,
@@ -87,7 +89,10 @@ fn scan_case(b: &Bench, variant: u8) -> Outcome {
         q.launch(scan::scan_sums(&sums, &mut starts).groups(1))?;
         q.launch(scan::scan_tiles(&x, &starts, &mut out))
     })?;
-    let want = host.iter().scan(0_u32, |sum, v| Some(*sum = sum.wrapping_add(*v)).map(|()| *sum));
+    let want = host.iter().scan(0_u32, |sum, v| {
+        *sum = sum.wrapping_add(*v);
+        Some(*sum)
+    });
     Ok((want.eq(cast_slice::<_, u32>(&q.download(&out)?).iter().copied()), time))
 }
 
@@ -292,7 +297,7 @@ fn chain_case(b: &Bench, _: u8) -> Outcome {
 }
 
 /// The unsafe kernels come last, since a fault in one would end the context.
-const CASES: &[(&str, fn(&Bench, u8) -> Outcome, u8)] = &[
+const CASES: &[(&str, Case, u8)] = &[
     ("scan", scan_case, 0),
     ("compact", compact_case, 0),
     ("sort", sort_case, 0),

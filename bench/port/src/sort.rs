@@ -133,6 +133,8 @@ pub unsafe fn scatter_warps(
     totals: *const u32,
     out: *mut u32,
 ) {
+    // SAFETY: the grid and the buffers match, and all 256 threads take every step together.
+    #[allow(clippy::needless_range_loop, reason = "it follows the CUDA kernel")]
     unsafe {
         let (t, block) = (gpu::thread_index()[0] as usize, gpu::block_index()[0] as usize);
         let (lane, warp) = (t % 32, t / 32);

@@ -23,7 +23,8 @@ static CRC: [u32; 256] = {
 };
 static ROWS: [&[&str]; 3] = [&["a", "bc"], &[], &["def"]];
 static MIDDLE: &u32 = &CRC[100];
-static STEPS: [(u8, fn(u64) -> u64); 2] = [(3, u64::reverse_bits), (4, |x| x / 3)];
+type Step = fn(u64) -> u64;
+static STEPS: [(u8, Step); 2] = [(3, u64::reverse_bits), (4, |x| x / 3)];
 static OBJECTS: [&(dyn Fn(u64) -> u64 + Sync); 2] = [&u64::swap_bytes, &|x| x ^ FIRST.value];
 static MAYBE: [Option<&Node>; 2] = [None, Some(&SECOND)];
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 cases! {
+    Each: another_threads_command_is_refused;
     Each: every_kind_of_command_runs_only_at_replay, temporaries_outlive_their_handles,
         a_raw_copy_reads_at_each_replay, waiting_is_an_error, an_abandoned_recording_leaves_nothing, barriers_become_edges,
         outside_events_hold_every_replay, a_graph_lets_go_of_what_it_holds,
@@ -374,5 +375,19 @@ fn several_queues_make_one_graph(first: &Device, second: &Device) -> Outcome {
         queue.replay(&graph)?;
     }
     assert_eq!(a.download(&x)?, [after(0, (0..3).flat_map(|_| 1..=5)); 5000]);
+    Ok(())
+}
+
+fn another_threads_command_is_refused(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut x = queue.upload(&[0_u32])?;
+    let graph = queue.record(|| {
+        let refusal =
+            std::thread::scope(|scope| scope.spawn(|| queue.fill(7, &mut x)).join().unwrap());
+        fails(refusal, ErrorKind::Usage, "another thread is recording");
+        Ok(())
+    })?;
+    queue.replay(&graph)?;
+    assert_eq!(queue.download(&x)?, [0]);
     Ok(())
 }

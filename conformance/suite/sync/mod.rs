@@ -6,9 +6,11 @@ mod channels;
 mod grids;
 mod litmus;
 mod locks;
+mod peers;
 mod persistent;
 mod semaphores;
 mod stops;
+mod unwinding;
 
 use crate::support::*;
 use crosslane::Listed;

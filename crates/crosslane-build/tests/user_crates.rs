@@ -205,6 +205,16 @@ fn what_a_gpu_cannot_do_is_an_error_at_its_line_with_the_chain_of_calls() {
 }
 
 #[test]
+fn a_per_group_that_is_longer_than_its_group_does_not_build() {
+    let main = "use crosslane::prelude::*;
+        #[kernel]
+        fn mark(group: &mut Group<256>, out: PerGroup<u32, 4096>) { group.phase(out, |_, out| *out = 1); }
+        fn main() { let _ = |queue: &Queue, x: &mut Buffer<u32>| queue.launch(mark(x)); }";
+    let log = Crate::new("long", "", &[("src/main.rs", main)]).errors(&[]);
+    assert!(log.contains("more elements than its group has items"), "{log}");
+}
+
+#[test]
 fn a_mistake_in_the_source_is_shown_once() {
     let log = Crate::new("mistaken", "", &[("src/main.rs", &printing("\"text\""))]).errors(&[]);
     assert!(log.matches("mismatched types").count() == 1 && !log.contains("GPU"), "{log}");

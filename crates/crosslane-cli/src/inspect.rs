@@ -1,7 +1,7 @@
 //! `crosslane inspect`.
 
 use anyhow::{Context, Result, bail, ensure};
-use crosslane_abi::manifest::{Effects, Form, Image, Kernel, Module};
+use crosslane_abi::manifest::{Effects, Form, Image, Kernel, Kind, Module, Parameter};
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -28,7 +28,12 @@ pub fn run(
         .iter()
         .flat_map(|image| image.manifest.kernels.iter().map(move |it| (image, it)))
         .collect();
-    ensure!(!kernels.is_empty(), "{} has no GPU code of Crosslane's", program.display());
+    ensure!(
+        !kernels.is_empty(),
+        "{} has no GPU code of Crosslane's; its package needs `crosslane_build::kernels()` in build.rs, \
+         and `crosslane::instances!();` if it only launches a library's generic kernels",
+        program.display()
+    );
     let gpu = crosslane::__private::cuda::capability();
     let capability = capability.or(gpu).unwrap_or(DEFAULT_CAPABILITY);
     let module_of = |kernel: &'_ Kernel| {
@@ -44,7 +49,7 @@ pub fn run(
                 .contains(&name)
         };
         let named: Vec<_> = kernels.iter().filter(|(_, kernel)| is_named(kernel)).collect();
-        ensure!(!named.is_empty(), "{} has no kernel `{name}`", program.display());
+        ensure!(!named.is_empty(), "{} has no kernel `{name}` with GPU code", program.display());
         for (image, kernel) in named {
             writeln!(out, "// {} at {}", kernel.signature.name, kernel.signature.origin)?;
             out.write_all(text(image, &module_of(kernel)?))?;
@@ -94,10 +99,18 @@ fn describe(out: &mut dyn Write, crate_name: &str, kernel: &Kernel) -> Result<()
         (has_assembly, "inline PTX"),
     ];
     let list = |parts: Vec<String>| if parts.is_empty() { "none".into() } else { parts.join(", ") };
-    let parameters = signature.parameters.iter().map(|it| format!("{}: {}", it.name, it.type_name));
+    let parameters = signature.parameters.iter().map(
+        |Parameter { name, type_name, kind, writes, .. }| match kind {
+            Kind::Scalar | Kind::Primitive => format!("{name} ({type_name})"),
+            _ => format!(
+                "{name} ({} a buffer of {type_name})",
+                if *writes { "writes" } else { "reads" }
+            ),
+        },
+    );
     writeln!(out, "{} in {crate_name}, at {}", signature.name, signature.origin)?;
     writeln!(out, "  form:       {form}")?;
-    writeln!(out, "  parameters: {}", list(parameters.collect()))?;
+    writeln!(out, "  arguments:  {}", list(parameters.collect()))?;
     writeln!(
         out,
         "  targets:    {}",

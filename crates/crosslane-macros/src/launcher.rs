@@ -72,6 +72,7 @@ pub fn expand(kernel: &Kernel, Side { items, kernel: lookup }: Side) -> TokenStr
 
         #(#attributes)*
         #[inline]
+        #[allow(clippy::multiple_bound_locations)]
         #visibility #unsafety fn #name<'buffers, #generics>(#(#inputs),*)
             -> ::crosslane::launch::#output<'buffers, #rt::Packed<'buffers, #spans, #anchors, #packed>, #dimensions>
         where #(#bounds,)* #listed

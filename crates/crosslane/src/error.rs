@@ -1,4 +1,5 @@
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
@@ -28,7 +29,7 @@ struct Inner {
     site: Option<Site>,
     panic: Option<Panic>,
     /// For each queue, how many of its commands had been submitted when the user saw this error.
-    seen: Mutex<Vec<(u64, u64)>>,
+    seen: Mutex<BTreeMap<u64, u64>>,
 }
 
 /// The class of an [`Error`].
@@ -113,6 +114,16 @@ impl Error {
         Self::build(self.0.kind, message, self.0.site, self.0.panic.clone())
     }
 
+    /// An error of the same kind that takes no memory of its own, for a failure of long ago.
+    pub(crate) fn abridged(&self) -> Self {
+        static SHARED: Mutex<Vec<Error>> = Mutex::new(Vec::new());
+        let mut shared = SHARED.lock();
+        let known = shared.iter().find(|it| it.kind() == self.kind()).cloned();
+        let message =
+            "the command failed, but so many have failed since that its cause is no longer kept";
+        known.unwrap_or_else(|| shared.push_mut(Self::new(self.kind(), message)).clone())
+    }
+
     /// The class of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -140,14 +151,12 @@ impl Error {
     /// Notes that the user knows of this cause for the first `commands` commands of `queue`.
     pub(crate) fn mark_seen(&self, queue: u64, commands: u64) {
         let mut seen = self.0.seen.lock();
-        match seen.iter_mut().find(|(id, _)| *id == queue) {
-            Some((_, known)) => *known = commands.max(*known),
-            None => seen.push((queue, commands)),
-        }
+        let known = seen.entry(queue).or_default();
+        *known = commands.max(*known);
     }
 
     pub(crate) fn was_seen(&self, queue: u64, command: u64) -> bool {
-        self.0.seen.lock().iter().any(|&(id, known)| id == queue && command <= known)
+        self.0.seen.lock().get(&queue).is_some_and(|known| command <= *known)
     }
 }
 

@@ -33,11 +33,37 @@ fn reads_a_file_however_it_was_saved() {
 }
 
 #[test]
+fn the_other_forms_that_scipy_writes_give_the_same() {
+    use std::io::Write;
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(PLAIN.as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    let forms = [
+        b"%%MatrixMarket matrix array real symmetric\n2 2\n4\n-1.5\n3\n".to_vec(),
+        b"%%MatrixMarket matrix array real general\n2 2\n4\n-1.5\n-1.5\n3\n".to_vec(),
+        PLAIN.replace("symmetric", "hermitian").into(),
+        packed.clone(),
+    ];
+    for form in forms {
+        assert_eq!(read(&form[..]).unwrap(), read(PLAIN.as_bytes()).unwrap());
+    }
+    assert!(format!("{:#}", read(&packed[..packed.len() - 9]).unwrap_err()).contains("compressed"));
+}
+
+#[test]
+fn a_dense_file_goes_down_its_columns_and_drops_its_zeros() {
+    let text = b"%%MatrixMarket matrix array unsigned-integer general\n2 2\n1\n2\n0\n4\n";
+    let matrix = read(&text[..]).unwrap().matrix;
+    assert_eq!((matrix.at(1, 0), matrix.at(0, 1), matrix.values.len()), (2.0, 0.0, 3));
+}
+
+#[test]
 fn a_refusal_names_the_cause_and_the_line() {
     let cases = [
         (PLAIN, "", "the file is empty"),
         ("%%", "", "line 1: expected a header"),
-        ("coordinate", "array", "line 1: the format is `array`"),
+        ("coordinate", "banded", "line 1: the format is `banded`"),
+        ("coordinate", "array", "line 3: expected the numbers of rows and columns"),
         ("real", "complex", "line 1: the values are `complex`"),
         ("symmetric", "skew-symmetric", "line 1: the matrix is `skew-symmetric`"),
         ("2 2 3\n1", "2 3 3\n1", "line 3: the matrix is not square"),

@@ -50,8 +50,11 @@ pub fn report(
             passes::lower(instance, program, &machine).err()?.downcast::<Refusal>().ok()
         };
         let refusal = (!refusal.chain.is_empty()).then(again).flatten().unwrap_or(refusal);
-        let (position, message) = explain(signature, &refusal);
+        let (position, mut message) = explain(signature, &refusal);
         let origin = if declared.contains(&signature.origin) { &*signature.origin } else { "" };
+        if !origin.is_empty() {
+            message += "\nhelp: `#[kernel(cpu)]` declares a kernel for the CPU alone";
+        }
         answer.error(origin, &position, &message);
     }
     Ok(())
@@ -81,6 +84,5 @@ fn explain(signature: &Signature, refusal: &Refusal) -> (String, String) {
     if frames.is_empty() {
         message += &format!("\n  in `{name}` at {}", signature.origin);
     }
-    message += "\nhelp: `#[kernel(cpu)]` declares a kernel for the CPU alone";
     (frames.first().map(|it| format!("{}:{}", it.line, it.column)).unwrap_or_default(), message)
 }

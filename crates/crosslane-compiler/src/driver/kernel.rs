@@ -33,7 +33,8 @@ pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Res
     if let Some(parameter) = listed.address_parameter.as_ref().filter(|_| !signature.is_unsafe) {
         let (name, type_name) = (&parameter.name, &parameter.type_name);
         let reason = format!(
-            "takes `{name}: {type_name}`, which holds an address on the host; pass values, and capture them with `move`"
+            "takes `{name}: {type_name}`, which holds an address on the host; pass or capture the \
+             value itself, use a buffer, or name a `static` inside the kernel or the closure"
         );
         bail!(Refusal { reason, chain: Vec::new() });
     }

@@ -265,10 +265,10 @@ pub(super) fn chain<T: Copy>(first: Option<T>, next: fn(T) -> Option<T>) -> Vec<
 
 /// Copies `len` bytes that LLVM owns.
 pub(super) fn bytes(start: *const u8, len: usize) -> Vec<u8> {
-    // SAFETY: each caller passes what one call has just returned: null, or that many bytes.
     if start.is_null() {
         Vec::new()
     } else {
+        // SAFETY: LLVM has given this address with this length.
         unsafe { std::slice::from_raw_parts(start, len) }.to_vec()
     }
 }
@@ -284,10 +284,10 @@ pub(super) fn sized_text<L: Default + TryInto<usize>>(
 
 /// Copies text that LLVM owns.
 pub(super) fn text(start: Text) -> String {
-    // SAFETY: each caller passes what one call has just returned: null, or text with a zero after it.
     if start.is_null() {
         String::new()
     } else {
+        // SAFETY: LLVM's strings end in a zero byte.
         unsafe { CStr::from_ptr(start) }.to_string_lossy().into()
     }
 }

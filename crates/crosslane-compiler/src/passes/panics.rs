@@ -82,7 +82,7 @@ impl Reader<'_> {
                     after.split_first_chunk().map(|(it, rest)| (u16::from_le_bytes(*it), rest))?
                 }
                 NEXT_ARGUMENT => (next, after),
-                ..LONG_TEXT => (code.into(), after),
+                1..LONG_TEXT => (code.into(), after),
                 _ => return None,
             };
             if code <= LONG_TEXT {

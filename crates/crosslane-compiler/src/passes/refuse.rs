@@ -113,7 +113,7 @@ fn against_symbol(module: &Module<'_>, symbol: Value) -> Option<String> {
         }
         Some(_) => format!("uses the LLVM intrinsic `{name}`, which Crosslane has no GPU code for"),
         None if name.starts_with("crosslane.") => return None,
-        None if is_under(&["alloc::", "__rustc::__rust_"]) => format!("uses the heap (`{path}`)"),
+        None if is_under(&["alloc::", "__rustc::__rust_"]) => "uses the heap".into(),
         None if is_under(&["std::io", "std::fs", "std::net", "std::sys::fs"]) => {
             format!("does I/O (`{path}`)")
         }

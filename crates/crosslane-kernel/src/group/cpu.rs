@@ -6,7 +6,10 @@ use crate::cpu::{Blame, Chunk};
 use core::mem::MaybeUninit;
 use crosslane_abi::WARP;
 
-pub(super) struct Engine<'g>(&'g Blame);
+pub(super) struct Engine<'g> {
+    blame: &'g Blame,
+    is_cut_off: bool,
+}
 
 pub(super) struct Storage<T, const LEN: usize>([T; LEN]);
 
@@ -40,7 +43,12 @@ impl<'g, const N: usize> Group<'g, N> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn new(arena: &'g Arena, chunk: &'g Chunk, index: usize) -> Self {
-        Self { index, count: chunk.extent[0], arena, engine: Engine(&chunk.blame) }
+        Self {
+            index,
+            count: chunk.extent[0],
+            arena,
+            engine: Engine { blame: &chunk.blame, is_cut_off: false },
+        }
     }
 
     /// Runs a phase for the first `count` items.
@@ -48,12 +56,29 @@ impl<'g, const N: usize> Group<'g, N> {
     pub(crate) fn each(&mut self, count: usize, mut body: impl FnMut(Member<'_>)) {
         for local in 0..count {
             let member = self.member(local);
-            self.engine.0.run(
+            self.engine.blame.run(
                 member.global,
                 #[inline(always)]
                 || body(member),
             );
         }
+    }
+
+    /// Runs a wait that decides which group may use some data. If it unwinds, that is undecided, so
+    /// the group is cut off for good: destructors can run, but their phases write nothing.
+    #[inline(always)]
+    pub(crate) fn arbitrate(&mut self, wait: impl FnOnce(&mut Self)) {
+        if !core::mem::replace(&mut self.engine.is_cut_off, true) {
+            wait(self);
+            self.engine.is_cut_off = false;
+        } else if !std::thread::panicking() {
+            crate::sync::backoff_cpu::stop();
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.engine.is_cut_off
     }
 
     #[inline(always)]
@@ -119,7 +144,7 @@ impl<'g, const N: usize> Group<'g, N> {
         // The leases here and below keep the limit on group memory the same as on a GPU.
         let _lease = self.arena.lease::<T, 1>();
         let member = self.member(from);
-        self.engine.0.run(
+        self.engine.blame.run(
             member.global,
             #[inline(always)]
             || value(member),

@@ -124,6 +124,17 @@ impl<'g, const N: usize> Group<'g, N> {
         is_due
     }
 
+    /// A GPU's thread does not unwind, so nothing runs after a wait that fails.
+    #[inline(always)]
+    pub(crate) fn arbitrate(&mut self, wait: impl FnOnce(&mut Self)) {
+        wait(self);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_cut_off(&self) -> bool {
+        false
+    }
+
     /// Makes the next step start with a barrier.
     #[inline(always)]
     pub(crate) fn count_as_phase(&mut self) {

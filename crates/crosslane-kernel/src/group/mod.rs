@@ -91,14 +91,22 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Runs a phase in which item `i` may write slot `i` of `slots`.
     ///
     /// Items past the end of the slots sit the phase out; with `()`, all take part.
+    ///
+    /// # Panics
+    /// If there are more slots than items, since the rest would go unwritten.
     #[inline(always)]
+    #[track_caller]
     pub fn phase<S: Slots<N>>(
         &mut self,
         mut slots: S,
         body: impl for<'p> Fn(Member<'p>, S::Mine<'p>) + Sync,
     ) {
+        assert!(
+            slots.count() <= N,
+            "a phase has more slots than its group has items; divide them with `split_at`"
+        );
         self.each(
-            slots.count().min(N),
+            if self.is_cut_off() { 0 } else { slots.count().min(N) },
             #[inline(always)]
             |member| {
                 // SAFETY: the slot exists, and each item takes its own, once.
@@ -115,7 +123,7 @@ impl<'g, const N: usize> Group<'g, N> {
         body: impl for<'p> Fn(Member<'p>, S::Mine<'p>) + Sync,
     ) {
         self.each(
-            slots.count().min(1),
+            if self.is_cut_off() { 0 } else { slots.count().min(1) },
             #[inline(always)]
             |member| {
                 // SAFETY: the slot exists, and only this item takes it.
@@ -165,6 +173,12 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Runs a phase that gives each item a value of its own, for later phases.
     #[inline(always)]
     pub fn private<T: 'static>(&mut self, value: impl Fn(Member<'_>) -> T + Sync) -> Private<T, N> {
+        const {
+            assert!(
+                size_of::<[T; N]>() <= 32 << 20,
+                "a group's private values are limited to 32 MiB"
+            )
+        };
         Private(self.gather(value))
     }
 }

@@ -8,7 +8,7 @@ use crosslane_abi::Span;
 
 /// A kernel parameter: this group's elements of a buffer with `LEN` for each group.
 ///
-/// The first `LEN` items write them; so the first item writes a lone one, in
+/// The first `LEN` items write them, so `LEN` is at most the group's size, and the first item writes a lone one, in
 /// [`Group::once`](super::Group::once). The buffer may end within the last group's.
 pub struct PerGroup<'a, T, const LEN: usize = 1>(PerItem<'a, T>);
 
@@ -72,6 +72,12 @@ impl<T: 'static, const LEN: usize, const N: usize> Slots<N> for PerGroup<'_, T, 
 
     #[inline(always)]
     fn count(&self) -> usize {
+        const {
+            assert!(
+                LEN <= N,
+                "a `PerGroup` has more elements than its group has items to write them; make each element an array"
+            )
+        };
         if LEN == 1 { 1 } else { self.0.len.min(LEN) }
     }
 

@@ -45,7 +45,7 @@ macro_rules! tuple {
 
             #[inline(always)]
             fn count(&self) -> usize {
-                N $(.min(self.$field.count()))*
+                [$(self.$field.count()),*].into_iter().min().unwrap_or(N)
             }
 
             #[inline(always)]

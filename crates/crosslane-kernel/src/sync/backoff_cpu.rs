@@ -9,7 +9,7 @@
 use super::anchor::{STOPPED, Signals};
 use crate::atomic::Ordering::{AcqRel, Relaxed};
 use crate::cpu::Chunk;
-use core::sync::atomic::AtomicBool;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 use core::time::Duration;
 use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN, park, unpark_all};
 use std::time::Instant;
@@ -18,6 +18,10 @@ use std::time::Instant;
 const UNTIMED: u32 = 16;
 const SELFISH: Duration = Duration::from_micros(4);
 const FIRST_SLEEP: Duration = Duration::from_micros(50);
+
+/// Rises whenever a group on a CPU sleeps in a wait. Relaxed: it only tells the runtime to start
+/// further groups, one of which may end that wait.
+pub static LONG_WAITS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Backoff {
     crosses: bool,
@@ -73,6 +77,7 @@ impl Backoff {
     pub fn mark(&self, signals: &Signals, halt: Halt<'_>) {
         if self.has_slept() {
             signals.mark_waiting(halt.1);
+            LONG_WAITS.fetch_add(1, Relaxed);
         }
     }
 

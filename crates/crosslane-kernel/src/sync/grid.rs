@@ -86,8 +86,9 @@ impl<'a> Grid<'a> {
     ) -> R::Slices {
         self.pass(group, reads.bits());
         // SAFETY: every group that gets past the barrier has the same bits, and writes none of
-        // these until the next one, which the borrow of `self` holds off.
-        unsafe { reads.slices() }
+        // these until the next one, which the borrow of `self` holds off. One that disagrees is cut
+        // off, and neither writes nor reads.
+        unsafe { reads.slices(group.is_cut_off()) }
     }
 
     #[inline(always)]
@@ -95,7 +96,10 @@ impl<'a> Grid<'a> {
     fn pass<const N: usize>(&mut self, group: &mut Group<'_, N>, bits: u16) {
         // The code between phases may have been reading what the last `sync` gave it.
         group.count_as_phase();
-        self.watch.lead_checked(
+        group.arbitrate(
+            #[inline(always)]
+            |group| {
+                self.watch.lead_checked(
             group,
             #[inline(always)]
             |waiter| self.passage.pass(self.word, bits, || waiter.pause()) == Some(bits),
@@ -105,6 +109,8 @@ impl<'a> Grid<'a> {
                     "the groups disagree at a grid barrier: all have to call `sync` as often as \
                      each other, and name the same shares"
                 )
+            },
+        )
             },
         );
         self.state.0.set(bits);
@@ -170,9 +176,9 @@ pub trait ShareSet<'s>: Sealed {
     fn bits(&self) -> u16;
 
     /// # Safety
-    /// Nothing writes the buffers for `'s`.
+    /// Nothing writes the buffers for `'s`, unless the slices `are_empty`.
     #[doc(hidden)]
-    unsafe fn slices(self) -> Self::Slices;
+    unsafe fn slices(self, are_empty: bool) -> Self::Slices;
 }
 
 impl<T, const LEN: usize> Sealed for &Shares<'_, T, LEN> {}
@@ -186,9 +192,9 @@ impl<'s, T, const LEN: usize> ShareSet<'s> for &'s Shares<'_, T, LEN> {
     }
 
     #[inline(always)]
-    unsafe fn slices(self) -> &'s [T] {
+    unsafe fn slices(self, are_empty: bool) -> &'s [T] {
         // SAFETY: passed on from the caller.
-        unsafe { core::slice::from_raw_parts(self.start, self.len) }
+        unsafe { core::slice::from_raw_parts(self.start, if are_empty { 0 } else { self.len }) }
     }
 }
 
@@ -203,10 +209,10 @@ macro_rules! tuple {
             }
 
             #[inline(always)]
-            #[allow(clippy::unused_unit)]
-            unsafe fn slices(self) -> Self::Slices {
+            #[allow(clippy::unused_unit, unused_variables)]
+            unsafe fn slices(self, are_empty: bool) -> Self::Slices {
                 // SAFETY: passed on from the caller.
-                ($(unsafe { self.$field.slices() },)*)
+                ($(unsafe { self.$field.slices(are_empty) },)*)
             }
         }
     };

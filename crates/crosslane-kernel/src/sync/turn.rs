@@ -70,11 +70,18 @@ impl<'a, T> Turn<'a, T> {
     /// Waits for the turn, and gives the tile as the groups before left it.
     #[inline(always)]
     pub fn wait<const N: usize>(&mut self, group: &mut Group<'_, N>) -> Part<'_, T> {
-        if !core::mem::replace(&mut self.has_waited, true) {
-            self.watch.lead(group, |waiter| waiter.until(|| self.ticket.is_due(self.word)));
+        if !self.has_waited {
+            group.arbitrate(
+                #[inline(always)]
+                |group| {
+                    self.watch.lead(group, |waiter| waiter.until(|| self.ticket.is_due(self.word)))
+                },
+            );
+            self.has_waited = !group.is_cut_off();
         }
-        // SAFETY: the tile is this group's until `finish`, which the borrow holds off.
-        unsafe { Part::new(self.tile.0, self.tile.1) }
+        // SAFETY: after the wait the tile is this group's until `finish`, which the borrow holds off.
+        // A destructor that calls this after a failed wait gets none of it.
+        unsafe { Part::new(self.tile.0, if self.has_waited { self.tile.1 } else { 0 }) }
     }
 
     #[doc(hidden)]

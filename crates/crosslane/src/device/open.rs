@@ -162,6 +162,7 @@ fn first_gpu() -> Option<Device> {
 }
 
 fn open(name: Name) -> Result<Device> {
+    crate::workers::refuse_if_forked()?;
     let mut open = OPEN.lock();
     if let Some((_, device)) = open.iter().find(|(known, _)| *known == Some(name)) {
         return Ok(device.clone());
@@ -206,6 +207,8 @@ impl Device {
             globals,
         };
         let device = Device(Box::leak(Box::new(inner)), None);
+        crate::workers::watch_forks();
+        crate::runtime::finish_at_exit();
         if mode == Mode::Queued
             && let Err(error) = device.monitor().start()
         {

@@ -9,7 +9,7 @@ use crate::facade::{AtomicU64, Mutex, fence};
 use crate::lane::Lane;
 use crate::queue::Shared;
 use crossbeam_utils::CachePadded;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -18,6 +18,9 @@ use std::task::Waker;
 
 /// How many of a lane's latest commands keep their times.
 pub(super) const TIMES_KEPT: usize = 1 << 16;
+
+/// How many of a timeline's latest failures keep their causes. Older ones keep only their kinds.
+const CAUSES_KEPT: usize = 256;
 
 static SPARE: parking_lot::Mutex<Vec<&'static Timeline>> = parking_lot::Mutex::new(Vec::new());
 
@@ -35,8 +38,7 @@ pub(crate) struct Timeline {
 
 #[derive(Default)]
 struct State {
-    /// Sorted.
-    subscribers: VecDeque<(Subscription, Waker)>,
+    subscribers: BTreeMap<Subscription, Waker>,
     subscriptions: u64,
     /// Sorted; a run of commands with one cause takes one entry.
     failures: Vec<Failure>,
@@ -113,10 +115,11 @@ impl Timeline {
         fence(SeqCst);
         while self.wanted.load(SeqCst) <= self.finished() {
             let mut state = self.state.lock();
-            let due = state.subscribers.pop_front_if(|(it, _)| it.value <= self.finished());
+            let first = state.subscribers.first_entry();
+            let due = first.filter(|it| it.key().value <= self.finished()).map(|it| it.remove());
             self.update_wanted(&state);
             drop(state);
-            if let Some((_, waker)) = due {
+            if let Some(waker) = due {
                 // A waker is the user's code, and other subscribers depend on this loop.
                 let _ = crate::workers::contain(|| waker.wake());
             }
@@ -124,7 +127,7 @@ impl Timeline {
     }
 
     fn update_wanted(&self, state: &State) {
-        let least = state.subscribers.front().map_or(u64::MAX, |(it, _)| it.value);
+        let least = state.subscribers.first_key_value().map_or(u64::MAX, |(it, _)| it.value);
         self.wanted.store(least, SeqCst);
     }
 
@@ -138,13 +141,12 @@ impl Timeline {
         let mut state = self.state.lock();
         state.subscriptions += 1;
         let subscription = Subscription { value, number: state.subscriptions };
-        let place = state.subscribers.partition_point(|(it, _)| *it < subscription);
-        state.subscribers.insert(place, (subscription, waker));
+        state.subscribers.insert(subscription, waker);
         self.update_wanted(&state);
         if self.finished.load(SeqCst) < value {
             return Some(subscription);
         }
-        let unused = state.subscribers.remove(place);
+        let unused = state.subscribers.remove(&subscription);
         self.update_wanted(&state);
         drop(state);
         drop(unused);
@@ -153,8 +155,7 @@ impl Timeline {
 
     pub fn unsubscribe(&self, subscription: Subscription) {
         let mut state = self.state.lock();
-        let place = state.subscribers.binary_search_by_key(&subscription, |(it, _)| *it);
-        let unused = place.ok().and_then(|place| state.subscribers.remove(place));
+        let unused = state.subscribers.remove(&subscription);
         self.update_wanted(&state);
         drop(state);
         drop(unused);
@@ -174,6 +175,10 @@ impl Timeline {
             _ => state.failures.push(Failure { values: value..=value, cause, queue }),
         }
         self.last_failed.store(value, Relaxed);
+        if let Some(old) = state.failures.len().checked_sub(CAUSES_KEPT + 1) {
+            let failure = &mut state.failures[old];
+            (failure.cause, failure.queue) = (failure.cause.abridged(), Weak::new());
+        }
     }
 
     /// Why `value`, which has finished, failed, and on which queue.

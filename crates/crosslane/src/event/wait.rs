@@ -16,6 +16,8 @@ const SPIN: Duration = Duration::from_micros(100);
 /// A thread that has polled a device for so long shows in a snapshot.
 const LISTED: Duration = Duration::from_micros(500);
 
+const LAST_LOOK: Duration = Duration::from_millis(500);
+
 #[derive(Clone, Copy)]
 pub(crate) enum Patience {
     /// The thread has nothing else to do, so it runs the lane's kernels if no worker does.
@@ -29,7 +31,7 @@ impl Patience {
         Instant::now().checked_add(timeout).map_or(Self::Forever, |end| Self::Until(end, timeout))
     }
 
-    fn left(self) -> Option<Duration> {
+    pub fn left(self) -> Option<Duration> {
         match self {
             Self::Forever => None,
             Self::Until(deadline, _) => Some(deadline.saturating_duration_since(Instant::now())),
@@ -81,21 +83,23 @@ impl Event {
         if self.is_finished() {
             return Ok(());
         }
+        crate::workers::refuse_if_forked()?;
         let site = Location::caller();
         if self.is_behind_caller() {
             bail!(Usage, "the wait at {site} can never end: it is in a host task that comes first");
         }
         let _span = trace::host_wait(site);
         let mut waiting = Waiting::at(site, patience.left().is_some());
-        // A cycle may close at any time, so a host task looks for one now and then.
+        // Only the start of a host task's wait can close a cycle, so each task looks for one at first.
+        // It looks a few times, since a command can be out of sight for a moment.
         let mut period = Duration::from_millis(1);
-        while caller().is_some() && patience.left().is_none() {
+        while caller().is_some() && patience.left().is_none() && period < LAST_LOOK {
             if self.finishes_as(Patience::within(period), &mut waiting) {
                 return Ok(());
             } else if let Some(cycle) = runtime::never_ends(self) {
                 bail!(Usage, "the wait at {site} can never end: {cycle}");
             }
-            period = (period * 4).min(Duration::from_secs(1));
+            period *= 4;
         }
         match (self.finishes_as(patience, &mut waiting), patience) {
             (false, Patience::Until(_, timeout)) => {

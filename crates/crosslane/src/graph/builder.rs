@@ -4,6 +4,7 @@ use crate::error::bail;
 use crate::queue::{Command, Order, Recording};
 use crate::{Device, Event, Queue, Result};
 use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
@@ -29,13 +30,13 @@ impl GraphBuilder {
         Self { recording, queues: Vec::new(), own: Vec::new(), fuses: true }
     }
 
-    /// Takes all that is submitted to `queue`, from any thread, until this is built or dropped.
-    /// The queue's order and barriers become edges.
+    /// Takes all that this thread submits to `queue`, until this is built or dropped. The queue's
+    /// order and barriers become edges. Other threads' commands are refused meanwhile.
     ///
     /// # Errors
     /// [`Usage`](crate::ErrorKind::Usage) if the queue is recording already.
     pub fn record(&mut self, queue: &Queue) -> Result<()> {
-        queue.start_recording(&self.recording)?;
+        queue.start_recording(&self.recording, Some(std::thread::current().id()))?;
         self.queues.push(queue.clone());
         Ok(())
     }
@@ -50,7 +51,8 @@ impl GraphBuilder {
         let index = self.own.iter().position(|queue| queue.device() == device);
         if index.is_none() {
             let queue = device.queue_builder().order(Order::OutOfOrder).build()?;
-            self.record(&queue)?;
+            queue.start_recording(&self.recording, None)?;
+            self.queues.push(queue.clone());
             self.own.push(queue);
         }
         self.own[index.unwrap_or(self.own.len() - 1)].submit(describe)
@@ -72,8 +74,7 @@ impl GraphBuilder {
     }
 
     /// Whether a CPU runs neighbouring element kernels over one range tile by tile, so that what
-    /// they pass on stays in its cache. The results are the same, unless the kernels pass
-    /// values through a `static` of their own, which a graph cannot see. It is on by default.
+    /// they pass on stays in its cache. The results are the same. It is on by default.
     pub fn fusion(&mut self, fuses: bool) {
         self.fuses = fuses;
     }
@@ -86,9 +87,20 @@ impl GraphBuilder {
         let mut recorder = self.stop().expect("only `build` takes the recorder");
         let mut nodes = std::mem::take(&mut recorder.nodes);
         let body = Arc::new(plan::body(&mut nodes, self.fuses)?);
-        let uses = recorder.histories.drain(..).flat_map(History::summary).collect();
+        let uses: Vec<_> = recorder.histories.drain(..).flat_map(History::summary).collect();
         let externals = std::mem::take(&mut recorder.externals);
-        Ok(Graph(Arc::new(Inner { nodes, origin: recorder.origin, body, uses, externals })))
+        let mut written = HashMap::new();
+        for usage in &uses {
+            *written.entry(Arc::as_ptr(&usage.storage).addr()).or_default() |= usage.writes();
+        }
+        Ok(Graph(Arc::new(Inner {
+            nodes,
+            origin: recorder.origin,
+            body,
+            uses,
+            written,
+            externals,
+        })))
     }
 
     fn stop(&mut self) -> Option<Recorder> {

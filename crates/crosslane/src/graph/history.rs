@@ -4,7 +4,10 @@
 use super::node::Usage;
 use crate::memory::{Storage, Use};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
+
+const MANY_PIECES: usize = 64;
 
 pub(super) struct History {
     storage: Arc<Storage>,
@@ -48,6 +51,31 @@ impl History {
                 _ => Use::Update,
             });
         }
+    }
+
+    /// If a read would follow many writes, has it follow the marker `node` in their place, so that
+    /// many such reads take few edges. Returns the commands that the marker has to follow.
+    pub fn join(&mut self, node: usize, range: &Range<usize>) -> Option<Vec<usize>> {
+        // The last piece that starts in the range may reach past it.
+        let mut inner: Vec<_> =
+            self.pieces.range(range.clone()).map(|(start, it)| (*start, it.whole)).collect();
+        inner.pop();
+        let runs = || inner.chunk_by(|a, b| a.1 == b.1);
+        if inner.len() < MANY_PIECES || 2 * runs().count() > inner.len() {
+            return None;
+        }
+        let mut writes = Vec::new();
+        for run in runs() {
+            let mut joined = Piece { whole: run[0].1, write: Some(node), reads: Vec::new() };
+            for mut piece in run.iter().filter_map(|(start, _)| self.pieces.remove(start)) {
+                writes.extend(piece.write);
+                joined.reads.append(&mut piece.reads);
+            }
+            joined.reads.sort_unstable();
+            joined.reads.dedup();
+            self.pieces.insert(run[0].0, joined);
+        }
+        Some(writes)
     }
 
     /// In order, and disjoint.

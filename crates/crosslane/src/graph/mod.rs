@@ -60,6 +60,8 @@ struct Inner {
     body: Arc<Body>,
     /// What a replay does to buffers, as a whole.
     uses: Vec<Usage>,
+    /// Whether it writes each storage that it uses, by address.
+    written: std::collections::HashMap<usize, bool>,
     /// Events from outside, which every replay follows.
     externals: Vec<Event>,
 }

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::error::bail;
 use crate::lane::Action;
 use crate::memory::{Region, Storage};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub(super) struct Binding {
@@ -18,16 +18,16 @@ pub(super) struct Binding {
 
 impl Binding {
     pub fn new(
-        uses: &[Usage],
+        written: &HashMap<usize, bool>,
         recorded: Region<'_>,
         other: Region<'_>,
         may_write: bool,
     ) -> Result<Self> {
         let (old, new) = (recorded.storage, other.storage);
-        let mut uses = uses.iter().filter(|it| std::ptr::eq(&*it.storage, old)).peekable();
-        if uses.peek().is_none() && recorded.bytes > 0 {
+        let is_written = written.get(&std::ptr::from_ref(old).addr());
+        if is_written.is_none() && recorded.bytes > 0 {
             bail!(Usage, "cannot bind a buffer that the graph does not use");
-        } else if !may_write && uses.any(Usage::writes) {
+        } else if !may_write && is_written == Some(&true) {
             bail!(Usage, "the graph writes this buffer, so its replacement needs `bind_mut`");
         } else if recorded.bytes != other.bytes {
             bail!(Length, "cannot bind {} bytes in place of {}", other.bytes, recorded.bytes);
@@ -47,7 +47,8 @@ pub(super) struct Setting {
 
 #[derive(Default)]
 pub(super) struct Changes {
-    pub bindings: Vec<Binding>,
+    /// By the address of the recorded storage.
+    pub bindings: BTreeMap<usize, Binding>,
     /// By the node's version.
     pub settings:
         HashMap<u64, Vec<Setting>, std::hash::BuildHasherDefault<std::hash::DefaultHasher>>,
@@ -60,7 +61,7 @@ impl Changes {
 
     fn moved(&self, usage: &Usage) -> Option<Usage> {
         let Binding { other, offset, .. } =
-            self.bindings.iter().find(|it| Arc::ptr_eq(&it.recorded, &usage.storage))?;
+            self.bindings.get(&Arc::as_ptr(&usage.storage).addr())?;
         let range = usage.range.start + offset..usage.range.end + offset;
         Some(Usage { storage: other.clone(), range, how: usage.how })
     }
@@ -73,8 +74,9 @@ impl Changes {
         }
         let uses: Vec<_> =
             recorded.iter().map(|it| self.moved(it).unwrap_or_else(|| it.clone())).collect();
-        let is_target =
-            |usage: &&Usage| self.bindings.iter().any(|it| Arc::ptr_eq(&it.other, &usage.storage));
+        let mut others: Vec<_> = self.bindings.values().map(|it| Arc::as_ptr(&it.other)).collect();
+        others.sort_unstable();
+        let is_target = |usage: &&Usage| others.binary_search(&Arc::as_ptr(&usage.storage)).is_ok();
         let mut targets: Vec<_> = uses.iter().filter(is_target).collect();
         targets.sort_unstable_by_key(|it| (Arc::as_ptr(&it.storage), it.range.start));
         for (index, usage) in targets.iter().enumerate() {

@@ -9,7 +9,8 @@ use crate::lane::{Action, Payload};
 use crate::memory::Access;
 use crate::sync::Ties;
 use crate::{Device, Error, ErrorKind, Event, Result};
-use std::collections::HashMap;
+use parking_lot::Mutex;
+use std::collections::{BTreeMap, HashMap};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Weak};
 
@@ -36,7 +37,12 @@ struct Order {
     loose: Vec<usize>,
 }
 
+/// The timelines of earlier recordings, by where those began. A timeline keeps one entry for a run of
+/// failures with one cause, so recording again and again takes no more memory.
+static SPARE: Mutex<BTreeMap<Site, Vec<(&Timeline, Error)>>> = Mutex::new(BTreeMap::new());
+
 pub(crate) struct Recorder {
+    site: Site,
     /// Each command's event is on this timeline, and has failed with `refusal`. So whatever waits
     /// for it outside the recording learns why it cannot.
     pub(super) origin: Event,
@@ -48,21 +54,36 @@ pub(crate) struct Recorder {
     pub(super) externals: Vec<Event>,
     orders: HashMap<u64, Order>,
     weight: usize,
+    /// Some command can wait for another that it has no edge to, so no edge may be added needlessly.
+    can_wait: bool,
 }
 
 impl Recorder {
     pub(super) fn new(site: Site) -> Self {
-        let timeline = Timeline::acquire();
-        let message = format!(
-            "this command was recorded into the graph begun at {}:{}, so it has no event to wait \
-             for, and what it makes is not there until a replay",
-            site.file(),
-            site.line()
-        );
+        let spare = SPARE.lock().get_mut(site).and_then(Vec::pop);
+        let (timeline, refusal) = spare.unwrap_or_else(|| {
+            let message = format!(
+                "this command was recorded into the graph begun at {}:{}, so it has no event to \
+                 wait for, and what it makes is not there until a replay",
+                site.file(),
+                site.line()
+            );
+            (Timeline::acquire(), Error::new(ErrorKind::Usage, message))
+        });
         let (nodes, histories, places, externals, orders, weight) = Default::default();
-        let (origin, refusal) =
-            (Event { timeline, value: timeline.finished() }, Error::new(ErrorKind::Usage, message));
-        Self { origin, refusal, nodes, histories, places, externals, orders, weight }
+        let origin = Event { timeline, value: timeline.finished() };
+        Self {
+            site,
+            origin,
+            refusal,
+            nodes,
+            histories,
+            places,
+            externals,
+            orders,
+            weight,
+            can_wait: false,
+        }
     }
 
     pub(super) fn index_of(&self, event: Event) -> Option<usize> {
@@ -99,6 +120,9 @@ impl Recorder {
             }
         }
 
+        node.uses.iter().filter(|it| !it.writes()).for_each(|read| self.join_writes(read, &node));
+        self.can_wait |= node.ties.is_some()
+            || matches!(node.action, Action::Function(_) | Action::Native(_) | Action::Replay(_));
         let index = self.nodes.len();
         for usage in &node.uses {
             let place =
@@ -119,19 +143,48 @@ impl Recorder {
             order.loose.push(index)
         }
         after.retain(|earlier| *earlier != index);
-        self.weight += node.weight();
         self.externals.append(&mut externals);
-        self.nodes.push((Arc::new(node), after));
+        Ok(self.push(node, after))
+    }
 
+    /// Adds a marker for `reader` to follow, if it would otherwise follow many writes.
+    fn join_writes(&mut self, read: &Usage, reader: &Node) {
+        let place = self.places.get(&Arc::as_ptr(&read.storage).addr());
+        let place = place.filter(|_| !self.can_wait && self.weight + reader.weight() < MAX_NODES);
+        let Some(writes) =
+            place.and_then(|it| self.histories[*it].join(self.nodes.len(), &read.range))
+        else {
+            return;
+        };
+        let marker = Node {
+            device: reader.device.clone(),
+            action: Action::Marker,
+            payload: Payload::new(&[]),
+            uses: Default::default(),
+            ties: None,
+            name: "join".into(),
+            site: reader.site,
+            version: next_version(),
+        };
+        self.push(marker, writes);
+    }
+
+    fn push(&mut self, node: Node, after: Vec<usize>) -> Event {
+        self.weight += node.weight();
+        self.nodes.push((Arc::new(node), after));
         let event = Event { value: self.origin.value + self.nodes.len() as u64, ..self.origin };
         event.timeline.fail(event.value, self.refusal.clone(), Weak::new());
         event.timeline.advance(event.value);
-        Ok(event)
+        event
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        self.origin.timeline.release();
+        SPARE
+            .lock()
+            .entry(self.site)
+            .or_default()
+            .push((self.origin.timeline, self.refusal.clone()));
     }
 }

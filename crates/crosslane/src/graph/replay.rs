@@ -51,9 +51,8 @@ impl<'a> Replay<'a> {
 
     fn bind_region(self, recorded: Region<'_>, other: Region<'_>, may_write: bool) -> Self {
         self.attempt(|this| {
-            let binding = Binding::new(&this.graph.0.uses, recorded, other, may_write)?;
-            this.changes.bindings.retain(|it| !Arc::ptr_eq(&it.recorded, &binding.recorded));
-            this.changes.bindings.push(binding);
+            let binding = Binding::new(&this.graph.0.written, recorded, other, may_write)?;
+            this.changes.bindings.insert(Arc::as_ptr(&binding.recorded).addr(), binding);
             Ok(())
         })
     }

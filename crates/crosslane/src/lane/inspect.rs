@@ -138,15 +138,19 @@ impl Lane {
         lanes.push(Arc::downgrade(self));
     }
 
-    /// Those with unfinished commands, oldest first, and how many each has.
+    /// Oldest first.
+    pub fn all() -> Vec<Arc<Self>> {
+        LANES.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// The lanes with unfinished commands, oldest first, and how many each has.
     pub fn busy() -> Vec<(Arc<Self>, u64)> {
-        let lanes: Vec<_> = LANES.lock().iter().filter_map(Weak::upgrade).collect();
         let count = |lane: Arc<Self>| {
             let submitted = lane.inbox.lock().submitted;
             let count = submitted.saturating_sub(lane.timeline.finished());
             (count > 0).then_some((lane, count))
         };
-        lanes.into_iter().filter_map(count).collect()
+        Self::all().into_iter().filter_map(count).collect()
     }
 
     /// Visits its unfinished commands in order until `visit`, which takes no lock, returns false.

@@ -46,6 +46,20 @@ impl<'a> Trackers<'a> {
         self.each(|tracker, (region, how)| tracker.dependencies(&region.range(), *how, &mut add));
     }
 
+    /// A read that has the dependencies of many writes, and follows another just like it.
+    #[inline]
+    pub fn worth_summarising(&self) -> Option<Access<'a>> {
+        self.accesses.iter().copied().find(|(region, how)| {
+            // SAFETY: `self` holds the lock, and the reference ends with the call.
+            *how == Use::Read
+                && unsafe { &*region.storage.tracker.data_ptr() }.wants_summary(&region.range())
+        })
+    }
+
+    pub fn summarise(mut self, marker: Event) {
+        self.each(|tracker, (region, _)| tracker.summarise(region.range(), marker));
+    }
+
     /// Whether an access would race with a borrow of the host's.
     pub fn clash_with_loans(&mut self) -> bool {
         let mut clashes = false;

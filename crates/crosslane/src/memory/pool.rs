@@ -15,11 +15,11 @@ use crate::event::{Patience, Timeline};
 use crate::{Device, Event, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-/// Blocks up to this size are never given back, and most back ends cut them from slabs.
+/// Most back ends cut blocks up to this size from slabs. A slab goes back when all of them are spare.
 const SMALL: usize = 64 << 10;
 const SLAB: usize = 1 << 20;
 /// How much spare memory a CPU device keeps.
@@ -51,26 +51,31 @@ unsafe impl Sync for Block {}
 #[derive(Default)]
 pub(crate) struct Pool {
     state: Mutex<State>,
+    /// Locked before `state`.
+    slabs: Mutex<Slabs>,
+}
+
+#[derive(Default)]
+struct Slabs {
     /// What is left of the latest slab of each kind.
-    slabs: Mutex<HashMap<Memory, Block>>,
+    rests: HashMap<Memory, Block>,
+    /// Each slab by its address, with the bytes that have been cut from it.
+    cut: BTreeMap<usize, (Block, usize)>,
 }
 
 #[derive(Default)]
 struct State {
     /// By kind and capacity, oldest first.
     spare: HashMap<(Memory, usize), VecDeque<(Block, Uses)>>,
-    /// In the blocks that can be given back.
     spare_bytes: usize,
+    /// The spare bytes that the latest trim could not give back, or as many of them as are left.
+    kept_bytes: usize,
 }
 
 /// Eight sizes for each power of two, so at most an eighth is wasted.
 fn capacity(bytes: usize) -> Option<usize> {
     let step = (bytes.checked_next_power_of_two()? / 16).clamp(ALIGNMENT, 64 << 20);
     bytes.max(1).checked_next_multiple_of(step)
-}
-
-fn is_large((_, capacity): &(Memory, usize)) -> bool {
-    *capacity > SMALL
 }
 
 impl Pool {
@@ -117,33 +122,38 @@ impl Pool {
             return allocate(capacity);
         }
         let mut slabs = self.slabs.lock();
-        let rest = slabs.remove(&kind).filter(|rest| rest.capacity >= capacity);
+        let rest = slabs.rests.remove(&kind).filter(|rest| rest.capacity >= capacity);
         let Some(slab) = rest.map_or_else(|| allocate(SLAB), |rest| Ok(Some(rest)))? else {
             return Ok(None);
         };
         // SAFETY: the slab has room for the block.
         let address = unsafe { slab.address.add(capacity) };
-        slabs.insert(kind, Block { address, kind, capacity: slab.capacity - capacity });
+        if slab.capacity == SLAB {
+            slabs.cut.insert(slab.address.addr().get(), (slab, 0));
+        }
+        slabs.cut.range_mut(..=slab.address.addr().get()).next_back().expect("it is listed").1.1 +=
+            capacity;
+        slabs.rests.insert(kind, Block { address, kind, capacity: slab.capacity - capacity });
         Ok(Some(Block { capacity, ..slab }))
     }
 
     pub fn give(&self, device: &Device, block: Block, uses: Uses) {
         let mut state = self.state.lock();
         state.spare.entry((block.kind, block.capacity)).or_default().push_back((block, uses));
-        if block.capacity > SMALL {
-            state.spare_bytes += block.capacity;
-            if device.info().kind == Kind::Cpu && state.spare_bytes > CPU_SPARE {
-                drop(state);
-                self.trim(device, false);
-            }
+        state.spare_bytes += block.capacity;
+        // A trim visits every block, so one that freed little is not repeated at the next drop.
+        let most = CPU_SPARE.max(state.kept_bytes + CPU_SPARE / 4);
+        if device.info().kind == Kind::Cpu && state.spare_bytes > most {
+            drop(state);
+            self.trim(device, false);
         }
     }
 
-    /// Gives back every large block that nothing uses. If `patient`, first waits for the
+    /// Gives back every block that nothing uses. If `patient`, first waits for the
     /// commands that will finish without the program's help.
     pub fn trim(&self, device: &Device, patient: bool) {
         let state = self.state.lock();
-        let blocks = state.spare.iter().filter(|(class, _)| is_large(class)).flat_map(|(_, it)| it);
+        let blocks = state.spare.values().flatten();
         let uses: Vec<Event> = blocks.flat_map(|(_, uses)| uses).copied().collect();
         drop(state);
         let patience = Patience::within(if patient { RECLAIM } else { Duration::ZERO });
@@ -155,18 +165,43 @@ impl Pool {
     }
 
     fn free_unused(&self, device: &Device) {
-        let (mut state, mut unused) = (self.state.lock(), Vec::new());
-        for (_, blocks) in state.spare.iter_mut().filter(|(class, _)| is_large(class)) {
-            blocks.retain(|(block, uses)| {
-                let is_unused = uses.iter().all(|event| event.is_finished());
-                unused.extend(is_unused.then_some(*block));
-                !is_unused
-            });
+        let (mut slabs, mut state) = (self.slabs.lock(), self.state.lock());
+        let slab_of = |block: &Block| {
+            let is_cut = block.capacity <= SMALL && device.backend().cuts_slabs();
+            let slab = slabs.cut.range(..=block.address.addr().get()).next_back();
+            slab.filter(|_| is_cut).map(|(address, _)| *address)
+        };
+        let is_idle = |uses: &Uses| uses.iter().all(|event| event.is_finished());
+        let mut idle_bytes = HashMap::<usize, usize>::new();
+        for (block, _) in state.spare.values().flatten().filter(|(_, uses)| is_idle(uses)) {
+            slab_of(block)
+                .into_iter()
+                .for_each(|slab| *idle_bytes.entry(slab).or_default() += block.capacity);
         }
-        state.spare_bytes -= unused.iter().map(|block| block.capacity).sum::<usize>();
-        drop(state);
+        idle_bytes.retain(|slab, bytes| *bytes == slabs.cut[slab].1);
+
+        let (mut unused, mut kept_bytes) = (Vec::new(), 0);
+        for blocks in state.spare.values_mut() {
+            blocks.retain(|(block, uses)| {
+                let slab = slab_of(block);
+                let is_freed =
+                    slab.map_or_else(|| is_idle(uses), |it| idle_bytes.contains_key(&it));
+                unused.extend((is_freed && slab.is_none()).then_some(*block));
+                kept_bytes += if is_freed { 0 } else { block.capacity };
+                !is_freed
+            });
+            blocks.shrink_to_fit();
+        }
+        (state.spare_bytes, state.kept_bytes) = (kept_bytes, kept_bytes);
+        for address in idle_bytes.into_keys() {
+            unused.extend(slabs.cut.remove(&address).map(|(slab, _)| slab));
+            slabs
+                .rests
+                .retain(|_, rest| rest.address.addr().get() + rest.capacity != address + SLAB);
+        }
+        drop((state, slabs));
         for Block { address, kind, capacity } in unused {
-            // SAFETY: a large block is a whole allocation, and its last use has finished.
+            // SAFETY: each is a whole allocation, and its last use has finished.
             unsafe { device.backend().free(kind, address, capacity) };
         }
     }
@@ -190,7 +225,8 @@ impl State {
                 blocks.rotate_left(1);
             }
         }
-        self.spare_bytes -= if found.is_some() && capacity > SMALL { capacity } else { 0 };
+        self.spare_bytes -= if found.is_some() { capacity } else { 0 };
+        self.kept_bytes = self.kept_bytes.min(self.spare_bytes);
         found
     }
 }

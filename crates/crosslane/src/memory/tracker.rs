@@ -5,11 +5,16 @@
 
 use crate::Event;
 use crate::lane::Dependency;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// Fewer segments or reads than this are not worth tidying.
 const FEW: usize = 16;
+/// A range of more segments than this gets a [`Summary`] if it is read twice in a row.
+const MANY: usize = 64;
+
+type Reads = SmallVec<[Event; 2]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
@@ -20,135 +25,214 @@ pub(crate) enum Use {
     Overwrite,
 }
 
+/// The segments cover the buffer, and each starts where the one before ends.
 pub(crate) struct Tracker {
-    /// Each starts where the one before ends, and together they cover the buffer.
-    segments: SmallVec<[Segment; 1]>,
+    bytes: usize,
+    /// The segment that reaches the buffer's end, which for most buffers is the only one.
+    last: Segment,
+    /// The other segments, by their ends.
+    earlier: BTreeMap<usize, Segment>,
     tidy_at: usize,
+    /// The latest read of many segments, unless a write has followed it.
+    wide_read: Option<Range<usize>>,
+    summary: Option<Box<Summary>>,
     /// How many borrows the host has, shared and mutable.
     pub loans: [usize; 2],
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Segment {
-    end: usize,
     write: Option<Event>,
-    reads: SmallVec<[Event; 2]>,
+    reads: Reads,
+}
+
+/// Lets each read of one range depend on one event, however many writes made that range.
+struct Summary {
+    range: Range<usize>,
+    /// A marker that inherits from the last write of each segment in the range.
+    written: Event,
+    /// The reads of exactly that range since, which the segments do not list.
+    reads: Reads,
 }
 
 impl Tracker {
     /// `earlier` are unfinished uses of the same memory by a buffer that is gone.
-    pub fn new(bytes: usize, earlier: SmallVec<[Event; 2]>) -> Self {
+    pub fn new(bytes: usize, earlier: Reads) -> Self {
         Self {
-            segments: smallvec![Segment { end: bytes, write: None, reads: earlier }],
+            bytes,
+            last: Segment { write: None, reads: earlier },
+            earlier: BTreeMap::new(),
             tidy_at: FEW,
+            wide_read: None,
+            summary: None,
             loans: [0; 2],
         }
     }
 
     /// Makes `failed` the last write of all of it, and forgets no use.
     pub fn poison(&mut self, failed: Event) {
-        self.segments.iter_mut().for_each(|segment| segment.write = Some(failed));
+        self.end_summary();
+        let segments = self.earlier.values_mut().chain([&mut self.last]);
+        segments.for_each(|segment| segment.write = Some(failed));
     }
 
     /// `range` is not empty.
-    fn overlapping(&self, range: &Range<usize>) -> Range<usize> {
-        let first = self.segments.partition_point(|it| it.end <= range.start);
-        first..self.segments.partition_point(|it| it.end < range.end) + 1
+    fn overlapping(&self, range: &Range<usize>) -> impl Iterator<Item = &Segment> {
+        let earlier = self.earlier.range(range.start + 1..).map(|(end, it)| (*end, it));
+        let (mut start, end) = (range.start, range.end);
+        let segments = earlier.chain([(self.bytes, &self.last)]);
+        segments.take_while(move |it| std::mem::replace(&mut start, it.0) < end).map(|it| it.1)
     }
 
     /// What a command has to come after to use `range` in this way.
     #[inline]
     pub fn dependencies(&self, range: &Range<usize>, how: Use, mut add: impl FnMut(Dependency)) {
-        let overlapping = match &self.segments[..] {
-            _ if range.is_empty() => &[],
-            whole @ [_] => whole,
-            all => &all[self.overlapping(range)],
-        };
-        for segment in overlapping {
-            if let Some(event) = segment.write {
-                add(Dependency { event, inherits: how != Use::Overwrite });
-            }
-            if how != Use::Read {
-                segment.reads.iter().for_each(|&event| add(Dependency { event, inherits: false }));
-            }
+        if range.is_empty() {
+            return;
+        } else if self.earlier.is_empty() && self.summary.is_none() {
+            return self.last.dependencies(how, &mut add);
         }
+        match &self.summary {
+            Some(summary) if how == Use::Read && summary.range == *range => {
+                return add(Dependency { event: summary.written, inherits: true });
+            }
+            Some(summary) if how != Use::Read && summary.overlaps(range) => {
+                summary.reads.iter().for_each(|&event| add(Dependency { event, inherits: false }));
+            }
+            _ => {}
+        }
+        self.overlapping(range).for_each(|segment| segment.dependencies(how, &mut add));
     }
 
     /// Records the command `event`, which comes after those dependencies.
     #[inline]
     pub fn record(&mut self, range: &Range<usize>, how: Use, event: Event) {
-        if range.is_empty() {
-            return;
-        }
-        match &mut self.segments[..] {
-            [only] if *range == (0..only.end) => only.record(how, event),
-            _ => self.record_part(range, how, event),
+        if self.earlier.is_empty() && self.summary.is_none() && *range == (0..self.bytes) {
+            self.last.record(how, event);
+        } else if !range.is_empty() {
+            self.record_part(range, how, event);
         }
     }
 
     fn record_part(&mut self, range: &Range<usize>, how: Use, event: Event) {
-        if self.segments.len() >= self.tidy_at || self.overlapping(range).len() > FEW {
+        match &mut self.summary {
+            Some(summary) if how == Use::Read && summary.range == *range => {
+                return note_read(&mut summary.reads, event);
+            }
+            Some(summary) if how != Use::Read && summary.overlaps(range) => self.end_summary(),
+            _ => {}
+        }
+        // Tidying visits every segment, so it waits until as much other work has been done.
+        let count = self.overlapping(range).count();
+        if self.earlier.len() >= self.tidy_at || count > FEW.max(self.earlier.len() / 4) {
             self.tidy();
         }
         self.split(range.start);
         self.split(range.end);
-        let mut covered = self.overlapping(range);
-        if how != Use::Read {
-            self.segments.drain(covered.start..covered.end - 1);
-            covered.end = covered.start + 1;
+        let inner = range.start + 1..range.end;
+        if how == Use::Read {
+            let others = self.earlier.range_mut(inner).map(|(_, it)| it.record(how, event)).count();
+            if others >= MANY {
+                self.wide_read = Some(range.clone());
+            }
+        } else {
+            self.earlier.extract_if(inner, |_, _| true).for_each(drop);
+            self.wide_read = None;
         }
-        self.segments[covered].iter_mut().for_each(|segment| segment.record(how, event));
+        self.earlier.get_mut(&range.end).unwrap_or(&mut self.last).record(how, event);
+    }
+
+    /// Whether a read of `range` should first get a marker, for [`Self::summarise`].
+    #[inline]
+    pub fn wants_summary(&self, range: &Range<usize>) -> bool {
+        self.wide_read.as_ref() == Some(range)
+    }
+
+    /// `marker` has the dependencies of a read of `range`, and no others that it could fail by.
+    pub fn summarise(&mut self, range: Range<usize>, marker: Event) {
+        self.end_summary();
+        self.summary = Some(Box::new(Summary { range, written: marker, reads: Reads::new() }));
+        self.wide_read = None;
+    }
+
+    fn end_summary(&mut self) {
+        let Some(summary) = self.summary.take() else { return };
+        for &read in summary.reads.iter().filter(|it| !it.is_finished()) {
+            self.record_part(&summary.range, Use::Read, read);
+        }
     }
 
     fn split(&mut self, at: usize) {
-        let index = self.segments.partition_point(|it| it.end < at);
-        if at != 0 && self.segments[index].end != at {
-            self.segments.insert(index, Segment { end: at, ..self.segments[index].clone() });
+        let (end, segment) = self.earlier.range(at..).next().unwrap_or((&self.bytes, &self.last));
+        if at != 0 && *end != at {
+            self.earlier.insert(at, segment.clone());
         }
     }
 
     /// Forgets what has succeeded, and joins neighbours that are then alike.
     fn tidy(&mut self) {
-        for segment in &mut self.segments {
+        for segment in self.earlier.values_mut().chain([&mut self.last]) {
             segment.write = segment.write.filter(|it| !it.is_finished() || it.failure().is_some());
             segment.reads.retain(|read| !read.is_finished());
         }
-        self.segments.dedup_by(|next, kept| {
-            let is_alike = next.write == kept.write && next.reads == kept.reads;
-            kept.end = if is_alike { next.end } else { kept.end };
-            is_alike
-        });
-        self.tidy_at = 2 * self.segments.len() + FEW;
+        let mut segments = std::mem::take(&mut self.earlier).into_iter().peekable();
+        while let Some((end, segment)) = segments.next() {
+            if segment != *segments.peek().map_or(&self.last, |it| &it.1) {
+                self.earlier.insert(end, segment);
+            }
+        }
+        self.tidy_at = 2 * self.earlier.len() + FEW;
     }
 
     /// The last unfinished use on each lane.
-    pub fn unfinished(&self) -> SmallVec<[Event; 2]> {
-        let mut latest = SmallVec::new();
-        let uses = self.segments.iter().flat_map(|it| it.write.iter().chain(&it.reads));
+    pub fn unfinished(&self) -> Reads {
+        let (mut latest, segments) = (Reads::new(), self.earlier.values().chain([&self.last]));
+        let uses = segments.flat_map(|it| it.write.iter().chain(&it.reads));
+        let uses = uses.chain(self.summary.iter().flat_map(|it| &it.reads));
         uses.filter(|event| !event.is_finished())
             .for_each(|&event| keep_latest(&mut latest, event));
         latest
     }
 }
 
+impl Summary {
+    fn overlaps(&self, range: &Range<usize>) -> bool {
+        self.range.start < range.end && range.start < self.range.end
+    }
+}
+
 impl Segment {
     #[inline(always)]
-    fn record(&mut self, how: Use, event: Event) {
+    fn dependencies(&self, how: Use, add: &mut impl FnMut(Dependency)) {
+        if let Some(event) = self.write {
+            add(Dependency { event, inherits: how != Use::Overwrite });
+        }
         if how != Use::Read {
-            self.write = Some(event);
-            self.reads.clear();
-            return;
+            self.reads.iter().for_each(|&event| add(Dependency { event, inherits: false }));
         }
-        if self.reads.len() >= FEW && self.reads.len() == self.reads.capacity() {
-            self.reads.retain(|read| !read.is_finished());
-        }
-        keep_latest(&mut self.reads, event);
     }
+
+    #[inline(always)]
+    fn record(&mut self, how: Use, event: Event) {
+        if how == Use::Read {
+            return note_read(&mut self.reads, event);
+        }
+        self.write = Some(event);
+        self.reads.clear();
+    }
+}
+
+#[inline(always)]
+fn note_read(reads: &mut Reads, event: Event) {
+    if reads.len() >= FEW && reads.len() == reads.capacity() {
+        reads.retain(|read| !read.is_finished());
+    }
+    keep_latest(reads, event);
 }
 
 /// Looks only at the latest few, so that the cost stays flat with very many lanes.
 #[inline]
-fn keep_latest(events: &mut SmallVec<[Event; 2]>, event: Event) {
+fn keep_latest(events: &mut Reads, event: Event) {
     match events.iter_mut().rev().take(4 * FEW).find(|it| it.is_on(event.timeline)) {
         Some(known) => known.value = known.value.max(event.value),
         None => events.push(event),

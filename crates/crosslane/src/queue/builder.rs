@@ -100,7 +100,8 @@ impl QueueBuilder {
     /// Gives each cause of failure to `handler`, once, whether or not anyone waits.
     ///
     /// It runs on one of the runtime's threads, or in [`Queue::wait`], which returns only after it
-    /// has had the failures of the commands waited for.
+    /// has had the failures of the commands waited for. A wait in a host task or in another handler
+    /// does not wait for a call that is under way, since that call may be waiting for it in turn.
     pub fn on_error(mut self, handler: impl Fn(Error) + Send + 'static) -> Self {
         self.handler = Some(Box::new(handler));
         self
@@ -115,6 +116,11 @@ impl QueueBuilder {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         // Relaxed: the counter orders nothing.
         let (id, Self { device, properties, handler }) = (NEXT.fetch_add(1, Relaxed), self);
+        if device.mode() != Mode::Inline
+            && let Err(error) = device.workers().keep_one()
+        {
+            crate::error::bail!(System, "cannot start a thread: {error}");
+        }
         let (errors, replay) = (Errors::new(id, handler), Default::default());
         let (stream, _keeper) = adopted.unzip();
         let shared = Arc::new(Shared { id, device, properties, errors, replay, _keeper });

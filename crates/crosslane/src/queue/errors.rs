@@ -4,17 +4,26 @@
 //! by then and fails with that cause. So what `wait` reports does not depend on timing.
 
 use super::{Priority, Shared};
-use crate::workers::{Job, contain};
+use crate::error::bail;
+use crate::event::Patience;
+use crate::workers::{Job, Spin, contain};
 use crate::{Error, Result};
 use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, ReentrantMutex};
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 /// How many entries are searched for the same cause, and how many reported ones are remembered.
 const RECENT: usize = 64;
+
+thread_local! {
+    /// How many calls of handlers this thread is in.
+    static HANDLERS_RUNNING: Cell<usize> = const { Cell::new(0) };
+}
 
 pub(super) type Handler = Box<dyn Fn(Error) + Send>;
 
@@ -74,10 +83,9 @@ impl Errors {
     }
 
     /// The result of a wait that began when the clock stood at `since`.
-    pub(super) fn after_wait(&self, since: u64) -> Result<()> {
-        if self.handler.is_some() {
-            self.deliver();
-            return Ok(());
+    pub(super) fn after_wait(&self, since: u64, patience: Patience) -> Result<()> {
+        if let Some(handler) = &self.handler {
+            return self.await_handler(handler, patience);
         }
         let mut state = self.state.lock();
         let missed = (self.clock() - since) as usize;
@@ -94,14 +102,53 @@ impl Errors {
         Err(error)
     }
 
-    fn deliver(&self) {
-        let Some(handler) = self.handler.as_ref().map(ReentrantMutex::lock) else { return };
+    fn await_handler(&self, handler: &ReentrantMutex<Handler>, patience: Patience) -> Result<()> {
+        if patience.left().is_some() && !handler.is_owned_by_current_thread() {
+            // A call could outlast the timeout, so the job that `report` has pushed makes it.
+            let mut spin = Spin::new();
+            while !self.state.lock().pending.is_empty() || handler.is_locked() {
+                if patience.left() == Some(Duration::ZERO) {
+                    bail!(
+                        Timeout,
+                        "the wait timed out while the queue's error handler was running"
+                    );
+                }
+                spin.patiently();
+            }
+        } else if crate::event::caller().is_some() || HANDLERS_RUNNING.get() > 0 {
+            // The thread that has the handler may be waiting for this one, and delivers them all.
+            handler.try_lock().inspect(|handler| self.deliver(handler));
+        } else {
+            self.deliver(&handler.lock());
+        }
+        Ok(())
+    }
+
+    /// For a queue that is still alive when the process ends.
+    pub fn report_at_exit(&self) {
+        match &self.handler {
+            Some(handler) => {
+                drop(self.await_handler(handler, Patience::within(Duration::from_secs(1))))
+            }
+            None => self.complain_of_unseen("the process ends"),
+        }
+    }
+
+    fn complain_of_unseen(&self, occasion: &str) {
+        while let Some(error) = { self.next(&mut self.state.lock()) } {
+            complain(format_args!("{occasion} with an error that nobody saw: {error}"));
+        }
+    }
+
+    fn deliver(&self, handler: &Handler) {
+        HANDLERS_RUNNING.set(HANDLERS_RUNNING.get() + 1);
         while let Some(error) = { self.next(&mut self.state.lock()) } {
             error.mark_seen(self.queue, u64::MAX);
             if let Err(panic) = contain(|| handler(error.clone())) {
                 complain(format_args!("an error handler panicked ({}) on: {error}", panic.message));
             }
         }
+        HANDLERS_RUNNING.set(HANDLERS_RUNNING.get() - 1);
     }
 }
 
@@ -125,19 +172,18 @@ impl Shared {
 
 impl Job for Shared {
     fn run(self: Arc<Self>) {
-        self.device.workers().blocking(|| self.errors.deliver());
+        let deliver = |handler: &ReentrantMutex<Handler>| self.errors.deliver(&handler.lock());
+        self.device.workers().blocking(|| self.errors.handler.as_ref().map(deliver));
     }
 }
 
 impl Drop for Errors {
     fn drop(&mut self) {
-        while let Some(error) = self.next(&mut self.state.lock()) {
-            complain(format_args!("a queue was dropped with an error that nobody saw: {error}"));
-        }
+        self.complain_of_unseen("a queue was dropped");
     }
 }
 
-fn complain(message: std::fmt::Arguments<'_>) {
+pub(crate) fn complain(message: std::fmt::Arguments<'_>) {
     // With no standard error there is nobody left to tell.
     let _ = writeln!(std::io::stderr(), "crosslane: {message}");
 }

@@ -14,8 +14,9 @@ use crate::event::Timeline;
 use crate::lane::{Action, Dependency, Lane};
 use crate::{Event, Result};
 use smallvec::SmallVec;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::thread::ThreadId;
 
 /// CUDA runs this many streams side by side by default.
 const WIDTH: usize = 8;
@@ -30,6 +31,10 @@ pub(super) struct Lanes {
     /// By the address of the timeline.
     aside: HashMap<usize, Slot>,
     sweep_at: usize,
+    /// The latest command that follows all earlier ones, and the keys of the lanes that have been
+    /// set aside, or have had a command while aside, since.
+    pub latest_marker: Option<Event>,
+    unmarked: HashSet<usize>,
     turn: usize,
     /// On an out-of-order queue, the latest barrier.
     pub fence: Option<Event>,
@@ -40,8 +45,8 @@ pub(super) struct Lanes {
     pub last: Option<Event>,
     /// What the submitter gave up waiting for; see `Queue::throttle`.
     pub stalled_on: Option<Event>,
-    /// Takes the commands in place of the lanes.
-    pub recording: Option<Recording>,
+    /// Takes the commands in place of the lanes, from that thread if one is given.
+    pub recording: Option<(Recording, Option<ThreadId>)>,
 }
 
 #[repr(align(128))]
@@ -79,6 +84,8 @@ impl Lanes {
             width,
             aside,
             sweep_at: WIDTH,
+            latest_marker: None,
+            unmarked: HashSet::new(),
             turn,
             fence,
             external,
@@ -109,6 +116,19 @@ impl Lanes {
         tails.filter(|tail| !tail.is_finished()).collect()
     }
 
+    /// Events that together follow every command so far, for the next marker to depend on.
+    pub fn for_marker(&mut self) -> SmallVec<[Event; 16]> {
+        let aside =
+            std::mem::take(&mut self.unmarked).into_iter().filter_map(|key| self.aside.get(&key));
+        let tails = self.active.iter().chain(&self.brief).chain(aside).map(|slot| slot.tail);
+        tails.chain(self.latest_marker).filter(|tail| !tail.is_finished()).collect()
+    }
+
+    pub fn forget_external(&mut self, events: &[Event]) {
+        let events: HashSet<_> = events.iter().map(|it| (key(*it), it.value)).collect();
+        self.external.retain(|it| !events.contains(&(key(*it), it.value)));
+    }
+
     #[inline]
     pub fn place(
         &mut self,
@@ -134,6 +154,7 @@ impl Lanes {
             && let Some(event) =
                 events.find(|&it| self.aside.get(&key(it)).is_some_and(|slot| slot.tail == it))
         {
+            self.unmarked.insert(key(event));
             return self.aside.entry(key(event)).or_insert_with(|| Slot::new(queue));
         }
         let index = behind.or_else(|| self.active.iter().position(|it| it.tail.is_finished()));
@@ -149,6 +170,7 @@ impl Lanes {
         self.turn = (self.turn + 1) % self.width;
         if self.active[self.turn].tail.is_open_ended() {
             let held = std::mem::replace(&mut self.active[self.turn], Slot::new(queue));
+            self.unmarked.insert(key(held.tail));
             self.aside.insert(key(held.tail), held);
         }
         self.turn
@@ -156,6 +178,7 @@ impl Lanes {
 
     fn sweep(&mut self) {
         self.aside.retain(|_, slot| !slot.tail.is_finished());
+        self.unmarked.retain(|key| self.aside.contains_key(key));
         self.sweep_at = (2 * self.aside.len()).max(WIDTH);
     }
 

@@ -16,6 +16,7 @@ mod views;
 
 pub use builder::{Order, Priority, Properties, QueueBuilder};
 pub use command::Command;
+pub(crate) use errors::complain;
 pub(crate) use recording::Recording;
 pub use scope::Scope;
 pub use views::Views;
@@ -36,7 +37,8 @@ use std::time::Duration;
 
 /// Takes commands for one device, from any number of threads. Clones are the same queue.
 ///
-/// Submitting returns at once. Dropping the queue does not wait: its commands still run.
+/// Submitting returns at once. Dropping the queue does not wait: its commands still run, and the end
+/// of the process waits for them.
 #[derive(Clone)]
 pub struct Queue(Arc<Inner>);
 
@@ -130,12 +132,12 @@ impl Queue {
             event.block(patience)?;
         }
         if !external.is_empty() {
-            self.0.lanes.lock().external.retain(|event| !external.contains(event));
+            self.0.lanes.lock().forget_external(&external);
             for error in external.iter().filter_map(|event| event.failure()) {
                 self.0.shared.report(error, errors.submitted() + 1);
             }
         }
-        errors.after_wait(since)
+        errors.after_wait(since, patience)
     }
 
     /// Whether everything submitted so far, and every external event, has finished.

@@ -11,17 +11,23 @@ use crate::{Event, Result};
 use crosslane_abi::Span;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::thread::ThreadId;
 
 /// Empty once the recording has ended.
 pub(crate) type Recording = Arc<Mutex<Option<Recorder>>>;
 
 impl Queue {
-    pub(crate) fn start_recording(&self, recording: &Recording) -> Result<()> {
+    /// With a `thread`, commands from any other are refused.
+    pub(crate) fn start_recording(
+        &self,
+        recording: &Recording,
+        thread: Option<ThreadId>,
+    ) -> Result<()> {
         let mut lanes = self.0.lanes.lock();
         if lanes.recording.is_some() {
             bail!(Usage, "the queue is recording already");
         }
-        lanes.recording = Some(recording.clone());
+        lanes.recording = Some((recording.clone(), thread));
         Ok(())
     }
 
@@ -38,7 +44,7 @@ impl Queue {
     #[cold]
     pub(super) fn enter_graph(
         &self,
-        recording: &Recording,
+        (recording, thread): &(Recording, Option<ThreadId>),
         command: &Command<'_>,
         request: &mut Request<'_>,
     ) -> Result<Option<Event>> {
@@ -47,7 +53,14 @@ impl Queue {
             drop(recording);
             return self.enqueue(command, request);
         };
+        if thread.is_some_and(|it| it != std::thread::current().id()) {
+            bail!(
+                Usage,
+                "another thread is recording this queue, so the command would go into that thread's graph and not run"
+            );
+        }
         match request.reach {
+            Reach::Summary => return Ok(None),
             Reach::IfReady => return Ok(None),
             Reach::Awaited => {
                 bail!(Usage, "cannot wait for a `{}` on a queue that is recording", request.label)
@@ -72,7 +85,7 @@ impl Queue {
             holds_all: in_order || is_barrier,
         };
         let event = recorder.add(entry)?;
-        self.0.lanes.lock().external.retain(|it| !external.contains(it));
+        self.0.lanes.lock().forget_external(&external);
         Ok(Some(event))
     }
 }

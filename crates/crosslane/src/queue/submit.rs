@@ -48,6 +48,8 @@ pub(super) enum Reach {
     Awaited,
     /// Alone, with buffers that its submitter need not have borrowed.
     Unborrowed,
+    /// A marker of the runtime's own, which follows only the writes of one range of a buffer.
+    Summary,
 }
 
 impl<'a> Request<'a> {
@@ -95,6 +97,7 @@ impl Queue {
         command: &Command<'_>,
         request: &mut Request<'_>,
     ) -> Result<Option<Event>> {
+        crate::workers::refuse_if_forked()?;
         let shared = &self.0.shared;
         let _turn = self.0.turn.as_ref().and_then(|turn| turn.try_lock_for(TURN));
 
@@ -109,21 +112,28 @@ impl Queue {
                 Usage,
                 "cannot replay a graph while the host borrows a buffer that it would race on"
             );
+        } else if let Some(read) = trackers.worth_summarising()
+            && !matches!(request.reach, Reach::IfReady | Reach::Summary)
+        {
+            drop((lanes, trackers));
+            return self.enqueue_after_summary(read, command, request);
         }
         let Request { label, ref mut action, accesses, payload, reach, ref mut links } = *request;
         let mut dependencies = std::mem::take(&mut lanes.scratch);
         trackers.dependencies(|it| dependencies.push(it));
-        for events in [&command.after[..], &lanes.external] {
-            events
-                .iter()
-                .for_each(|&event| dependencies.push(Dependency { event, inherits: true }));
+        if reach != Reach::Summary {
+            for events in [&command.after[..], &lanes.external] {
+                events
+                    .iter()
+                    .for_each(|&event| dependencies.push(Dependency { event, inherits: true }));
+            }
         }
+        let after_all =
+            reach == Reach::Marker || reach == Reach::Barrier && command.after.is_empty();
         if shared.properties.order == Order::OutOfOrder {
-            let after_all =
-                reach == Reach::Marker || reach == Reach::Barrier && command.after.is_empty();
             let mut follow = |event| dependencies.push(Dependency { event, inherits: false });
             if after_all {
-                lanes.tails().into_iter().for_each(&mut follow);
+                lanes.for_marker().into_iter().for_each(&mut follow);
             }
             lanes.fence.into_iter().for_each(follow);
         }
@@ -151,7 +161,12 @@ impl Queue {
         let (event, kick) = slot.lane.push(action, receipt, &dependencies, payload);
         slot.tail = event;
         lanes.last = Some(event);
-        lanes.external.clear();
+        if reach != Reach::Summary {
+            lanes.external.clear();
+        }
+        if after_all {
+            lanes.latest_marker = Some(event);
+        }
         dependencies.clear();
         lanes.scratch = dependencies;
         if reach == Reach::Barrier {
@@ -162,7 +177,11 @@ impl Queue {
         let overdue = overdue.or_else(|| lanes.excess());
         drop(lanes);
 
-        trackers.record(event);
+        if reach == Reach::Summary {
+            trackers.summarise(event)
+        } else {
+            trackers.record(event)
+        }
         if let Some(kick) = kick {
             kick.run();
         }
@@ -170,6 +189,22 @@ impl Queue {
             self.throttle(overdue);
         }
         Ok(Some(event))
+    }
+
+    /// Without the marker, each of many reads would depend on each of many writes.
+    #[cold]
+    fn enqueue_after_summary(
+        &self,
+        read: Access<'_>,
+        command: &Command<'_>,
+        request: &mut Request<'_>,
+    ) -> Result<Option<Event>> {
+        let read = [read];
+        self.enqueue(
+            command,
+            &mut Request { reach: Reach::Summary, ..Request::new("join", Action::Marker, &read) },
+        )?;
+        self.enqueue(command, request)
     }
 
     /// Keeps memory flat when the submitter outruns the device.

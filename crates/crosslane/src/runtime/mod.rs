@@ -16,11 +16,13 @@
 //! ```
 
 mod cycle;
+mod exit;
 mod report;
 mod waits;
 mod watchdog;
 
 pub(crate) use cycle::never_ends;
+pub(crate) use exit::finish_at_exit;
 pub(crate) use waits::{Target, Waiting};
 pub(crate) use watchdog::start_from_environment;
 

@@ -43,6 +43,10 @@ impl Waiting {
         Self { site, is_timed, number: 0 }
     }
 
+    pub fn is_listed(&self) -> bool {
+        self.number != 0
+    }
+
     #[cold]
     pub fn list(&mut self, target: impl FnOnce() -> Target) {
         if self.number == 0 {

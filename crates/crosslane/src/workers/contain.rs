@@ -5,6 +5,9 @@ use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+/// An error outlives its command, so it keeps only the start of a long message.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
 thread_local! {
     static CONTAINING: Cell<bool> = const { Cell::new(false) };
     static PLACE: Cell<Option<(String, u32)>> = const { Cell::new(None) };
@@ -37,7 +40,9 @@ pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R, Box<Panic>> {
     result.map_err(|payload| {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or(payload.downcast_ref::<String>().map(String::as_str));
-        let message = text.unwrap_or("(the payload is not text)").into();
+        let text = text.unwrap_or("(the payload is not text)");
+        let (kept, rest) = text.split_at(text.floor_char_boundary(MAX_MESSAGE_BYTES));
+        let message = format!("{kept}{}", if rest.is_empty() { "" } else { "..." });
         // The payload's destructor is user code too.
         std::mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
         let (file, line) = PLACE.try_with(Cell::take).ok().flatten().unwrap_or_default();

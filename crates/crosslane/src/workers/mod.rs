@@ -3,21 +3,22 @@
 pub(crate) mod cache;
 mod contain;
 mod crew;
+mod fork;
 mod lock;
 mod pool;
 mod spin;
+mod stack;
 mod team;
 
 pub(crate) use contain::{abandon, contain, is_abandoning};
+pub(crate) use fork::{is_forked, refuse_if_forked, watch_forks};
 pub(crate) use lock::{QuickGuard, QuickLock};
 pub(crate) use pool::{Job, Workers};
 pub(crate) use spin::{Spin, pause};
+pub(crate) use stack::on_kernel_stack;
 pub(crate) use team::Team;
 
 use std::cell::Cell;
-
-/// Kernels keep group memory and per-item values on the stack.
-const STACK_BYTES: usize = 16 << 20;
 
 thread_local! {
     /// Zero on the program's own threads.
@@ -26,7 +27,7 @@ thread_local! {
 
 /// Starts one of the runtime's threads. `number` is not zero.
 pub(crate) fn spawn(number: usize, work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    let thread = std::thread::Builder::new().name("crosslane".into()).stack_size(STACK_BYTES);
+    let thread = std::thread::Builder::new().name("crosslane".into()).stack_size(stack::BYTES);
     let work = move || {
         NUMBER.set(number);
         work();

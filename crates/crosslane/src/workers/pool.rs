@@ -2,7 +2,8 @@
 //!
 //! The pool keeps up to `seats` threads on its jobs. A thread that enters [`Workers::blocking`]
 //! gives up its seat, so blocked host tasks never starve other work. Idle threads spin briefly,
-//! then sleep, and end after a few seconds.
+//! then sleep, and end after a few seconds. After [`Workers::keep_one`] the last thread stays, so
+//! that jobs run even if the system later refuses to start any.
 
 use super::{Spin, spawn};
 use crate::facade::{AtomicU8, Condvar, Mutex, MutexGuard};
@@ -40,6 +41,7 @@ struct State {
     sleeping: usize,
     /// Sleepers that have been given a seat and have not woken yet.
     called: usize,
+    keeps_one: bool,
 }
 
 impl Workers {
@@ -50,6 +52,18 @@ impl Workers {
 
     pub fn seats(&self) -> usize {
         self.seats
+    }
+
+    /// Makes sure that the pool has a thread from now on.
+    pub fn keep_one(&'static self) -> std::io::Result<()> {
+        let mut state = self.state.lock();
+        if state.threads == 0 {
+            spawn(1, move || self.work(1))?;
+            (state.threads, state.seated, state.searching) =
+                (1, state.seated + 1, state.searching + 1);
+        }
+        state.keeps_one = true;
+        Ok(())
     }
 
     pub fn push(&'static self, job: Arc<dyn Job>, priority: Priority) {
@@ -133,7 +147,10 @@ impl Workers {
             state.seated -= 1;
             state.sleeping += 1;
             while state.called == 0 {
-                if self.wake.wait_for(&mut state, LIFETIME).timed_out() && state.called == 0 {
+                if self.wake.wait_for(&mut state, LIFETIME).timed_out()
+                    && state.called == 0
+                    && !(state.keeps_one && state.threads == 1)
+                {
                     state.sleeping -= 1;
                     state.threads -= 1;
                     return;

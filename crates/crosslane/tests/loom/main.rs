@@ -23,6 +23,10 @@ use queue::device;
 struct Error(u32);
 
 impl Error {
+    fn abridged(&self) -> Self {
+        self.clone()
+    }
+
     fn is(&self, other: &Self) -> bool {
         self == other
     }

@@ -2,7 +2,7 @@ use super::bytes::{self, PARALLEL_BYTES};
 use crate::backend::{Launch, Report, Started, Stream, Work};
 use crate::launch::kernel::Form;
 use crate::queue::Priority;
-use crate::workers::{Team, Workers, contain};
+use crate::workers::{Team, Workers, contain, on_kernel_stack};
 use crate::{Panic, Result};
 use crosslane_kernel::cpu::{Blame, Chunk, Isa};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -169,7 +169,8 @@ unsafe impl Stream for CpuStream {
         // SAFETY: passed on from the caller.
         let (panic, culprit) = unsafe {
             match work {
-                Work::Graph(body) => self.replay(body).unzip(),
+                Work::Graph(body) => on_kernel_stack(|| self.replay(body))?.unzip(),
+                Work::Launch(..) => (on_kernel_stack(|| self.perform(work))?, None),
                 _ => (self.perform(work), None),
             }
         };

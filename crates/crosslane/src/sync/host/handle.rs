@@ -140,6 +140,14 @@ impl Waiter<'_> {
         !is_late && !self.state.is_broken() && self.backoff.pause(self.state.signals())
     }
 
+    /// Whether no other handle, graph or launch has the primitive. It says no until the wait is long.
+    pub fn is_alone(&self) -> bool {
+        // The list of waits has the other reference.
+        let is_alone = self.waiting.is_listed() && Arc::strong_count(self.state) == 2;
+        // Acquire pairs with the Release in the drop of each other `Arc`.
+        is_alone.then(|| std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire)).is_some()
+    }
+
     /// Why the wait has ended without success.
     #[cold]
     #[track_caller]

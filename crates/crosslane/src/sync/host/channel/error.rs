@@ -10,7 +10,8 @@ pub enum ChannelError {
     Full,
     /// It has no item, and the time to wait for one is over.
     Empty,
-    /// It is closed and, for a pop, empty.
+    /// It is closed and, for a pop, empty. A call that would wait for ever, because the channel has
+    /// no other clone, graph or launch, gets this too.
     Closed,
     /// It is broken and, for a pop, empty; or the host may not use that end.
     Failed(Error),

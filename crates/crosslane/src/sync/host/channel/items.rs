@@ -56,7 +56,7 @@ impl<T: Element> Channel<T, System> {
     }
 
     /// Adds `items` in order, waiting for room as need be. Returns how many went in, which is
-    /// fewer only if the channel closed or broke meanwhile.
+    /// fewer only if the channel closed meanwhile. If it breaks, the result is the cause.
     #[track_caller]
     pub fn push_batch(&mut self, items: &[T]) -> Result<usize> {
         self.push_all(items, None)
@@ -116,7 +116,9 @@ impl<T: Element> Channel<T, System> {
         while done < items.len() {
             match self.push_some(&items[done..], timeout) {
                 Ok(count) => done += count,
-                Err(error) if done == 0 => return Err(error),
+                Err(error) if done == 0 || matches!(error, ChannelError::Failed(_)) => {
+                    return Err(error);
+                }
                 Err(_) => break,
             }
         }
@@ -239,12 +241,15 @@ impl<T: Element> Channel<T, System> {
                 break;
             }
             pauses += u32::from(pauses < u32::MAX);
+            // Nobody else can push or pop any more. The look below sees what the last of them did.
+            let is_alone = timeout.is_none() && waiter.is_alone();
             match pipe.claim((end, wanted), || waiter.contend(), || {}) {
                 Ok(grant) if pauses > 4 => {
                     self.pace[end].streak = 0;
                     return Ok(grant);
                 }
                 Ok(grant) => return Ok(grant),
+                Err(_) if is_alone => refusal = Refusal::Closed,
                 Err(again) => refusal = again,
             }
         }

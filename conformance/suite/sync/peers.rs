@@ -1,0 +1,62 @@
+//! Waits whose peers are gone, or have not started.
+
+use crate::support::*;
+use crosslane::sync::{Channel, ChannelError, Semaphore, SemaphoreRef, Turn, Turnstile};
+
+cases! {
+    Rust: a_wait_without_a_peer_ends, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
+        a_tile_longer_than_its_group_is_an_error;
+}
+
+fn a_wait_without_a_peer_ends(device: &Device) -> Outcome {
+    let mut channel = Channel::<u32>::builder(device, 1).build()?;
+    let mut producer = channel.clone();
+    let thread = std::thread::spawn(move || {
+        std::thread::sleep(MOMENT);
+        producer.push(7)
+    });
+    assert_eq!(channel.pop()?, 7);
+    assert!(matches!(channel.pop(), Err(ChannelError::Closed)));
+    thread.join().unwrap()?;
+    channel.push(1)?;
+    assert!(matches!(channel.push(2), Err(ChannelError::Closed)));
+    Ok(())
+}
+
+fn a_batch_that_breaks_gives_the_cause(device: &Device) -> Outcome {
+    let mut channel = Channel::<u32>::builder(device, 2).build()?;
+    let mut consumer = channel.clone();
+    let thread = std::thread::spawn(move || consumer.pop().map(|_| consumer.cancel()));
+    fails(channel.push_batch(&[0; 100]).map_err(Into::into), ErrorKind::Cancelled, "was cancelled");
+    Ok(thread.join().unwrap()?)
+}
+
+#[kernel]
+fn last_goes_first(group: &mut Group<32>, mut turn: SemaphoreRef) {
+    let place = (group.count() - 1 - group.index()) as u32;
+    turn.wait(group, place);
+    turn.release(group, place + 1);
+}
+
+fn groups_outnumber_the_cores(device: &Device) -> Outcome {
+    let turn = Semaphore::new(device)?;
+    let persistent = device.queue()?.launch_persistent(last_goes_first(&turn).groups(40))?;
+    Ok(persistent.event().wait_timeout(Duration::from_secs(30))?)
+}
+
+#[kernel]
+fn fill_tile(group: &mut Group<32>, turn: &mut Turn<u32>) {
+    let tile = turn.wait(group);
+    group.phase(tile, |_, x| *x = 1);
+}
+
+fn a_tile_longer_than_its_group_is_an_error(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut turnstile = Turnstile::new(queue.zeroed(33)?, 33)?;
+    fails(
+        queue.launch(fill_tile(&mut turnstile).groups(1))?.wait(),
+        ErrorKind::Panic,
+        "more slots than",
+    );
+    Ok(())
+}
