@@ -102,13 +102,15 @@ fn record_fail_and_allocate(device: &Device) -> Outcome {
     let mut x = queue.zeroed::<u32>(1)?;
     let kept = kept_by_each(2000, || queue.record(|| queue.fill(1, &mut x).map(drop)).map(drop))?;
     assert!(kept < 16, "a graph keeps {kept} bytes");
-    let kept = kept_by_each(512, || {
+    let fail = |len: usize| {
         let queue = device.queue()?;
-        queue.host_task((), |()| panic!("{}", "x".repeat(100_000)))?;
+        queue.host_task((), move |()| panic!("{}", "x".repeat(len)))?;
         assert!(queue.wait().unwrap_err().panic().unwrap().message.len() < 5000);
         Ok(())
-    })?;
-    assert!(kept < 512, "a failure keeps {kept} bytes");
+    };
+    fail(100_000)?;
+    let kept = kept_by_each(2048, || fail(200))?;
+    assert!(kept < 256, "a failure keeps {kept} bytes");
 
     let before = LIVE.load(Relaxed);
     let buffers: Vec<_> = (0..512).map(|it| queue.zeroed::<u8>(64 << (it % 11))).collect();

@@ -40,8 +40,9 @@ fn last_goes_first(group: &mut Group<32>, mut turn: SemaphoreRef) {
 
 fn groups_outnumber_the_cores(device: &Device) -> Outcome {
     let turn = Semaphore::new(device)?;
-    let persistent = device.queue()?.launch_persistent(last_goes_first(&turn).groups(40))?;
-    Ok(persistent.event().wait_timeout(Duration::from_secs(30))?)
+    let launch = device.queue()?.launch(last_goes_first(&turn).groups(40))?;
+    // The cancel ends a kernel that is stuck.
+    Ok(launch.wait_timeout(Duration::from_secs(30)).inspect_err(|_| turn.cancel())?)
 }
 
 #[kernel]

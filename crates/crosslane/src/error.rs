@@ -155,6 +155,10 @@ impl Error {
         *known = commands.max(*known);
     }
 
+    pub(crate) fn has_been_seen(&self) -> bool {
+        !self.0.seen.lock().is_empty()
+    }
+
     pub(crate) fn was_seen(&self, queue: u64, command: u64) -> bool {
         self.0.seen.lock().get(&queue).is_some_and(|known| command <= *known)
     }

@@ -34,6 +34,7 @@ pub fn test() -> Result<()> {
     let mut release = User::new("1.96", &home, folder("release target"))?;
     // These are for the host alone.
     release.rustflags = "-Ctarget-cpu=native -Dwarnings";
+    release.profile = &[("LTO", "true"), ("DEBUG", "line-tables-only"), ("PANIC", "abort")];
     // Cargo makes the other target folder itself.
     fs::create_dir(&debug.target)?;
     let first_program = |name: &str, source: Table| {

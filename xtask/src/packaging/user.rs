@@ -14,6 +14,8 @@ pub struct User<'a> {
     home: &'a Path,
     pub target: PathBuf,
     pub rustflags: &'a str,
+    /// Settings of the release profile, as the ends of the names of cargo's variables.
+    pub profile: &'a [(&'a str, &'a str)],
 }
 
 pub struct Printed {
@@ -27,7 +29,7 @@ impl<'a> User<'a> {
         let ours = Command::new("rustc").arg("--version").output().context("cannot run rustc")?;
         let is_ours = ours.stdout.starts_with(format!("rustc {release}.").as_bytes());
         let toolchain = (!is_ours).then(|| install(release)).transpose()?;
-        Ok(Self { toolchain, release, home, target, rustflags: "" })
+        Ok(Self { toolchain, release, home, target, rustflags: "", profile: &[] })
     }
 
     /// Runs cargo in `folder`. A warning is a failure.
@@ -67,6 +69,9 @@ impl<'a> User<'a> {
             .env("CARGO_TARGET_DIR", &self.target)
             .env("CARGO_INCREMENTAL", "0")
             .env("RUSTFLAGS", self.rustflags);
+        cargo.envs(
+            self.profile.iter().map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)),
+        );
         Ok(cargo)
     }
 }

@@ -19,8 +19,9 @@ use std::task::Waker;
 /// How many of a lane's latest commands keep their times.
 pub(super) const TIMES_KEPT: usize = 1 << 16;
 
-/// How many of a timeline's latest failures keep their causes. Older ones keep only their kinds.
-const CAUSES_KEPT: usize = 256;
+/// How many of a timeline's latest failures keep their causes. Older ones keep only their kinds,
+/// once the program has seen them.
+const CAUSES_KEPT: usize = 64;
 
 static SPARE: parking_lot::Mutex<Vec<&'static Timeline>> = parking_lot::Mutex::new(Vec::new());
 
@@ -42,6 +43,8 @@ struct State {
     subscriptions: u64,
     /// Sorted; a run of commands with one cause takes one entry.
     failures: Vec<Failure>,
+    /// How many of the first of them have lost their causes.
+    abridged: usize,
     times: VecDeque<(u64, Times)>,
     /// The owner, and the count at which it took over.
     lane: (Weak<Lane>, u64),
@@ -175,9 +178,12 @@ impl Timeline {
             _ => state.failures.push(Failure { values: value..=value, cause, queue }),
         }
         self.last_failed.store(value, Relaxed);
-        if let Some(old) = state.failures.len().checked_sub(CAUSES_KEPT + 1) {
-            let failure = &mut state.failures[old];
+        let State { failures, abridged, .. } = &mut *state;
+        let old = failures.len().saturating_sub(CAUSES_KEPT);
+        let is_known = |it: &&mut Failure| it.cause.has_been_seen() || it.queue.strong_count() == 0;
+        for failure in failures[*abridged..old].iter_mut().take_while(is_known) {
             (failure.cause, failure.queue) = (failure.cause.abridged(), Weak::new());
+            *abridged += 1;
         }
     }
 

@@ -61,5 +61,7 @@ pub(super) fn describe(path: &[Label]) -> String {
 
 /// If this thread is a host task that `event` has to wait for, the cycle in words.
 pub(crate) fn never_ends(event: Event) -> Option<String> {
+    // A user event has no lane, and so needs no command.
+    event.lane()?;
     between(event, event::caller()?, &task_waits()).map(|path| describe(&path))
 }

@@ -12,10 +12,14 @@ use crossbeam_utils::CachePadded;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const SPIN: Duration = Duration::from_micros(100);
 const LIFETIME: Duration = Duration::from_secs(5);
+
+/// From this many threads on, the pool doubles only after a pause in which none has come free. It
+/// cannot stop growing, since the blocked tasks may be waiting for one that has not started.
+const MANY_THREADS: usize = 1024;
 
 pub(crate) trait Job: Send + Sync {
     fn run(self: Arc<Self>);
@@ -123,7 +127,13 @@ impl Workers {
     }
 
     fn work(&'static self, number: usize) {
-        if number > 4 * self.seats + 16 {
+        if number >= MANY_THREADS && number.is_power_of_two() {
+            // While this thread counts as searching, no other is started.
+            let start = Instant::now();
+            while start.elapsed() < LIFETIME && self.state.lock().sleeping == 0 {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        } else if number > 4 * self.seats + 16 {
             // Many tasks that are merely slow should not each get a thread.
             std::thread::sleep(Duration::from_millis(1));
         }

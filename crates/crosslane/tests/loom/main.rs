@@ -23,6 +23,10 @@ use queue::device;
 struct Error(u32);
 
 impl Error {
+    fn has_been_seen(&self) -> bool {
+        false
+    }
+
     fn abridged(&self) -> Self {
         self.clone()
     }

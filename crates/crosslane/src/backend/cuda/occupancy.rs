@@ -56,11 +56,7 @@ impl Context {
         let wanted = (blocks + blocks.div_ceil(4)).max(1);
         let budget = REGISTERS / (wanted * threads) / 8 * 8;
         let is_near = (32..registers).contains(&budget) && 5 * registers <= 6 * budget;
-        if !is_near
-            || kernel.wide.is_some()
-            || kernel.stack > 0
-            || std::env::var_os("XNOFIT").is_some()
-        {
+        if !is_near || kernel.wide.is_some() || kernel.stack > 0 {
             return Ok(first);
         }
         let limit = if size.is_some() { (MIN_BLOCKS, wanted) } else { (MAX_REGISTERS, budget) };
