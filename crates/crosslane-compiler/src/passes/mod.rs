@@ -69,6 +69,7 @@ pub fn lower<'a>(
     for round in 0.. {
         let changes = [
             statics::fold_cpu_features(&module),
+            statics::relax_private_loads(&module),
             !is_shared && statics::lower_private_atomics(&module)?,
             panics::resolve(&mut linker, &mut sites)?,
             stand_ins::substitute(&mut linker)?,

@@ -121,12 +121,11 @@ pub fn fold_cpu_features(module: &Module<'_>) -> bool {
 
 /// Lets the optimiser drop volatile loads from the thread's own stack, which nothing can observe.
 /// `libm` makes them to raise floating-point flags, which a GPU does not have.
-pub fn relax_private_loads(module: &Module<'_>) {
+pub fn relax_private_loads(module: &Module<'_>) -> bool {
     let loads =
         module.instructions().into_iter().filter(|it| it.is(Opcode::LOAD) && it.is_volatile());
-    for load in loads.filter(|it| !it.is_atomic() && is_private(it)) {
-        load.set_volatile(false);
-    }
+    loads.filter(|it| !it.is_atomic() && is_private(it)).map(|it| it.set_volatile(false)).count()
+        > 0
 }
 
 fn is_private(access: &Value) -> bool {
