@@ -20,7 +20,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo [ARGS]                                   run the example `solve`
-  test                                          run the linters and all tests
+  test [packaging]                              run the linters and all tests, or that part alone
   api                                           rewrite the listing of the public API
   bench [--device D] [--peers] [WORKLOAD...]    run the benchmarks
   bench-builds                                  time builds with and without the device compiler
@@ -58,6 +58,7 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
             );
         }
         ("test", []) => test::all()?,
+        ("test", [part]) if part == "packaging" => packaging::test()?,
         ("api", []) => api::write()?,
         ("bench-builds", []) => builds::compare()?,
         ("chart", []) => chart::write()?,

@@ -21,7 +21,7 @@ pub fn all() -> Result<()> {
     let messages = build(cargo(&["build"]).args(EVERYTHING))?;
     assemble::all(&messages)?;
     let required = std::env::var("CROSSLANE_REQUIRE").unwrap_or_default() + ",opencl";
-    run(cargo(&["test", "--workspace", "--all-features"])
+    run(cargo(&["test", "--workspace", "--all-features", "--no-fail-fast"])
         .envs(tools::pocl()?)
         .env("CROSSLANE_REQUIRE", required))?;
     python::test(&messages)?;

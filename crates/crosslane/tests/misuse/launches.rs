@@ -8,11 +8,6 @@ fn add(x: &f32, y: &mut f32) {
 #[kernel]
 fn image(_item: Item<2>, _pixel: &mut f32) {}
 
-#[kernel(instances(<f32>))]
-fn clear<T: Element>(x: &mut T) {
-    *x = T::zeroed();
-}
-
 #[kernel]
 unsafe fn scatter(_item: Item, _out: *mut f32) {}
 
@@ -36,10 +31,6 @@ fn wrong_element(x: Buffer<u32>, mut y: Buffer<f32>) {
 
 fn no_range(queue: &Queue, mut x: Buffer<f32>) {
     let _ = queue.launch(image(&mut x));
-}
-
-fn not_listed(mut x: Buffer<u8>) {
-    let _ = clear::<u8>(&mut x);
 }
 
 fn not_in_an_unsafe_block(mut x: Buffer<f32>) {

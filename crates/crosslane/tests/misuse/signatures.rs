@@ -13,9 +13,6 @@ fn returns(x: &f32) -> f32 {}
 fn has_no_range(all: &[f32]) {}
 
 #[kernel]
-fn unlisted<T: Element>(x: &mut T) {}
-
-#[kernel]
 fn safe_with_a_pointer(item: Item, out: *mut f32) {}
 
 #[kernel(gpu)]

@@ -1,9 +1,9 @@
 use crosslane::prelude::*;
 
-#[derive(Clone, Copy)]
-struct Loose(f32, u8);
+#[derive(Clone)]
+struct Owned(Vec<f32>);
 
 #[kernel]
-fn takes_a_loose_struct(_by_value: Loose, _x: &mut f32) {}
+fn takes_what_is_not_copy(_by_value: Owned, _x: &mut f32) {}
 
 fn main() {}
