@@ -173,7 +173,7 @@ fn what_a_gpu_cannot_do_is_an_error_at_its_line_with_the_chain_of_calls() {
             group.once(out, |_, out| *out = count.load(Relaxed));
         }
         #[kernel] fn caught(x: &mut u32) { let n = *x; *x = std::panic::catch_unwind(|| 1 / n).is_ok().into(); }
-        #[kernel] fn address(table: &'static [u32; 2], x: &mut u32) { *x = table[0]; }
+        #[kernel] fn address(tables: [&'static [u32; 2]; 1], x: &mut u32) { *x = tables[0][0]; }
         #[kernel(instances(<u8>, <u16>))] fn twice<T: Element>(_x: &mut T) { helper(9); }
         #[kernel(cpu)] fn excused(x: &mut u32) { *x = helper(*x); }
         fn main() {}"#;
