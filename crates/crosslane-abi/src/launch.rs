@@ -19,7 +19,7 @@ pub const MAX_GROUP_MEMORY: usize = 48 * 1024 - CONTEXT_BYTES;
 /// The most bytes of arguments. With the [`Header`] they fill a CUDA kernel's 4,096.
 pub const MAX_ARGUMENT_BYTES: usize = 4096 - size_of::<Header>().next_multiple_of(16);
 
-/// Bytes that one launch can print on a GPU.
+/// The size of the ring in a [`Text`].
 pub const PRINT_BYTES: usize = 1 << 20;
 
 /// Launches that a stream can have in flight, each with a [`Fault`] record of its own.
@@ -79,17 +79,44 @@ pub struct Control {
     pub claimed: u64,
     /// In host memory: [`IN_FLIGHT`] records, indexed by ticket.
     pub faults: *mut Fault,
-    /// In host memory: [`PRINT_BYTES`] of text.
-    pub text: *mut u8,
+    /// In host memory.
+    pub text: *mut Text,
 }
 
-/// How much a launch has tried to print. The text holds `bytes - dropped_bytes`.
+/// The GPU's side of a stream's [`Text`]. All three only rise.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Printed {
-    pub bytes: u64,
-    pub dropped_bytes: u64,
-    pub dropped_calls: u64,
+    /// The bytes of the ring that threads have reserved, in all.
+    pub reserved: u64,
+    /// A copy of [`Text::consumed`], so that only one thread at a time reads across the bus.
+    pub consumed: u64,
+    /// Not zero once a thread has given up waiting for room. All later text is dropped.
+    pub is_cut: u64,
+}
+
+/// The ring of printed text, in host memory, which the host empties while kernels run.
+///
+/// A record is a header word with the text's length, and then the text, padded to whole words. A
+/// thread reserves its record by adding to [`Printed::reserved`], waits until the host has consumed
+/// the previous lap of those bytes, writes them, and stores the header last. The host reads records
+/// in order up to the first that is not complete, and zeroes them.
+#[repr(C)]
+pub struct Text {
+    /// The bytes that the host has read, in all. Only the host writes it.
+    pub consumed: u64,
+    /// Tells the host of [`Printed::is_cut`].
+    pub is_cut: u64,
+    pub bytes: [u8; PRINT_BYTES],
+}
+
+impl Text {
+    /// In a header: the thread is still writing the record.
+    pub const PENDING: u64 = 1 << 63;
+    /// The most text in one record. Longer text takes several, between which others' may come.
+    pub const RECORD_BYTES: usize = PRINT_BYTES / 2;
+    /// How long a thread waits for a host that consumes nothing.
+    pub const PATIENCE_SECONDS: u64 = 30;
 }
 
 /// The first panic of a launch.

@@ -21,40 +21,38 @@
 #[cfg(test)]
 extern crate self as crosslane;
 
-mod backend;
-pub mod device;
-pub mod dlpack;
-mod element;
-mod error;
-pub mod event;
+// `layers.md` says what each of these does, and which may import which.
+mod api;
+mod backends;
+mod base;
+mod command;
+mod engine;
 mod facade;
-pub mod foreign;
-pub mod graph;
-mod lane;
-pub mod launch;
-pub mod memory;
-pub mod native;
-pub mod queue;
-pub mod runtime;
-pub mod sync;
+mod hal;
+mod planner;
+mod primitive;
+mod program;
+mod storage;
+mod timeline;
 pub mod trace;
-mod workers;
 
+pub use api::graph::Graph;
+pub use api::launch::Listed;
+pub use api::memory::global::Global;
+pub use api::memory::{Buffer, IntoSlice, IntoSliceMut};
+pub use api::queue::Queue;
+pub use api::{
+    device, dlpack, event, foreign, graph, launch, memory, native, queue, runtime, sync,
+};
+pub use base::{Element, Error, ErrorKind, Panic, Result, Scalar};
 pub use bytemuck;
 pub use crosslane_kernel::group::{self, Group};
 pub use crosslane_kernel::{Item, atomic};
-pub use device::Device;
-pub use element::{Element, Scalar};
-pub use error::{Error, ErrorKind, Panic, Result};
-pub use event::Event;
-pub use graph::Graph;
 pub use half::{bf16, f16};
-pub use launch::Listed;
-pub use memory::global::Global;
-pub use memory::{Buffer, IntoSlice, IntoSliceMut};
-pub use queue::Queue;
 #[doc(no_inline)]
 pub use std::{print, println};
+pub use storage::Device;
+pub use timeline::Event;
 
 /// Turns a function into a kernel.
 ///
@@ -108,10 +106,6 @@ pub mod gpu {
     pub use crosslane_macros::ptx;
 }
 
-mod sealed {
-    pub trait Sealed {}
-}
-
 /// The names that most programs use.
 pub mod prelude {
     pub use crate::atomic::{Atomic, Ordering};
@@ -123,15 +117,15 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     #[cfg(feature = "cuda")]
-    pub use crate::backend::cuda::inspect as cuda;
-    pub use crate::launch::arguments::{Binding, Packed, Parameter, Role, scalar};
-    pub use crate::launch::images::{IMAGES, UNCOMPILED, Uncompiled};
-    pub use crate::launch::kernel::{Absence, Description, Form, Instances, Kernel};
-    pub use crate::sync::private::Link;
+    pub use crate::backends::cuda::inspect as cuda;
+    pub use crate::launch::arguments::{Binding, Link, Packed, scalar};
+    pub use crate::program::images::{IMAGES, UNCOMPILED, Uncompiled};
+    pub use crate::program::{Absence, Description, Form, Instances, Kernel, Parameter, Role};
     pub use crosslane_abi as abi;
+    pub use crosslane_kernel::cpu::Chunk;
     pub use crosslane_kernel::entry::*;
     pub use crosslane_kernel::group::{Arena, Atomics, Group, PerGroup, PerItem};
     pub use crosslane_kernel::sync::{GridState, Halt};
-    pub use crosslane_kernel::{Item, cpu::Chunk, cpu_variants};
+    pub use crosslane_kernel::{Item, cpu_variants};
     pub use linkme;
 }

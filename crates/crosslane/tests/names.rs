@@ -1,6 +1,6 @@
 //! Fuzzes the parser of device names. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` change the run.
 
-#[path = "../src/device/name.rs"]
+#[path = "../src/api/device/name.rs"]
 mod name;
 
 use name::Name;

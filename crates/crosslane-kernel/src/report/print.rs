@@ -1,23 +1,29 @@
-//! `print!` on the GPU: each call reserves its bytes in the stream's text, so lines stay whole.
+//! `print!` on the GPU: each call reserves a record in the stream's ring, so lines stay whole.
+//! [`Text`] describes the protocol.
 
 use crate::arch;
-use crate::atomic::{Atomic, Ordering::Relaxed};
+use crate::atomic::Atomic;
+use crate::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::atomic::scope::System;
 use core::fmt::{self, Write};
-use crosslane_abi::PRINT_BYTES;
+use core::ops::Range;
+use crosslane_abi::{PRINT_BYTES, Printed, Text};
 
-/// Counts bytes, and stores as many as it has room for.
+/// Counts the bytes of a text, and stores those in `wanted` into the ring from `position` on.
 struct Cursor {
-    start: *mut u8,
-    room: usize,
+    ring: *mut u8,
+    position: usize,
+    wanted: Range<usize>,
     len: usize,
 }
 
 impl Write for Cursor {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for byte in text.bytes() {
-            if self.len < self.room {
-                // SAFETY: inside the bytes that this call reserved.
-                unsafe { self.start.add(self.len).write(byte) };
+            if self.wanted.contains(&self.len) {
+                // SAFETY: within the record that this thread has reserved, and has room for.
+                unsafe { self.ring.add(self.position % PRINT_BYTES).write(byte) };
+                self.position += 1;
             }
             self.len += 1;
         }
@@ -34,29 +40,79 @@ fn print(text: fmt::Arguments<'_>) {
 
 #[inline(never)]
 fn reserve_and_write(text: fmt::Arguments<'_>) {
-    let render = |start, room| {
-        let mut cursor = Cursor { start, room, len: 0 };
-        // A failing `Display` only shortens the text.
+    let render = |ring, position, wanted: Range<usize>| {
+        let mut cursor = Cursor { ring, position, wanted, len: 0 };
+        // A failing `Display` only shortens the text, and any may give less the second time.
         let _ = cursor.write_fmt(text);
-        cursor
+        while cursor.len < cursor.wanted.end {
+            let _ = cursor.write_str(" ");
+        }
+        cursor.len
     };
-    let len = render(core::ptr::null_mut(), 0).len;
-    // SAFETY: the control block and its text outlive the launch, and the add gives each call
-    // bytes of its own. Relaxed throughout: the host reads the text after the launch.
-    unsafe {
-        let control = arch::global(arch::control());
-        let printed = &raw mut (*control).printed;
-        let add = |word, n: usize| Atomic::<u64>::from_ptr(word).fetch_add(n as u64, Relaxed);
-        let at = add(&raw mut (*printed).bytes, len) as usize;
-        if at + len <= PRINT_BYTES {
-            // A `Display` may give less the second time.
-            let mut cursor = render((*control).text.add(at), len);
-            while cursor.len < len {
-                let _ = cursor.write_str(" ");
-            }
-        } else {
-            add(&raw mut (*printed).dropped_bytes, len);
-            add(&raw mut (*printed).dropped_calls, 1);
+    let (len, mut done) = (render(core::ptr::null_mut(), 0, 0..0), 0);
+    while done < len {
+        let part = (len - done).min(Text::RECORD_BYTES);
+        // SAFETY: the control block and its ring outlive the launch, and `reserve` gives this thread
+        // bytes of its own, from a whole word on.
+        unsafe {
+            let control = arch::global(arch::control());
+            let shared = arch::global((*control).text);
+            let size = 8 + part.next_multiple_of(8) as u64;
+            let Some(start) = reserve(&raw mut (*control).printed, shared, size) else { return };
+            let ring = (&raw mut (*shared).bytes).cast::<u8>();
+            let header = Atomic::<u64, System>::from_ptr(ring.add(start % PRINT_BYTES).cast());
+            // Relaxed: the host heeds a pending header only after the launch.
+            header.store(part as u64 | Text::PENDING, Relaxed);
+            render(ring, start + 8, done..done + part);
+            // Release, at system scope, pairs with the host's Acquire of the header.
+            header.store(part as u64, Release);
+        }
+        done += part;
+    }
+}
+
+/// Reserves `size` bytes of the ring and waits until they are free. Returns their position, or `None`
+/// if the host has stopped reading.
+///
+/// # Safety
+/// The pointers are those of the launch's control block.
+unsafe fn reserve(printed: *mut Printed, shared: *mut Text, size: u64) -> Option<usize> {
+    // SAFETY: these words outlive the launch, and are only used atomically.
+    let ([reserved, consumed, is_cut], [host_consumed, host_is_cut]) = unsafe {
+        (
+            [
+                &raw mut (*printed).reserved,
+                &raw mut (*printed).consumed,
+                &raw mut (*printed).is_cut,
+            ]
+            .map(|word| Atomic::<u64>::from_ptr(word)),
+            [&raw mut (*shared).consumed, &raw mut (*shared).is_cut]
+                .map(|word| Atomic::<u64, System>::from_ptr(word)),
+        )
+    };
+    // Relaxed: the count only deals out bytes, and the flags guard no data.
+    let (start, mut since) = (reserved.fetch_add(size, Relaxed), None);
+    while is_cut.load(Relaxed) == 0 {
+        // Acquire, at device scope, pairs with the Release below: the host's zeroing came first.
+        let known = consumed.load(Acquire);
+        if start + size <= known + PRINT_BYTES as u64 {
+            return Some(start as usize);
+        } else if start > known + PRINT_BYTES as u64 {
+            arch::sleep(20_000);
+            continue;
+        }
+        // This is the first record that does not fit, so this thread asks the host on behalf of all.
+        // Acquire, at system scope, pairs with the host's Release of that word.
+        let (latest, now) = (host_consumed.load(Acquire), arch::clock());
+        if latest != known {
+            consumed.store(latest, Release);
+            since = None;
+        } else if now.wrapping_sub(*since.get_or_insert(now))
+            > Text::PATIENCE_SECONDS * 1_000_000_000
+        {
+            host_is_cut.store(1, Relaxed);
+            is_cut.store(1, Relaxed);
         }
     }
+    None
 }

@@ -2,7 +2,9 @@
 //! a thread for each lane, and a flow for each dependency between lanes.
 
 use super::{CommandRecord, Subscriber, Subscription, WaitRecord, subscribe};
-use crate::{Device, Error, ErrorKind, Event, Result};
+use crate::base::{Error, ErrorKind, Result};
+use crate::storage::Device;
+use crate::timeline::Event;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet, VecDeque};

@@ -9,15 +9,16 @@ mod spans;
 
 pub use file::TraceFile;
 pub(crate) use file::start_from_environment;
-pub(crate) use probe::{Probe, host_wait};
+pub(crate) use probe::{Origin, Probe, host_wait};
 
-use crate::event::Times;
-use crate::workers::contain;
-use crate::{Device, Error, Event};
+use crate::base::{Error, contain};
+use crate::storage::Device;
+use crate::timeline::{Event, Times};
 use parking_lot::RwLock;
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 static SUBSCRIBERS: RwLock<Vec<Arc<dyn Subscriber>>> = RwLock::new(Vec::new());

@@ -1,11 +1,9 @@
 //! What a traced or profiled command carries.
 
 use super::{CommandRecord, WaitRecord, is_on, publish};
-use crate::error::Site;
-use crate::event::Times;
-use crate::lane::{Action, Dependency, Lane};
-use crate::memory::{Region, Use};
-use crate::{Error, Event};
+use crate::base::{Error, Properties, Site};
+use crate::storage::Device;
+use crate::timeline::{Dependency, Event, Times};
 use std::time::Instant;
 
 pub(crate) struct Probe {
@@ -17,20 +15,17 @@ pub(crate) struct Probe {
     started: Option<Instant>,
 }
 
+/// Where a command ran, with the ids of its queue and its lane.
+pub(crate) struct Origin<'a> {
+    pub device: &'a Device,
+    pub properties: &'a Properties,
+    pub queue: u64,
+    pub lane: u64,
+}
+
 impl Probe {
     #[cold]
-    pub fn new(
-        name: &str,
-        action: &Action,
-        accesses: &[(Region<'_>, Use)],
-        dependencies: &[Dependency],
-    ) -> Box<Self> {
-        let sizes = accesses.iter().map(|(region, _)| region.bytes);
-        let bytes = match action {
-            Action::Copy(copy) => copy.bytes(),
-            Action::Transfer(transfer) => transfer.copy.bytes(),
-            _ => sizes.sum(),
-        };
+    pub fn new(name: &str, bytes: usize, dependencies: &[Dependency]) -> Box<Self> {
         #[allow(clippy::mutable_key_type, reason = "an event is hashed by address and value")]
         let mut seen = std::collections::HashSet::new();
         let dependencies =
@@ -51,8 +46,8 @@ impl Probe {
     #[cold]
     pub fn finish(
         &self,
-        lane: &Lane,
-        value: u64,
+        origin: Origin<'_>,
+        event: Event,
         site: Site,
         on_device: Option<(Instant, Instant)>,
         error: Option<&Error>,
@@ -63,16 +58,16 @@ impl Probe {
         // A device's clock is matched to the host's only to within microseconds.
         let started = started.clamp(handed, now);
         let times = Times { submitted: self.submitted, started, ended: ended.clamp(started, now) };
-        let queue = lane.queue();
-        if queue.properties.profiling {
-            lane.timeline.record_times(value, times);
+        let Origin { device, properties, queue, lane } = origin;
+        if properties.profiling {
+            event.timeline.record_times(event.value, times);
         }
         let record = CommandRecord {
             name: &self.name,
-            event: Event { timeline: lane.timeline, value },
-            device: &queue.device,
-            queue: queue.id,
-            lane: lane.id,
+            event,
+            device,
+            queue,
+            lane,
             bytes: self.bytes,
             site,
             times,

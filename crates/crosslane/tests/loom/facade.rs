@@ -1,9 +1,11 @@
-//! Loom's locks and atomics, under the names in `src/facade.rs`.
+//! Loom's locks, atomics and threads, under the names in `src/facade`.
 
 use crate::threads::{self, Sleepers};
 use loom::sync::atomic::Ordering::{self, SeqCst};
 pub use loom::sync::atomic::{AtomicU8, fence};
-use std::ops::{Deref, DerefMut};
+use parking_lot::lock_api;
+use std::cell::{Cell, OnceCell};
+use std::marker::PhantomData;
 use std::time::Duration;
 
 /// Loom takes `SeqCst` on a load or a store for `AcqRel`. So here such a store is followed by a
@@ -28,41 +30,57 @@ impl AtomicU64 {
     }
 }
 
-#[derive(Default)]
-pub struct Mutex<T>(loom::sync::Mutex<T>);
+pub type Mutex<T> = lock_api::Mutex<RawLock, T>;
+pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawLock, T>;
+pub use {Mutex as QuickLock, MutexGuard as QuickGuard};
 
-pub struct MutexGuard<'a, T>(&'a Mutex<T>, Option<loom::sync::MutexGuard<'a, T>>);
+/// Loom's mutex cannot be made in a constant, so it is made at its first use.
+pub struct RawLock {
+    held: Cell<Option<loom::sync::MutexGuard<'static, ()>>>,
+    mutex: OnceCell<Box<loom::sync::Mutex<()>>>,
+}
 
-impl<T> Mutex<T> {
-    pub fn new(value: T) -> Self {
-        Self(loom::sync::Mutex::new(value))
-    }
+// SAFETY: loom's threads all run on the thread that made them, and switch only inside loom's calls.
+unsafe impl Send for RawLock {}
+// SAFETY: as above.
+unsafe impl Sync for RawLock {}
 
-    pub fn lock(&self) -> MutexGuard<'_, T> {
-        MutexGuard(self, Some(self.0.lock().unwrap()))
+impl RawLock {
+    fn mutex(&self) -> &'static loom::sync::Mutex<()> {
+        // SAFETY: the mutex is on the heap, and only `held`, which is dropped first, keeps this.
+        unsafe { &*std::ptr::from_ref(&**self.mutex.get_or_init(Box::default)) }
     }
 }
 
-impl<T> MutexGuard<'_, T> {
-    pub fn unlocked<R>(guard: &mut Self, work: impl FnOnce() -> R) -> R {
-        guard.1 = None;
-        let result = work();
-        *guard = guard.0.lock();
-        result
+// SAFETY: the lock is held exactly while loom's is.
+unsafe impl lock_api::RawMutex for RawLock {
+    const INIT: Self = Self { held: Cell::new(None), mutex: OnceCell::new() };
+    type GuardMarker = lock_api::GuardNoSend;
+
+    fn lock(&self) {
+        self.held.set(Some(self.mutex().lock().unwrap()));
+    }
+
+    fn try_lock(&self) -> bool {
+        self.mutex().try_lock().map(|guard| self.held.set(Some(guard))).is_ok()
+    }
+
+    unsafe fn unlock(&self) {
+        drop(self.held.take());
     }
 }
 
-impl<T> Deref for MutexGuard<'_, T> {
-    type Target = T;
+// SAFETY: each is `try_lock`.
+unsafe impl lock_api::RawMutexTimed for RawLock {
+    type Duration = Duration;
+    type Instant = ();
 
-    fn deref(&self) -> &T {
-        self.1.as_ref().expect("it is locked")
+    fn try_lock_for(&self, _: Duration) -> bool {
+        lock_api::RawMutex::try_lock(self)
     }
-}
 
-impl<T> DerefMut for MutexGuard<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        self.1.as_mut().expect("it is locked")
+    fn try_lock_until(&self, (): ()) -> bool {
+        lock_api::RawMutex::try_lock(self)
     }
 }
 
@@ -88,4 +106,56 @@ impl Condvar {
     pub fn notify_one(&self) {
         self.0.wake_one();
     }
+}
+
+pub struct Spare<T>(PhantomData<T>);
+
+impl<T> Spare<T> {
+    pub const fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    pub fn take(&self) -> Option<T> {
+        None
+    }
+
+    pub fn give(&self, _: T) {}
+}
+
+/// A spin whose time is up after one look. Loom tries that look at every moment.
+pub struct Spin;
+
+impl Spin {
+    pub fn new() -> Self {
+        Self
+    }
+
+    pub fn once(&mut self) -> Duration {
+        Duration::MAX
+    }
+
+    pub fn patiently(&mut self) -> Duration {
+        Duration::MAX
+    }
+
+    pub fn until(&mut self, _: Duration, mut ready: impl FnMut() -> bool) -> bool {
+        ready()
+    }
+}
+
+pub fn pause(_: Duration) {}
+
+pub const STACK_BYTES: usize = 1 << 16;
+
+pub fn spawn(_: usize, work: impl FnOnce() + 'static) -> std::io::Result<()> {
+    threads::spawn(work);
+    Ok(())
+}
+
+pub fn thread_number() -> usize {
+    0
+}
+
+pub fn is_runtime_thread() -> bool {
+    false
 }

@@ -1,84 +1,53 @@
-//! Whichever threads drive a lane, each command runs once and in order, and none is left behind.
+//! Whichever threads run a lane, each command starts once and in order, and none is left behind.
 
-use crate::Event;
-use crate::device::Mode;
-use crate::lane::Action::{self, HostTask, Kernel};
-use crate::lane::Lane;
-use crate::queue::Shared;
-use crate::threads::{Log, check};
-use std::sync::Arc;
+use crate::hal::Mode;
+use crate::rig::{self, Rig};
+use crate::timeline::Producer;
 
-struct State {
-    lanes: [Arc<Lane>; 2],
-    gate: Event,
-    ran: Log<char>,
-}
-
-impl State {
-    fn submit(&self, name: char, action: Action, after: &[Event]) -> Event {
-        self.lanes[0].submit((&self.ran, name), action, after)
-    }
-
-    fn open(&self) {
-        self.ran.push('|');
-        self.gate.finish();
-    }
-}
-
-/// On each kind of device, the commands run in one of the `orders`.
-fn runs_as<const N: usize>(orders: &'static [&str], threads: [fn(&State); N]) {
+fn runs_as<const N: usize>(orders: &'static [&str], threads: [fn(&Rig); N]) {
     for mode in [Mode::Pooled, Mode::Inline, Mode::Queued] {
-        let new = move || {
-            let queue = Arc::new(Shared::new(mode, 1));
-            let lanes = [Lane::new(&queue), Lane::new(&queue)];
-            State { lanes, gate: Event::gate(), ran: Log::default() }
-        };
-        check(2, new, threads, move |it| {
-            let ran = String::from_iter(it.ran.entries());
-            assert!(orders.contains(&&*ran), "ran {ran:?}");
-        });
+        rig::runs_as(mode, orders, threads, |_| {});
     }
 }
 
 #[test]
-fn submitters_meet_the_thread_that_drives() {
-    let twice =
-        |it: &State| ['a', 'b'].into_iter().for_each(|name| _ = it.submit(name, Kernel, &[]));
-    runs_as(&["abc", "acb", "cab"], [twice, |it| _ = it.submit('c', Kernel, &[])]);
+fn submitters_meet_the_thread_that_has_the_runner() {
+    let twice = |it: &Rig| "ab".chars().for_each(|name| _ = it.submit(name, &[]));
+    runs_as(&["abc", "acb", "cab"], [twice, |it| _ = it.submit('c', &[])]);
 }
 
 #[test]
 fn a_held_command_runs_when_its_gate_opens() {
-    let submit = |it: &State| {
-        it.submit('a', Kernel, &[it.gate]);
-        it.submit('b', Kernel, &[]);
+    let submit = |it: &Rig| {
+        it.submit('a', &[it.gate]);
+        it.submit('b', &[]);
     };
-    runs_as(&["|ab"], [submit, State::open]);
+    runs_as(&["|ab"], [submit, Rig::open_gate]);
 }
 
 #[test]
-fn a_waiter_leaves_the_rest_to_a_worker() {
-    let wait = |it: &State| {
-        let event = it.submit('a', Kernel, &[]);
-        it.submit('b', Kernel, &[]);
-        it.submit('c', HostTask, &[]);
+fn a_waiter_leaves_a_host_task_to_a_worker() {
+    let wait = |it: &Rig| {
+        let event = it.submit('a', &[]);
+        it.submit('b', &[]);
+        it.submit('C', &[]);
         it.lanes[0].help(event.value);
         it.lanes[0].help(event.value + 2);
     };
-    runs_as(&["abc"], [wait]);
+    runs_as(&["abC"], [wait]);
 }
 
 #[test]
 fn a_waiter_parks_the_lane_like_a_worker() {
-    let wait = |it: &State| it.lanes[0].help(it.submit('a', Kernel, &[it.gate]).value);
-    runs_as(&["|a"], [wait, State::open]);
+    let wait = |it: &Rig| it.lanes[0].help(it.submit('a', &[it.gate]).value);
+    runs_as(&["|a"], [wait, Rig::open_gate]);
 }
 
 #[test]
 fn one_lane_wakes_another() {
-    let submit = |it: &State| {
-        let first = it.submit('a', Kernel, &[it.gate]);
-        it.lanes[1].submit((&it.ran, 'b'), Kernel, &[first]);
+    let submit = |it: &Rig| {
+        let first = it.submit('a', &[it.gate]);
+        it.submit_to(1, 'b', &[first]);
     };
-    runs_as(&["|ab"], [submit, State::open]);
+    runs_as(&["|ab"], [submit, Rig::open_gate]);
 }

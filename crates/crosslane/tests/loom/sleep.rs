@@ -1,9 +1,8 @@
 //! No job is left in the pool while all its threads sleep.
 
+use crate::base::{Job, Priority, Workers};
 use crate::facade::{Mutex, MutexGuard};
-use crate::queue::Priority;
 use crate::threads::{Log, Sleepers, check, time_out};
-use crate::workers::{Job, Workers};
 use std::sync::Arc;
 
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// In words.
-const STACK: usize = 1 << 13;
+const STACK: usize = 1 << 15;
 
 #[derive(Default)]
 struct Execution {
@@ -138,7 +138,20 @@ pub fn check<S: 'static, const N: usize>(
     threads: [fn(&S); N],
     end: impl Fn(&S) + Send + Sync + 'static,
 ) {
+    check_with_ticks(preemptions, new, threads, |_| false, end);
+}
+
+/// As [`check`], with a timer: whenever all threads have ended or sleep, `tick` runs, until it says
+/// that it had nothing to do.
+pub fn check_with_ticks<S: 'static, const N: usize>(
+    preemptions: usize,
+    new: impl Fn() -> S + Send + Sync + 'static,
+    threads: [fn(&S); N],
+    tick: fn(&S) -> bool,
+    end: impl Fn(&S) + Send + Sync + 'static,
+) {
     let mut builder = loom::model::Builder::new();
+    builder.max_branches = 10_000;
     builder.preemption_bound.get_or_insert(preemptions);
     let ends = Arc::new((new, end));
     // Loom remembers only the latest load of a word, so it misses some races with a thread that
@@ -148,7 +161,11 @@ pub fn check<S: 'static, const N: usize>(
         builder.check(move || {
             resume_panic();
             let ((new, end), (quiet, is_quiet)) = (&*ends, channel());
-            EXECUTION.set(Execution { awake: 1, quiet: Some(quiet), ..Execution::default() });
+            EXECUTION.set(Execution {
+                awake: 1,
+                quiet: Some(quiet.clone()),
+                ..Execution::default()
+            });
             let state = Rc::new(new());
             for &thread in threads.iter().cycle().skip(first).take(N) {
                 let state = state.clone();
@@ -157,7 +174,15 @@ pub fn check<S: 'static, const N: usize>(
             rest();
             is_quiet.recv().unwrap();
 
+            // The timer's own races are those of a thread in `threads` that does the same.
             loom::skip_branch();
+            let mut is_busy = true;
+            while std::mem::take(&mut is_busy) {
+                EXECUTION.with_borrow_mut(|it| (it.awake, it.quiet) = (1, Some(quiet.clone())));
+                defer_panic(|| is_busy = tick(&state));
+                rest();
+                is_quiet.recv().unwrap();
+            }
             defer_panic(|| end(&state));
             time_out(usize::MAX);
             for (_, sleeper) in EXECUTION.with_borrow_mut(|it| std::mem::take(&mut it.asleep)) {

@@ -1,10 +1,10 @@
 //! A timeline wakes each subscriber once, and no sooner than its value finishes.
 
-use crate::event::Timeline;
+use crate::base::{Error, ErrorKind};
 use crate::threads::{Log, check};
-use crate::{Error, Event};
+use crate::timeline::{Event, Timeline};
 use loom::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 struct State {
@@ -95,14 +95,14 @@ fn results_and_failures_are_visible_with_the_count() {
     let run = |it: &State| {
         it.result.store(7, Relaxed);
         it.event(1).finish();
-        it.timeline.fail(2, Error(9), Weak::new());
+        it.timeline.fail(2, Error::new(ErrorKind::Usage, "nine"), None);
         it.event(2).finish();
     };
     let look = |it: &State| {
-        let cause = |value| it.timeline.failure(value).map(|(cause, _)| cause);
+        let cause = |value| it.timeline.failure(value).map(|(cause, _)| cause.kind());
         let finished = it.timeline.finished();
         if finished == 2 {
-            assert_eq!(cause(2), Some(Error(9)));
+            assert_eq!(cause(2), Some(ErrorKind::Usage));
         }
         if finished >= 1 {
             assert_eq!((it.result.load(Relaxed), cause(1)), (7, None));

@@ -1,0 +1,125 @@
+//! Works out a launch's range, and checks its buffers against it.
+
+use super::arguments::Binding;
+use crate::base::{Limits, Result, bail};
+use crate::hal::Grid;
+use crate::program::{Form, Kernel, Parameter, Role};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Range {
+    /// By the lengths of the buffers.
+    Implied,
+    Extent([usize; 3]),
+    Grid {
+        blocks: [u32; 3],
+        threads: [u32; 3],
+        shared_bytes: u32,
+    },
+}
+
+impl Range {
+    #[inline]
+    pub fn over<const D: usize>(extent: [usize; D]) -> Self {
+        const { assert!(D <= 3, "a range has at most three axes") };
+        Self::Extent(std::array::from_fn(|axis| extent.get(axis).copied().unwrap_or(1)))
+    }
+
+    /// Items, groups or blocks along each axis.
+    #[inline(always)]
+    pub fn resolve(&self, kernel: &Kernel, bindings: &[Binding<'_>]) -> Result<([usize; 3], Grid)> {
+        let (name, limits) = (kernel.name, Limits::PORTABLE);
+        let (size, units, most) = match kernel.form {
+            Form::Groups { size } => (size, "groups", limits.groups),
+            _ => (1, "items", limits.items),
+        };
+        let needs = |binding: &Binding<'_>| match binding.parameter.role {
+            Role::PerItem if size > 1 => Some(binding.len.div_ceil(size)),
+            Role::PerItem => Some(binding.len),
+            Role::PerGroup(len) => Some(binding.len.div_ceil(len)),
+            Role::One | Role::Whole => None,
+        };
+        if matches!(kernel.form, Form::Task)
+            && bindings.iter().all(|it| it.parameter.role != Role::One || it.len == 1)
+        {
+            return Ok(([1; 3], Grid::default()));
+        }
+        let first = bindings.iter().find_map(|it| Some((it, needs(it)?)));
+        let (extent, grid) = match *self {
+            Self::Implied => ([first.map_or(1, |(_, count)| count), 1, 1], Grid::default()),
+            Self::Extent(extent) => (extent, Grid::default()),
+            Self::Grid { blocks, threads, shared_bytes } => {
+                grid(name, blocks, threads, shared_bytes)?
+            }
+        };
+        let count = extent.iter().fold(1_usize, |count, &axis| count.saturating_mul(axis));
+        if count > most {
+            bail!(Limit, "cannot launch `{name}` over {extent:?}: the limit is {most} {units}");
+        }
+        for binding in bindings {
+            let (parameter, len) = (binding.parameter.name, binding.len);
+            if binding.parameter.role == Role::One && len != 1 {
+                bail!(
+                    Length,
+                    "cannot launch `{name}`: `{parameter}` needs 1 element, and has {len}"
+                );
+            }
+            if needs(binding).is_some_and(|needs| needs != count) {
+                let other = match (self, first) {
+                    (Self::Implied, Some((it, _))) => {
+                        format!("`{}` has {}", it.parameter.name, it.len)
+                    }
+                    _ => "the range is given".into(),
+                };
+                let single = [Some(binding), first.map(|it| it.0)]
+                    .into_iter()
+                    .flatten()
+                    .find(|it| it.len == 1);
+                let fix =
+                    single.filter(|it| it.parameter.role == Role::PerItem).map(|it| it.parameter);
+                let fix = fix.map_or(String::new(), |Parameter { name, writes, .. }| {
+                    let kind = if *writes { "&Atomic<T>" } else { "&[T]" };
+                    format!("; for one value that all items share, declare `{name}` as `{kind}`")
+                });
+                bail!(
+                    Length,
+                    "cannot launch `{name}`: `{parameter}` has {len} elements, but {other}, \
+                     which makes {count} {units}{fix}"
+                );
+            }
+        }
+        Ok((extent, grid))
+    }
+}
+
+fn grid(
+    name: &str,
+    blocks: [u32; 3],
+    threads: [u32; 3],
+    shared_bytes: u32,
+) -> Result<([usize; 3], Grid)> {
+    let Limits { groups, group_size, group_memory, .. } = Limits::PORTABLE;
+    let per_block =
+        threads.iter().fold(1_usize, |count, &axis| count.saturating_mul(axis as usize));
+    if !(1..=group_size).contains(&per_block) || threads[2] > 64 {
+        bail!(
+            Limit,
+            "cannot launch `{name}` in blocks of {threads:?}: a block has 1 to {group_size} threads, 64 along z"
+        );
+    }
+    if blocks[0] as usize > groups || blocks[1].max(blocks[2]) > 65_535 {
+        bail!(
+            Limit,
+            "cannot launch {blocks:?} blocks of `{name}`: the limit is [{groups}, 65535, 65535]"
+        );
+    }
+    if shared_bytes as usize > group_memory {
+        bail!(
+            Limit,
+            "cannot give `{name}` {shared_bytes} bytes of shared memory: the limit is {group_memory}"
+        );
+    }
+    Ok((
+        blocks.map(|axis| axis as usize),
+        Grid { threads: threads.map(|axis| axis as u16), shared_bytes },
+    ))
+}

@@ -1,0 +1,78 @@
+//! Copies into the caller's memory, which the caller waits for.
+
+use super::Command;
+use super::command::check_device;
+use super::copies::{check_lengths, plan};
+use crate::base::{Element, Result, bail};
+use crate::engine::{Reach, Request};
+use crate::hal::Copy;
+use crate::memory::IntoSlice;
+use crate::storage::{Device, Keeper, Region, Use};
+use crate::timeline::{Event, Patience};
+use crate::{Global, timeline, trace};
+
+impl Command<'_> {
+    /// Copies a buffer into host memory of the same length, and waits for that.
+    ///
+    /// # Errors
+    /// Also the failure of whatever should have written the buffer.
+    #[track_caller]
+    pub fn read<'a, T: Element>(
+        self,
+        from: impl IntoSlice<'a, Element = T>,
+        data: &mut [T],
+    ) -> Result<Event> {
+        let from = from.into_slice();
+        self.read_with(data, |_, len| check_lengths("read", from.len(), len).map(|()| from.region))
+    }
+
+    /// Fills `data` from this device's copy of a global, from element `offset` on, and waits.
+    #[track_caller]
+    pub fn read_global<T: Element>(
+        self,
+        from: &'static Global<T>,
+        offset: usize,
+        data: &mut [T],
+    ) -> Result<Event> {
+        self.read_with(data, |device, len| {
+            Ok(device.global(from)?.slice(offset..offset.saturating_add(len))?.region)
+        })
+    }
+
+    #[track_caller]
+    fn read_with<'a, T: Element>(
+        self,
+        data: &mut [T],
+        source: impl Fn(&Device, usize) -> Result<Region<'a>>,
+    ) -> Result<Event> {
+        let len = data.len();
+        let submit = |to: *mut T| {
+            self.route(|queue| {
+                let from = source(queue.device(), len)?;
+                check_device(&from, queue.device(), || "the buffer to read".into())?;
+                let copy = Copy::contiguous(from.address(), to.cast(), from.bytes);
+                let (action, accesses) =
+                    (plan(queue.device(), copy, Some(from.storage), None), [(from, Use::Read)]);
+                let request = Request::new("read", action, &accesses);
+                self.send(queue, &mut Request { reach: Reach::Awaited, ..request })
+            })
+        };
+        if timeline::caller().is_none() {
+            let (event, _span) = (submit(data.as_mut_ptr())?, trace::host_wait(self.site()));
+            event.finishes(Patience::Forever);
+            return event.outcome().map(|()| event);
+        }
+        // A host task's wait may be refused, and the copy then needs a target that outlasts it.
+        let Ok(mut staged) = bytemuck::try_zeroed_vec(len) else {
+            bail!(OutOfMemory, "the host is out of memory: cannot stage {len} elements");
+        };
+        let event = submit(staged.as_mut_ptr())?;
+        if let Err(refusal) = event.block(Patience::Forever) {
+            Keeper::new(self.device(), staged).outlast(&[event]);
+            return Err(refusal);
+        }
+        event.outcome()?;
+        data.copy_from_slice(&staged);
+        Ok(event)
+    }
+}

@@ -1,0 +1,231 @@
+//! What the owners share: a counted reference that breaks its primitive in a panic, and waiting.
+
+use crate::base::{ErrorKind, Result, bail, is_abandoning};
+use crate::engine::diagnosis;
+use crate::primitive::{Borrower, LOOKING, Spec, State};
+use crate::storage::Device;
+use crate::timeline::{Target, Waiting};
+use crosslane_kernel::atomic::scope::Scope;
+use crosslane_kernel::sync::anchor::Anchor;
+use crosslane_kernel::sync::backoff_cpu::{self as backoff, Backoff};
+use std::ops::Deref;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Handle {
+    pub(crate) state: Arc<State>,
+    pub(super) anchor: Anchor,
+    /// Whether others may be counting on the thread that owns this.
+    is_participant: bool,
+    borrower: Borrower,
+}
+
+/// An owner.
+pub trait Primitive {
+    fn handle(&self) -> &Handle;
+}
+
+impl Handle {
+    #[track_caller]
+    pub(super) fn new<S: Scope>(device: &Device, spec: Spec) -> Result<Self> {
+        let state = Arc::new(State::new::<S>(device, spec)?);
+        Ok(Self {
+            anchor: state.anchor(),
+            state,
+            is_participant: true,
+            borrower: Borrower::default(),
+        })
+    }
+
+    pub(super) fn bystander(mut self) -> Self {
+        self.is_participant = false;
+        self
+    }
+
+    /// Refuses unless no other handle or command has the primitive.
+    pub(super) fn exclusively(&mut self, verb: &str) -> Result<&State> {
+        // A snapshot may have it for a moment.
+        let mut is_shared = || Arc::get_mut(&mut self.state).is_none();
+        if is_shared() && (LOOKING.write(), is_shared()).1 {
+            let state = &self.state;
+            bail!(
+                Usage,
+                "cannot {verb} {state}: it has another clone, a graph or an unfinished launch"
+            );
+        }
+        Ok(&self.state)
+    }
+
+    pub(super) fn reset(&mut self) -> Result<()> {
+        // SAFETY: nothing else has it.
+        unsafe { self.exclusively("reset")?.clear() }
+    }
+
+    #[track_caller]
+    pub(super) fn cancel(&self) {
+        let site = Location::caller();
+        let (file, line) = (site.file(), site.line());
+        self.fail_because(ErrorKind::Cancelled, format_args!("was cancelled at {file}:{line}"));
+    }
+
+    #[inline]
+    fn note_user(&self) {
+        if self.is_participant {
+            self.borrower.note(&self.state);
+        }
+    }
+
+    /// Call after each change of the primitive.
+    #[inline]
+    pub(super) fn wake(&self) {
+        self.note_user();
+        backoff::wake(self.signals());
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(super) fn waiter(&self, timeout: Option<Duration>) -> Waiter<'_> {
+        Waiter {
+            state: &self.state,
+            waiting: Waiting::at(Location::caller(), timeout.is_some()),
+            backoff: Backoff::new(self.anchor.has(Anchor::CROSSES)),
+            timeout,
+        }
+    }
+
+    /// Repeats `attempt` until it succeeds, which wins over a break or a timeout that comes later.
+    #[inline]
+    #[track_caller]
+    pub(super) fn until(
+        &self,
+        timeout: Option<Duration>,
+        mut attempt: impl FnMut(&mut Waiter<'_>) -> bool,
+    ) -> Result<()> {
+        self.note_user();
+        let mut waiter = self.waiter(timeout);
+        while !attempt(&mut waiter) {
+            if !waiter.pause() {
+                return if attempt(&mut waiter) { Ok(()) } else { waiter.give_up() };
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Deref for Handle {
+    type Target = State;
+
+    #[inline]
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if self.is_participant && std::thread::panicking() {
+            let thread = std::thread::current();
+            let name = thread.name().unwrap_or("<unnamed>");
+            self.fail_because(
+                ErrorKind::Panic,
+                format_args!("is broken: thread '{name}' panicked"),
+            );
+        } else if let Some(cause) = is_abandoning().filter(|_| self.is_participant) {
+            self.fail(&cause);
+        }
+    }
+}
+
+pub(super) struct Waiter<'a> {
+    state: &'a Arc<State>,
+    waiting: Waiting,
+    backoff: Backoff,
+    timeout: Option<Duration>,
+}
+
+impl Waiter<'_> {
+    /// A protocol's `pause`, which gives up if the primitive is broken or the time is over.
+    #[inline]
+    pub fn pause(&mut self) -> bool {
+        let is_late = self.timeout.is_some_and(|limit| self.backoff.has_waited(limit));
+        if self.backoff.has_slept() {
+            self.waiting.list(|| Target::Primitive(self.state.clone()));
+        }
+        !is_late && !self.state.is_broken() && self.backoff.pause(self.state.signals())
+    }
+
+    /// Whether no other handle, graph or launch has the primitive. It says no until the wait is long.
+    pub fn is_alone(&self) -> bool {
+        // The list of waits has the other reference.
+        let is_alone = self.waiting.is_listed() && Arc::strong_count(self.state) == 2;
+        // Acquire pairs with the Release in the drop of each other `Arc`.
+        is_alone.then(|| std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire)).is_some()
+    }
+
+    /// Why the wait has ended without success.
+    #[cold]
+    #[track_caller]
+    pub fn give_up<T>(self) -> Result<T> {
+        let Self { state, waiting, timeout, .. } = self;
+        drop(waiting);
+        state.check()?;
+        let message = format!("the wait at {} for {state} timed out", Location::caller());
+        Err(diagnosis::timed_out(
+            message,
+            timeout.unwrap_or_default(),
+            Target::Primitive(state.clone()),
+        ))
+    }
+
+    /// As `pause`, for a lock that is held only briefly, which the timeout does not cut short.
+    #[inline]
+    pub fn contend(&mut self) -> bool {
+        self.backoff.contend(self.state.signals());
+        !self.state.is_broken() || !self.backoff.has_waited(Duration::from_millis(100))
+    }
+}
+
+/// The methods and traits of every owner, whose field `handle` is its [`Handle`].
+macro_rules! owner {
+    ($name:ident[$($generics:tt)*][$($arguments:tt)*]) => {
+        impl<$($generics)*> $name<$($arguments)*> {
+            /// The device that it was made for.
+            pub fn device(&self) -> &$crate::storage::Device {
+                &self.handle.device
+            }
+
+            /// Breaks it: its kernels stop, and they and its host calls fail with
+            /// [`Cancelled`](crate::ErrorKind::Cancelled).
+            #[track_caller]
+            pub fn cancel(&self) {
+                self.handle.cancel();
+            }
+
+            /// Makes it as it was when new, whether or not it is broken. What a mutex or a
+            /// turnstile guards stays as it is.
+            ///
+            /// # Errors
+            /// [`Usage`](crate::ErrorKind::Usage) while it has another clone, a graph or an
+            /// unfinished launch.
+            pub fn reset(&mut self) -> $crate::base::Result<()> {
+                self.handle.reset()
+            }
+        }
+
+        impl<$($generics)*> super::handle::Primitive for $name<$($arguments)*> {
+            #[inline]
+            fn handle(&self) -> &super::handle::Handle {
+                &self.handle
+            }
+        }
+
+        impl<$($generics)*> std::fmt::Debug for $name<$($arguments)*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{}({}, {})", stringify!($name), *self.handle, self.handle.device.name())
+            }
+        }
+    };
+}
+pub(super) use owner;

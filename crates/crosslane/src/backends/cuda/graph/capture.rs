@@ -1,0 +1,248 @@
+//! Builds a driver's graph by capturing the calls that would run each command on a stream.
+
+use super::helpers::Replays;
+use super::{Leaf, header};
+use crate::backends::cuda::context::cuda;
+use crate::backends::cuda::driver::{Handle, LoopNodeParams, OVERLAP};
+use crate::backends::cuda::launch::{LaunchShape, parameter};
+use crate::backends::cuda::{Gpu, bytes, foreign};
+use crate::base::Result;
+use crate::hal::{Culprit, Plan, Step, Work};
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+pub struct Source {
+    gpu: &'static Gpu,
+    pub graph: Handle,
+    /// For each leaf, its key and, for a launch, its node.
+    pub leaves: Vec<((u64, usize), Handle)>,
+    /// For each leaf, if any launch can panic.
+    pub culprits: Option<Arc<[Option<Culprit>]>>,
+}
+
+/// The nodes at which something ends, and whether each is a kernel of the program's.
+type Ends = Vec<(Handle, bool)>;
+
+struct Capture<'a> {
+    source: &'a mut Source,
+    stream: Handle,
+    replays: &'a Replays,
+    /// The graph that the stream is capturing into.
+    into: Option<Handle>,
+    culprits: Vec<Option<Culprit>>,
+    can_panic: bool,
+    loops: usize,
+}
+
+impl Source {
+    /// Nothing else uses the stream meanwhile. `None` if a call that cannot be captured has spoiled
+    /// the capture, which may leak the graph.
+    pub fn new(
+        gpu: &'static Gpu,
+        stream: Handle,
+        replays: &Replays,
+        plan: &Plan<'_>,
+    ) -> Result<Option<Self>> {
+        let mut graph = Handle::NULL;
+        // SAFETY: the result goes to a local.
+        unsafe { cuda!(gpu.context, graphs.cuGraphCreate(&raw mut graph, 0)) }?;
+        let mut source = Self { gpu, graph, leaves: Vec::new(), culprits: None };
+        let (into, culprits, can_panic, loops) = Default::default();
+        let mut capture =
+            Capture { source: &mut source, stream, replays, into, culprits, can_panic, loops };
+        let built =
+            capture.body(graph, plan, Ends::new()).and_then(|ends| match capture.can_panic {
+                true => capture.node(graph, &ends, |_| replays.end_replay(gpu, stream)).map(drop),
+                false => Ok(()),
+            });
+        let built = built.and(capture.stop());
+        source.culprits = capture.can_panic.then(|| capture.culprits.into());
+        if source.graph == Handle::NULL { Ok(None) } else { built.map(|()| Some(source)) }
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        if self.graph != Handle::NULL {
+            // SAFETY: the graph is whole, and nothing else has the handle.
+            let _ = unsafe { cuda!(self.gpu.context, graphs.cuGraphDestroy(self.graph)) };
+        }
+    }
+}
+
+impl Capture<'_> {
+    fn stop(&mut self) -> Result<()> {
+        let Some(mut graph) = self.into.take() else { return Ok(()) };
+        // SAFETY: the stream is capturing, and the result goes to a local.
+        let ended = unsafe {
+            cuda!(self.source.gpu.context, graphs.cuStreamEndCapture(self.stream, &raw mut graph))
+        };
+        // The driver frees the graph of a spoiled capture, even a loop's body that the outer graph
+        // still holds. Destroying either would free it again.
+        ended.inspect_err(|_| self.source.graph = Handle::NULL)
+    }
+
+    /// Adds to `graph`, behind `after`, what `issue` puts on the stream, and gives its ends.
+    fn node(
+        &mut self,
+        graph: Handle,
+        after: &Ends,
+        issue: impl FnOnce(Handle) -> Result<()>,
+    ) -> Result<Vec<Handle>> {
+        const RELAXED: u32 = 2;
+        const SET: u32 = 1;
+        let (context, stream) = (&self.source.gpu.context, self.stream);
+        let mut after: Vec<_> = after.iter().map(|end| end.0).collect();
+        let (mut status, mut ends, mut count) = (0, null(), 0);
+        // SAFETY: the stream and the nodes are alive. The list of ends is the driver's until the
+        // next call on the stream.
+        unsafe {
+            if self.into != Some(graph) {
+                self.stop()?;
+                cuda!(
+                    context,
+                    graphs.cuStreamBeginCaptureToGraph(stream, graph, null(), null(), 0, RELAXED)
+                )?;
+                self.into = Some(graph);
+            }
+            cuda!(
+                context,
+                graphs.cuStreamUpdateCaptureDependencies(
+                    stream,
+                    after.as_mut_ptr(),
+                    after.len(),
+                    SET
+                )
+            )?;
+            issue(stream)?;
+            cuda!(
+                context,
+                graphs.cuStreamGetCaptureInfo_v2(
+                    stream,
+                    &raw mut status,
+                    null_mut(),
+                    null_mut(),
+                    &raw mut ends,
+                    &raw mut count
+                )
+            )?;
+            Ok(if count == 0 {
+                Vec::new()
+            } else {
+                std::slice::from_raw_parts(ends, count).to_vec()
+            })
+        }
+    }
+
+    fn note(&mut self, leaf: &Leaf<'_>, node: Handle, culprit: Option<Culprit>) {
+        self.source.leaves.push((leaf.key(), node));
+        self.culprits.push(culprit);
+    }
+
+    fn command(&mut self, graph: Handle, step: &Step<'_>, after: Ends) -> Result<Ends> {
+        let (gpu, work) = (self.source.gpu, step.work);
+        let (context, index, replays) = (&gpu.context, self.source.leaves.len(), self.replays);
+        let ends = match work {
+            Work::Graph(plan) => return self.body(graph, plan, after),
+            Work::Marker if after.len() <= 1 => {
+                self.note(&Leaf::Step(step), Handle::NULL, None);
+                return Ok(after);
+            }
+            // A node of its own keeps many edges from multiplying.
+            Work::Marker => self.node(graph, &after, |stream| replays.nothing(gpu, stream))?,
+            Work::Launch(launch, args) => {
+                let function = gpu.function(launch.kernel)?;
+                let header = header(function, replays, index, launch.extent);
+                let overlap =
+                    (function.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
+                let parameters = &mut [parameter(&header), parameter(args)];
+                self.can_panic |= function.reports;
+                // SAFETY: it runs only in a replay, whose command is valid.
+                self.node(graph, &after, |stream| unsafe {
+                    LaunchShape::of(function, launch).start((context, stream), overlap, parameters)
+                })?
+            }
+            // SAFETY: as above.
+            Work::Foreign(code, launch, args) => self.node(graph, &after, |stream| unsafe {
+                foreign::launch((gpu, stream), (code, launch), args, None)
+            })?,
+            _ => {
+                // SAFETY: as above.
+                self.node(graph, &after, |stream| unsafe { bytes::issue(context, stream, &work) })?
+            }
+        };
+        self.note(
+            &Leaf::Step(step),
+            ends.first().copied().unwrap_or(Handle::NULL),
+            Culprit::of(step),
+        );
+        Ok(ends.into_iter().map(|end| (end, matches!(work, Work::Launch(..)))).collect())
+    }
+
+    fn once(&mut self, graph: Handle, plan: &Plan<'_>, before: &Ends) -> Result<Ends> {
+        let (mut ends, mut is_last) = (Vec::<Ends>::new(), vec![true; plan.steps.len()]);
+        let distinct = |mut ends: Ends| {
+            ends.sort_unstable();
+            ends.dedup();
+            ends
+        };
+        for (step, after) in plan.steps.iter().zip(&plan.topology.after) {
+            after.iter().for_each(|&earlier| is_last[earlier] = false);
+            let inner = after.iter().flat_map(|&earlier| &ends[earlier]).copied().collect();
+            ends.push(self.command(
+                graph,
+                step,
+                if after.is_empty() { before.clone() } else { distinct(inner) },
+            )?);
+        }
+        Ok(distinct(ends.into_iter().zip(is_last).filter(|it| it.1).flat_map(|it| it.0).collect()))
+    }
+
+    fn body(&mut self, graph: Handle, plan: &Plan<'_>, before: Ends) -> Result<Ends> {
+        let Some(repeat) = plan.repeat else { return self.once(graph, plan, &before) };
+        let (gpu, replays, number, mut condition) = (self.source.gpu, self.replays, self.loops, 0);
+        self.loops += 1;
+        // SAFETY: the graph is alive, and the result goes to a local.
+        unsafe {
+            cuda!(
+                gpu.context,
+                graphs.cuGraphConditionalHandleCreate(
+                    &raw mut condition,
+                    graph,
+                    gpu.context.handle,
+                    0,
+                    0
+                )
+            )
+        }?;
+        let armed = self
+            .node(graph, &before, |stream| replays.steer(gpu, stream, (condition, number), None))?;
+        self.stop()?;
+        let (mut params, mut node) =
+            (LoopNodeParams::new(condition, gpu.context.handle), Handle::NULL);
+        // SAFETY: the graph and the nodes are alive. The driver gives a list of one inner graph.
+        let inner = unsafe {
+            cuda!(
+                gpu.context,
+                graphs.cuGraphAddNode(
+                    &raw mut node,
+                    graph,
+                    armed.as_ptr(),
+                    armed.len(),
+                    &raw mut params
+                )
+            )?;
+            *params.graphs
+        };
+        let ends = self.once(inner, plan, &Ends::new())?;
+        self.node(inner, &ends, |stream| {
+            replays.steer(gpu, stream, (condition, number), Some(repeat))
+        })?;
+        self.note(
+            &Leaf::Loop { flag: repeat.flag.addr(), limit: repeat.limit },
+            Handle::NULL,
+            None,
+        );
+        Ok(vec![(node, false)])
+    }
+}

@@ -1,0 +1,244 @@
+//! Native graphs. Each stream instantiates a graph on its first replay there, and keeps it for as
+//! long as the graph lives.
+
+mod capture;
+mod helpers;
+
+pub(super) use helpers::{Helpers, Replays};
+
+use super::Gpu;
+use super::context::cuda;
+use super::driver::{Handle, KernelNodeParams};
+use super::launch::{LaunchShape, parameter};
+use super::module::Function;
+use crate::base::Result;
+use crate::hal::{Culprit, Plan, Step, Work};
+use crosslane_abi::Header;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Each spoiled capture may leak, but its cause may pass, as a library's setting up does.
+const MAX_SPOILED: usize = 3;
+
+/// A graph's instances.
+#[derive(Default)]
+pub(super) struct Execs {
+    list: Mutex<Vec<Exec>>,
+    /// The captures that were spoiled. Relaxed: it guards no data.
+    spoiled: AtomicUsize,
+}
+
+struct Exec {
+    gpu: &'static Gpu,
+    stream: Handle,
+    /// A loop is another instance.
+    is_loop: bool,
+    /// What it was last set to run.
+    version: u64,
+    /// The graph that it was made from, by whose nodes it is updated.
+    source: capture::Source,
+    handle: Handle,
+}
+
+/// What a graph does, leaving out its edges: its commands and loops, those of subgraphs included.
+enum Leaf<'a> {
+    Step(&'a Step<'a>),
+    Loop { flag: usize, limit: u64 },
+}
+
+fn leaves<'a>(plan: &'a Plan<'a>, visit: &mut impl FnMut(Leaf<'a>)) {
+    for step in plan.steps.iter() {
+        match step.work {
+            Work::Graph(inner) => leaves(inner, visit),
+            _ => visit(Leaf::Step(step)),
+        }
+    }
+    if let Some(repeat) = plan.repeat {
+        visit(Leaf::Loop { flag: repeat.flag.addr(), limit: repeat.limit });
+    }
+}
+
+impl Leaf<'_> {
+    /// Differs when the leaf does.
+    fn key(&self) -> (u64, usize) {
+        match *self {
+            Self::Step(step) => (step.version, 0),
+            Self::Loop { flag, limit } => (limit, flag),
+        }
+    }
+}
+
+/// The header of the launch that is leaf number `index`.
+fn header(function: &Function, replays: &Replays, index: usize, extent: [usize; 3]) -> Header {
+    let flags = if function.overlaps { Header::LET_NEXT_START } else { 0 };
+    let (ticket, progress) = (Header::IN_GRAPH | index as u64, std::ptr::null_mut());
+    Header {
+        control: replays.reports.control,
+        ticket,
+        progress,
+        flags,
+        stack: function.stack,
+        extent,
+    }
+}
+
+impl Execs {
+    pub(super) fn of<'a>(plan: &'a Plan<'_>) -> &'a Self {
+        plan.topology.executable(Self::default)
+    }
+
+    /// Sets the stream's instance to run `plan`, making one if need be. False if the graph cannot
+    /// be captured, or the driver would have to wait for a kernel that may never end.
+    pub(super) fn prepare(
+        &self,
+        gpu: &'static Gpu,
+        stream: Handle,
+        replays: &Replays,
+        plan: &Plan<'_>,
+    ) -> Result<bool> {
+        // Only its stream uses an instance, so it is taken out while the driver works on it.
+        let mut execs = self.list.lock();
+        let found = execs.iter().position(|it| it.is_for(stream, plan));
+        if found.is_some_and(|index| execs[index].version == plan.version && plan.repeat.is_none())
+        {
+            return Ok(true);
+        }
+        let mut exec = found.map(|index| execs.swap_remove(index));
+        drop(execs);
+        if !exec.as_mut().map_or(Ok(false), |exec| exec.update(replays, plan))? {
+            if self.spoiled.load(Ordering::Relaxed) >= MAX_SPOILED {
+                return Ok(false);
+            }
+            let Some(source) = capture::Source::new(gpu, stream, replays, plan)? else {
+                self.spoiled.fetch_add(1, Ordering::Relaxed);
+                return Ok(false);
+            };
+            if !exec.as_mut().is_some_and(|exec| exec.adopt(&source, plan)) {
+                exec = gpu
+                    .holds
+                    .try_device_wide(|| Exec::new(gpu, stream, source, plan))
+                    .transpose()?;
+            }
+        }
+        let is_ready = exec.is_some();
+        self.list.lock().extend(exec);
+        Ok(is_ready)
+    }
+
+    /// Returns the graph's launches by their number, if any of them can panic.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`, and `prepare` has just succeeded for this stream and plan.
+    pub(super) unsafe fn launch(
+        &self,
+        stream: Handle,
+        plan: &Plan<'_>,
+    ) -> Result<Option<Arc<[Option<Culprit>]>>> {
+        let execs = self.list.lock();
+        let exec = execs.iter().find(|it| it.is_for(stream, plan)).expect("it was prepared");
+        let (context, handle, culprits) =
+            (&exec.gpu.context, exec.handle, exec.source.culprits.clone());
+        drop(execs);
+        // SAFETY: passed on from the caller.
+        unsafe { cuda!(context, graphs.cuGraphLaunch(handle, stream)) }.map(|()| culprits)
+    }
+}
+
+impl Exec {
+    fn new(
+        gpu: &'static Gpu,
+        stream: Handle,
+        source: capture::Source,
+        plan: &Plan<'_>,
+    ) -> Result<Self> {
+        let mut handle = Handle::NULL;
+        // SAFETY: the graph is alive, and the result goes to a local.
+        unsafe {
+            cuda!(gpu.context, graphs.cuGraphInstantiateWithFlags(&raw mut handle, source.graph, 0))
+        }?;
+        Ok(Self {
+            gpu,
+            stream,
+            is_loop: plan.repeat.is_some(),
+            version: plan.version,
+            source,
+            handle,
+        })
+    }
+
+    fn is_for(&self, stream: Handle, plan: &Plan<'_>) -> bool {
+        self.stream == stream && self.is_loop == plan.repeat.is_some()
+    }
+
+    /// Sets the parameters of the launches that differ. False if anything else does.
+    fn update(&mut self, replays: &Replays, plan: &Plan<'_>) -> Result<bool> {
+        let (mut changed, mut index) = (Vec::new(), 0);
+        leaves(plan, &mut |leaf| {
+            changed.extend((leaf.key() != self.source.leaves[index].0).then_some((index, leaf)));
+            index += 1;
+        });
+        for (index, leaf) in changed {
+            let Leaf::Step(step) = leaf else { return Ok(false) };
+            let Work::Launch(launch, args) = step.work else { return Ok(false) };
+            let function = self.gpu.function(launch.kernel)?;
+            let header = header(function, replays, index, launch.extent);
+            let LaunchShape { function, blocks, threads, shared_bytes } =
+                LaunchShape::of(function, launch);
+            let mut parameters = [parameter(&header), parameter(args)];
+            let parameters = parameters.as_mut_ptr();
+            let params = KernelNodeParams {
+                function,
+                blocks,
+                threads,
+                shared_bytes,
+                parameters,
+                unused: [0; 3],
+            };
+            let (known, target) = &mut self.source.leaves[index];
+            // SAFETY: the node is that launch's, in the graph that the instance was made from.
+            let set = unsafe {
+                cuda!(
+                    self.gpu.context,
+                    graphs.cuGraphExecKernelNodeSetParams_v2(
+                        self.handle,
+                        *target,
+                        &raw const params
+                    )
+                )
+            };
+            if set.is_err() {
+                return Ok(false);
+            }
+            *known = leaf.key();
+        }
+        self.version = plan.version;
+        Ok(true)
+    }
+
+    /// Takes all the parameters of a graph of the same shape, if the driver can.
+    fn adopt(&mut self, source: &capture::Source, plan: &Plan<'_>) -> bool {
+        let mut report = [0_usize; 3];
+        // SAFETY: both are alive, and the report goes to a local of its size.
+        let updated = unsafe {
+            cuda!(
+                self.gpu.context,
+                graphs.cuGraphExecUpdate_v2(self.handle, source.graph, &raw mut report)
+            )
+        };
+        self.source
+            .leaves
+            .iter_mut()
+            .zip(&source.leaves)
+            .for_each(|(mine, theirs)| mine.0 = theirs.0);
+        self.version = plan.version;
+        updated.is_ok()
+    }
+}
+
+impl Drop for Exec {
+    fn drop(&mut self) {
+        // SAFETY: nothing else has the handle. The driver lets a replay in flight finish.
+        let _ = unsafe { cuda!(self.gpu.context, graphs.cuGraphExecDestroy(self.handle)) };
+    }
+}

@@ -1,0 +1,84 @@
+//! Keeps driver calls that can wait for the whole GPU away from kernels that may never end.
+//!
+//! Freeing memory, loading a module, instantiating a graph and, every few dozen times, creating a
+//! stream are such *device-wide* calls. Beside a kernel that waits for the program they would
+//! deadlock. So each such kernel has a *hold* until it ends, device-wide calls are made only while
+//! there is none, and streams are put in reserve before the first hold is given.
+
+use super::Gpu;
+use super::context::Context;
+use super::driver::Handle;
+use super::memory::OrderedPool;
+use crate::base::{Priority, Result, bail};
+use parking_lot::Mutex;
+
+/// By priority.
+const RESERVE: [usize; 3] = [8, 112, 8];
+
+#[derive(Default)]
+pub struct Holds(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    holds: usize,
+    streams: [Vec<Handle>; 3],
+}
+
+/// One hold, which ends when this is dropped.
+pub struct Hold(&'static Gpu);
+
+impl Hold {
+    pub(super) fn new(gpu: &'static Gpu) -> Result<Self> {
+        let mut state = gpu.holds.0.lock();
+        if state.holds == 0 {
+            for (urgency, streams) in state.streams.iter_mut().enumerate() {
+                while streams.len() < RESERVE[urgency] {
+                    streams.push(gpu.context.stream(urgency as i32)?);
+                }
+            }
+            gpu.ordered_pool.get_or_init(|| OrderedPool::new(&gpu.context).ok());
+        }
+        state.holds += 1;
+        Ok(Self(gpu))
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut state = self.0.holds.0.lock();
+        state.holds -= 1;
+        if let (0, Some(pool)) = (state.holds, self.0.ordered_pool()) {
+            pool.trim(&self.0.context);
+        }
+    }
+}
+
+impl Holds {
+    /// Runs `work`, which may wait for the whole GPU, and gives no hold meanwhile. Returns `None`
+    /// instead if there is a hold.
+    pub fn try_device_wide<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
+        let state = self.0.lock();
+        (state.holds == 0).then(work)
+    }
+
+    pub fn any(&self) -> bool {
+        self.0.lock().holds > 0
+    }
+
+    pub fn stream(&self, context: &Context, priority: Priority) -> Result<Handle> {
+        let mut state = self.0.lock();
+        if state.holds == 0 {
+            return context.stream(priority as i32);
+        }
+        let wanted = state.streams[priority as usize].pop();
+        let Some(stream) = wanted.or_else(|| state.streams.iter_mut().find_map(Vec::pop)) else {
+            let most: usize = RESERVE.iter().sum();
+            bail!(
+                Limit,
+                "a GPU gives at most {most} new streams while a kernel waits for the program, one \
+                 for each lane of a queue; make the queues before that kernel starts"
+            );
+        };
+        Ok(stream)
+    }
+}

@@ -1,0 +1,244 @@
+//! Loads kernels from the images that the device compiler made.
+
+use super::Gpu;
+use super::context::{Context, cuda};
+use super::driver::Handle;
+use crate::base::{Error, ErrorKind, Result, bail};
+use crate::hal::Grid;
+use crate::program::images::Compiled;
+use crate::program::{Kernel, images};
+use crosslane_abi::CONTEXT_BYTES;
+use crosslane_abi::manifest::Image;
+use crosslane_abi::resident::Meta;
+use std::ffi::{CStr, CString, c_void};
+use std::sync::OnceLock;
+
+/// A GPU's function for each of [`images::all`]. One that fails to load is not tried again.
+pub struct Functions(&'static [OnceLock<Result<Function>>]);
+
+impl Default for Functions {
+    fn default() -> Self {
+        Self(Vec::leak(images::all().iter().map(|_| OnceLock::new()).collect()))
+    }
+}
+
+pub struct Function {
+    pub handle: Handle,
+    /// An entry point that takes this many consecutive items in each thread, or groups in each
+    /// block.
+    pub wide: Option<(Handle, usize)>,
+    pub group_memory: usize,
+    /// The bytes of stack that it may use below its entry point's frame.
+    pub stack: u32,
+    /// It can panic or print.
+    pub reports: bool,
+    pub prints: bool,
+    /// It begins by waiting for the kernel before it, so it may be started early.
+    pub overlaps: bool,
+    /// Set once the dispatcher of its image is loaded, if it suits that.
+    pub resident: OnceLock<Callable>,
+}
+
+pub struct Dispatcher {
+    pub function: Handle,
+    pub shared_bytes: u32,
+}
+
+/// A kernel, as the dispatcher knows it.
+pub struct Callable {
+    pub dispatcher: &'static Dispatcher,
+    pub number: u16,
+    pub flags: u8,
+}
+
+impl Function {
+    pub fn shared_bytes(&self, grid: Grid) -> u32 {
+        (CONTEXT_BYTES + self.group_memory) as u32 + grid.shared_bytes
+    }
+}
+
+/// How loading the modules of resident queues went, once all are loaded.
+#[derive(Default)]
+pub struct Dispatchers(Option<Result<()>>);
+
+impl Gpu {
+    #[inline]
+    pub(super) fn function(&self, kernel: &Kernel) -> Result<&'static Function> {
+        self.function_of(kernel.compiled().map_err(Clone::clone)?)
+    }
+
+    #[inline]
+    fn function_of(&self, kernel: &Compiled) -> Result<&'static Function> {
+        let function = self.functions.0[kernel.number].get_or_init(|| self.load_function(kernel));
+        function.as_ref().map_err(Clone::clone)
+    }
+
+    /// Has the driver compile the modules side by side. A kernel that fails says so at its launch.
+    pub(super) fn load_functions(&self) {
+        let pending = parking_lot::Mutex::new(images::all().iter());
+        let next = || pending.lock().next();
+        let share = || std::iter::from_fn(next).for_each(|kernel| drop(self.function_of(kernel)));
+        std::thread::scope(|scope| {
+            for _ in 1..crate::backends::cpu::cores().min(images::all().len()) {
+                // If no thread starts, this one does it all.
+                drop(std::thread::Builder::new().spawn_scoped(scope, share));
+            }
+            share();
+        });
+    }
+
+    fn load_function(&self, &Compiled { image, manifest, .. }: &Compiled) -> Result<Function> {
+        let (name, (major, minor)) = (&manifest.signature.name, self.architecture);
+        let Some(module) = manifest.module_for(10 * major + minor) else {
+            bail!(
+                Unsupported,
+                "kernel `{name}` has no code for compute capability {major}.{minor}"
+            );
+        };
+        let loaded =
+            self.context.load_fitted(image.code(&module.code), manifest).map_err(|error| {
+                let origin = &manifest.signature.origin;
+                Error::new(
+                    error.kind(),
+                    format!("the driver cannot load kernel `{name}` ({origin}): {error}"),
+                )
+            })?;
+        let handle = self.context.find(loaded, &manifest.entry)?;
+        let wide = manifest
+            .wide
+            .as_ref()
+            .map(|wide| self.context.find(loaded, &wide.entry).map(|it| (it, wide.width)));
+        Ok(Function {
+            handle,
+            wide: wide.transpose()?,
+            group_memory: manifest.group_memory,
+            stack: self.reserve_stack(handle, manifest.stack)?,
+            reports: manifest.effects.reports(),
+            prints: manifest.effects.prints,
+            overlaps: module.target.waits_for_previous(),
+            resident: OnceLock::new(),
+        })
+    }
+
+    /// Loads the dispatcher of each image, unless that would wait for a kernel that may never
+    /// end. Until a later call does it, resident queues launch in the ordinary way.
+    pub(super) fn load_dispatchers(&self) -> Result<()> {
+        let load = || {
+            for kernels in images::all().chunk_by(|a, b| std::ptr::eq(a.image, b.image)) {
+                let Some(dispatcher) = self.load_dispatcher(kernels[0].image)? else { continue };
+                for kernel @ &Compiled { manifest, .. } in kernels {
+                    let (Some(number), Ok(function)) =
+                        (manifest.resident, self.function_of(kernel))
+                    else {
+                        continue;
+                    };
+                    let flags = [
+                        (manifest.signature.block_size() == Some(1), Meta::SOLO),
+                        (manifest.effects.is_brief, Meta::BRIEF),
+                        (function.reports, Meta::REPORTS),
+                    ];
+                    let flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
+                    function.resident.get_or_init(|| Callable { dispatcher, number, flags });
+                }
+            }
+            Ok(())
+        };
+        let Dispatchers(outcome) = &mut *self.dispatcher_modules.lock();
+        if outcome.is_none() {
+            *outcome = self.holds.try_device_wide(load);
+        }
+        outcome.clone().unwrap_or(Ok(()))
+    }
+
+    fn load_dispatcher(&self, image: &Image<'_>) -> Result<Option<&'static Dispatcher>> {
+        let Some(dispatcher) = &image.manifest.dispatcher else { return Ok(None) };
+        let function = self
+            .context
+            .find(self.context.load_ptx(image.code(&dispatcher.code), None)?, &dispatcher.entry)?;
+        self.reserve_stack(function, 0)?;
+        let shared_bytes = (CONTEXT_BYTES + dispatcher.group_memory) as u32;
+        Ok(Some(Box::leak(Box::new(Dispatcher { function, shared_bytes }))))
+    }
+
+    /// The driver cannot size a thread's stack if calls recurse or go through pointers. Where it
+    /// can, it would grow the stacks at a launch, which waits for every running kernel.
+    ///
+    /// Returns the bytes that the function has beyond its own frame, which are `below` by default.
+    pub(super) fn reserve_stack(&self, function: Handle, below: usize) -> Result<u32> {
+        // Kernels are loaded side by side, and the limit must only rise.
+        static ALONE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        const STACK_SIZE: u32 = 0;
+        let [_, frame] = self.context.resources(function)?;
+        let wanted = match std::env::var("CROSSLANE_CUDA_STACK")
+            .map(|text| text.parse().map_err(|_| text))
+        {
+            Ok(Ok(bytes)) => bytes,
+            Ok(Err(text)) => {
+                bail!(Usage, "CROSSLANE_CUDA_STACK is `{text}`, not a number of bytes")
+            }
+            Err(_) => frame + below,
+        };
+        let (mut current, _alone) = (0, ALONE.lock());
+        // SAFETY: the result goes to a local.
+        unsafe {
+            cuda!(self.context, cuCtxGetLimit(&raw mut current, STACK_SIZE))?;
+            if wanted > current {
+                cuda!(self.context, cuCtxSetLimit(STACK_SIZE, wanted))?;
+            }
+        }
+        Ok(wanted.saturating_sub(frame) as u32)
+    }
+}
+
+impl Context {
+    pub(super) fn find(&self, module: Handle, symbol: &str) -> Result<Handle> {
+        let (mut function, symbol) = (Handle::NULL, CString::new(symbol).unwrap_or_default());
+        // SAFETY: the result goes to a local.
+        unsafe { cuda!(self, cuModuleGetFunction(&raw mut function, module, symbol.as_ptr())) }
+            .map(|()| function)
+    }
+
+    /// `option` is one for the driver's compiler, with its value.
+    pub(super) fn load_ptx(&self, ptx: &[u8], option: Option<(u32, usize)>) -> Result<Handle> {
+        if ptx.last() != Some(&0) {
+            bail!(Unsupported, "its PTX is cut short");
+        }
+        // SAFETY: the text ends in a zero.
+        unsafe { self.load_image(ptx, option) }
+    }
+
+    /// # Safety
+    /// The image is a whole cubin, or PTX that ends in a zero.
+    pub(super) unsafe fn load_image(
+        &self,
+        image: &[u8],
+        option: Option<(u32, usize)>,
+    ) -> Result<Handle> {
+        const ERROR_LOG: u32 = 5;
+        const ERROR_LOG_BYTES: u32 = 6;
+        let (mut module, mut log) = (Handle::NULL, [0_u8; 4096]);
+        let (count, (extra, value)) = (2 + u32::from(option.is_some()), option.unwrap_or_default());
+        let (mut options, number) =
+            ([ERROR_LOG, ERROR_LOG_BYTES, extra], std::ptr::without_provenance_mut::<c_void>);
+        let mut values = [log.as_mut_ptr().cast(), number(log.len() - 1), number(value)];
+        // SAFETY: passed on from the caller; the log has the size given.
+        let loaded = unsafe {
+            cuda!(
+                self,
+                cuModuleLoadDataEx(
+                    &raw mut module,
+                    image.as_ptr(),
+                    count,
+                    options.as_mut_ptr(),
+                    values.as_mut_ptr()
+                )
+            )
+        };
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        loaded.map(|()| module).map_err(|error| {
+            let kind =
+                if error.kind() == ErrorKind::System { ErrorKind::Compile } else { error.kind() };
+            Error::new(kind, format!("{error}\n{log}"))
+        })
+    }
+}

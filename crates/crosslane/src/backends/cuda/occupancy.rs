@@ -1,0 +1,70 @@
+//! Has the driver compile a kernel again if a few registers keep one more block off a multiprocessor.
+//!
+//! `ptxas` knows a block's size, but stops at 36 or 130 registers as readily as at 32 or 128.
+
+use super::context::{Context, cuda};
+use super::driver::Handle;
+use crate::base::Result;
+use crosslane_abi::manifest::Kernel;
+use crosslane_abi::{BLOCK, CONTEXT_BYTES, WARP};
+
+/// Of a multiprocessor, on every GPU that Crosslane supports. A thread gets a multiple of 8.
+const REGISTERS: usize = 1 << 16;
+/// The most that may be spilled for the sake of another block.
+const MAX_SPILL_BYTES: usize = 8;
+
+// Options of the driver's compiler. The second needs CUDA 12.1, and the kernel's `.maxntid`.
+const MAX_REGISTERS: u32 = 0;
+const MIN_BLOCKS: u32 = 31;
+
+impl Context {
+    /// A function's registers for each thread, and the bytes of its stack frame.
+    pub(super) fn resources(&self, function: Handle) -> Result<[usize; 2]> {
+        const LOCAL_BYTES: u32 = 3;
+        const NUM_REGISTERS: u32 = 4;
+        let (mut registers, mut frame) = (0, 0);
+        // SAFETY: the results go to locals.
+        unsafe {
+            cuda!(self, cuFuncGetAttribute(&raw mut registers, NUM_REGISTERS, function))?;
+            cuda!(self, cuFuncGetAttribute(&raw mut frame, LOCAL_BYTES, function))?;
+        }
+        Ok([registers as usize, frame as usize])
+    }
+
+    /// Loads a kernel's PTX, with fewer registers if that clearly raises its occupancy.
+    pub(super) fn load_fitted(&self, ptx: &[u8], kernel: &Kernel) -> Result<Handle> {
+        let (first, size) = (self.load_ptx(ptx, None)?, kernel.signature.block_size());
+        let threads = size.unwrap_or(BLOCK).next_multiple_of(WARP);
+        let measure = |module| {
+            let (function, mut blocks) = (self.find(module, &kernel.entry)?, 0);
+            let (threads, shared) = (threads as i32, CONTEXT_BYTES + kernel.group_memory);
+            // SAFETY: the result goes to a local.
+            unsafe {
+                cuda!(
+                    self,
+                    cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                        &raw mut blocks,
+                        function,
+                        threads,
+                        shared
+                    )
+                )
+            }?;
+            self.resources(function).map(|[registers, frame]| (blocks as usize, registers, frame))
+        };
+        let (blocks, registers, frame) = measure(first)?;
+        let wanted = (blocks + blocks.div_ceil(4)).max(1);
+        let budget = REGISTERS / (wanted * threads) / 8 * 8;
+        let is_near = (32..registers).contains(&budget) && 5 * registers <= 6 * budget;
+        if !is_near || kernel.wide.is_some() || kernel.stack > 0 {
+            return Ok(first);
+        }
+        let limit = if size.is_some() { (MIN_BLOCKS, wanted) } else { (MAX_REGISTERS, budget) };
+        let Ok(second) = self.load_ptx(ptx, Some(limit)) else { return Ok(first) };
+        let is_better =
+            measure(second).is_ok_and(|it| it.0 >= wanted && it.2 <= frame + MAX_SPILL_BYTES);
+        let (kept, other) = if is_better { (second, first) } else { (first, second) };
+        // SAFETY: nothing has been launched from it.
+        unsafe { cuda!(self, cuModuleUnload(other)) }.map(|()| kept)
+    }
+}

@@ -1,0 +1,360 @@
+//! The state of a CUDA stream, and how the host learns that its work has finished without an event
+//! for each piece.
+//!
+//! The end of a piece of work shows in one of four ways, cheapest first:
+//!
+//! 1. A kernel of one block, or the dispatcher, stores its ticket in the *progress word*.
+//! 2. A kernel stores its predecessor's ticket there as it starts.
+//! 3. The latest work is finished when the stream is idle.
+//! 4. An event is recorded after work for which none of those will do: a *mark*.
+//!
+//! The progress word is in pinned memory. Only the GPU writes it, in the stream's order, so it only
+//! rises; any host thread may read it. Everything else here is behind the stream's lock.
+//!
+//! No end goes unseen. Only the latest work can rely on way 3, and before anything is put behind it,
+//! `run` gives it way 2 or 4 unless it has way 1 or has finished. The GPU wakes nobody: the lane polls
+//! while it has flights, and `query` asks the driver at least every [`QUERY_PERIOD`].
+
+use super::context::cuda;
+use super::driver::{COOPERATIVE, Handle, OVERLAP};
+use super::graph::{Execs, Replays};
+use super::launch::{LaunchShape, parameter};
+use super::print::PrintRing;
+use super::reports::Reports;
+use super::resident::{Record, Resident};
+use super::{Gpu, bytes, foreign};
+use crate::base::{Priority, Result, bail};
+use crate::hal::{Culprit, Launch, Work};
+use crate::program::Form;
+use crosslane_abi::resident::Meta;
+use crosslane_abi::{Header, IN_FLIGHT};
+use parking_lot::Mutex;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// While a kernel is expected to report, the driver is still asked this often: that is how a
+/// crashed context shows, and what makes some drivers start queued work.
+const QUERY_PERIOD: Duration = Duration::from_micros(200);
+
+/// Outlives its lane, and is used again by the next. Tickets go on rising.
+pub struct StreamState {
+    pub handle: Handle,
+    pub priority: Priority,
+    pub reports: Reports,
+    /// By ticket.
+    slots: Box<[TicketState]>,
+    pub last: u64,
+    /// How the latest work's end can be told.
+    pub tail: Tail,
+    /// Work up to this ticket is marked, since another stream is likely to wait for it.
+    pub mark_until: u64,
+    /// The latest work that can panic or print.
+    pub last_reporter: u64,
+    /// The latest launch that may never end. Nothing is put behind it while it runs: streams share
+    /// the GPU's few command queues, so whatever waited for it there would hold up others.
+    pub open: u64,
+    /// It has its own lock, so that a poll can take text while a launch is blocked in the driver.
+    pub print_ring: Arc<Mutex<PrintRing>>,
+    /// The ticket that was polled for last, and when it was first polled or last queried.
+    polled: (u64, Instant),
+    /// Each made on first need.
+    pub replays: Option<Replays>,
+    pub resident: Option<Resident>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tail {
+    ReportsItself,
+    /// The start of a kernel proves that its results are in place.
+    OnDevice,
+    /// It may have results on their way to the host.
+    ToHost,
+    /// It is in the dispatcher's ring, and an idle stream says nothing about it.
+    Dispatched,
+}
+
+/// Events are made on first need, and say which ticket they were last recorded for.
+#[derive(Clone, Default)]
+pub struct TicketState {
+    mark: Option<(Handle, u64)>,
+    pub times: Option<([Handle; 2], u64)>,
+    /// For an unretired replay that can panic: its record, and its launches.
+    pub replay: Option<(u64, Arc<[Option<Culprit>]>)>,
+}
+
+impl StreamState {
+    pub fn new(gpu: &Gpu, priority: Priority) -> Result<Self> {
+        let handle = gpu.holds.stream(&gpu.context, priority)?;
+        Ok(Self {
+            handle,
+            priority,
+            reports: Reports::new(&gpu.context, handle, 0)?,
+            slots: vec![TicketState::default(); IN_FLIGHT].into(),
+            last: 0,
+            tail: Tail::ReportsItself,
+            mark_until: 0,
+            last_reporter: 0,
+            open: 0,
+            print_ring: Arc::default(),
+            polled: (0, Instant::now()),
+            replays: None,
+            resident: None,
+        })
+    }
+
+    pub fn slot(&mut self, ticket: u64) -> &mut TicketState {
+        &mut self.slots[ticket as usize % IN_FLIGHT]
+    }
+
+    pub fn mark_of(&mut self, ticket: u64) -> Option<Handle> {
+        self.slot(ticket).mark.filter(|&(_, marked)| marked == ticket).map(|(event, _)| event)
+    }
+
+    /// Marks the latest work.
+    pub fn mark(&mut self, gpu: &Gpu) -> Result<Handle> {
+        let (ticket, stream) = (self.last, self.handle);
+        if let Some(event) = self.mark_of(ticket) {
+            return Ok(event);
+        }
+        let event = self
+            .slot(ticket)
+            .mark
+            .map_or_else(|| gpu.context.event(false), |(event, _)| Ok(event))?;
+        // SAFETY: both are alive. A wait on the event's earlier record keeps to that record.
+        unsafe { cuda!(gpu.context, cuEventRecord(event, stream)) }?;
+        self.slot(ticket).mark = Some((event, ticket));
+        Ok(event)
+    }
+
+    /// Records the start (0) or the end (1) of the next ticket's work.
+    fn stamp(&mut self, gpu: &Gpu, which: usize) -> Result<()> {
+        let (context, ticket, stream) = (&gpu.context, self.last + 1, self.handle);
+        let events = match self.slot(ticket).times {
+            Some((events, _)) => events,
+            None => [context.event(true)?, context.event(true)?],
+        };
+        self.slot(ticket).times = Some((events, ticket));
+        // SAFETY: both are alive.
+        unsafe { cuda!(context, cuEventRecord(events[which], stream)) }
+    }
+
+    /// # Safety
+    /// As for `Stream::submit`.
+    unsafe fn launch(
+        &mut self,
+        gpu: &Gpu,
+        launch: &Launch,
+        args: &[MaybeUninit<u8>],
+        flags: u32,
+    ) -> Result<Tail> {
+        let (context, function) = (&gpu.context, gpu.function(launch.kernel)?);
+        let shape = LaunchShape::of(function, launch);
+        let tail = if shape.blocks == [1; 3]
+            && !function.reports
+            && !matches!(launch.kernel.form, Form::Gpu)
+        {
+            Tail::ReportsItself
+        } else if launch.writes_host || function.prints {
+            Tail::ToHost
+        } else {
+            Tail::OnDevice
+        };
+        let header = Header {
+            control: self.reports.control,
+            ticket: self.last + 1,
+            progress: self.reports.progress_word(),
+            flags: flags | if tail == Tail::ReportsItself { Header::REPORT_SELF } else { 0 },
+            stack: function.stack,
+            extent: launch.extent,
+        };
+        let attribute = if launch.is_cooperative {
+            Some(&COOPERATIVE)
+        } else {
+            function.overlaps.then_some(&OVERLAP)
+        };
+        // SAFETY: the parameters are the entry point's, by the fingerprint; the rest is the
+        // caller's promise.
+        unsafe {
+            shape.start(
+                (context, self.handle),
+                attribute,
+                &mut [parameter(&header), parameter(args)],
+            )
+        }?;
+        if function.reports {
+            self.last_reporter = header.ticket;
+        }
+        Ok(tail)
+    }
+
+    /// Whether the host can learn that the latest work has finished without a new mark, whatever is
+    /// put behind it. The progress word is read last, since the GPU keeps taking it out of the cache.
+    pub fn completion_is_observable(&mut self, finished: impl Fn() -> u64) -> bool {
+        self.tail == Tail::ReportsItself
+            || self.mark_of(self.last).is_some()
+            || finished() >= self.last
+    }
+
+    /// Gives the record to the dispatcher, unless none can be started.
+    #[inline]
+    pub fn dispatch(
+        &mut self,
+        gpu: &Gpu,
+        record: &Record<'_>,
+        finished: impl Fn() -> u64,
+    ) -> Result<Option<u64>> {
+        if !self.joins(record, &finished) {
+            if !self.completion_is_observable(finished) {
+                self.mark(gpu)?;
+            }
+            let Some(resident) = &mut self.resident else { return Ok(None) };
+            resident.dismiss();
+            if !resident.start(gpu, (self.handle, &self.reports), self.last, record)? {
+                return Ok(None);
+            }
+        }
+        self.join(record);
+        Ok(Some(self.last))
+    }
+
+    /// Whether its dispatcher is running, or has left commands behind, so that a poll will start one.
+    #[inline]
+    pub fn joins(&self, record: &Record<'_>, finished: impl Fn() -> u64) -> bool {
+        let is_on = |it: &Resident| it.takes(record) && (!it.has_left() || finished() < self.last);
+        self.tail == Tail::Dispatched && self.resident.as_ref().is_some_and(is_on)
+    }
+
+    #[inline]
+    pub fn join(&mut self, record: &Record<'_>) {
+        (self.last, self.tail) = (self.last + 1, Tail::Dispatched);
+        self.resident.as_mut().expect("it has a dispatcher").push(self.last, record);
+        if record.meta.has(Meta::REPORTS) {
+            self.last_reporter = self.last;
+        }
+    }
+
+    /// # Safety
+    /// As for `Stream::submit`.
+    pub unsafe fn run(
+        &mut self,
+        gpu: &Gpu,
+        work: &Work<'_>,
+        timed: bool,
+        finished: impl Fn() -> u64,
+    ) -> Result<u64> {
+        let (stream, ticket) = (self.handle, self.last + 1);
+        let is_open = matches!(work, Work::Launch(launch, _) if launch.is_open);
+        let (timed, is_observable) = (timed && !is_open, self.completion_is_observable(finished));
+        let can_report = self.tail == Tail::OnDevice
+            && match work {
+                Work::Foreign(code, ..) => code.function::<foreign::Kernel>().reports_previous,
+                other => matches!(other, Work::Launch(..)),
+            };
+        self.resident.iter_mut().for_each(Resident::dismiss);
+        if !is_observable && !can_report {
+            self.mark(gpu)?;
+        }
+        if timed {
+            self.stamp(gpu, 0)?;
+        }
+        // SAFETY: passed on from the caller.
+        let tail = unsafe {
+            match *work {
+                Work::Launch(launch, args) => {
+                    let flags =
+                        if !is_observable && can_report { Header::REPORT_PREVIOUS } else { 0 };
+                    self.launch(gpu, launch, args, flags)?
+                }
+                Work::Foreign(code, launch, args) => {
+                    let word = (!is_observable && can_report).then(|| self.reports.progress_word());
+                    let report = Some((word.unwrap_or_default(), self.last));
+                    foreign::launch((gpu, stream), (code, launch), args, report)?;
+                    if launch.writes_host { Tail::ToHost } else { Tail::OnDevice }
+                }
+                Work::Graph(plan) => {
+                    if let Some(culprits) = Execs::of(plan).launch(stream, plan)? {
+                        let record = self.replays.as_mut().map_or(0, Replays::next_record);
+                        (self.slot(ticket).replay, self.last_reporter) =
+                            (Some((record, culprits)), ticket);
+                    }
+                    Tail::ToHost
+                }
+                _ => bytes::issue(&gpu.context, stream, work).map(|()| Tail::ToHost)?,
+            }
+        };
+        if timed {
+            self.stamp(gpu, 1)?;
+        }
+        (self.last, self.tail) = (ticket, tail);
+        if is_open {
+            self.open = ticket;
+        } else if ticket <= self.mark_until {
+            // Without the mark, the host holds whatever depends on this.
+            let _ = self.mark(gpu);
+        }
+        Ok(ticket)
+    }
+
+    /// Asks the driver about `wanted` if that is the way to learn of it, or it is time to.
+    pub fn query(
+        &mut self,
+        gpu: &Gpu,
+        wanted: u64,
+        finished: impl Fn() -> u64,
+    ) -> Result<Option<u64>> {
+        let (context, stream, now) = (&gpu.context, self.handle, Instant::now());
+        let (mark, is_dispatched) = (self.mark_of(wanted), self.tail == Tail::Dispatched);
+        let is_alone =
+            wanted == self.last && !matches!(self.tail, Tail::ReportsItself | Tail::Dispatched);
+        if let Some(resident) = self.resident.as_mut().filter(|it| is_dispatched && it.has_left()) {
+            // Whatever came before that dispatcher has finished too.
+            let finished = finished().max(resident.first());
+            if finished < self.last {
+                resident.resume(gpu, (stream, &self.reports), finished)?;
+            }
+            return Ok(Some(finished));
+        }
+        if self.polled.0 != wanted {
+            self.polled = (wanted, now);
+        }
+        if mark.is_none() && !is_alone && now < self.polled.1 + QUERY_PERIOD {
+            return Ok(None);
+        }
+        self.polled.1 = now;
+        let mark = match mark {
+            None if gpu.is_sanitized && !is_dispatched => {
+                // SAFETY: the stream is alive.
+                if unsafe { context.is_capturing(stream) }? {
+                    return Ok(None);
+                }
+                // The only mark that may go behind an open launch.
+                Some((self.mark(gpu)?, self.last))
+            }
+            mark => mark.map(|event| (event, wanted)),
+        };
+        if let Some((event, ticket)) = mark {
+            // SAFETY: the event is alive.
+            return Ok(context
+                .is_ready(|driver| unsafe { (driver.cuEventQuery)(event) })?
+                .then_some(ticket));
+        }
+        // SAFETY: the stream is alive.
+        let is_idle = context.is_ready(|driver| unsafe { (driver.cuStreamQuery)(stream) })?;
+        match self.resident.as_mut().filter(|_| is_idle && is_dispatched) {
+            None => Ok(is_idle.then_some(self.last)),
+            Some(resident) if resident.has_left() => Ok(None),
+            Some(resident) => {
+                // SAFETY: the stream is idle, and these tickets are all in flight.
+                let has_panicked = |&ticket: &u64| unsafe { self.reports.panic(ticket) }.is_some();
+                let Some(failed) =
+                    (finished().max(resident.first()) + 1..=self.last).find(has_panicked)
+                else {
+                    bail!(System, "the dispatcher of a resident queue has ended without a reason");
+                };
+                resident.note_exit_by_panic(failed);
+                Ok(Some(failed))
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The memory through which kernels report their progress and their panics to the host.
+//!
+//! A stream has one [`Reports`] for its launches, and another for its replays of graphs.
+
+use super::context::{Context, cuda};
+use super::driver::Handle;
+use crate::base::{Panic, Result};
+use crate::program::images;
+use crosslane_abi::{Control, Fault, IN_FLIGHT};
+use std::mem::offset_of;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Acquire;
+
+/// In pinned memory, which the GPU writes.
+#[repr(C)]
+struct Inbound {
+    progress: AtomicU64,
+    /// A ring, in which each launch or replay in flight has a record of its own.
+    faults: [Fault; IN_FLIGHT],
+}
+
+#[derive(Clone, Copy)]
+pub struct Reports {
+    inbound: *mut Inbound,
+    /// In GPU memory.
+    pub control: *mut Control,
+}
+
+// SAFETY: the memory lives as long as the process; the methods say when it may be read.
+unsafe impl Send for Reports {}
+// SAFETY: as above.
+unsafe impl Sync for Reports {}
+
+impl Reports {
+    /// Sets the control block up in the order of `stream`, with `extra` bytes of GPU memory after it.
+    pub fn new(context: &Context, stream: Handle, extra: usize) -> Result<Self> {
+        let inbound = context.pinned(size_of::<Inbound>())?.cast::<Inbound>();
+        let (mut control, bytes) = (std::ptr::null_mut(), size_of::<Control>() + extra);
+        // SAFETY: fresh memory of the right sizes, and all zeros is a valid `Inbound`.
+        unsafe {
+            inbound.write_bytes(0, 1);
+            cuda!(context, cuMemAlloc_v2(&raw mut control, bytes))?;
+            cuda!(context, cuMemsetD8Async(control, 0, bytes, stream))?;
+        }
+        let this = Self { inbound, control: control.cast() };
+        this.set(context, stream, offset_of!(Control, faults), this.fault(0) as u64).map(|()| this)
+    }
+
+    /// Sets a word of the control block in the stream's order. Unlike a copy, this needs no host
+    /// memory that outlives the call.
+    pub fn set(&self, context: &Context, stream: Handle, offset: usize, value: u64) -> Result<()> {
+        assert!(offset + 8 <= size_of::<Control>());
+        let word = self.control.cast::<u8>().wrapping_add(offset);
+        // SAFETY: both halves are within the control block.
+        unsafe {
+            cuda!(context, cuMemsetD32Async(word, value as u32, 1, stream))?;
+            cuda!(context, cuMemsetD32Async(word.wrapping_add(4), (value >> 32) as u32, 1, stream))
+        }
+    }
+
+    pub fn progress_word(&self) -> *mut u64 {
+        self.inbound.cast()
+    }
+
+    /// The latest ticket that a kernel has reported.
+    #[inline]
+    pub fn progress(&self) -> u64 {
+        // SAFETY: the word is alive, and the GPU stores it whole. Acquire pairs with the
+        // system-scope stores in the entry points that the device compiler makes.
+        unsafe { (*self.inbound).progress.load(Acquire) }
+    }
+
+    /// The record of the launch or replay with that number.
+    pub fn fault(&self, number: u64) -> *mut Fault {
+        let first = self.inbound.wrapping_byte_add(offset_of!(Inbound, faults)).cast::<Fault>();
+        first.wrapping_add(number as usize % IN_FLIGHT)
+    }
+
+    /// # Safety
+    /// The launch has finished, and fewer than `IN_FLIGHT` tickets have been given since.
+    pub unsafe fn panic(&self, ticket: u64) -> Option<Box<Panic>> {
+        // SAFETY: no launch that uses this record is running.
+        let fault = unsafe { &*self.fault(ticket) };
+        (fault.ticket == ticket).then(|| describe(fault))
+    }
+}
+
+/// The ids in a fault mean the same in every kernel, so any that lists them will do.
+pub fn describe(fault: &Fault) -> Box<Panic> {
+    let sites = || images::all().iter().map(|kernel| &kernel.manifest.sites);
+    let place = sites().flat_map(|it| &it.places).find(|(id, _)| *id == fault.place);
+    let listed = sites().flat_map(|it| &it.messages).find(|(id, _)| *id == fault.message);
+    let message = match (listed, fault.text.get(..fault.len as usize)) {
+        (Some((_, message)), _) => message.render(&fault.values),
+        (None, Some(whole)) => String::from_utf8_lossy(whole).into(),
+        (None, None) => String::from_utf8_lossy(&fault.text).into_owned() + "...",
+    };
+    let (file, line) = place.map(|(_, place)| (place.file.clone(), place.line)).unwrap_or_default();
+    Box::new(Panic { kernel: None, message, file, line, item: Some(fault.item as usize) })
+}

@@ -1,0 +1,239 @@
+//! The host's half of a resident queue: it writes launches into a ring, and starts the dispatcher
+//! whenever commands are waiting and none runs.
+//!
+//! The dispatcher leaves without asking. A command that it just missed is noticed by the next poll,
+//! which starts another from the first unfinished record, so none is lost or run twice.
+
+use super::Gpu;
+use super::context::cuda;
+use super::driver::{COOPERATIVE, Handle};
+use super::launch::{LaunchShape, parameter};
+use super::module::{Callable, Dispatcher};
+use super::reports::Reports;
+use crate::base::{Result, will_write};
+use crate::hal::{Launch, Work};
+use crosslane_abi::IN_FLIGHT;
+use crosslane_abi::resident::{
+    ARGUMENTS, MAX_BLOCKS, MAX_RECORD_BYTES, Mailbox, Meta, RING_WORDS, Setup, THREADS, lap,
+};
+use parking_lot::Mutex;
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// Each takes at most a quarter of the registers, and one block, of every multiprocessor. One that
+/// has left commands in its ring is started again whatever the count.
+const MAX_DISPATCHERS: usize = 2;
+/// A launch with more blocks than this for each multiprocessor is faster the ordinary way.
+const MAX_ROUNDS: usize = 2;
+
+/// The dispatchers that may be running on a GPU: where each says that it left, and its run.
+#[derive(Default)]
+pub struct Running(Mutex<Vec<(&'static AtomicU64, u64)>>);
+
+/// A launch that suits the dispatcher.
+pub struct Record<'a> {
+    pub dispatcher: &'static Dispatcher,
+    pub meta: Meta,
+    extent: [usize; 3],
+    args: &'a [MaybeUninit<u8>],
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub fn of(gpu: &Gpu, work: &Work<'a>) -> Option<Self> {
+        let Work::Launch(launch @ Launch { waits: false, .. }, args) = *work else { return None };
+        let function = gpu.function(launch.kernel).ok()?;
+        let &Callable { dispatcher, number, flags } = function.resident.get()?;
+        let LaunchShape { blocks: [blocks, ..], threads: [threads, ..], .. } =
+            LaunchShape::of(function, launch);
+        let bytes = ARGUMENTS + args.len().next_multiple_of(16);
+        let flags = flags | if launch.writes_host { Meta::TO_HOST } else { 0 };
+        let meta = Meta::new(number, flags, bytes, [blocks as u16, threads as u16]);
+        // A wide entry point has fewer blocks than the narrow one that the dispatcher calls.
+        let items: usize = launch.extent.iter().product();
+        let is_small =
+            blocks as usize <= MAX_ROUNDS * gpu.units && items <= blocks as usize * THREADS;
+        // A solo kernel with groups of one item is run once, whatever its grid.
+        let is_whole = blocks == 1 || !meta.has(Meta::SOLO);
+        (is_small && is_whole && bytes <= MAX_RECORD_BYTES).then_some(Self {
+            dispatcher,
+            meta,
+            extent: launch.extent,
+            args,
+        })
+    }
+}
+
+pub struct Resident {
+    ring: *mut [u32; 2],
+    left: &'static AtomicU64,
+    mailbox: *mut Mailbox,
+    /// The next word of the ring, and by ticket, where each command's record starts.
+    cursor: u64,
+    starts: Box<[u64; IN_FLIGHT]>,
+    run: u64,
+    /// Up to this ticket all is finished once that run has ended.
+    first: u64,
+    /// The one that was started last, until it is told to leave.
+    dispatcher: Option<&'static Dispatcher>,
+}
+
+// SAFETY: the memory lives as long as the process, and belongs to one stream.
+unsafe impl Send for Resident {}
+
+impl Resident {
+    pub fn new(gpu: &Gpu, stream: Handle) -> Result<Self> {
+        let (context, bytes, mut mailbox) =
+            (&gpu.context, 8 * RING_WORDS + 128, std::ptr::null_mut());
+        let ring = context.pinned(bytes)?;
+        // SAFETY: fresh memory of those sizes, which is never freed. The word follows the ring.
+        let left = unsafe {
+            ring.write_bytes(0, bytes);
+            cuda!(context, cuMemAlloc_v2(&raw mut mailbox, size_of::<Mailbox>()))?;
+            cuda!(context, cuMemsetD8Async(mailbox, 0, size_of::<Mailbox>(), stream))?;
+            AtomicU64::from_ptr(ring.add(8 * RING_WORDS).cast())
+        };
+        let starts = Box::new([0; IN_FLIGHT]);
+        Ok(Self {
+            ring: ring.cast(),
+            left,
+            mailbox: mailbox.cast(),
+            cursor: 0,
+            starts,
+            run: 0,
+            first: 0,
+            dispatcher: None,
+        })
+    }
+
+    /// Acquire pairs with the dispatcher's Release as it leaves: its progress is then final.
+    #[inline]
+    pub fn has_left(&self) -> bool {
+        self.left.load(Acquire) == self.run
+    }
+
+    pub fn first(&self) -> u64 {
+        self.first
+    }
+
+    #[inline]
+    pub fn takes(&self, record: &Record<'_>) -> bool {
+        self.dispatcher.is_some_and(|it| std::ptr::eq(it, record.dispatcher))
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[MaybeUninit<u8>], words: usize) {
+        let (whole, rest) = bytes.as_chunks::<4>();
+        let mut last = [MaybeUninit::new(0); 4];
+        last[..rest.len()].copy_from_slice(rest);
+        for index in 0..words {
+            let at = self.cursor + index as u64;
+            // SAFETY: within the ring. The dispatcher is done with the last lap, since the ring
+            // outlasts the commands in flight, and it ignores a word until the tag is this lap's.
+            // That Release pairs with its Acquire.
+            unsafe {
+                let word = self.ring.add(at as usize % RING_WORDS).cast::<u32>();
+                let data = whole.get(index).unwrap_or(&last).as_ptr().cast::<MaybeUninit<u32>>();
+                word.cast::<MaybeUninit<u32>>().write_volatile(data.read_unaligned());
+                AtomicU32::from_ptr(word.add(1)).store(lap(at), Release);
+            }
+        }
+        self.cursor += words as u64;
+    }
+
+    #[inline]
+    fn put_head(&mut self, meta: Meta, [x, y, z]: [usize; 3]) {
+        let head = [meta.0, x as u64, y as u64, z as u64];
+        // SAFETY: any bytes are a `MaybeUninit`.
+        self.put(unsafe { head.align_to() }.1, ARGUMENTS / 4);
+    }
+
+    #[inline]
+    pub fn push(&mut self, ticket: u64, record: &Record<'_>) {
+        self.starts[ticket as usize % IN_FLIGHT] = self.cursor;
+        // The GPU's reads have taken the lines ahead out of this core's hands.
+        let slot = self.ring.wrapping_add(self.cursor as usize % RING_WORDS);
+        [768, 832].into_iter().for_each(|ahead| will_write(slot, ahead));
+        self.put_head(record.meta, record.extent);
+        self.put(record.args, (record.meta.bytes() as usize - ARGUMENTS) / 4);
+    }
+
+    /// Has the dispatcher end, once all its commands have finished. Later work queues behind it.
+    pub fn dismiss(&mut self) {
+        if self.dispatcher.take().is_some() && !self.has_left() {
+            self.put_head(Meta::new(0, Meta::LEAVE, ARGUMENTS, [0; 2]), [0; 3]);
+        }
+    }
+
+    /// Notes that the dispatcher is gone without having said so, after the panic of `failed`.
+    pub fn note_exit_by_panic(&mut self, failed: u64) {
+        self.first = failed;
+        // Relaxed: it only frees the dispatcher's place.
+        self.left.store(self.run, Relaxed);
+    }
+
+    /// Starts a dispatcher for the next record, unless the GPU has its share of them, or has a
+    /// kernel that may never make room. All earlier commands have finished or are ordinary.
+    pub fn start(
+        &mut self,
+        gpu: &Gpu,
+        stream: (Handle, &Reports),
+        ticket: u64,
+        record: &Record<'_>,
+    ) -> Result<bool> {
+        let mut running = gpu.dispatchers.0.lock();
+        // Relaxed: a stale look only keeps one more launch ordinary.
+        running.retain(|(left, run)| left.load(Relaxed) < *run && !std::ptr::eq(*left, self.left));
+        if running.len() >= MAX_DISPATCHERS || gpu.holds.any() {
+            return Ok(false);
+        }
+        drop(running);
+        self.launch(gpu, stream, (record.dispatcher, self.cursor), ticket).map(|()| true)
+    }
+
+    /// Starts one again, for the commands after `finished`, which are in the ring.
+    pub fn resume(&mut self, gpu: &Gpu, stream: (Handle, &Reports), finished: u64) -> Result<()> {
+        let dispatcher = self.dispatcher.expect("one with commands left is not dismissed");
+        let cursor = self.starts[(finished + 1) as usize % IN_FLIGHT];
+        self.launch(gpu, stream, (dispatcher, cursor), finished)
+    }
+
+    fn launch(
+        &mut self,
+        gpu: &Gpu,
+        (stream, reports): (Handle, &Reports),
+        (dispatcher, cursor): (&'static Dispatcher, u64),
+        ticket: u64,
+    ) -> Result<()> {
+        let setup = Setup {
+            control: reports.control,
+            progress: reports.progress_word(),
+            left: self.left.as_ptr(),
+            ring: self.ring.cast(),
+            mailbox: self.mailbox,
+            cursor,
+            ticket,
+            run: self.run + 1,
+        };
+        // Beside a kernel that may never end, it takes as little room as it can.
+        let blocks =
+            gpu.holds.try_device_wide(|| gpu.units.clamp(2, MAX_BLOCKS) as u32).unwrap_or(2);
+        let (function, shared_bytes) = (dispatcher.function, dispatcher.shared_bytes);
+        let shape = LaunchShape {
+            function,
+            blocks: [blocks, 1, 1],
+            threads: [THREADS as u32, 1, 1],
+            shared_bytes,
+        };
+        // SAFETY: that is its parameter and its grid, and only valid launches go in the ring.
+        unsafe {
+            shape.start((&gpu.context, stream), Some(&COOPERATIVE), &mut [parameter(&setup)])
+        }?;
+        (self.run, self.first, self.dispatcher) = (setup.run, ticket, Some(dispatcher));
+        let mut running = gpu.dispatchers.0.lock();
+        running.retain(|(left, _)| !std::ptr::eq(*left, self.left));
+        running.push((self.left, self.run));
+        Ok(())
+    }
+}

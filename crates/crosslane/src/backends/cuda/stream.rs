@@ -1,0 +1,316 @@
+//! A CUDA stream, as a lane uses it.
+
+use super::Gpu;
+use super::context::cuda;
+use super::graph::{Execs, Replays};
+use super::print::PrintRing;
+use super::progress::{StreamState, Tail};
+use super::reports::Reports;
+use super::resident::{Record, Resident};
+use crate::base::{Properties, Result};
+use crate::hal::{Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Work};
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
+
+/// After another stream has asked to wait for this one, this much more work is marked for it.
+const MARK_RUN: u64 = 64;
+
+#[repr(align(128))]
+pub struct CudaStream {
+    gpu: &'static Gpu,
+    is_resident: bool,
+    /// Others may put work on it, which a capture would take for the graph's. Relaxed: it is set
+    /// and read under the lock of `state`.
+    is_shared: AtomicBool,
+    /// While it is on an adopted stream, the one that its state came with.
+    own: Option<Handle>,
+    /// Copies of the state's, for use without its lock.
+    reports: Reports,
+    print_ring: Arc<Mutex<PrintRing>>,
+    /// The latest ticket that the driver has said is finished. Release pairs with the Acquire in
+    /// `poll`, to pass on what the querying thread learnt.
+    queried: AtomicU64,
+    /// The latest ticket that leaves something to collect. Relaxed: the lane's lock orders a
+    /// ticket's `submit` before its `retire`.
+    last_report: AtomicU64,
+    /// The latest ticket that prints. Relaxed: written under the ring's lock, and before the lane
+    /// can retire that ticket.
+    last_printer: AtomicU64,
+    /// The latest retired ticket. Relaxed: the lane's timeline orders a `retire` before a `submit` that
+    /// has waited for it, and a stale value only makes a `submit` wait.
+    retired: CachePadded<AtomicU64>,
+    /// Taken on drop.
+    state: Mutex<Option<StreamState>>,
+}
+
+impl CudaStream {
+    pub(super) fn new(gpu: &'static Gpu, properties: &Properties) -> Result<Self> {
+        let mut spare = gpu.spare_streams.lock();
+        let used = spare
+            .iter()
+            .rposition(|it| it.priority == properties.priority)
+            .map(|index| spare.swap_remove(index));
+        drop(spare);
+        let state = used.map_or_else(|| StreamState::new(gpu, properties.priority), Ok)?;
+        let stream = Self {
+            gpu,
+            // A busy dispatcher can run for longer than a display allows.
+            is_resident: properties.resident && !gpu.limits_run_time,
+            is_shared: false.into(),
+            own: None,
+            reports: state.reports,
+            queried: state.last.into(),
+            last_report: 0.into(),
+            last_printer: 0.into(),
+            retired: CachePadded::new(state.last.into()),
+            print_ring: state.print_ring.clone(),
+            state: Mutex::new(Some(state)),
+        };
+        if stream.is_resident {
+            gpu.load_dispatchers()?;
+            if let Some(handle) =
+                stream.with(|state| state.resident.is_none().then_some(state.handle))
+            {
+                let resident = Resident::new(gpu, handle)?;
+                stream.with(|state| state.resident = Some(resident));
+            }
+        }
+        Ok(stream)
+    }
+
+    /// The stream has to outlive this.
+    pub(super) fn adopt(
+        gpu: &'static Gpu,
+        stream: Handle,
+        properties: &Properties,
+    ) -> Result<Self> {
+        let mut this = Self::new(gpu, properties)?;
+        let own = this.with(|state| state.handle);
+        // SAFETY: the stream is alive. It may still be setting the state up.
+        unsafe { cuda!(gpu.context, cuStreamSynchronize(own)) }?;
+        this.with(|state| state.handle = stream);
+        (this.own, this.is_shared) = (Some(own), true.into());
+        Ok(this)
+    }
+
+    #[inline]
+    fn with<R>(&self, action: impl FnOnce(&mut StreamState) -> R) -> R {
+        action(self.state.lock().as_mut().expect("the state are taken only on drop"))
+    }
+
+    #[inline]
+    fn finished(&self) -> u64 {
+        self.reports.progress().max(self.queried.load(Ordering::Acquire))
+    }
+
+    /// Makes the latest work's end show even if others keep the stream busy. If the mark fails, it
+    /// still shows once the stream is idle.
+    fn mark_if_unobservable(&self, state: &mut StreamState) {
+        if state.open != state.last && !state.completion_is_observable(|| self.finished()) {
+            let _ = state.mark(self.gpu);
+        }
+    }
+
+    /// One of this back end's streams.
+    pub(super) fn of(stream: &dyn Stream) -> Option<&Self> {
+        (stream as &dyn Any).downcast_ref()
+    }
+
+    pub(super) fn share(&self) -> Option<Handle> {
+        let share = |state: &mut StreamState| {
+            self.is_shared.store(true, Ordering::Relaxed);
+            self.mark_if_unobservable(state);
+            state.handle
+        };
+        (!self.is_resident).then(|| self.with(share))
+    }
+
+    /// Not behind a launch that may never end, nor where the dispatcher has the order.
+    pub(super) fn export(&self) -> Option<Handle> {
+        self.with(|state| {
+            let is_plain = !self.is_resident && self.finished() >= state.open;
+            // SAFETY: the stream is alive.
+            is_plain.then(|| unsafe { self.gpu.new_event(Some(state.handle)) }.ok())?
+        })
+    }
+
+    /// Nothing is put behind a dispatcher that has commands, or behind a launch that may never end.
+    #[inline]
+    fn has_room(&self, state: &StreamState, record: Option<&Record<'_>>) -> bool {
+        let is_dispatched = state.tail == Tail::Dispatched;
+        let joins =
+            || record.zip(state.resident.as_ref()).is_some_and(|(it, resident)| resident.takes(it));
+        let must_drain = if is_dispatched { !joins() } else { state.open == state.last };
+        // With a lost context, work is retired without ever finishing.
+        !must_drain || self.finished().max(self.retired.load(Ordering::Relaxed)) >= state.last
+    }
+
+    #[inline]
+    fn open_print_ring(&self, state: &StreamState, work: &Work<'_>) -> Result<()> {
+        if !matches!(work, Work::Launch(launch, _) if launch.kernel.prints()) {
+            return Ok(());
+        }
+        let is_idle =
+            self.retired.load(Ordering::Relaxed) >= self.last_printer.load(Ordering::Relaxed);
+        // Announced under the ring's lock before the launch, so that no poll takes it to be over.
+        let mut ring = self.print_ring.lock();
+        self.last_printer.store(state.last + 1, Ordering::Relaxed);
+        ring.open((&self.gpu.context, state.handle), &self.reports, is_idle)
+    }
+
+    /// The dispatcher has no clock, so a timed launch takes the ordinary way.
+    #[inline]
+    fn record<'a>(&self, work: &Work<'a>, timed: bool) -> Option<Record<'a>> {
+        if self.is_resident && !timed { Record::of(self.gpu, work) } else { None }
+    }
+}
+
+/// A lane is dropped only when its work has finished.
+impl Drop for CudaStream {
+    fn drop(&mut self) {
+        let mut state = self.state.get_mut().take();
+        state.iter_mut().zip(self.own).for_each(|(state, own)| state.handle = own);
+        state.iter_mut().flat_map(|state| &mut state.resident).for_each(Resident::dismiss);
+        self.gpu.spare_streams.lock().extend(state);
+    }
+}
+
+// SAFETY: a CUDA stream is in order, and so is the dispatcher, which nothing is put behind while it
+// has commands. Each of the ways in `progress.rs` shows an end only after the work's writes.
+unsafe impl Stream for CudaStream {
+    unsafe fn submit<'a>(
+        &self,
+        work: &Work<'a>,
+        timed: bool,
+        more: &mut dyn Iterator<Item = Work<'a>>,
+    ) -> Result<Started> {
+        let (record, finished) = (self.record(work, timed), || self.finished());
+        self.with(|state| {
+            if !self.has_room(state, record.as_ref()) {
+                return Ok(Started::Full);
+            }
+            let first = state.last + 1;
+            let dispatched =
+                record.and_then(|it| state.dispatch(self.gpu, &it, finished).transpose());
+            let started = dispatched.unwrap_or_else(|| {
+                self.open_print_ring(state, work)?;
+                // SAFETY: passed on from the caller.
+                unsafe { state.run(self.gpu, work, timed, finished) }
+            });
+            if let Err(error) = started {
+                // Part of the work may be on the stream, and its memory is about to be let go.
+                // SAFETY: the stream is alive.
+                let _ = unsafe { cuda!(self.gpu.context, cuStreamSynchronize(state.handle)) };
+                return Err(error);
+            }
+            while state.tail == Tail::Dispatched
+                && let Some(record) = more.next().and_then(|work| self.record(&work, false))
+                && state.joins(&record, finished)
+            {
+                state.join(&record);
+            }
+            if timed || state.last_reporter >= first {
+                self.last_report
+                    .store(if timed { first } else { state.last_reporter }, Ordering::Relaxed);
+            }
+            if self.is_shared.load(Ordering::Relaxed) {
+                self.mark_if_unobservable(state);
+            }
+            Ok(Started::Tickets(first..state.last + 1))
+        })
+    }
+
+    /// A failure here only makes the host replay the graph, command by command.
+    fn prepare(&self, plan: &Plan<'_>) -> bool {
+        let (gpu, Some(&helpers)) = (self.gpu, self.gpu.helpers.get()) else { return false };
+        self.with(|state| {
+            if self.is_shared.load(Ordering::Relaxed) {
+                return false;
+            }
+            // A copy behind a launch that may never end would hold up others.
+            if state.replays.is_none() && self.finished() >= state.open {
+                state.replays = Replays::new(gpu, helpers, state.handle).ok();
+            }
+            let prepare = |replays| Execs::of(plan).prepare(gpu, state.handle, replays, plan);
+            state.replays.as_ref().is_some_and(|replays| prepare(replays).unwrap_or(false))
+        })
+    }
+
+    fn wait_for(&self, other: &dyn Stream, ticket: Ticket) -> bool {
+        let Some(other) = Self::of(other) else { return false };
+        if other.finished() >= ticket {
+            return true;
+        } else if self.is_resident || other.is_resident {
+            // The dispatcher's commands are not in its stream's order.
+            return false;
+        }
+        // The wait has to come first in this stream's order, so what is before it cannot count
+        // on a later kernel to report it.
+        let (is_observable, stream) = self.with(|state| {
+            let is_observable = self.has_room(state, None)
+                && (state.completion_is_observable(|| self.finished())
+                    || state.mark(self.gpu).is_ok());
+            (is_observable, state.handle)
+        });
+        // Under the other's lock, so that the event is not recorded again meanwhile.
+        is_observable
+            && other.with(|theirs| {
+                theirs.mark_until = theirs.last + MARK_RUN;
+                let mark = match ticket {
+                    _ if ticket == theirs.open => None,
+                    _ if ticket == theirs.last => theirs.mark(self.gpu).ok(),
+                    _ => theirs.mark_of(ticket),
+                };
+                mark.is_some_and(|event| {
+                    // SAFETY: the stream and the event are alive.
+                    unsafe { cuda!(self.gpu.context, cuStreamWaitEvent(stream, event, 0)) }.is_ok()
+                })
+            })
+    }
+
+    fn poll(&self, wanted: Option<Ticket>) -> Result<Progress> {
+        if let Some(wanted) = wanted.filter(|&wanted| wanted > self.finished())
+            && let Some(Some(state)) = self.state.try_lock().as_deref_mut()
+            && let Some(finished) = state.query(self.gpu, wanted, || self.finished())?
+        {
+            self.queried.fetch_max(finished, Ordering::Release);
+        }
+        // The count is read first, so that the text has all that the finished launches have printed.
+        let (finished, printer) = (self.finished(), || self.last_printer.load(Ordering::Relaxed));
+        let may_have_text = printer() > self.retired.load(Ordering::Relaxed);
+        let printed = may_have_text.then(|| self.print_ring.lock().drain(finished >= printer()));
+        Ok(Progress { finished, printed: printed.flatten() })
+    }
+
+    /// A callback costs more than a poll, and would stall the stream.
+    fn notify(&self, _: Ticket, _: &Waker) -> bool {
+        false
+    }
+
+    fn retire(&self, ticket: Ticket) -> Report {
+        self.retired.store(ticket, Ordering::Relaxed);
+        if ticket > self.last_report.load(Ordering::Relaxed) {
+            return Report::default();
+        }
+        // SAFETY: it has finished, and a lane has at most `IN_FLIGHT` unretired commands.
+        let panic = unsafe { self.reports.panic(ticket) };
+        let mut report = Report { panic, ..Report::default() };
+        let times = self.with(|state| {
+            if let Some(((record, culprits), replays)) = state.slot(ticket).replay.take().zip(state.replays.as_ref())
+                // SAFETY: as above.
+                && let Some((panic, leaf)) = unsafe { replays.take_panic(record) }
+            {
+                let culprit = culprits.get(leaf).copied().flatten();
+                (report.panic, report.culprit) = (Some(panic), culprit.map(Box::new));
+            }
+            state.slot(ticket).times.filter(|&(_, timed)| timed == ticket)
+        });
+        report.times = times
+            .and_then(|([start, end], _)| self.gpu.clock.lock().span(self.gpu, start, end).ok());
+        report
+    }
+}

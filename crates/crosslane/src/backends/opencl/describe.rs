@@ -1,0 +1,111 @@
+//! Asks a device what it is.
+
+use super::driver::{Driver, cl, info, text};
+use crate::base::{Capabilities, Detail, Info, Kind, Limits, OpenClDetail, Result, bail};
+use crate::hal::{ALIGNMENT, Handle};
+
+/// What only the back end needs.
+pub struct Traits {
+    pub is_cpu: bool,
+    pub has_compiler: bool,
+    pub takes_spirv: bool,
+    pub memory: usize,
+    /// Less the room to align it.
+    pub largest_buffer: usize,
+    pub group_memory: usize,
+    pub threads: [usize; 3],
+    pub parameter_bytes: usize,
+    /// The most items along an axis.
+    pub items: usize,
+}
+
+const PLATFORM_VERSION: u32 = 0x0901;
+const PLATFORM_NAME: u32 = 0x0902;
+const TYPE: u32 = 0x1000;
+const UNITS: u32 = 0x1002;
+const GROUP_SIZE: u32 = 0x1004;
+const ITEM_SIZES: u32 = 0x1005;
+const ADDRESS_BITS: u32 = 0x100d;
+const LARGEST_BUFFER: u32 = 0x1010;
+const PARAMETER_BYTES: u32 = 0x1017;
+const MEMORY: u32 = 0x101f;
+const GROUP_MEMORY: u32 = 0x1023;
+const HAS_COMPILER: u32 = 0x1028;
+const NAME: u32 = 0x102b;
+const DRIVER_VERSION: u32 = 0x102d;
+const VERSION: u32 = 0x102f;
+const PLATFORM: u32 = 0x1031;
+const INTERMEDIATES: u32 = 0x105b;
+
+pub fn platform(driver: &Driver, device: Handle) -> Result<Handle> {
+    // SAFETY: the device is the driver's, and that is the answer's type.
+    unsafe { info!(driver, clGetDeviceInfo(device, PLATFORM) -> Handle) }
+}
+
+/// The numbers in `OpenCL 3.0 and more`.
+fn version(text: &str) -> (u32, u32) {
+    let (major, minor) =
+        text.split(' ').nth(1).and_then(|it| it.split_once('.')).unwrap_or_default();
+    (major.parse().unwrap_or(0), minor.parse().unwrap_or(0))
+}
+
+pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
+    const CPU: usize = 2;
+    let platform = platform(driver, device)?;
+    // SAFETY: both are the driver's, and each question below has the type that it is asked with.
+    let (words, about, small, large, sizes) = unsafe {
+        (
+            |what| info!(driver, clGetDeviceInfo(device, what) -> list).map(text),
+            |what| info!(driver, clGetPlatformInfo(platform, what) -> list).map(text),
+            |what| info!(driver, clGetDeviceInfo(device, what) -> u32).map(|it| it as usize),
+            |what| info!(driver, clGetDeviceInfo(device, what) -> u64).map(|it| it as usize),
+            info!(driver, clGetDeviceInfo(device, ITEM_SIZES) -> list)?,
+        )
+    };
+    let detail = OpenClDetail {
+        platform: about(PLATFORM_NAME)?,
+        platform_version: version(&about(PLATFORM_VERSION)?),
+        device_version: version(&words(VERSION)?),
+        driver_version: words(DRIVER_VERSION)?,
+    };
+    let model = words(NAME)?;
+    if detail.device_version < (1, 2) {
+        bail!(NoDevice, "{model} is too old: OpenCL 1.2 is needed");
+    }
+    let size = |axis| sizes.as_chunks().0.get(axis).map_or(1, |it| usize::from_ne_bytes(*it));
+    let traits = Traits {
+        is_cpu: large(TYPE)? & CPU != 0,
+        has_compiler: small(HAS_COMPILER)? != 0,
+        takes_spirv: driver.intermediate.is_some()
+            && detail.device_version >= (2, 1)
+            && words(INTERMEDIATES).is_ok_and(|it| it.contains("SPIR-V")),
+        memory: large(MEMORY)?,
+        largest_buffer: large(LARGEST_BUFFER)?.saturating_sub(ALIGNMENT),
+        group_memory: large(GROUP_MEMORY)?,
+        threads: std::array::from_fn(size),
+        parameter_bytes: large(PARAMETER_BYTES)?,
+        items: usize::MAX >> usize::BITS.saturating_sub(small(ADDRESS_BITS)? as u32).min(32),
+    };
+    let most = Limits::PORTABLE;
+    let info = Info {
+        kind: Kind::OpenCl,
+        model,
+        memory: traits.memory,
+        units: small(UNITS)?,
+        limits: Limits {
+            items: most.items.min(traits.items),
+            group_size: most.group_size.min(large(GROUP_SIZE)?),
+            group_memory: most.group_memory.min(traits.group_memory),
+            ..most
+        },
+        capabilities: Capabilities {
+            unified_memory: false,
+            gpu_kernels: false,
+            rust_kernels: false,
+            primitives: false,
+            persistent_kernels: false,
+        },
+        detail: Detail::OpenCl(detail),
+    };
+    Ok((info, traits))
+}

@@ -1,0 +1,154 @@
+//! Buffers, and the addresses that stand for them.
+//!
+//! The runtime names memory by address, and a `cl_mem` has none. So each gets a range of
+//! addresses that no process can have. Pinned memory is a buffer that stays mapped, and is
+//! otherwise used as host memory.
+
+use super::Cl;
+use super::driver::cl;
+use crate::base::{ErrorKind, Memory, Result, bail};
+use crate::hal::{ALIGNMENT, Handle};
+use parking_lot::{Mutex, RwLock};
+use std::collections::HashMap;
+use std::num::NonZero;
+use std::ptr::{NonNull, null, null_mut};
+
+const TAG: usize = 1 << 63;
+const OFFSET_BITS: u32 = 40;
+
+pub const READ_WRITE: u64 = 1;
+pub const FROM_HOST: u64 = 32;
+const IN_HOST: u64 = 16;
+
+/// The buffers of all devices by number, and the numbers that are free.
+static BUFFERS: RwLock<(Vec<Handle>, Vec<usize>)> = RwLock::new((Vec::new(), Vec::new()));
+
+/// The buffer that an address stands for and the offset in it, unless it is the host's.
+#[inline]
+pub fn locate(address: *const u8) -> Option<(Handle, usize)> {
+    let place = address.addr().checked_sub(TAG)?;
+    let buffer = BUFFERS.read().0.get(place >> OFFSET_BITS).copied();
+    Some((buffer.unwrap_or(Handle::NULL), place % (1 << OFFSET_BITS)))
+}
+
+pub fn register(buffer: Handle, bytes: usize) -> Result<NonNull<u8>> {
+    let (buffers, free) = &mut *BUFFERS.write();
+    let most = TAG >> OFFSET_BITS;
+    if bytes >> OFFSET_BITS != 0 || free.is_empty() && buffers.len() == most {
+        bail!(Limit, "a process has at most {most} OpenCL buffers, each under 1 TiB");
+    }
+    let number = free.pop().unwrap_or(buffers.len());
+    buffers.resize(buffers.len().max(number + 1), Handle::NULL);
+    buffers[number] = buffer;
+    let address = NonZero::new(TAG | number << OFFSET_BITS).expect("it has the tag");
+    Ok(NonNull::without_provenance(address))
+}
+
+pub fn unregister(address: NonNull<u8>) -> Handle {
+    let ((buffers, free), place) = (&mut *BUFFERS.write(), address.addr().get() - TAG);
+    free.push(place >> OFFSET_BITS);
+    std::mem::replace(&mut buffers[place >> OFFSET_BITS], Handle::NULL)
+}
+
+#[derive(Default)]
+pub struct Allocations {
+    /// A driver may promise more than it has, and fail on first use.
+    bytes: Mutex<usize>,
+    /// By address: the pinned buffers, and where each is mapped.
+    pinned: Mutex<HashMap<usize, (Handle, Handle)>>,
+}
+
+/// A reference to a buffer. Commands that are queued keep their own.
+pub struct Owned<'a>(&'a Cl, pub Handle);
+
+impl Owned<'_> {
+    fn keep(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for Owned<'_> {
+    fn drop(&mut self) {
+        // SAFETY: it has a reference. That fails only if the context is lost.
+        let _ = unsafe { cl!(self.0.driver, clReleaseMemObject(self.1)) };
+    }
+}
+
+impl Cl {
+    /// # Safety
+    /// With `FROM_HOST`, `from` holds `bytes`; without, it is null.
+    pub(super) unsafe fn buffer(
+        &self,
+        flags: u64,
+        bytes: usize,
+        from: *const u8,
+    ) -> Result<Owned<'_>> {
+        // SAFETY: passed on from the caller.
+        unsafe { cl!(self.driver, new clCreateBuffer(self.context, flags, bytes, from)) }
+            .map(|buffer| Owned(self, buffer))
+    }
+
+    pub(super) fn allocate_buffer(
+        &self,
+        kind: Memory,
+        bytes: usize,
+    ) -> Result<Option<NonNull<u8>>> {
+        let (mut used, largest) = (self.allocations.bytes.lock(), self.traits.largest_buffer);
+        if bytes > largest {
+            bail!(
+                OutOfMemory,
+                "the OpenCL device is out of memory: cannot allocate {bytes} bytes (its largest \
+                 buffer has {largest})"
+            );
+        } else if *used + bytes > self.traits.memory {
+            return Ok(None);
+        }
+        let allocate = || match kind {
+            Memory::Device => {
+                // SAFETY: nothing is copied.
+                let buffer = unsafe { self.buffer(READ_WRITE, bytes, null()) }?;
+                register(buffer.1, bytes).inspect(|_| buffer.keep())
+            }
+            _ => self.pin(bytes),
+        };
+        match allocate() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(None),
+            other => other.inspect(|_| *used += bytes).map(Some),
+        }
+    }
+
+    fn pin(&self, bytes: usize) -> Result<NonNull<u8>> {
+        const READS_AND_WRITES: u64 = 1 | 2;
+        // A driver need align a mapping only to 128 bytes.
+        let (driver, bytes) = (self.driver, bytes + ALIGNMENT);
+        // SAFETY: nothing is copied.
+        let buffer = unsafe { self.buffer(READ_WRITE | IN_HOST, bytes, null()) }?;
+        // SAFETY: the queue and the buffer are alive, and the range is all of it.
+        let mapped = self.now(|queue| unsafe {
+            cl!(driver, new clEnqueueMapBuffer(queue, buffer.1, 1, READS_AND_WRITES, 0, bytes, 0, null(), null_mut()))
+        })?;
+        let address = mapped.map_addr(|it| it.next_multiple_of(ALIGNMENT));
+        let Some(address) = NonNull::new(address) else {
+            bail!(OutOfMemory, "the driver mapped no memory");
+        };
+        let mapping = (buffer.1, Handle(mapped.cast()));
+        self.allocations.pinned.lock().insert(address.addr().get(), mapping);
+        buffer.keep();
+        Ok(address)
+    }
+
+    /// # Safety
+    /// As for `Backend::free`.
+    pub(super) unsafe fn free_buffer(&self, address: NonNull<u8>, bytes: usize) {
+        let pinned = self.allocations.pinned.lock().remove(&address.addr().get());
+        let buffer = Owned(self, pinned.map_or_else(|| unregister(address), |it| it.0));
+        self.forget_uses(buffer.1);
+        if let Some((_, mapped)) = pinned {
+            // SAFETY: that is the buffer's mapping, which nothing uses.
+            let _ = self.now(|queue| unsafe {
+                cl!(self.driver, enqueue clEnqueueUnmapMemObject(queue, buffer.1, mapped.0.cast()) => null_mut())
+            });
+        }
+        *self.allocations.bytes.lock() -= bytes;
+    }
+}

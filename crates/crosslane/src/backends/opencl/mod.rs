@@ -1,0 +1,189 @@
+//! The OpenCL back end. It runs foreign kernels only, and uses in-order command queues alone.
+
+mod bytes;
+mod describe;
+mod driver;
+mod interop;
+mod kernel;
+mod memory;
+mod sharing;
+mod stream;
+
+use crate::base::{Memory, Properties, Result, bail};
+use crate::hal::{Backend, Caps, Copy, Direction, Grid, Handle, Hold, Interop, Opened, Stream};
+use crate::program::{ForeignFunction, Kernel, Language, ParameterLayout, Source};
+use describe::Traits;
+use driver::{Driver, cl};
+use parking_lot::Mutex;
+use std::ptr::{NonNull, null};
+use std::sync::LazyLock;
+
+/// It lives as long as the process, and so does its context.
+struct Cl {
+    driver: &'static Driver,
+    device: Handle,
+    context: Handle,
+    traits: Traits,
+    allocations: memory::Allocations,
+    uses: sharing::Uses,
+    /// Idle queues, for calls that block.
+    spare_queues: Mutex<Vec<Handle>>,
+}
+
+/// Listed once, so that the numbers hold, and by one thread, since some loaders race.
+fn devices() -> Result<&'static [Handle]> {
+    static DEVICES: LazyLock<Result<Vec<Handle>>> = LazyLock::new(|| {
+        let devices = Driver::get()?.devices();
+        if devices.is_empty() {
+            bail!(NoDevice, "no OpenCL driver has a device");
+        }
+        Ok(devices)
+    });
+    DEVICES.as_deref().map_err(Clone::clone)
+}
+
+pub(crate) fn count() -> Result<usize> {
+    devices().map(<[_]>::len)
+}
+
+pub(crate) fn open(number: usize) -> Result<Opened> {
+    const PLATFORM: usize = 0x1084;
+    let (driver, device) = (Driver::get()?, devices()?[number]);
+    // SAFETY: the device is the driver's, and the list of properties ends in a zero.
+    let context = unsafe {
+        let properties = [PLATFORM, describe::platform(driver, device)?.0.addr(), 0];
+        cl!(driver, new clCreateContext(properties.as_ptr(), 1, &raw const device, null(), null()))?
+    };
+    Cl::start(driver, device, context)
+}
+
+/// # Safety
+/// They are a live context and a device.
+pub(crate) unsafe fn adopt(context: Handle, device: Handle) -> Result<Opened> {
+    const DEVICES: u32 = 0x1081;
+    let driver = Driver::get()?;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let devices = driver::info!(driver, clGetContextInfo(context, DEVICES) -> list)?;
+        if !devices.chunks(size_of::<Handle>()).any(|it| it == device.0.addr().to_ne_bytes()) {
+            bail!(Mismatch, "the OpenCL device is not one of that context's");
+        }
+        cl!(driver, clRetainContext(context))?;
+    }
+    Cl::start(driver, device, context)
+}
+
+impl Cl {
+    fn start(driver: &'static Driver, device: Handle, context: Handle) -> Result<Opened> {
+        let (info, traits) = describe::device(driver, device)?;
+        let caps = Caps {
+            largest_block: traits.largest_buffer,
+            // A kernel takes a whole `cl_mem`.
+            shares_blocks: false,
+            uses_host_cores: traits.is_cpu,
+            ..Caps::DRIVER
+        };
+        let (allocations, uses, spare_queues) = Default::default();
+        let cl: &Self = Box::leak(Box::new(Self {
+            driver,
+            device,
+            context,
+            traits,
+            allocations,
+            uses,
+            spare_queues,
+        }));
+        crate::base::exit::register();
+        Ok(Opened { backend: Box::new(cl), info, caps })
+    }
+
+    fn queue(&self, is_timed: bool) -> Result<Handle> {
+        const PROFILING: u64 = 2;
+        let properties = if is_timed { PROFILING } else { 0 };
+        // SAFETY: the context and its device are alive.
+        unsafe { cl!(self.driver, new clCreateCommandQueue(self.context, self.device, properties)) }
+    }
+
+    /// Has `issue` put work on a queue of its own, and waits for that, even after a failure.
+    fn now<R>(&self, issue: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
+        let spare = self.spare_queues.lock().pop();
+        let queue = spare.map_or_else(|| self.queue(false), Ok)?;
+        // SAFETY: the queue is alive.
+        let (issued, drained) = (issue(queue), unsafe { cl!(self.driver, clFinish(queue)) });
+        self.spare_queues.lock().push(queue);
+        issued.and_then(|result| drained.map(|()| result))
+    }
+}
+
+// SAFETY: `memory.rs` gives aligned addresses, which are the host's for pinned memory.
+unsafe impl Backend for &'static Cl {
+    fn allocate(&self, kind: Memory, bytes: usize) -> Result<Option<NonNull<u8>>> {
+        self.allocate_buffer(kind, bytes)
+    }
+
+    unsafe fn free(&self, _: Memory, address: NonNull<u8>, bytes: usize) -> bool {
+        // SAFETY: passed on from the caller.
+        unsafe { self.free_buffer(address, bytes) };
+        true
+    }
+
+    /// A release waits for nothing.
+    fn hold(&self) -> Result<Hold> {
+        Ok(Box::new(()))
+    }
+
+    fn load(&self, kernel: &'static Kernel) -> Result<()> {
+        bail!(
+            Unsupported,
+            "kernel `{}` is in Rust, which an OpenCL device cannot run; launch it on `cpu` or \
+             `cuda:N`, or give this device OpenCL C through `Device::foreign`",
+            kernel.name
+        );
+    }
+
+    fn occupancy(&self, kernel: &'static Kernel, _: Grid) -> Result<usize> {
+        self.load(kernel).map(|()| 0)
+    }
+
+    fn accepts(&self, language: Language) -> Result<()> {
+        match language {
+            Language::OpenClC if self.traits.has_compiler => Ok(()),
+            Language::SpirV if self.traits.takes_spirv => Ok(()),
+            Language::OpenClC | Language::SpirV => {
+                bail!(Unsupported, "its driver does not take it")
+            }
+            _ => bail!(Mismatch, "it is an OpenCL device"),
+        }
+    }
+
+    unsafe fn compile(
+        &self,
+        source: &Source<'_>,
+        name: &str,
+        layouts: &[ParameterLayout],
+    ) -> Result<ForeignFunction> {
+        kernel::compile(self, source, name, layouts)
+    }
+
+    fn stream(&self, properties: &Properties) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(stream::ClStream::new(self, self.queue(properties.profiling)?)))
+    }
+
+    unsafe fn transfer(&self, copy: &Copy, _: Direction) -> Result<()> {
+        if [copy.from, copy.to].into_iter().all(|it| memory::locate(it).is_none()) {
+            // SAFETY: passed on from the caller.
+            unsafe { crate::hal::host::copy(copy, None) };
+            return Ok(());
+        }
+        // SAFETY: passed on from the caller; `now` waits for the copy, whose event is this call's.
+        self.now(|queue| unsafe {
+            let issue = |event| bytes::copy(self, queue, copy, event);
+            self.in_turn(queue, [(copy.from, false), (copy.to, true)], issue)
+                .map(|it| self.release_event(it))
+        })
+    }
+
+    fn interop(&self) -> Option<&dyn Interop> {
+        Some(self)
+    }
+}

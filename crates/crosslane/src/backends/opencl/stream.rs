@@ -1,0 +1,295 @@
+//! An in-order command queue, as a lane uses it. Each piece of work ends in an event.
+
+use super::driver::{Status, cl, failure, info};
+use super::{Cl, bytes, kernel};
+use crate::base::{Error, Result};
+use crate::hal::{Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Work};
+use crosslane_abi::Span;
+use parking_lot::Mutex;
+use std::any::Any;
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+pub const STATUS: u32 = 0x11d3;
+pub const COMPLETE: Status = 0;
+
+#[repr(align(128))]
+pub struct ClStream {
+    cl: &'static Cl,
+    /// It has a reference.
+    queue: Handle,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Those after `retired`.
+    pieces: VecDeque<Piece>,
+    retired: u64,
+    finished: u64,
+    /// A driver need not start work that has not been flushed.
+    flushed: u64,
+    notified: u64,
+    /// Up to this ticket there may be someone else's work on it, which may wait for the program.
+    mixed: u64,
+    /// What a queue does after a command has failed is up to its driver, so it is used no more.
+    lost: Option<Error>,
+}
+
+struct Piece {
+    end: Handle,
+    /// If it is timed: when it was enqueued, and a marker before it unless it is one command.
+    start: Option<(Instant, Option<Handle>)>,
+}
+
+impl State {
+    fn last(&self) -> u64 {
+        self.retired + self.pieces.len() as u64
+    }
+
+    fn event(&self, ticket: Ticket) -> Option<Handle> {
+        Some(self.pieces.get(ticket.checked_sub(self.retired + 1)? as usize)?.end)
+    }
+}
+
+impl ClStream {
+    pub(super) fn new(cl: &'static Cl, queue: Handle) -> Self {
+        Self { cl, queue, state: Mutex::default() }
+    }
+
+    /// One of this back end's streams.
+    pub(super) fn of(stream: &dyn Stream) -> Option<&Self> {
+        (stream as &dyn Any).downcast_ref()
+    }
+
+    pub(super) fn share(&self) -> Option<Handle> {
+        self.state.lock().mixed = u64::MAX;
+        Some(self.queue)
+    }
+
+    pub(super) fn export(&self, ticket: Ticket) -> Option<Handle> {
+        let mut state = self.state.lock();
+        let event = self.flush(&mut state).ok().and(state.event(ticket))?;
+        // SAFETY: the event is alive while the lock is held.
+        unsafe { cl!(self.cl.driver, clRetainEvent(event)) }.ok().map(|()| event)
+    }
+
+    fn marker(&self, event: *mut Handle) -> Result<()> {
+        // SAFETY: the queue is alive, and `event` is a local.
+        unsafe { cl!(self.cl.driver, enqueue clEnqueueMarkerWithWaitList(self.queue) => event) }
+    }
+
+    fn flush(&self, state: &mut State) -> Result<()> {
+        let last = state.last();
+        if std::mem::replace(&mut state.flushed, last) == last {
+            return Ok(());
+        }
+        // SAFETY: the queue is alive.
+        unsafe { cl!(self.cl.driver, clFlush(self.queue)) }
+    }
+
+    /// Gives the event of its end, for the caller to release.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`.
+    unsafe fn issue(&self, work: &Work<'_>) -> Result<Handle> {
+        let (cl, queue) = (self.cl, self.queue);
+        // SAFETY: passed on from the caller. A native command's payload is its spans.
+        unsafe {
+            match *work {
+                Work::Foreign(code, launch, args) => {
+                    let buffers = code.layouts.iter().filter_map(|layout| layout.buffer(args));
+                    let uses = buffers.map(|(address, _, writes)| (address.cast_const(), writes));
+                    cl.in_turn(queue, uses, |event| {
+                        kernel::launch(queue, (code, launch), args, event)
+                    })
+                }
+                Work::Copy(it) => cl.in_turn(queue, [(it.from, false), (it.to, true)], |event| {
+                    bytes::copy(cl, queue, it, event)
+                }),
+                Work::Fill { to, bytes, pattern } => {
+                    cl.in_turn(queue, [(to.cast_const(), true)], |event| {
+                        bytes::fill(cl, queue, (to, bytes), pattern, event)
+                    })
+                }
+                Work::Native(function, spans) => {
+                    let uses =
+                        spans.align_to::<Span>().1.iter().map(|it| (it.address.cast_const(), true));
+                    cl.in_turn(queue, uses, |event| {
+                        function.call(queue, spans).and_then(|()| self.marker(event))
+                    })
+                }
+                // The order of its steps respects their edges.
+                Work::Graph(plan) => {
+                    for step in plan.steps.iter() {
+                        cl.release_event(self.issue(&step.work)?);
+                    }
+                    self.issue(&Work::Marker)
+                }
+                Work::Marker | Work::Launch(..) | Work::Prefetch { .. } | Work::Advise { .. } => {
+                    let mut event = Handle::NULL;
+                    self.marker(&raw mut event).map(|()| event)
+                }
+            }
+        }
+    }
+
+    /// On the host's clock, taking the moment that it was queued as common to both.
+    fn times(&self, piece: &Piece) -> Option<(Instant, Instant)> {
+        const QUEUED: u32 = 0x1280;
+        const START: u32 = 0x1282;
+        const END: u32 = 0x1283;
+        // SAFETY: the event is alive, and that is the answer's type.
+        let time = |event, what| unsafe {
+            info!(self.cl.driver, clGetEventProfilingInfo(event, what) -> u64).ok()
+        };
+        let (queued, marker) = piece.start?;
+        let (first, start) = marker.map_or((piece.end, START), |marker| (marker, END));
+        let zero = time(first, QUEUED)?;
+        let on_host =
+            |time: u64| queued.checked_add(Duration::from_nanos(time.saturating_sub(zero)));
+        on_host(time(first, start)?).zip(on_host(time(piece.end, END)?))
+    }
+
+    fn release(&self, Piece { end, start }: Piece) {
+        let events = [Some(end), start.and_then(|it| it.1)].into_iter().flatten();
+        // SAFETY: the piece has a reference to each.
+        events.filter(|it| *it != Handle::NULL).for_each(|it| unsafe { self.cl.release_event(it) });
+    }
+
+    /// Moves `finished` on as far as the driver has come.
+    fn advance(&self, state: &mut State) -> Result<()> {
+        self.flush(state)?;
+        let mut complete = None;
+        for ticket in state.finished + 1..=state.last() {
+            let event = state.event(ticket).expect("an unfinished ticket is unretired");
+            // SAFETY: the event is alive, and that is the answer's type.
+            match unsafe { info!(self.cl.driver, clGetEventInfo(event, STATUS) -> Status) }? {
+                COMPLETE => complete = Some((event, ticket)),
+                status @ ..0 => return Err(failure("a command on the OpenCL device", status)),
+                _ => break,
+            }
+        }
+        let Some((event, ticket)) = complete else { return Ok(()) };
+        // A status query is no synchronisation point. This wait is one, and returns at once.
+        // SAFETY: the list has one event, which is alive.
+        unsafe { cl!(self.cl.driver, clWaitForEvents(1, &raw const event)) }?;
+        state.finished = ticket;
+        Ok(())
+    }
+
+    /// Waits for work whose memory is about to be let go. It fails only if that work has.
+    fn drain(&self) {
+        // SAFETY: the queue is alive.
+        let _ = unsafe { cl!(self.cl.driver, clFinish(self.queue)) };
+    }
+}
+
+fn is_native(work: &Work<'_>) -> bool {
+    match work {
+        Work::Graph(plan) => plan.steps.iter().any(|it| is_native(&it.work)),
+        other => matches!(other, Work::Native(..)),
+    }
+}
+
+impl Drop for ClStream {
+    fn drop(&mut self) {
+        // SAFETY: it has a reference.
+        let _ = unsafe { cl!(self.cl.driver, clReleaseCommandQueue(self.queue)) };
+    }
+}
+
+// SAFETY: the queue is in order, and a wait for a complete event orders its command's writes before the host
+// and before the commands that wait for it.
+unsafe impl Stream for ClStream {
+    unsafe fn submit<'a>(
+        &self,
+        work: &Work<'a>,
+        timed: bool,
+        _: &mut dyn Iterator<Item = Work<'a>>,
+    ) -> Result<Started> {
+        self.state.lock().lost.clone().map_or(Ok(()), Err)?;
+        let is_one = matches!(work, Work::Foreign(..) | Work::Copy(_) | Work::Marker);
+        let start = timed.then(|| (Instant::now(), (!is_one).then_some(Handle::NULL)));
+        let mut piece = Piece { end: Handle::NULL, start };
+        let marker = piece.start.as_mut().and_then(|it| it.1.as_mut());
+        let issued = marker.map_or(Ok(()), |marker| self.marker(marker));
+        // SAFETY: passed on from the caller.
+        let issued = issued.and_then(|()| unsafe { self.issue(work) });
+        if let Err(error) = issued.map(|end| piece.end = end) {
+            self.drain();
+            self.release(piece);
+            return Err(error);
+        }
+        let mut state = self.state.lock();
+        state.pieces.push_back(piece);
+        if is_native(work) {
+            state.mixed = state.mixed.max(state.last());
+        }
+        // Later work is flushed by the next poll, which also reports a failure here.
+        if state.finished + 1 == state.last() && self.flush(&mut state).is_err() {
+            state.flushed -= 1;
+        }
+        Ok(Started::Tickets(state.last()..state.last() + 1))
+    }
+
+    /// A loop needs the host.
+    fn prepare(&self, plan: &Plan<'_>) -> bool {
+        plan.repeat.is_none()
+            && plan.steps.iter().all(|it| !matches!(it.work, Work::Graph(it) if !self.prepare(it)))
+    }
+
+    fn wait_for(&self, other: &dyn Stream, ticket: Ticket) -> bool {
+        let Some(other) = Self::of(other) else { return false };
+        let mut theirs = other.state.lock();
+        // What the driver has can hold up commands on other ranges; see `sharing.rs`.
+        let is_open_ended = theirs.finished < theirs.mixed;
+        if is_open_ended || theirs.lost.is_some() || other.flush(&mut theirs).is_err() {
+            return false;
+        }
+        // SAFETY: both are alive and of one context, the event while the lock is held.
+        let follow = |event| unsafe { self.cl.follow(self.queue, event) }.is_ok();
+        theirs.finished >= ticket || theirs.event(ticket).is_some_and(follow)
+    }
+
+    fn poll(&self, _: Option<Ticket>) -> Result<Progress> {
+        let mut state = self.state.lock();
+        if state.lost.is_none() {
+            state.lost = self.advance(&mut state).err().inspect(|_| self.drain());
+        }
+        state.lost.clone().map_or(Ok(Progress { finished: state.finished, printed: None }), Err)
+    }
+
+    fn notify(&self, ticket: Ticket, waker: &Waker) -> bool {
+        unsafe extern "system" fn wake(_: Handle, _: Status, waker: *mut c_void) {
+            // SAFETY: it is the box below, and the driver calls this once.
+            unsafe { Box::from_raw(waker.cast::<Waker>()) }.wake();
+        }
+        let mut state = self.state.lock();
+        let set = |event| {
+            let waker = Box::into_raw(Box::new(waker.clone()));
+            // SAFETY: the event is alive while the lock is held. If the call fails, the box is ours.
+            unsafe {
+                let set =
+                    cl!(self.cl.driver, clSetEventCallback(event, COMPLETE, wake, waker.cast()));
+                set.inspect_err(|_| drop(Box::from_raw(waker))).is_ok()
+            }
+        };
+        if state.notified != ticket && state.event(ticket).is_some_and(set) {
+            state.notified = ticket;
+        }
+        state.notified == ticket
+    }
+
+    fn retire(&self, ticket: Ticket) -> Report {
+        let mut state = self.state.lock();
+        let Some(piece) = state.pieces.pop_front() else { return Report::default() };
+        state.retired = ticket;
+        drop(state);
+        let times = self.times(&piece);
+        self.release(piece);
+        Report { times, ..Report::default() }
+    }
+}

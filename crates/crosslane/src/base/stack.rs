@@ -1,0 +1,27 @@
+//! The stack that CPU kernels get, whichever thread runs them.
+
+use super::{Result, bail};
+use crate::facade::{STACK_BYTES, is_runtime_thread};
+use corosensei::stack::DefaultStack;
+use std::cell::Cell;
+
+thread_local! {
+    /// For one of the program's own threads, whose stack may be of any size.
+    static SPARE: Cell<Option<DefaultStack>> = const { Cell::new(None) };
+}
+
+#[inline]
+pub(crate) fn on_kernel_stack<R>(work: impl FnOnce() -> R) -> Result<R> {
+    if is_runtime_thread() {
+        return Ok(work());
+    }
+    let spare = SPARE.try_with(Cell::take).ok().flatten();
+    let mut stack = match spare.map_or_else(|| DefaultStack::new(STACK_BYTES), Ok) {
+        Ok(stack) => stack,
+        Err(error) => bail!(System, "cannot map a stack for CPU kernels: {error}"),
+    };
+    let result = corosensei::on_stack(&mut stack, work);
+    // If the thread is ending, the stack is unmapped here.
+    let _ = SPARE.try_with(|spare| spare.set(Some(stack)));
+    Ok(result)
+}

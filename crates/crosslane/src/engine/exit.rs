@@ -1,0 +1,78 @@
+//! At the end of the process: finishes the commands that can finish, and names the rest.
+
+use super::diagnosis::{Blocker, blocker};
+use super::{Label, Lane, Stage};
+use crate::base::complain;
+use crate::facade::Spin;
+use crate::storage::Keeper;
+use crate::timeline::{Event, Producer, caller};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// How long no command may finish while one runs code that may be waiting for the program.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The same while every command is known to wait for the program, whose other threads still run.
+const GRACE: Duration = Duration::from_millis(200);
+
+pub(crate) fn finish() {
+    // A host task would wait for itself.
+    if caller().is_some() || crate::base::is_forked() {
+        return;
+    }
+    let lanes = Lane::all();
+    for (lane, count) in drain() {
+        if let Some(label) = first_unfinished(&lane) {
+            let device = lane.queue().device.name();
+            complain(format_args!(
+                "the process ends before {label} has finished; its lane on {device} has {count} unfinished"
+            ));
+        }
+    }
+    lanes.iter().for_each(|lane| lane.queue().errors.report_at_exit());
+    drop(lanes);
+    let mut spin = Spin::new();
+    while !Keeper::is_idle() && Lane::busy().is_empty() && spin.patiently() < PATIENCE {}
+}
+
+/// Waits while commands can finish. Returns the lanes that are left, with their unfinished counts.
+fn drain() -> Vec<(Arc<Lane>, u64)> {
+    let (mut moved, mut before, mut has_explained) = (Instant::now(), Vec::new(), false);
+    loop {
+        let busy = Lane::busy();
+        let head = |(lane, count): &(Arc<Lane>, u64)| {
+            lane.poll(lane.timeline.finished() + count);
+            Event { timeline: lane.timeline, value: lane.timeline.finished() + 1 }
+        };
+        let heads: Vec<_> = busy.iter().map(head).collect();
+        if heads != before {
+            (moved, before) = (Instant::now(), heads);
+        } else if moved.elapsed() > GRACE {
+            let blockers: Vec<_> = heads.into_iter().map(blocker).collect();
+            let is_late = moved.elapsed() > PATIENCE;
+            match blockers.iter().position(|it| *it == Blocker::Nothing) {
+                None if is_late || !blockers.contains(&Blocker::Opaque) => return busy,
+                Some(index) if is_late && !std::mem::replace(&mut has_explained, true) => {
+                    let label = first_unfinished(&busy[index].0);
+                    label.iter().for_each(|it| complain(format_args!("the exit waits for {it}")));
+                }
+                _ => {}
+            }
+        }
+        if busy.is_empty() {
+            return busy;
+        }
+        std::thread::sleep((moved.elapsed() / 16).clamp(Duration::from_micros(200), GRACE / 4));
+    }
+}
+
+/// Leaves out a running persistent kernel, which is meant to end with the process.
+fn first_unfinished(lane: &Lane) -> Option<Label> {
+    let mut first = None;
+    lane.inspect(|command| {
+        let is_persistent =
+            command.stage != Stage::Held && command.links.is_some_and(|it| it.is_persistent);
+        first = (!is_persistent).then_some(command.label);
+        is_persistent
+    });
+    first
+}

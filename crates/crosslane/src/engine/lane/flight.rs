@@ -1,0 +1,246 @@
+//! Flights: the commands that a driver has been handed, and that have not been seen to finish.
+//!
+//! Only the runner's holder adds flights, at the back. Nobody is told when a device finishes work, so
+//! whoever wants to know polls the stream and *retires* flights from the front: a waiter, the
+//! runner's holder now and then, and the device's monitor for everyone else. The flights' lock makes
+//! one of them at a time the timeline's owner, so commands finish in order.
+//!
+//! A command that failed before the driver got it is a *refused* flight. It has no ticket of its
+//! own, and waits in line only to keep that order.
+//!
+//! No flight is forgotten, because the monitor has the lane whenever the list is not empty:
+//! `is_watched` is set by the hold of the lock that adds a flight, and cleared only by one that finds
+//! none. So a poll that finds the lock taken can simply leave. Subscribers are woken after the lock
+//! has been released, since a waker may start commands.
+
+use super::inspect::{Label, Stage, Unfinished};
+use super::{Cause, Lane};
+use crate::command::{Receipt, Rest};
+use crate::facade::{MutexGuard, Spin};
+use crate::hal::{Caps, Progress, Report, Ticket};
+use crate::program::Kernel;
+use crate::timeline::{Dependency, Event, Producer};
+use smallvec::SmallVec;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+/// The lock is usually held for a few microseconds, which is too short to sleep for.
+const LOCK_SPIN: Duration = Duration::from_micros(50);
+
+/// A launch's kernel and extent.
+type Launched = Option<(&'static Kernel, [usize; 3])>;
+
+#[derive(Default)]
+pub(super) struct Flights {
+    /// Consecutive commands.
+    list: VecDeque<Flight>,
+    /// The dependencies of each flight in turn.
+    dependencies: VecDeque<Dependency>,
+    last_ticket: Ticket,
+    /// How many of the flights were refused.
+    refused: usize,
+    is_watched: bool,
+    /// A thread has let go of the lock to write kernels' text, and will then go on retiring.
+    is_printing: bool,
+}
+
+struct Flight {
+    value: u64,
+    /// The flight's own ticket or, if it was refused, that of the flight before.
+    ticket: Ticket,
+    refused: Option<Cause>,
+    launch: Launched,
+    /// How many entries it has in `Flights::dependencies`.
+    dependencies: usize,
+    receipt: Receipt,
+}
+
+impl Flights {
+    fn get(&self, value: u64) -> Option<&Flight> {
+        self.list.get(usize::try_from(value.checked_sub(self.list.front()?.value)?).ok()?)
+    }
+
+    #[inline]
+    fn push(
+        &mut self,
+        value: u64,
+        ticket: Result<Ticket, Cause>,
+        (launch, receipt, dependencies): (Launched, Receipt, &[Dependency]),
+    ) {
+        self.last_ticket = *ticket.as_ref().unwrap_or(&self.last_ticket);
+        self.refused += usize::from(ticket.is_err());
+        dependencies.iter().for_each(|it| self.dependencies.push_back(*it));
+        let (ticket, refused, dependencies) = (self.last_ticket, ticket.err(), dependencies.len());
+        self.list.push_back(Flight { value, ticket, refused, launch, dependencies, receipt });
+    }
+}
+
+impl Lane {
+    #[inline]
+    fn lock_flights(&self) -> MutexGuard<'_, Flights> {
+        let mut held = None;
+        Spin::new().until(LOCK_SPIN, || {
+            held = self.flights.try_lock();
+            held.is_some()
+        });
+        held.unwrap_or_else(|| self.flights.lock())
+    }
+
+    /// How many commands may go to the stream in one batch with the next, which has these
+    /// dependencies. The error is a command that has to finish first: to make room, or because it was
+    /// refused and the next one has to inherit that.
+    pub(super) fn room_for_batch(&self, dependencies: &[Dependency]) -> Result<usize, Event> {
+        let (Caps { depth, batch_depth, .. }, mut flights) =
+            (*self.queue.device.caps(), self.lock_flights());
+        if flights.list.len() >= depth / 2 {
+            MutexGuard::unlocked(&mut flights, || self.retire(None));
+        }
+        let is_refused = |it: &&Dependency| {
+            let flight = it.event.is_on(self.timeline).then(|| flights.get(it.event.value));
+            it.inherits && flight.flatten().is_some_and(|it| it.refused.is_some())
+        };
+        match flights.list.len() {
+            len if len >= depth => Err(self.event(flights.list[len - 1 - depth * 3 / 4].value)),
+            len if flights.refused == 0 => Ok(batch_depth - len - 1),
+            _ => dependencies.iter().find(is_refused).map_or(Ok(0), |it| Err(it.event)),
+        }
+    }
+
+    /// Adds the command `value`, and one of the `rest` for each further ticket. Sees to it that
+    /// somebody polls for them, and returns how many there are.
+    pub(super) fn add_flights(
+        &self,
+        value: u64,
+        tickets: Result<Range<Ticket>, Cause>,
+        (launch, receipt, dependencies): (Launched, &mut Receipt, &[Dependency]),
+        rest: Rest<'_>,
+    ) -> usize {
+        let others = tickets.as_ref().map_or(0..0, |it| it.start + 1..it.end);
+        let count = 1 + (others.end - others.start);
+        // A store would have to take the receipt out of the submitter's cache, so none is made to
+        // a field that is empty.
+        let (probe, links) = (receipt.probe.take_if(|_| true), receipt.links.take_if(|_| true));
+        let (receipt, mut flights) = (Receipt { probe, links, ..*receipt }, self.lock_flights());
+        flights.push(value, tickets.map(|it| it.start), (launch, receipt, dependencies));
+        for ((ticket, value), (command, dependencies, _)) in
+            others.zip(value + 1..).zip(rest.iter())
+        {
+            let receipt = Receipt { probe: None, links: None, ..command.receipt };
+            flights.push(value, Ok(ticket), (command.action.launched(), receipt, dependencies));
+        }
+        let was_watched = std::mem::replace(&mut flights.is_watched, true);
+        drop(flights);
+        if !was_watched {
+            self.queue.monitor.iter().for_each(|monitor| monitor.watch(self.to_arc()));
+        } else if self.timeline.wanted() < value + count {
+            self.expedite();
+        }
+        count as usize
+    }
+
+    /// Has the device itself hold this lane's later commands until `event`, if it can.
+    pub(super) fn follow(&self, event: Event) -> bool {
+        let follow = || {
+            let other = event.lane().filter(|other| other.queue.device == self.queue.device)?;
+            let ticket = other.ticket(event.value)?;
+            Some(self.stream().ok()?.wait_for(&**other.stream.get()?, ticket))
+        };
+        follow().unwrap_or(false)
+    }
+
+    /// The ticket of the command `value`, if the device has it now.
+    pub fn ticket(&self, value: u64) -> Option<Ticket> {
+        // A refused command's ticket says nothing about that command's own dependencies.
+        self.flights.lock().get(value).filter(|it| it.refused.is_none()).map(|it| it.ticket)
+    }
+
+    /// Whether the driver will wake `monitor` at the end of `value`, so that it need not spin.
+    pub(super) fn notifies(&self, value: u64, monitor: &Waker) -> bool {
+        let notify = |ticket| self.stream.get().is_some_and(|it| it.notify(ticket, monitor));
+        self.shares_cores() && self.ticket(value).is_none_or(notify)
+    }
+
+    /// Retires what has finished, asking the device about `wanted`. Returns whether the device may
+    /// still have `wanted`.
+    pub fn retire(&self, wanted: Option<u64>) -> bool {
+        let mut others = SmallVec::new();
+        let is_with_device = self.retire_quietly(wanted, &mut others);
+        self.timeline.notify();
+        others.iter().for_each(|other| other.timeline.notify());
+        is_with_device
+    }
+
+    /// Leaves the waking of subscribers, here and on the `others` that it polls, to the caller.
+    fn retire_quietly(&self, wanted: Option<u64>, others: &mut SmallVec<[Arc<Self>; 8]>) -> bool {
+        // Lanes poll each other below, so none may wait for another's lock.
+        let Some(mut flights) = self.flights.try_lock().filter(|it| !it.is_printing) else {
+            return true;
+        };
+        // To ask the driver on behalf of a command that it has yet to get would hold up the thread
+        // that feeds it. The monitor polls for whatever is in that command's way.
+        let ticket = wanted.and_then(|it| flights.get(it)).map(|it| it.ticket);
+        let stream = self.stream.get().filter(|_| !flights.list.is_empty());
+        let mut progress = stream.map_or(Ok(Progress::default()), |stream| stream.poll(ticket));
+        if let Some(output) = progress.as_mut().ok().and_then(|it| it.printed.take()) {
+            flights.is_printing = true;
+            MutexGuard::unlocked(&mut flights, || output.write());
+            flights.is_printing = false;
+        }
+        let reached = progress.map(|it| it.finished);
+        while let Some(flight) = flights.list.front() {
+            let mut dependencies = flights.dependencies.range(..flight.dependencies);
+            // The device has met these, but their own lanes may not know yet.
+            let is_met = |&Dependency { event, .. }: &Dependency| {
+                if let Some(other) = (!event.is_finished()).then(|| event.lane()).flatten() {
+                    other.retire_quietly(Some(event.value), others);
+                    others.push(other);
+                }
+                event.is_finished()
+            };
+            if reached.as_ref().is_ok_and(|&reached| reached < flight.ticket)
+                || !dependencies.clone().all(is_met)
+            {
+                break;
+            }
+            let upstream = dependencies.find_map(Dependency::inherited_failure);
+            let Some(mut flight) = flights.list.pop_front() else { break };
+            (0..flight.dependencies).for_each(|_| _ = flights.dependencies.pop_front());
+            flights.refused -= usize::from(flight.refused.is_some());
+            let report = match (stream, &flight.refused) {
+                (Some(stream), None) => stream.retire(flight.ticket),
+                _ => Report::default(),
+            };
+            let mut outcome = self.outcome(report, flight.launch);
+            let lost = reached.as_ref().err().map(|error| Cause::Own(error.clone()));
+            outcome.error =
+                upstream.map(Cause::Upstream).or(flight.refused).or(outcome.error).or(lost);
+            self.finish(flight.value, &mut flight.receipt, outcome);
+        }
+        wanted.is_some_and(|value| flights.get(value).is_some())
+    }
+
+    /// As `inspect`, for the commands that the device has. A driver call may be holding them up.
+    pub(super) fn inspect_flights(&self, visit: &mut impl FnMut(Unfinished<'_>) -> bool) {
+        let Some(mut flights) = self.flights.try_lock_for(Duration::from_millis(100)) else {
+            return;
+        };
+        let Flights { list, dependencies, .. } = &mut *flights;
+        let mut dependencies = &*dependencies.make_contiguous();
+        list.iter().all(|Flight { value, launch, receipt, dependencies: count, .. }| {
+            let needs = dependencies.split_off(..*count).unwrap_or_default();
+            let label = Label::started(launch.map(|it| it.0), receipt.site);
+            let links = receipt.links.as_ref();
+            visit(Unfinished { value: *value, stage: Stage::WithDevice, label, needs, links })
+        });
+    }
+
+    /// Takes the lane off the monitor's list, unless it has flights.
+    pub fn try_unwatch(&self) -> bool {
+        let mut flights = self.flights.lock();
+        flights.is_watched = !flights.list.is_empty() || flights.is_printing;
+        !flights.is_watched
+    }
+}

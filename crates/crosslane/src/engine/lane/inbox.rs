@@ -1,0 +1,238 @@
+//! How a lane's commands and its runner pass between threads.
+//!
+//! The runner is a value, and holding it is the right to start commands. It lies in the inbox unless
+//! a thread has taken it: a worker, a thread that waits for the lane, or the submitter itself where
+//! starting only means handing work to a driver. The inbox's lock guards everything in [`Inbox`],
+//! and is never held while a command starts. A lane is in one of these states:
+//!
+//! | State | In the inbox | Who goes on |
+//! |---|---|---|
+//! | idle | the runner, and no unstarted command | the next submitter |
+//! | running | no runner | the runner's holder, which looks at the inbox before it leaves |
+//! | scheduled | `is_scheduled` | a worker, for which the pool holds a job |
+//! | parked | `is_parked` | the event that the next command needs, through [`Wake`] |
+//!
+//! No command is left behind, because each change that can leave unstarted commands beside an unused
+//! runner is followed, under the same hold of the lock, by taking the runner or by
+//! [`Inbox::claim_worker`]. There are three such changes: a submit, the runner's return, and a wake.
+//! A lane is marked as parked before it subscribes, so a wake always finds the mark to clear.
+
+use super::Lane;
+use super::runner::{Role, Runner, Stop};
+use crate::base::{Job, Order, Priority, Properties};
+use crate::command::{Action, Batch, Receipt};
+use crate::facade::{QuickGuard, Spin};
+use crate::hal::{Caps, Mode};
+use crate::timeline::{Dependency, Event};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::task::Wake;
+use std::time::Duration;
+
+/// A worker that took a batch this small waits before it looks again, since each look takes the
+/// inbox out of the submitter's cache: a moment after one command, and longer after several,
+/// unless something needs the worker or the lane.
+const SMALL_BATCH: usize = 256;
+const LINGER: Duration = Duration::from_micros(2);
+const LINGER_IN_STREAM: Duration = Duration::from_micros(20);
+
+pub(super) struct Inbox {
+    pub batch: Batch,
+    pub submitted: u64,
+    /// `submitted` when a thread last waited on this lane. `Caps::long_run` commands later, a worker
+    /// takes over from the submitter.
+    submitted_at_last_wait: u64,
+    /// Absent while a thread drives the lane. That thread looks at the inbox before it leaves.
+    pub runner: Option<Box<Runner>>,
+    /// A worker will look at the inbox.
+    is_scheduled: bool,
+    /// An event will wake the lane.
+    is_parked: bool,
+    /// The next command is one that only a worker may start.
+    needs_worker: bool,
+}
+
+/// The right to start a command that was just submitted; see [`Lane::push`].
+#[must_use]
+pub(crate) struct PendingStart(Arc<Lane>, Option<(Box<Runner>, u64)>);
+
+impl PendingStart {
+    /// Call with no lock held.
+    pub fn run(self) {
+        let Self(lane, runner) = self;
+        match runner {
+            Some((runner, value)) => drop(lane.drive(runner, Role::Submitter, value)),
+            None => lane.schedule(),
+        }
+    }
+}
+
+impl Lane {
+    /// Adds a command, and takes its action. The caller runs the result once it has let go of its locks.
+    #[inline]
+    pub fn push(
+        self: &Arc<Self>,
+        action: &mut Action,
+        receipt: Receipt,
+        dependencies: &[Dependency],
+        payload: &[MaybeUninit<u8>],
+    ) -> (Event, Option<PendingStart>) {
+        let mut inbox = self.inbox.lock();
+        inbox.batch.push(action, receipt, dependencies, payload);
+        inbox.submitted += 1;
+        let event = Event { timeline: self.timeline, value: inbox.submitted };
+        let start = if self.is_fed_by_worker(&inbox) {
+            inbox.claim_worker().then(|| PendingStart(self.clone(), None))
+        } else {
+            inbox.lend().map(|runner| PendingStart(self.clone(), Some((runner, event.value))))
+        };
+        (event, start)
+    }
+
+    /// Whether a worker starts the latest command, and not its submitter. In a long run of
+    /// commands, handing them to a device then overlaps with submitting them.
+    #[inline]
+    fn is_fed_by_worker(&self, inbox: &Inbox) -> bool {
+        match self.queue.device.mode() {
+            Mode::Queued => {
+                // The count is in the worker's cache while it is at work.
+                let is_busy = inbox.is_scheduled || inbox.runner.is_none();
+                let Caps { long_run, backlog, .. } = *self.queue.device.caps();
+                let Properties { resident, order, .. } = self.queue.properties;
+                (resident
+                    || order == Order::InOrder
+                        && inbox.submitted > inbox.submitted_at_last_wait + long_run)
+                    && (is_busy || inbox.submitted > self.timeline.finished() + backlog)
+            }
+            mode => mode == Mode::Pooled,
+        }
+    }
+
+    /// Starts the commands up to `value` on this thread, unless another thread is at it.
+    pub(super) fn start_as_waiter(&self, value: u64) {
+        let mut inbox = self.inbox.lock();
+        inbox.submitted_at_last_wait = inbox.submitted;
+        let runner = inbox.lend();
+        drop(inbox);
+        if let Some(runner) = runner {
+            drop(self.drive(runner, Role::Waiter, value));
+        }
+    }
+
+    fn schedule(self: Arc<Self>) {
+        let (workers, priority) = (self.queue.device.workers(), self.queue.properties.priority);
+        workers.push(self, priority);
+    }
+
+    /// Starts commands up to `limit`, then puts the runner back and sees to whatever is left.
+    /// Returns the inbox if a worker should linger on it.
+    fn drive(
+        &self,
+        mut runner: Box<Runner>,
+        role: Role,
+        limit: u64,
+    ) -> Option<QuickGuard<'_, Inbox>> {
+        let (workers, priority) = (self.queue.device.workers(), self.queue.properties.priority);
+        loop {
+            let stop = runner.run(self, role, limit);
+            let mut inbox = self.inbox.lock();
+            let is_worker = role == Role::Worker;
+            if matches!(stop, Stop::Empty) {
+                let gives_way = is_worker && workers.has_work(priority);
+                let is_pooled = self.is_fed_by_worker(&inbox);
+                let lingers = is_worker && is_pooled && !gives_way && runner.taken() < SMALL_BATCH;
+                if lingers {
+                    inbox.runner = Some(runner);
+                    return Some(inbox);
+                }
+                runner.refill(&mut inbox.batch);
+                if !gives_way && runner.has_work() && runner.next_value() <= limit {
+                    continue;
+                }
+            }
+            inbox.runner = Some(runner);
+            inbox.needs_worker = matches!(stop, Stop::NeedsWorker);
+            if let Stop::Blocked(event) = stop {
+                inbox.is_parked = true;
+                drop(inbox);
+                if event.subscribe(self.to_arc().into()).is_none() {
+                    self.to_arc().wake();
+                }
+            } else if inbox.claim_worker() {
+                drop(inbox);
+                self.to_arc().schedule();
+            }
+            return None;
+        }
+    }
+
+    fn linger(&self, in_stream: bool) {
+        let workers = self.queue.device.workers();
+        let is_needed = || workers.has_work(Priority::Low) || self.timeline.wanted() != u64::MAX;
+        Spin::new().until(if in_stream { LINGER_IN_STREAM } else { LINGER }, is_needed);
+    }
+}
+
+impl Inbox {
+    pub fn after(submitted: u64) -> Self {
+        let runner = Some(Box::new(Runner::after(submitted)));
+        let (batch, is_scheduled, is_parked, needs_worker) = Default::default();
+        Self {
+            batch,
+            submitted,
+            submitted_at_last_wait: submitted,
+            runner,
+            is_scheduled,
+            is_parked,
+            needs_worker,
+        }
+    }
+
+    fn has_work(&self) -> bool {
+        !self.is_parked && self.runner.as_ref().is_some_and(|it| it.next_value() <= self.submitted)
+    }
+
+    /// Whether the caller has to schedule a worker.
+    fn claim_worker(&mut self) -> bool {
+        !self.is_scheduled && self.has_work() && !std::mem::replace(&mut self.is_scheduled, true)
+    }
+
+    fn take(&mut self) -> Option<Box<Runner>> {
+        let mut runner = self.has_work().then(|| self.runner.take())??;
+        runner.refill(&mut self.batch);
+        Some(runner)
+    }
+
+    /// The runner, for a thread that is not a worker.
+    fn lend(&mut self) -> Option<Box<Runner>> {
+        if self.needs_worker { None } else { self.take() }
+    }
+}
+
+impl Job for Lane {
+    fn run(self: Arc<Self>) {
+        let mut inbox = self.inbox.lock();
+        loop {
+            (inbox.is_scheduled, inbox.needs_worker) = (false, false);
+            let Some(runner) = inbox.take() else { return };
+            drop(inbox);
+            let Some(idle) = self.drive(runner, Role::Worker, u64::MAX) else { return };
+            inbox = idle;
+            // The runner stays in the inbox meanwhile, for a waiter to take.
+            inbox.is_scheduled = true;
+            let in_stream = inbox.runner.as_ref().is_some_and(|runner| runner.taken() > 1);
+            QuickGuard::unlocked(&mut inbox, || self.linger(in_stream));
+        }
+    }
+}
+
+impl Wake for Lane {
+    fn wake(self: Arc<Self>) {
+        let mut inbox = self.inbox.lock();
+        inbox.is_parked = false;
+        if inbox.claim_worker() {
+            drop(inbox);
+            self.schedule();
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Shows a lane's unfinished commands to another thread, to explain a hang.
+
+use super::Lane;
+use crate::base::Site;
+use crate::command::{Action, Command, Rest};
+use crate::facade::QuickLock;
+use crate::primitive::Links;
+use crate::program::Kernel;
+use crate::timeline::Dependency;
+use parking_lot::Mutex;
+use std::fmt;
+use std::panic::Location;
+use std::ptr::from_ref;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::{Arc, Weak};
+
+static LANES: Mutex<Vec<Weak<Lane>>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    WithDevice,
+    Running,
+    Held,
+}
+
+/// What a command is, and where it was submitted.
+#[derive(Clone, Copy)]
+pub(crate) struct Label {
+    kernel: Option<&'static Kernel>,
+    /// What to call a command that is not a launch.
+    otherwise: &'static str,
+    site: Site,
+}
+
+impl Label {
+    /// For a command whose action is no longer at hand.
+    pub(super) fn started(kernel: Option<&'static Kernel>, site: Site) -> Self {
+        Self { kernel, otherwise: "a command", site }
+    }
+
+    /// Whether it is a kernel that the device compiler has checked, and so cannot block on anything
+    /// but a primitive.
+    pub fn is_checked_kernel(&self) -> bool {
+        self.kernel.is_some_and(|it| !it.is_unsafe && it.compiled().is_ok())
+    }
+
+    fn of(Command { action, receipt, .. }: &Command) -> Self {
+        let otherwise = match action {
+            Action::Marker => "a barrier or marker",
+            Action::Native(_) => "a native command",
+            Action::Copy(_) | Action::Transfer(_) => "a copy",
+            Action::Fill { .. } | Action::HostFill { .. } => "a fill",
+            Action::Replay(_) => "a replay",
+            Action::Task(_) | Action::Function(_) => "a host task",
+            _ => "a command",
+        };
+        Self { kernel: action.launched().map(|it| it.0), otherwise, site: receipt.site }
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kernel {
+            Some(kernel) => write!(f, "kernel `{}`", kernel.name),
+            None => f.write_str(self.otherwise),
+        }?;
+        write!(f, " submitted at {}:{}", self.site.file(), self.site.line())
+    }
+}
+
+pub(crate) struct Unfinished<'a> {
+    pub value: u64,
+    pub stage: Stage,
+    pub label: Label,
+    pub needs: &'a [Dependency],
+    pub links: Option<&'a Arc<Links>>,
+}
+
+/// What the runner's holder tells of its batch, which is otherwise out of sight.
+#[derive(Default)]
+pub(super) struct Window {
+    /// The latest command started. Relaxed: a look between two stores only misnames one that is
+    /// about to end.
+    value: AtomicU64,
+    site: AtomicPtr<Location<'static>>,
+    kernel: AtomicPtr<Kernel>,
+    /// During a command that may block.
+    blocking: QuickLock<Option<Blocking>>,
+}
+
+struct Blocking {
+    value: u64,
+    label: Label,
+    links: Option<Arc<Links>>,
+    /// Valid while it is in the window.
+    rest: Rest<'static>,
+}
+
+// SAFETY: of the commands only the kinds, receipts and dependencies are read, and nothing changes
+// them meanwhile.
+unsafe impl Send for Blocking {}
+
+impl Window {
+    #[inline]
+    pub fn note(&self, value: u64, command: &Command) {
+        let kernel = command.action.launched().map_or(std::ptr::null(), |it| from_ref(it.0));
+        self.site.store(from_ref(command.receipt.site).cast_mut(), Relaxed);
+        self.kernel.store(kernel.cast_mut(), Relaxed);
+        self.value.store(value, Relaxed);
+    }
+
+    /// Runs the command `value`, with the `rest` of its batch in sight.
+    pub fn showing<R>(
+        &self,
+        value: u64,
+        (command, rest): (&mut Command, Rest<'_>),
+        run: impl FnOnce(&mut Command) -> R,
+    ) -> R {
+        struct Shut<'a>(&'a Window);
+
+        impl Drop for Shut<'_> {
+            fn drop(&mut self) {
+                let shown = self.0.blocking.lock().take();
+                drop(shown);
+            }
+        }
+
+        // SAFETY: only the lifetime changes, and `Shut` takes it back before this returns.
+        let rest = unsafe { std::mem::transmute::<Rest<'_>, Rest<'static>>(rest) };
+        let (label, links, _shut) = (Label::of(command), command.receipt.links.clone(), Shut(self));
+        *self.blocking.lock() = Some(Blocking { value, label, links, rest });
+        run(command)
+    }
+
+    fn latest(&self) -> Option<(u64, Label)> {
+        // SAFETY: each is null or was a static reference.
+        let (site, kernel) =
+            unsafe { (self.site.load(Relaxed).as_ref()?, self.kernel.load(Relaxed).as_ref()) };
+        Some((self.value.load(Relaxed), Label::started(kernel, site)))
+    }
+}
+
+impl Lane {
+    pub(super) fn register(self: &Arc<Self>) {
+        let mut lanes = LANES.lock();
+        if lanes.len() == lanes.capacity() {
+            lanes.retain(|lane| lane.strong_count() > 0);
+            let len = lanes.len();
+            lanes.reserve(len);
+        }
+        lanes.push(Arc::downgrade(self));
+    }
+
+    /// Oldest first.
+    pub fn all() -> Vec<Arc<Self>> {
+        LANES.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// The lanes with unfinished commands, oldest first, and how many each has.
+    pub fn busy() -> Vec<(Arc<Self>, u64)> {
+        let count = |lane: Arc<Self>| {
+            let submitted = lane.inbox.lock().submitted;
+            let count = submitted.saturating_sub(lane.timeline.finished());
+            (count > 0).then_some((lane, count))
+        };
+        Self::all().into_iter().filter_map(count).collect()
+    }
+
+    /// Visits its unfinished commands in order until `visit`, which takes no lock, returns false.
+    /// Those in the batch of a running kernel that cannot block are left out.
+    pub fn inspect(&self, mut visit: impl FnMut(Unfinished<'_>) -> bool) {
+        let (mut seen, mut goes_on) = (self.timeline.finished(), true);
+        let mut visit = |it: Unfinished<'_>| {
+            if goes_on && it.value > seen {
+                seen = it.value;
+                goes_on = visit(it);
+            }
+            goes_on
+        };
+        self.inspect_flights(&mut visit);
+        if let Some(Blocking { value, label, links, rest }) = &*self.window.blocking.lock() {
+            let (value, label, links) = (*value, *label, links.as_ref());
+            visit(Unfinished { value, stage: Stage::Running, label, needs: &[], links });
+            held(*rest, value + 1, &mut visit);
+        }
+        let inbox = self.inbox.lock();
+        if let Some(runner) = &inbox.runner {
+            held(runner.rest(), runner.next_value(), &mut visit);
+        } else if let Some((value, label)) = self.window.latest() {
+            visit(Unfinished { value, stage: Stage::Running, label, needs: &[], links: None });
+        }
+        held(inbox.batch.rest(0), inbox.submitted + 1 - inbox.batch.len() as u64, &mut visit);
+    }
+}
+
+fn held(rest: Rest<'_>, first: u64, visit: &mut impl FnMut(Unfinished<'_>) -> bool) {
+    (first..).zip(rest.iter()).all(|(value, (command, needs, _))| {
+        let (label, links) = (Label::of(command), command.receipt.links.as_ref());
+        visit(Unfinished { value, stage: Stage::Held, label, needs, links })
+    });
+}

@@ -1,0 +1,129 @@
+//! The thread that polls a device for the lanes that no waiter is polling.
+//!
+//! It looks once a millisecond, which is enough to deliver errors and printed text and to free
+//! memory. While a held command or a future is waiting for the device, it spins, unless the device
+//! needs the cores and can wake it.
+
+use super::Lane;
+use crate::facade::{Spin, spawn};
+use crate::storage::Device;
+use crate::timeline::Producer;
+use parking_lot::{Condvar, Mutex};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::{Duration, Instant};
+
+const PERIOD: Duration = Duration::from_millis(1);
+/// One subscriber is often followed by another.
+const STAY_EAGER: Duration = Duration::from_micros(200);
+/// A lane that is in use stays on the list, so that its submitter need not add it again.
+const STAY_WATCHED: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(crate) struct Monitor {
+    state: Mutex<State>,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    arrivals: Vec<Arc<Lane>>,
+    expedited: bool,
+}
+
+struct Watched {
+    lane: Arc<Lane>,
+    finished: u64,
+    moved: Instant,
+}
+
+impl Wake for Monitor {
+    fn wake(self: Arc<Self>) {
+        self.expedite();
+    }
+}
+
+impl Monitor {
+    /// The device's monitor, whose thread starts at the first call.
+    pub fn of(device: &Device) -> std::io::Result<Arc<Self>> {
+        static ALL: Mutex<BTreeMap<usize, Arc<Monitor>>> = Mutex::new(BTreeMap::new());
+        let mut all = ALL.lock();
+        if let Some(monitor) = all.get(&device.id()) {
+            return Ok(monitor.clone());
+        }
+        let monitor = all.entry(device.id()).or_default().clone();
+        let theirs = monitor.clone();
+        spawn(1, || theirs.run()).inspect_err(|_| _ = all.remove(&device.id())).map(|()| monitor)
+    }
+
+    pub(super) fn watch(&self, lane: Arc<Lane>) {
+        self.state.lock().arrivals.push(lane);
+        self.wake.notify_one();
+    }
+
+    /// The lanes that have had a flight since they were last on the list.
+    pub fn take_arrivals(&self) -> Vec<Arc<Lane>> {
+        std::mem::take(&mut self.state.lock().arrivals)
+    }
+
+    pub fn expedite(&self) {
+        self.state.lock().expedited = true;
+        self.wake.notify_one();
+    }
+
+    fn run(self: Arc<Self>) {
+        let waker = Waker::from(self.clone());
+        let (mut lanes, mut spin, mut eager_until) = (Vec::new(), Spin::new(), Instant::now());
+        loop {
+            let mut state = self.state.lock();
+            if state.arrivals.is_empty() && !state.expedited {
+                if lanes.is_empty() {
+                    self.wake.wait(&mut state);
+                } else if Instant::now() > eager_until {
+                    self.wake.wait_for(&mut state, PERIOD);
+                }
+            }
+            let now = Instant::now();
+            let is_tick = now > eager_until;
+            if std::mem::take(&mut state.expedited) {
+                spin = Spin::new();
+            }
+            drop(state);
+            let arrivals = self.take_arrivals().into_iter();
+            lanes.extend(arrivals.map(|lane| Watched { lane, finished: 0, moved: now }));
+
+            lanes.retain_mut(|watched| {
+                let lane = &watched.lane;
+                let wanted = lane.timeline.wanted();
+                if wanted != u64::MAX && lane.poll(wanted) {
+                    if !lane.notifies(wanted, &waker) {
+                        eager_until = now + STAY_EAGER;
+                    }
+                } else if is_tick || now > watched.moved + PERIOD {
+                    // A driver call only for a lane that shows no progress by itself.
+                    lane.retire(None);
+                    if lane.timeline.finished() == watched.finished {
+                        for next in
+                            (watched.finished + 1..).take(lane.queue.device.caps().batch_depth)
+                        {
+                            lane.poll(next);
+                            if lane.timeline.finished() < next {
+                                break;
+                            }
+                        }
+                    }
+                }
+                let finished = lane.timeline.finished();
+                if std::mem::replace(&mut watched.finished, finished) != finished {
+                    (watched.moved, spin) = (now, Spin::new());
+                }
+                let is_stale = now > watched.moved + STAY_WATCHED || Arc::strong_count(lane) == 1;
+                !(is_stale && lane.try_unwatch())
+            });
+            if now < eager_until {
+                spin.patiently();
+            }
+        }
+    }
+}

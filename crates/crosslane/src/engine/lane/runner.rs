@@ -1,0 +1,84 @@
+//! Walks through a batch of a lane's commands, and starts each in turn.
+
+use super::Lane;
+use super::start::Start;
+use crate::command::{Batch, Rest};
+use crate::timeline::Event;
+
+/// Why a thread holds the runner, which decides what it may start and how long it may wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Submitter,
+    Waiter,
+    Worker,
+}
+
+pub(super) enum Stop {
+    /// The batch is used up.
+    Empty,
+    /// The limit is reached, or more urgent work is waiting.
+    Paused,
+    /// The next command cannot start before this event.
+    Blocked(Event),
+    /// The next command may block, which only a worker may do.
+    NeedsWorker,
+}
+
+#[repr(align(128))]
+pub(super) struct Runner {
+    batch: Batch,
+    /// The index in the batch of the first unstarted command.
+    next: usize,
+    /// The value of the last command started.
+    started: u64,
+}
+
+impl Runner {
+    pub fn after(value: u64) -> Self {
+        Self { batch: Batch::default(), next: 0, started: value }
+    }
+
+    pub fn next_value(&self) -> u64 {
+        self.started + 1
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.next < self.batch.len()
+    }
+
+    pub fn rest(&self) -> Rest<'_> {
+        self.batch.rest(self.next)
+    }
+
+    pub fn taken(&self) -> usize {
+        self.batch.len()
+    }
+
+    /// Trades a used-up batch for the inbox's.
+    pub fn refill(&mut self, inbox: &mut Batch) {
+        if !self.has_work() && inbox.len() > 0 {
+            self.batch.clear();
+            self.next = 0;
+            std::mem::swap(&mut self.batch, inbox);
+        }
+    }
+
+    /// Starts commands until the value `limit` has been started, or one cannot be.
+    pub fn run(&mut self, lane: &Lane, role: Role, limit: u64) -> Stop {
+        let (workers, priority) = (lane.queue.device.workers(), lane.queue.properties.priority);
+        while let Some(((command, dependencies, payload), rest)) = self.batch.get(self.next) {
+            if self.started >= limit || role == Role::Worker && workers.has_work_above(priority) {
+                return Stop::Paused;
+            }
+            let event = lane.event(self.started + 1);
+            lane.window.note(event.value, command);
+            match (Start { lane, role, event, dependencies, payload, rest }).run(command) {
+                Ok(count) => {
+                    (self.next, self.started) = (self.next + count, self.started + count as u64)
+                }
+                Err(stop) => return stop,
+            }
+        }
+        Stop::Empty
+    }
+}

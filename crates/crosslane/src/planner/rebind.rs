@@ -1,0 +1,128 @@
+//! Copies the nodes of a body that get other buffers or scalars.
+
+use crate::base::{Result, bail};
+use crate::command::{Action, Body, Node, Repeat, Usage};
+use crate::storage::{Region, Storage};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub(crate) struct Binding {
+    pub recorded: Arc<Storage>,
+    other: Arc<Storage>,
+    /// Where in `other` the start of `recorded` falls.
+    offset: usize,
+}
+
+impl Binding {
+    pub fn new(
+        written: &HashMap<usize, bool>,
+        recorded: Region<'_>,
+        other: Region<'_>,
+        may_write: bool,
+    ) -> Result<Self> {
+        let (old, new) = (recorded.storage, other.storage);
+        let is_written = written.get(&std::ptr::from_ref(old).addr());
+        if is_written.is_none() && recorded.bytes > 0 {
+            bail!(Usage, "cannot bind a buffer that the graph does not use");
+        } else if !may_write && is_written == Some(&true) {
+            bail!(Usage, "the graph writes this buffer, so its replacement needs `bind_mut`");
+        } else if recorded.bytes != other.bytes {
+            bail!(Length, "cannot bind {} bytes in place of {}", other.bytes, recorded.bytes);
+        } else if (&old.device, old.kind()) != (&new.device, new.kind()) {
+            let describe =
+                |it: &Storage| format!("`Memory::{:?}` on {}", it.kind(), it.device.name());
+            bail!(Mismatch, "cannot bind {} in place of {}", describe(new), describe(old));
+        }
+        Ok(Self { recorded: old.share(), other: new.share(), offset: other.start })
+    }
+}
+
+pub(crate) struct Setting {
+    pub offset: usize,
+    pub bytes: Vec<std::mem::MaybeUninit<u8>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Changes {
+    /// By the address of the recorded storage.
+    pub bindings: BTreeMap<usize, Binding>,
+    /// By the node's version.
+    pub settings:
+        HashMap<u64, Vec<Setting>, std::hash::BuildHasherDefault<std::hash::DefaultHasher>>,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        self.bindings.is_empty() && self.settings.is_empty()
+    }
+
+    fn moved(&self, usage: &Usage) -> Option<Usage> {
+        let Binding { other, offset, .. } =
+            self.bindings.get(&Arc::as_ptr(&usage.storage).addr())?;
+        let range = usage.range.start + offset..usage.range.end + offset;
+        Some(Usage { storage: other.clone(), range, how: usage.how })
+    }
+
+    /// A replay's uses, if they are not the graph's. Refuses to make one buffer out of two, which
+    /// would give a kernel a `&mut` beside another reference, and would break the edges.
+    pub fn uses(&self, recorded: &[Usage]) -> Result<Option<Vec<Usage>>> {
+        if self.bindings.is_empty() {
+            return Ok(None);
+        }
+        let uses: Vec<_> =
+            recorded.iter().map(|it| self.moved(it).unwrap_or_else(|| it.clone())).collect();
+        let mut others: Vec<_> = self.bindings.values().map(|it| Arc::as_ptr(&it.other)).collect();
+        others.sort_unstable();
+        let is_target = |usage: &&Usage| others.binary_search(&Arc::as_ptr(&usage.storage)).is_ok();
+        let mut targets: Vec<_> = uses.iter().filter(is_target).collect();
+        targets.sort_unstable_by_key(|it| (Arc::as_ptr(&it.storage), it.range.start));
+        for (index, usage) in targets.iter().enumerate() {
+            let mut rivals = targets[index + 1..].iter().take_while(|it| it.overlaps(usage));
+            if rivals.any(|it| it.writes() || usage.writes()) {
+                bail!(
+                    Usage,
+                    "cannot bind one buffer in place of two, of which the graph writes one"
+                );
+            }
+        }
+        Ok(Some(uses))
+    }
+
+    /// The body with the changes, if any is to it.
+    pub fn body(&self, body: &Body) -> Result<Option<Body>> {
+        let mut nodes = None;
+        for (index, node) in body.nodes().iter().enumerate().filter(|_| !self.is_empty()) {
+            if let Some(changed) = self.node(node)? {
+                nodes.get_or_insert_with(|| body.nodes().to_vec())[index] = Arc::new(changed);
+            }
+        }
+        // A loop's flag is among what its nodes write.
+        let Some(nodes) = nodes else { return Ok(None) };
+        let moved = |it: &Repeat| Repeat {
+            flag: self.moved(&it.flag).unwrap_or_else(|| it.flag.clone()),
+            limit: it.limit,
+        };
+        Ok(Some(Body::new(nodes, body.layout.clone()).with_repeat(body.repeat().map(moved))))
+    }
+
+    fn node(&self, node: &Node) -> Result<Option<Node>> {
+        let mut copy = None;
+        if let Some(body) = node.body().map(|body| self.body(body)).transpose()?.flatten() {
+            copy.get_or_insert_with(|| node.copy()).action = Action::Replay(Arc::new(body));
+        }
+        for (index, usage) in node.uses.iter().enumerate() {
+            let Some(moved) = self.moved(usage) else { continue };
+            if node.links.as_ref().is_some_and(|links| links.guards_a_buffer()) {
+                bail!(Usage, "cannot bind a buffer of kernel `{}`, which takes a turn", node.name);
+            }
+            let copy = copy.get_or_insert_with(|| node.copy());
+            copy.action.move_address((index, node.uses.len()), moved.address(), &mut copy.payload);
+            copy.uses[index] = moved;
+        }
+        for Setting { offset, bytes } in self.settings.get(&node.version).into_iter().flatten() {
+            let payload = copy.get_or_insert_with(|| node.copy()).payload.bytes_mut();
+            payload[*offset..][..bytes.len()].copy_from_slice(bytes);
+        }
+        Ok(copy)
+    }
+}

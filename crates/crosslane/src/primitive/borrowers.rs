@@ -1,0 +1,97 @@
+//! Breaks a primitive when a thread or a host task that has borrowed its handle ends by a panic.
+//!
+//! An owner's panic drops the handle, which breaks the primitive. A borrower's drops nothing. So each
+//! handle remembers who used it last, and each thread or task lists the handles that it has used.
+
+use super::State;
+use crate::base::{Error, ErrorKind, has_panicked, watch_panics};
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+
+thread_local! {
+    /// The number of this thread, or of the host task that it is running. Zero until it is needed.
+    static USER: Cell<u64> = const { Cell::new(0) };
+    static USED: ThreadUses = const { ThreadUses(RefCell::new(Vec::new())) };
+}
+
+/// The number of a handle's latest user. Relaxed: a stale number costs one more call of `change`,
+/// and a borrow that has moved to another thread was passed there by other means.
+pub(crate) struct Borrower(Arc<AtomicU64>);
+
+type Uses = Vec<(Weak<AtomicU64>, Weak<State>)>;
+
+struct ThreadUses(RefCell<Uses>);
+
+impl Default for Borrower {
+    fn default() -> Self {
+        Self(Arc::new(u64::MAX.into()))
+    }
+}
+
+/// A clone of a handle has not been used yet.
+impl Clone for Borrower {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl Borrower {
+    /// Notes that this thread or task is using the handle of `state`.
+    #[inline]
+    pub fn note(&self, state: &Arc<State>) {
+        if self.0.load(Relaxed) != USER.get() {
+            self.change(state);
+        }
+    }
+
+    #[cold]
+    fn change(&self, state: &Arc<State>) {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        if USER.get() == 0 {
+            watch_panics();
+            USER.set(NEXT.fetch_add(1, Relaxed));
+        }
+        self.0.store(USER.get(), Relaxed);
+        let _ = USED.try_with(|used| {
+            let mut used = used.0.borrow_mut();
+            if used.len() == used.capacity() {
+                used.retain(|(user, _)| user.strong_count() > 0);
+                used.sort_unstable_by_key(|(user, _)| user.as_ptr());
+                used.dedup_by_key(|(user, _)| user.as_ptr());
+                let len = used.len();
+                used.reserve(len);
+            }
+            used.push((Arc::downgrade(&self.0), Arc::downgrade(state)));
+        });
+    }
+}
+
+/// The primitives whose handles still exist, and have had no other user since this one.
+fn borrowed(used: Uses) -> impl Iterator<Item = Arc<State>> {
+    let is_last =
+        |user: &Weak<AtomicU64>| user.upgrade().is_some_and(|it| it.load(Relaxed) == USER.get());
+    used.into_iter().filter(move |(user, _)| is_last(user)).filter_map(|(_, state)| state.upgrade())
+}
+
+impl Drop for ThreadUses {
+    fn drop(&mut self) {
+        for state in borrowed(self.0.take()).filter(|_| has_panicked()) {
+            let reason = format_args!("is broken: a thread that had borrowed it panicked");
+            state.fail_because(ErrorKind::Panic, reason);
+        }
+    }
+}
+
+/// Runs a host task, which does not unwind. If it panicked, breaks the primitives that it borrowed.
+pub(crate) fn with_own_borrows(task: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    let swap = |with: Uses| USED.try_with(|used| used.0.replace(with)).unwrap_or_default();
+    let (outer_user, outer_uses) = (USER.replace(0), swap(Uses::new()));
+    let (result, used) = (task(), swap(outer_uses));
+    if let Some(error) = result.as_ref().err().filter(|it| it.panic().is_some()) {
+        borrowed(used).for_each(|state| state.fail(error));
+    }
+    USER.set(outer_user);
+    result
+}

@@ -1,0 +1,90 @@
+//! Fails two launches that wait for each other and do not fit on their device together.
+//!
+//! A GPU starts a launch's groups only where there is room, and a group that waits keeps its room.
+//! That two launches do not fit is no mistake in itself, since the first may end without the second.
+//! So they are only watched, and failed once the first has stood still in a primitive of both.
+
+use super::{LOOKING, Links, Protocol, State};
+use crate::base::{Error, ErrorKind, Result};
+use crate::facade::spawn;
+use crate::hal::Launch;
+use crate::program::Form;
+use crate::storage::Device;
+use parking_lot::Mutex;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+const PERIOD: Duration = Duration::from_millis(100);
+const STANDSTILL: Duration = Duration::from_secs(2);
+
+/// The launches that a device has been handed, that may wait for others, and that are not over.
+static STARTED: Mutex<Vec<Weak<Links>>> = Mutex::new(Vec::new());
+
+/// How many groups or blocks a launch has, and how many of them its device can run at once.
+pub(crate) fn share_of_device(device: &Device, launch: &Launch) -> Result<(usize, usize)> {
+    Ok((launch.extent.iter().product(), device.backend().occupancy(launch.kernel, launch.grid)?))
+}
+
+/// The part of its device that a launch takes once it has started.
+fn fraction(links: &Links) -> f64 {
+    let has_groups = matches!(links.launch.kernel.form, Form::Groups { .. } | Form::Gpu);
+    let share = has_groups.then(|| share_of_device(&links.device, &links.launch).ok()).flatten();
+    share.map_or(0.0, |(groups, most)| (groups as f64 / most as f64).min(1.0))
+}
+
+/// A primitive of both launches in which only the one can end a wait of the other.
+fn meeting_point(first: &Links, second: &Links) -> Option<Arc<State>> {
+    let (theirs, are_cooperative) =
+        (second.states(), first.launch.is_cooperative && second.launch.is_cooperative);
+    first.states().into_iter().find(|state| {
+        let is_lock = matches!(
+            state.spec.protocol,
+            Protocol::Mutex | Protocol::Permits | Protocol::Turnstile
+        );
+        // At system scope the host may end a wait, unless the program has asked for both at once.
+        let needs_both = are_cooperative || !state.is_system;
+        !is_lock && needs_both && theirs.iter().any(|it| Arc::ptr_eq(it, state))
+    })
+}
+
+pub(super) fn note_start(second: &Arc<Links>) {
+    let mut started = STARTED.lock();
+    started.retain(|it| it.strong_count() > 0);
+    let earlier = started.clone();
+    started.push(Arc::downgrade(second));
+    drop(started);
+    let mut peers: Vec<_> = earlier.iter().filter_map(Weak::upgrade).collect();
+    peers.retain(|it| it.device == second.device && meeting_point(it, second).is_some());
+    if let Some(first) = peers.first()
+        && peers.iter().chain([second]).map(|it| fraction(it)).sum::<f64>() > 1.0
+    {
+        let pair = [first, second].map(Arc::downgrade);
+        // Without a thread the launches are not watched.
+        let _ = spawn(1, move || _ = watch(pair));
+    }
+}
+
+/// Returns when either launch is over.
+fn watch([first, second]: [Weak<Links>; 2]) -> Option<()> {
+    let (mut progress, mut since) = (String::new(), Instant::now());
+    loop {
+        std::thread::sleep(PERIOD);
+        // While this is held, `reset` does not take the reference below for a clone of the program's.
+        let _looking = LOOKING.read();
+        let (first, second) = (first.upgrade()?, second.upgrade()?);
+        let state = meeting_point(&first, &second)?;
+        let is_waiting = !State::waiting_groups(std::slice::from_ref(&state))[0].is_empty();
+        if std::mem::replace(&mut progress, state.progress()) != progress || !is_waiting {
+            since = Instant::now();
+        } else if since.elapsed() > STANDSTILL {
+            let (device, [one, other]) =
+                (first.device.name(), [&first, &second].map(|it| it.launch.kernel.name));
+            let message = format!(
+                "the launches of `{one}` and `{other}` wait for each other at {state}, but do not fit \
+                 on {device} together; give them fewer groups (see `Device::resident_groups`)"
+            );
+            first.fail(&Error::new(ErrorKind::Limit, message));
+            return None;
+        }
+    }
+}

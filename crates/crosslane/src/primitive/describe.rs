@@ -1,0 +1,125 @@
+//! Says how far a primitive has come, to explain a hang.
+
+use super::State;
+use crate::base::Result;
+use crosslane_kernel::atomic::Ordering::Relaxed;
+use crosslane_kernel::atomic::scope::System;
+use crosslane_kernel::sync::anchor::{Near, Signals, WAITING_WORDS, Word};
+use crosslane_kernel::sync::backoff_cpu as backoff;
+use crosslane_kernel::sync::protocol::{Line, grid, ring};
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Long enough for a waiting group to mark itself again.
+const ROLL_CALL: Duration = Duration::from_millis(10);
+const WAITING: usize = offset_of!(Near, signals) + offset_of!(Signals, waiting);
+
+/// The protocol of a primitive's body.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    Barrier,
+    Grid,
+    Permits,
+    Jobs,
+    Mutex,
+    Channel,
+    Semaphores,
+    Turnstile,
+}
+
+impl State {
+    /// The first word of a line of the body. Relaxed: it is only shown.
+    fn line(&self, number: usize) -> Result<u64> {
+        let (offset, mut word) = (number * size_of::<Line<u64>>(), [0; 8]);
+        assert!(offset + 8 <= self.spec.zeroed);
+        // SAFETY: in bounds, and each line that is asked for starts with an atomic word.
+        unsafe {
+            if self.is_in_reach() {
+                return Ok(
+                    Word::<System>::from_ptr(self.anchor().body.add(offset).cast()).load(Relaxed)
+                );
+            }
+            self.read_body(offset, &mut word)?;
+        }
+        Ok(u64::from_ne_bytes(word))
+    }
+
+    /// The sum of the tally that starts at that line.
+    fn tally(&self, line: usize) -> Result<u64> {
+        Ok(self.line(line)?.wrapping_add(self.line(line + 1)?))
+    }
+
+    pub(crate) fn progress(&self) -> String {
+        let size = self.spec.size as u64;
+        // What the first tally has left, with the initial count, after `spent`.
+        let left = |spent: u64| {
+            self.tally(0).map(|it| (it.wrapping_add(size).wrapping_sub(spent) as i64).max(0))
+        };
+        let describe = || -> Result<String> {
+            Ok(match self.spec.protocol {
+                Protocol::Barrier => format!(
+                    "{} of {size} arrived",
+                    self.tally(0)?.wrapping_sub(self.line(2)?) % size
+                ),
+                Protocol::Grid => match grid::arrived(self.line(0)?) {
+                    Some(count) => format!("{count} arrived, but not the first"),
+                    None => "the first group has arrived".into(),
+                },
+                Protocol::Permits => format!("{} permits are left", left(self.line(2)?)?),
+                Protocol::Jobs => format!("{} jobs are open", left(self.tally(2)?)?),
+                Protocol::Mutex => {
+                    let locks = [self.host_lock(), self.gpu_word(offset_of!(Near, lock))?];
+                    if locks == [0, 0] { "it is free" } else { "it is held" }.into()
+                }
+                Protocol::Channel if self.is_system => {
+                    // SAFETY: a channel at system scope has a pipe.
+                    format!("it holds {} of {size} items", unsafe { self.anchor().pipe() }.len())
+                }
+                Protocol::Channel => format!(
+                    "it holds {} of {size} items",
+                    ring::len([self.line(0)?, self.line(1)?], size as u32)
+                ),
+                Protocol::Semaphores => {
+                    let values = (0..self.spec.size.min(8)).map(|it| self.line(it));
+                    let more = if size > 8 { " and on" } else { "" };
+                    format!("it stands at {:?}{more}", values.collect::<Result<Vec<_>>>()?)
+                }
+                Protocol::Turnstile => "its groups take turns".into(),
+            })
+        };
+        let progress = describe().unwrap_or_else(|error| format!("it cannot be read ({error})"));
+        if self.is_broken() { format!("it is broken, and {progress}") } else { progress }
+    }
+
+    /// For each, the numbers of the groups that are waiting in it. A waiting group keeps marking
+    /// itself, so the marks are cleared and then read. A copy fails only with its context.
+    pub(crate) fn waiting_groups(states: &[Arc<Self>]) -> Vec<Vec<usize>> {
+        static CALLING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let asked = || states.iter().filter(|state| state.has_users());
+        // Many waits that time out together must not queue up here.
+        let Some(_calling) = asked().next().and_then(|_| CALLING.try_lock_for(2 * ROLL_CALL))
+        else {
+            return vec![Vec::new(); states.len()];
+        };
+        for state in asked() {
+            // Relaxed: the marks are only shown.
+            state.signals().waiting.iter().for_each(|word| word.store(0, Relaxed));
+            backoff::wake(state.signals());
+            if let Some(near) = &state.gpu_near {
+                // SAFETY: in bounds, and no kernel reads the marks.
+                let _ = unsafe { near.write_now(WAITING, &[0; 8 * WAITING_WORDS]) };
+            }
+        }
+        std::thread::sleep(ROLL_CALL);
+        let groups = |state: &Arc<Self>| {
+            let mut on_gpu = [0_u64; WAITING_WORDS];
+            let room = bytemuck::bytes_of_mut(&mut on_gpu);
+            // SAFETY: in bounds, in the GPU's own memory.
+            state.gpu_near.iter().for_each(|near| _ = unsafe { near.read_now(WAITING, room) });
+            let word = |index: usize| on_gpu[index] | state.signals().waiting[index].load(Relaxed);
+            (0..64 * WAITING_WORDS).filter(|it| word(it / 64) >> (it % 64) & 1 == 1).collect()
+        };
+        states.iter().map(|it| if it.has_users() { groups(it) } else { Vec::new() }).collect()
+    }
+}

@@ -1,0 +1,249 @@
+//! The memory of a primitive, and why it broke.
+
+use super::{Links, Protocol};
+use crate::base::{Error, ErrorKind, Memory, Result, Site, bail};
+use crate::storage::{Device, Storage};
+use crosslane_kernel::atomic::Ordering::Relaxed;
+use crosslane_kernel::atomic::scope::{Reach, Scope};
+use crosslane_kernel::sync::anchor::{Anchor, Near, Signals};
+use crosslane_kernel::sync::backoff_cpu as backoff;
+use parking_lot::Mutex;
+use std::fmt;
+use std::mem::offset_of;
+use std::panic::Location;
+use std::sync::{Arc, Weak};
+
+/// What a new primitive needs.
+pub(crate) struct Spec {
+    /// Its name in messages.
+    pub what: &'static str,
+    pub protocol: Protocol,
+    /// See [`Anchor::size`].
+    pub size: usize,
+    /// The size of the body, and of its start that is all zero when the primitive is new.
+    pub bytes: usize,
+    pub zeroed: usize,
+    /// The flags of its anchor for the kernels of its device, and for everyone else.
+    pub flags: [usize; 2],
+    pub waits: Waits,
+}
+
+/// What a kernel that takes a primitive may come to wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waits {
+    /// Groups of its launch that have started.
+    Started,
+    /// All groups of its launch.
+    Launch,
+    /// Other commands, or host threads.
+    Others,
+    /// Those, and all groups of its launch.
+    Everyone,
+}
+
+impl Spec {
+    /// For a body that is one `B`.
+    pub fn of<B>(what: &'static str, protocol: Protocol, size: usize) -> Self {
+        let bytes = size_of::<B>();
+        Self { what, protocol, size, bytes, zeroed: bytes, flags: [0; 2], waits: Waits::Others }
+    }
+}
+
+pub struct State {
+    pub(crate) device: Device,
+    pub(crate) spec: Spec,
+    made: Site,
+    pub(crate) is_system: bool,
+    /// For host threads and CPU kernels.
+    near: Box<Near>,
+    /// For a GPU's kernels, in its memory.
+    pub(crate) gpu_near: Option<Arc<Storage>>,
+    body: Arc<Storage>,
+    cause: Mutex<Option<Error>>,
+    /// The launches that took it.
+    users: Mutex<Vec<Weak<Links>>>,
+}
+
+impl State {
+    #[track_caller]
+    pub(crate) fn new<S: Scope>(device: &Device, spec: Spec) -> Result<Self> {
+        if !device.info().capabilities.primitives {
+            bail!(
+                Unsupported,
+                "{} has no primitives, so it cannot have a {}; order its commands by events",
+                device.name(),
+                spec.what
+            );
+        }
+        let (is_system, is_gpu) = (S::REACH == Reach::System, device.caps().has_own_memory);
+        let memory = if is_system { Memory::Pinned } else { Memory::Device };
+        let storage = |memory, bytes| Storage::new::<u8>(device, memory, bytes, None);
+        let state = Self {
+            device: device.clone(),
+            made: Location::caller(),
+            is_system,
+            // SAFETY: it is all atomic words.
+            near: Box::new(unsafe { std::mem::zeroed() }),
+            gpu_near: is_gpu.then(|| storage(Memory::Device, size_of::<Near>())).transpose()?,
+            body: storage(memory, spec.bytes)?,
+            spec,
+            cause: Mutex::new(None),
+            users: Mutex::default(),
+        };
+        // SAFETY: nothing else has it yet.
+        unsafe { state.clear() }.map(|()| state)
+    }
+
+    /// Puts it in its initial state.
+    ///
+    /// # Safety
+    /// No thread or kernel is using it.
+    pub(crate) unsafe fn clear(&self) -> Result<()> {
+        static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
+        let parts = self.gpu_near.iter().map(|near| (near, size_of::<Near>()));
+        for (storage, bytes) in parts.chain([(&self.body, self.spec.zeroed)]) {
+            for offset in (0..bytes).step_by(ZEROS.len()) {
+                let zeros = &ZEROS[..ZEROS.len().min(bytes - offset)];
+                // SAFETY: in bounds, and unused.
+                unsafe { storage.write_now(offset, zeros) }?;
+            }
+        }
+        // Relaxed: whoever uses it next gets it from this thread.
+        let Near { signals, lock, .. } = &*self.near;
+        [&signals.broken, &signals.closing, lock].iter().for_each(|word| word.store(0, Relaxed));
+        *self.cause.lock() = None;
+        Ok(())
+    }
+
+    /// # Safety
+    /// The range is within the body, and unused.
+    pub(crate) unsafe fn write_body(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.body.write_now(offset, bytes) }
+    }
+
+    /// # Safety
+    /// The range is within the body, and nothing writes it unless it is out of the host's reach.
+    pub(crate) unsafe fn read_body(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe { self.body.read_now(offset, bytes) }
+    }
+
+    pub(crate) fn is_in_reach(&self) -> bool {
+        self.body.is_host_accessible()
+    }
+
+    /// Sets a word of the GPU's [`Near`] that its kernels only read, while they run.
+    pub(crate) fn signal_gpu(&self, offset: usize) -> Result<()> {
+        assert!(offset < size_of::<Near>());
+        // SAFETY: in bounds, and one byte changes, so a kernel sees the word whole.
+        self.gpu_near.iter().try_for_each(|near| unsafe { near.write_now(offset, &[1]) })
+    }
+
+    /// A word of the GPU's [`Near`], or zero if there is no GPU.
+    pub(crate) fn gpu_word(&self, offset: usize) -> Result<u64> {
+        assert!(offset + 8 <= size_of::<Near>());
+        let mut word = [0; 8];
+        // SAFETY: in bounds, in the GPU's own memory.
+        self.gpu_near.iter().try_for_each(|near| unsafe { near.read_now(offset, &mut word) })?;
+        Ok(u64::from_ne_bytes(word))
+    }
+
+    #[inline]
+    pub(crate) fn signals(&self) -> &Signals {
+        &self.near.signals
+    }
+
+    /// For host threads. At device scope its body may be out of their reach.
+    #[inline]
+    pub(crate) fn anchor(&self) -> Anchor {
+        let crosses = if self.is_system && self.gpu_near.is_some() { Anchor::CROSSES } else { 0 };
+        Anchor {
+            near: std::ptr::from_ref(&*self.near).cast_mut(),
+            body: self.body.region::<u8>(0).address(),
+            size: self.spec.size,
+            flags: self.spec.flags[1] | crosses,
+        }
+    }
+
+    /// For the kernels of `device`.
+    pub(crate) fn anchor_on(&self, device: &Device) -> Result<Anchor> {
+        let (mut anchor, owner, name) = (self.anchor(), self.device.name(), device.name());
+        if *device == self.device {
+            anchor.flags = self.spec.flags[0] | anchor.flags & Anchor::CROSSES;
+            if let Some(near) = &self.gpu_near {
+                anchor.near = near.region::<u8>(0).address().cast();
+            }
+        } else if !self.is_system {
+            bail!(Mismatch, "{self} has device scope on {owner}, but the queue is on {name}");
+        } else if device.caps().has_own_memory {
+            bail!(Mismatch, "{self} is for {owner} and the host, but the queue is on {name}");
+        }
+        Ok(anchor)
+    }
+
+    /// Relaxed: the cause is behind its lock.
+    #[inline]
+    pub(crate) fn is_broken(&self) -> bool {
+        self.signals().broken.load(Relaxed) != 0
+    }
+
+    pub(crate) fn cause(&self) -> Option<Error> {
+        self.cause.lock().clone()
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_broken() { self.cause().map_or(Ok(()), Err) } else { Ok(()) }
+    }
+
+    pub(crate) fn add_user(&self, links: &Arc<Links>) {
+        let mut users = self.users.lock();
+        if users.len() == users.capacity() {
+            users.retain(|user| user.strong_count() > 0);
+        }
+        users.push(Arc::downgrade(links));
+    }
+
+    pub(crate) fn has_users(&self) -> bool {
+        self.users.lock().iter().any(|user| user.strong_count() > 0)
+    }
+
+    /// Relaxed: it is only shown.
+    pub(crate) fn host_lock(&self) -> u64 {
+        self.near.lock.load(Relaxed)
+    }
+
+    /// Breaks it, unless it is broken. Its kernels may be waiting in their other primitives, so
+    /// those break too.
+    #[cold]
+    pub(crate) fn fail(&self, error: &Error) {
+        let mut cause = self.cause.lock();
+        if cause.is_none() {
+            *cause = Some(error.clone());
+            self.signals().broken.store(1, Relaxed);
+            backoff::wake(self.signals());
+            // The copy fails only if the context is lost, and with it the kernels.
+            let _ = self.signal_gpu(offset_of!(Near, signals) + offset_of!(Signals, broken));
+        }
+        drop(cause);
+        let users = std::mem::take(&mut *self.users.lock());
+        users.iter().filter_map(Weak::upgrade).for_each(|links| links.pass_on(error));
+    }
+
+    #[cold]
+    pub(crate) fn fail_because(&self, kind: ErrorKind, reason: fmt::Arguments<'_>) -> Error {
+        let error = Error::new(kind, format!("{self} {reason}"));
+        self.fail(&error);
+        error
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.spec.protocol == Protocol::Grid {
+            return write!(f, "a grid barrier on {}", self.device.name());
+        }
+        write!(f, "the {} made at {}:{}", self.spec.what, self.made.file(), self.made.line())
+    }
+}

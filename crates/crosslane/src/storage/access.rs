@@ -1,0 +1,96 @@
+//! A command's uses of buffers.
+
+use super::{Region, Storage, Tracker, Use};
+use crate::timeline::{Dependency, Event};
+use smallvec::SmallVec;
+
+pub(crate) type Access<'a> = (Region<'a>, Use);
+
+/// The trackers of a command's buffers, locked, so that its place in all of them is one step.
+///
+/// It keeps no guards, since there can be any number and a submit must not allocate.
+pub(crate) struct Trackers<'a> {
+    accesses: &'a [Access<'a>],
+    /// No storage comes twice.
+    are_distinct: bool,
+}
+
+impl<'a> Trackers<'a> {
+    #[inline]
+    pub fn lock(accesses: &'a [Access<'a>]) -> Self {
+        // Trying needs no order. It fails under contention, or for a storage that comes twice.
+        let try_lock = |(region, _): &&Access<'_>| {
+            region.storage.tracker.try_lock().map(std::mem::forget).is_some()
+        };
+        let locked = accesses.iter().take_while(try_lock).count();
+        let tried = Self { accesses: &accesses[..locked], are_distinct: true };
+        if locked == accesses.len() {
+            return tried;
+        }
+        drop(tried);
+        by_address(accesses, |storage| std::mem::forget(storage.tracker.lock()));
+        Self { accesses, are_distinct: false }
+    }
+
+    #[inline]
+    fn each(&mut self, mut visit: impl FnMut(&mut Tracker, &Access<'_>)) {
+        for access in self.accesses {
+            // SAFETY: `self` holds the lock, and the reference ends with the call.
+            visit(unsafe { &mut *access.0.storage.tracker.data_ptr() }, access);
+        }
+    }
+
+    #[inline]
+    pub fn dependencies(&mut self, mut add: impl FnMut(Dependency)) {
+        self.each(|tracker, (region, how)| tracker.dependencies(&region.range(), *how, &mut add));
+    }
+
+    /// A read that has the dependencies of many writes, and follows another just like it.
+    #[inline]
+    pub fn worth_summarising(&self) -> Option<Access<'a>> {
+        self.accesses.iter().copied().find(|(region, how)| {
+            // SAFETY: `self` holds the lock, and the reference ends with the call.
+            *how == Use::Read
+                && unsafe { &*region.storage.tracker.data_ptr() }.wants_summary(&region.range())
+        })
+    }
+
+    pub fn summarise(mut self, marker: Event) {
+        self.each(|tracker, (region, _)| tracker.summarise(region.range(), marker));
+    }
+
+    /// Whether an access would race with a borrow of the host's.
+    pub fn clash_with_loans(&mut self) -> bool {
+        let mut clashes = false;
+        self.each(|Tracker { loans, .. }, (_, how)| {
+            clashes |= loans[1] > 0 || loans[0] > 0 && *how != Use::Read
+        });
+        clashes
+    }
+
+    #[inline]
+    pub fn record(mut self, event: Event) {
+        self.each(|tracker, (region, how)| tracker.record(&region.range(), *how, event));
+    }
+}
+
+impl Drop for Trackers<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `lock` locked each storage once, and forgot the guard.
+        let unlock = |storage: &Storage| unsafe { storage.tracker.force_unlock() };
+        if self.are_distinct {
+            self.accesses.iter().for_each(|(region, _)| unlock(region.storage));
+        } else {
+            by_address(self.accesses, unlock);
+        }
+    }
+}
+
+/// Visits each storage once, in the order that all threads wait for them in.
+fn by_address(accesses: &[Access<'_>], visit: impl Fn(&Storage)) {
+    let mut storages: SmallVec<[&Storage; 32]> = accesses.iter().map(|it| it.0.storage).collect();
+    storages.sort_unstable_by_key(|it| std::ptr::from_ref(*it));
+    storages.dedup_by_key(|it| std::ptr::from_ref(*it));
+    storages.into_iter().for_each(visit);
+}

@@ -1,0 +1,130 @@
+use super::pool::Block;
+use super::{Device, Keeper, Tracker};
+use crate::base::{Memory, Result, bail};
+use crate::facade::QuickLock;
+use crate::hal::ALIGNMENT;
+use crate::timeline::Timeline;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
+
+/// The size of `len` elements, unless it overflows.
+pub(crate) fn byte_size<T>(len: usize) -> Result<usize> {
+    let Ok(layout) = std::alloc::Layout::array::<T>(len) else {
+        bail!(Limit, "the size of {len} elements of {} bytes overflows", size_of::<T>());
+    };
+    Ok(layout.size())
+}
+
+/// The memory of a buffer, and the record of the commands that use it.
+pub(crate) struct Storage {
+    pub device: Device,
+    pub tracker: QuickLock<Tracker>,
+    block: Block,
+    /// For adopted memory.
+    keeper: Option<Keeper>,
+    me: Weak<Self>,
+}
+
+impl Storage {
+    /// Uninitialised room for `len` elements, whose first use will be a write on `lane`.
+    pub fn new<T>(
+        device: &Device,
+        kind: Memory,
+        len: usize,
+        lane: Option<&Timeline>,
+    ) -> Result<Arc<Self>> {
+        let bytes = byte_size::<T>(len)?;
+        if kind == Memory::Unified && !device.info().capabilities.unified_memory {
+            bail!(Unsupported, "{} has no unified memory; use `Memory::Pinned`", device.name());
+        }
+        let is_held = device.caps().has_own_memory && device.is_held();
+        let Some((block, earlier)) = device.pool().take(kind, bytes, lane, is_held)? else {
+            let (name, total) = (device.name(), device.info().memory);
+            let note = if is_held {
+                ", and cannot free all that is unused while a kernel waits for the program"
+            } else {
+                ""
+            };
+            bail!(
+                OutOfMemory,
+                "{name} is out of memory: cannot allocate {bytes} bytes (it has {total} in all{note})"
+            );
+        };
+        Ok(Self::with::<T>(device, block, Tracker::new(bytes, earlier), None))
+    }
+
+    /// Someone else's memory, with `len` elements.
+    pub fn adopt<T>(
+        device: &Device,
+        (address, kind): (NonNull<u8>, Memory),
+        len: usize,
+        keeper: Keeper,
+    ) -> Arc<Self> {
+        let tracker = Tracker::new(len * size_of::<T>(), Default::default());
+        Self::with::<T>(device, Block::adopted(address, kind), tracker, Some(keeper))
+    }
+
+    fn with<T>(
+        device: &Device,
+        block: Block,
+        tracker: Tracker,
+        keeper: Option<Keeper>,
+    ) -> Arc<Self> {
+        const {
+            assert!(size_of::<T>() > 0, "a buffer cannot hold zero-sized elements");
+            assert!(align_of::<T>() <= ALIGNMENT, "buffers are aligned to 256 bytes");
+        }
+        let (device, tracker) = (device.clone(), QuickLock::new(tracker));
+        Arc::new_cyclic(|me| Self { device, tracker, block, keeper, me: me.clone() })
+    }
+
+    /// For a graph, which keeps what it uses.
+    pub fn share(&self) -> Arc<Self> {
+        self.me.upgrade().expect("a borrowed storage is alive")
+    }
+
+    pub fn kind(&self) -> Memory {
+        self.block.kind
+    }
+
+    pub fn is_host_accessible(&self) -> bool {
+        self.kind() != Memory::Device || !self.device.caps().has_own_memory
+    }
+
+    /// The first `len` elements.
+    #[inline]
+    pub fn region<T>(&self, len: usize) -> Region<'_> {
+        Region { storage: self, start: 0, bytes: len * size_of::<T>() }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        let uses = self.tracker.get_mut().unfinished();
+        match self.keeper.take() {
+            Some(keeper) => keeper.outlast(&uses),
+            None => self.device.pool().give(self.block, uses),
+        }
+    }
+}
+
+/// A range of bytes within a storage.
+#[derive(Clone, Copy)]
+pub(crate) struct Region<'a> {
+    pub storage: &'a Storage,
+    pub start: usize,
+    pub bytes: usize,
+}
+
+impl Region<'_> {
+    #[inline]
+    pub fn address(&self) -> *mut u8 {
+        self.storage.block.address.as_ptr().wrapping_add(self.start)
+    }
+
+    #[inline]
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.bytes
+    }
+}

@@ -1,0 +1,207 @@
+//! For each range of a buffer: its last write, and its last read on each lane since.
+//!
+//! There is no separate poison. A range is poisoned when its last write failed, because whatever
+//! reads it inherits from that write; overwriting it replaces the write.
+
+use super::RangeMap;
+use crate::timeline::{Dependency, Event};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// Fewer segments or reads than this are not worth tidying.
+const FEW: usize = 16;
+/// A range of more segments than this gets a [`Summary`] if it is read twice in a row.
+const MANY: usize = 64;
+
+type Reads = SmallVec<[Event; 2]>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Read,
+    /// Reads and writes.
+    Update,
+    /// Writes every byte without reading any.
+    Overwrite,
+}
+
+pub(crate) struct Tracker {
+    segments: RangeMap<Segment>,
+    /// The number of segments at which to tidy them.
+    tidy_at: usize,
+    /// The latest read of many segments, unless a write has followed it.
+    wide_read: Option<Range<usize>>,
+    summary: Option<Box<Summary>>,
+    /// How many borrows the host has, shared and mutable.
+    pub loans: [usize; 2],
+}
+
+#[derive(Clone, PartialEq)]
+struct Segment {
+    write: Option<Event>,
+    reads: Reads,
+}
+
+/// Lets each read of one range depend on one event, however many writes made that range.
+struct Summary {
+    range: Range<usize>,
+    /// A marker that inherits from the last write of each segment in the range.
+    written: Event,
+    /// The reads of exactly that range since, which the segments do not list.
+    reads: Reads,
+}
+
+impl Tracker {
+    /// `earlier` are unfinished uses of the same memory by a buffer that is gone.
+    pub fn new(bytes: usize, earlier: Reads) -> Self {
+        Self {
+            segments: RangeMap::new(bytes, Segment { write: None, reads: earlier }),
+            tidy_at: FEW,
+            wide_read: None,
+            summary: None,
+            loans: [0; 2],
+        }
+    }
+
+    /// Makes `failed` the last write of all of it, and forgets no use.
+    pub fn poison(&mut self, failed: Event) {
+        self.end_summary();
+        self.segments.values_mut().for_each(|segment| segment.write = Some(failed));
+    }
+
+    /// What a command has to come after to use `range` in this way.
+    #[inline]
+    pub fn dependencies(&self, range: &Range<usize>, how: Use, mut add: impl FnMut(Dependency)) {
+        if range.is_empty() {
+            return;
+        } else if let (Some(only), None) = (self.segments.only(), &self.summary) {
+            return only.dependencies(how, &mut add);
+        }
+        match &self.summary {
+            Some(summary) if how == Use::Read && summary.range == *range => {
+                return add(Dependency { event: summary.written, inherits: true });
+            }
+            Some(summary) if how != Use::Read && summary.overlaps(range) => {
+                summary.reads.iter().for_each(|&event| add(Dependency { event, inherits: false }));
+            }
+            _ => {}
+        }
+        self.segments
+            .overlapping(range)
+            .for_each(|(_, segment)| segment.dependencies(how, &mut add));
+    }
+
+    /// Records the command `event`, which comes after those dependencies.
+    #[inline]
+    pub fn record(&mut self, range: &Range<usize>, how: Use, event: Event) {
+        if let (Some(only), None) = (self.segments.only_mut(range), &self.summary) {
+            only.record(how, event);
+        } else if !range.is_empty() {
+            self.record_part(range, how, event);
+        }
+    }
+
+    fn record_part(&mut self, range: &Range<usize>, how: Use, event: Event) {
+        match &mut self.summary {
+            Some(summary) if how == Use::Read && summary.range == *range => {
+                return note_read(&mut summary.reads, event);
+            }
+            Some(summary) if how != Use::Read && summary.overlaps(range) => self.end_summary(),
+            _ => {}
+        }
+        // Tidying visits every segment, so it waits until as much other work has been done.
+        let (count, all) = (self.segments.overlapping(range).count(), self.segments.segments());
+        if all > self.tidy_at || count > FEW.max(all / 4) {
+            self.tidy();
+        }
+        if how != Use::Read {
+            self.segments.merge(range, drop).record(how, event);
+            self.wide_read = None;
+        } else if self.segments.update(range, |it| it.record(how, event)) > MANY {
+            self.wide_read = Some(range.clone());
+        }
+    }
+
+    /// Whether a read of `range` should first get a marker, for [`Self::summarise`].
+    #[inline]
+    pub fn wants_summary(&self, range: &Range<usize>) -> bool {
+        self.wide_read.as_ref() == Some(range)
+    }
+
+    /// `marker` has the dependencies of a read of `range`, and no others that it could fail by.
+    pub fn summarise(&mut self, range: Range<usize>, marker: Event) {
+        self.end_summary();
+        self.summary = Some(Box::new(Summary { range, written: marker, reads: Reads::new() }));
+        self.wide_read = None;
+    }
+
+    fn end_summary(&mut self) {
+        let Some(summary) = self.summary.take() else { return };
+        for &read in summary.reads.iter().filter(|it| !it.is_finished()) {
+            self.record_part(&summary.range, Use::Read, read);
+        }
+    }
+
+    /// Forgets what has succeeded, and joins neighbours that are then alike.
+    fn tidy(&mut self) {
+        for segment in self.segments.values_mut() {
+            segment.write = segment.write.filter(|it| !it.is_finished() || it.failure().is_some());
+            segment.reads.retain(|read| !read.is_finished());
+        }
+        self.segments.coalesce();
+        self.tidy_at = 2 * self.segments.segments() + FEW;
+    }
+
+    /// The last unfinished use on each lane.
+    pub fn unfinished(&self) -> Reads {
+        let (mut latest, segments) = (Reads::new(), self.segments.values());
+        let uses = segments.flat_map(|it| it.write.iter().chain(&it.reads));
+        let uses = uses.chain(self.summary.iter().flat_map(|it| &it.reads));
+        uses.filter(|event| !event.is_finished())
+            .for_each(|&event| keep_latest(&mut latest, event));
+        latest
+    }
+}
+
+impl Summary {
+    fn overlaps(&self, range: &Range<usize>) -> bool {
+        self.range.start < range.end && range.start < self.range.end
+    }
+}
+
+impl Segment {
+    #[inline(always)]
+    fn dependencies(&self, how: Use, add: &mut impl FnMut(Dependency)) {
+        if let Some(event) = self.write {
+            add(Dependency { event, inherits: how != Use::Overwrite });
+        }
+        if how != Use::Read {
+            self.reads.iter().for_each(|&event| add(Dependency { event, inherits: false }));
+        }
+    }
+
+    #[inline(always)]
+    fn record(&mut self, how: Use, event: Event) {
+        if how == Use::Read {
+            return note_read(&mut self.reads, event);
+        }
+        self.write = Some(event);
+        self.reads.clear();
+    }
+}
+
+#[inline(always)]
+fn note_read(reads: &mut Reads, event: Event) {
+    if reads.len() >= FEW && reads.len() == reads.capacity() {
+        reads.retain(|read| !read.is_finished());
+    }
+    keep_latest(reads, event);
+}
+
+/// Looks only at the latest few, so that the cost stays flat with very many lanes.
+#[inline]
+fn keep_latest(events: &mut Reads, event: Event) {
+    match events.iter_mut().rev().take(4 * FEW).find(|it| it.is_on(event.timeline)) {
+        Some(known) => known.value = known.value.max(event.value),
+        None => events.push(event),
+    }
+}

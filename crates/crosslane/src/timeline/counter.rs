@@ -1,0 +1,221 @@
+//! A count of finished commands, which only rises.
+//!
+//! Timelines are never freed, so an event is a plain pair that costs no reference count. When its
+//! owner goes, a timeline is used again by another and carries on from the same count.
+//!
+//! Only the owner calls `fail` and `advance`, in the order of the values. Any thread may subscribe.
+//! No wake-up is lost: the owner stores the count and then loads `wanted`, a subscriber stores
+//! `wanted` and then loads the count, and all four are sequentially consistent. So either the owner
+//! sees the subscriber and wakes it, or the subscriber sees the count and does not wait.
+
+use super::times::TimeLog;
+use super::{Producer, Reporter, Times};
+use crate::base::Error;
+use crate::facade::Spare;
+use crate::facade::{AtomicU64, Mutex, fence};
+use crossbeam_utils::CachePadded;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::panic::Location;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Arc, Weak};
+use std::task::Waker;
+
+/// How many of a timeline's latest failures keep their causes. Older ones keep only their kinds,
+/// once the program has seen them.
+const CAUSES_KEPT: usize = 64;
+
+static SPARE: Spare<&'static Timeline> = Spare::new();
+
+pub(crate) struct Timeline {
+    finished: CachePadded<AtomicU64>,
+    /// The least value that has a subscriber.
+    wanted: AtomicU64,
+    /// The greatest value that failed. Relaxed: written before `finished` reaches it.
+    last_failed: AtomicU64,
+    /// The greatest value that waits for the program itself, through a host task, a user event or
+    /// a primitive, and so may never come. Relaxed: it only steers placement and throttling.
+    open_until: AtomicU64,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    subscribers: BTreeMap<Subscription, Waker>,
+    subscriptions: u64,
+    /// Sorted; a run of commands with one cause takes one entry.
+    failures: Vec<Failure>,
+    /// How many of the first of them have lost their causes.
+    abridged: usize,
+    times: TimeLog,
+    /// The producer, and the count at which it took over.
+    producer: Option<(Weak<dyn Producer>, u64)>,
+    /// Where its owner was made, if that is a user event.
+    maker: Option<&'static Location<'static>>,
+}
+
+struct Failure {
+    values: RangeInclusive<u64>,
+    cause: Error,
+    reporter: Option<Weak<dyn Reporter>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Subscription {
+    value: u64,
+    number: u64,
+}
+
+impl Timeline {
+    pub fn acquire() -> &'static Self {
+        SPARE.take().unwrap_or_else(|| {
+            let (finished, last_failed, open_until, state) = Default::default();
+            let wanted = AtomicU64::new(u64::MAX);
+            Box::leak(Box::new(Self { finished, wanted, last_failed, open_until, state }))
+        })
+    }
+
+    /// Gives the timeline back, once every value that was handed out has finished.
+    pub fn release(&'static self) {
+        let mut state = self.state.lock();
+        (state.producer, state.maker) = (None, None);
+        state.times.release();
+        drop(state);
+        SPARE.give(self);
+    }
+
+    pub fn set_producer(&self, producer: Weak<dyn Producer>) {
+        self.state.lock().producer = Some((producer, self.finished()));
+    }
+
+    pub fn set_maker(&self, site: &'static Location<'static>) {
+        self.state.lock().maker = Some(site);
+    }
+
+    pub fn maker(&self) -> Option<&'static Location<'static>> {
+        self.state.lock().maker
+    }
+
+    /// The producer of the command `value`, if it still exists.
+    pub fn producer(&self, value: u64) -> Option<Arc<dyn Producer>> {
+        let state = self.state.lock();
+        let (producer, base) = state.producer.as_ref()?;
+        if value > *base { producer.upgrade() } else { None }
+    }
+
+    pub fn finished(&self) -> u64 {
+        // Acquire pairs with the store in `advance`: the commands' writes are visible.
+        self.finished.load(Acquire)
+    }
+
+    /// Finishes the commands up to `value`. Call `notify` next, with no lock held.
+    pub fn advance(&self, value: u64) {
+        // Release pairs with the Acquire in `finished`.
+        self.finished.store(value, Release);
+    }
+
+    pub fn notify(&self) {
+        // SeqCst here and in `subscribe`: either the subscriber sees the count that this thread
+        // has advanced, or this sees the subscriber.
+        fence(SeqCst);
+        while self.wanted.load(SeqCst) <= self.finished() {
+            let mut state = self.state.lock();
+            let first = state.subscribers.first_entry();
+            let due = first.filter(|it| it.key().value <= self.finished()).map(|it| it.remove());
+            self.update_wanted(&state);
+            drop(state);
+            if let Some(waker) = due {
+                // A waker is the user's code, and other subscribers depend on this loop.
+                let _ = crate::base::contain(|| waker.wake());
+            }
+        }
+    }
+
+    fn update_wanted(&self, state: &State) {
+        let least = state.subscribers.first_key_value().map_or(u64::MAX, |(it, _)| it.value);
+        self.wanted.store(least, SeqCst);
+    }
+
+    /// The least value that has a subscriber, or `u64::MAX`. Relaxed: a hint for polling.
+    pub fn wanted(&self) -> u64 {
+        self.wanted.load(Relaxed)
+    }
+
+    /// Has `waker` woken when `value` finishes. Returns `None` if it has finished.
+    pub fn subscribe(&self, value: u64, waker: Waker) -> Option<Subscription> {
+        let mut state = self.state.lock();
+        state.subscriptions += 1;
+        let subscription = Subscription { value, number: state.subscriptions };
+        state.subscribers.insert(subscription, waker);
+        self.update_wanted(&state);
+        if self.finished.load(SeqCst) < value {
+            return Some(subscription);
+        }
+        let unused = state.subscribers.remove(&subscription);
+        self.update_wanted(&state);
+        drop(state);
+        drop(unused);
+        None
+    }
+
+    pub fn unsubscribe(&self, subscription: Subscription) {
+        let mut state = self.state.lock();
+        let unused = state.subscribers.remove(&subscription);
+        self.update_wanted(&state);
+        drop(state);
+        drop(unused);
+    }
+
+    /// Records that `value`, the next command to finish, failed.
+    pub fn fail(&self, value: u64, cause: Error, reporter: Option<Weak<dyn Reporter>>) {
+        let address = |it: &Option<Weak<dyn Reporter>>| it.as_ref().map(|it| it.as_ptr().addr());
+        let mut state = self.state.lock();
+        match state.failures.last_mut() {
+            Some(last)
+                if *last.values.end() + 1 == value
+                    && last.cause.is(&cause)
+                    && address(&last.reporter) == address(&reporter) =>
+            {
+                last.values = *last.values.start()..=value;
+            }
+            _ => state.failures.push(Failure { values: value..=value, cause, reporter }),
+        }
+        self.last_failed.store(value, Relaxed);
+        let State { failures, abridged, .. } = &mut *state;
+        let old = failures.len().saturating_sub(CAUSES_KEPT);
+        let is_known = |it: &&mut Failure| {
+            it.cause.has_been_seen() || it.reporter.as_ref().is_none_or(|it| it.strong_count() == 0)
+        };
+        for failure in failures[*abridged..old].iter_mut().take_while(is_known) {
+            (failure.cause, failure.reporter) = (failure.cause.abridged(), None);
+            *abridged += 1;
+        }
+    }
+
+    /// Why `value`, which has finished, failed, and who reports that.
+    #[inline]
+    pub fn failure(&self, value: u64) -> Option<(Error, Option<Weak<dyn Reporter>>)> {
+        if self.last_failed.load(Relaxed) < value {
+            return None;
+        }
+        let failures = &self.state.lock().failures;
+        let failure = failures.get(failures.partition_point(|it| *it.values.end() < value))?;
+        failure.values.contains(&value).then(|| (failure.cause.clone(), failure.reporter.clone()))
+    }
+
+    pub fn open_until(&self) -> u64 {
+        self.open_until.load(Relaxed)
+    }
+
+    pub fn set_open_until(&self, value: u64) {
+        self.open_until.store(value, Relaxed);
+    }
+
+    pub fn record_times(&self, value: u64, times: Times) {
+        self.state.lock().times.push(value, times);
+    }
+
+    pub fn times(&self, value: u64) -> Option<Times> {
+        self.state.lock().times.get(value)
+    }
+}
