@@ -9,6 +9,14 @@ struct Readme;
 struct Kernels;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/groups.md")]
+struct Groups;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/porting.md")]
+struct Porting;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/queues.md")]
 struct Queues;
 
@@ -35,3 +43,7 @@ struct Interop;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/diagnosis.md")]
 struct Diagnosis;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/names.md")]
+struct Names;
