@@ -9,8 +9,10 @@ use std::fs;
 const CHART: &str = "docs/performance.svg";
 /// Where a bar starts, at the peer's speed, and how far each tenfold takes it.
 const LEVEL: f64 = 340.0;
-const DECADE: f64 = 130.0;
+const DECADE: f64 = 260.0;
 const ROW: f64 = 15.0;
+/// How the tables that compare with a peer begin. The page's other tables are not drawn.
+const HEADER: &str = "| Workload | Crosslane | Peer | Ratio";
 
 pub fn write() -> Result<()> {
     Ok(fs::write(root().join(CHART), draw()?)?)
@@ -28,7 +30,7 @@ fn speed(line: &str) -> Option<(&str, f64)> {
     else {
         return None;
     };
-    let ratio: f64 = ratio.split(' ').next()?.replace(',', "").parse().ok()?;
+    let ratio: f64 = ratio.split(' ').next()?.parse().ok()?;
     let is_time = matches!(ours.split(' ').nth(1)?, "ns" | "µs");
     Some((name, if is_time { 1.0 / ratio } else { ratio }))
 }
@@ -38,7 +40,7 @@ fn draw() -> Result<String> {
     let (mut body, mut y) = (String::new(), ROW);
     for section in page.split("\n## ").skip(1) {
         let title = section.lines().next().context("a section has no title")?;
-        let tables = section.split("\n\n").filter(|it| it.starts_with("| Workload | Crosslane |"));
+        let tables = section.split("\n\n").filter(|it| it.starts_with(HEADER));
         let mut rows: Vec<_> = tables.flat_map(str::lines).filter_map(speed).collect();
         if rows.is_empty() {
             continue;
@@ -63,5 +65,5 @@ fn draw() -> Result<String> {
     let caption = "Speed relative to the peer, on a logarithmic scale";
     writeln!(body, r#"<text x="{LEVEL}" y="{ROW}">{caption}</text>"#)?;
     writeln!(body, r#"<path d="M{LEVEL} {} V{}" stroke="black"/>"#, 2.0 * ROW, y + 5.0)?;
-    Ok(picture((LEVEL + 3.6 * DECADE, y + ROW), &body))
+    Ok(picture((LEVEL + 1.5 * DECADE, y + ROW), &body))
 }
