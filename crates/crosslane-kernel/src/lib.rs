@@ -3,6 +3,17 @@
 //! The crate is compiled twice, both times for the host's target. In the second compile the device
 //! compiler sets `cfg(crosslane_device)` for this crate alone, and allows the unstable features
 //! below. The bitcode of that compile becomes GPU code; it is never linked into a program.
+//!
+//! A module imports only from modules of lower layers.
+//!
+//! | Layer | Modules | Job |
+//! |---|---|---|
+//! | 1 | `arch`, `sealed` | every device operation, and the trait that seals public traits |
+//! | 2 | `atomic`, `item`, `cpu`, `gpu` | scoped atomics, an item's position, the CPU's loop over items, and CUDA's built-ins |
+//! | 3 | `report` | panics, printing, and stopping a kernel |
+//! | 4 | `group` | phases, group memory and collective operations |
+//! | 5 | `sync` | barriers, locks, semaphores and channels |
+//! | 6 | `entry`, `stand_in` | what generated code calls, the dispatcher, and replacements for what a GPU lacks |
 
 #![cfg_attr(
     crosslane_device,
@@ -20,7 +31,6 @@ pub mod entry;
 pub mod gpu;
 pub mod group;
 mod item;
-#[cfg(crosslane_device)]
 mod report;
 mod sealed;
 #[cfg(any(crosslane_device, test))]

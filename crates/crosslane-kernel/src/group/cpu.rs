@@ -3,6 +3,7 @@
 use super::local::Lease;
 use super::{Arena, Group, Member};
 use crate::cpu::{Blame, Chunk};
+use crate::report;
 use core::mem::MaybeUninit;
 use crosslane_abi::WARP;
 
@@ -72,7 +73,7 @@ impl<'g, const N: usize> Group<'g, N> {
             wait(self);
             self.engine.is_cut_off = false;
         } else if !std::thread::panicking() {
-            crate::sync::backoff_cpu::stop();
+            report::stop();
         }
     }
 

@@ -5,20 +5,11 @@
 //! can read the message from that call, it lists the message in the manifest and calls [`listed`]
 //! with only its id and values. Any other call goes to [`copied`] or [`formatted`].
 
-use crate::arch;
+use crate::arch::{self, panic_with_text};
 use crate::atomic::{Atomic, Ordering, fence, scope};
 use core::fmt::{self, Write};
 use core::panic::{Location, PanicInfo};
 use crosslane_abi::{Control, Fault, Header, IN_FLIGHT};
-
-unsafe extern "C" {
-    #[link_name = "crosslane.panic_with_text"]
-    fn panic_with_text(place: u64, text: *const u8, len: usize) -> !;
-    /// Takes the two words of a `fmt::Arguments`.
-    #[cfg(crosslane_known_fmt)]
-    #[link_name = "crosslane.panic_with_template"]
-    fn panic_with_template(place: u64, template: *const u8, arguments: *const u8) -> !;
-}
 
 /// The id that the device compiler has put behind each `Location`.
 #[inline(always)]
@@ -46,7 +37,7 @@ fn handle(info: &PanicInfo<'_>) -> ! {
     // a message is a reference to `Arguments`, which is these two words.
     unsafe {
         let (template, arguments) = *core::mem::transmute_copy::<_, &(_, _)>(&message);
-        panic_with_template(place, template, arguments)
+        arch::panic_with_template(place, template, arguments)
     }
     #[cfg(not(crosslane_known_fmt))]
     formatted(place, format_args!("{message}"))

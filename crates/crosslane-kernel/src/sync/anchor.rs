@@ -12,13 +12,11 @@ use super::protocol::tally::Relay;
 use super::protocol::{GPU, HOST, Line, Seat, counts};
 use crate::atomic::scope::{self, Reach, Scope};
 use crate::atomic::{Atomic, Ordering};
+pub use crate::report::STOPPED;
 
 pub type Word<S> = Atomic<u64, S>;
 /// A word of a [`Near`] block.
 pub type NearWord = Word<scope::Device>;
-
-/// The message of the panic that ends a kernel whose primitive is broken.
-pub const STOPPED: &str = "stopped: a primitive that it uses is broken";
 
 const SIDE: usize = if cfg!(crosslane_device) { GPU } else { HOST };
 

@@ -6,7 +6,7 @@
 
 #![allow(missing_docs)]
 
-use super::anchor::{STOPPED, Signals};
+use super::anchor::Signals;
 use crate::atomic::Ordering::{AcqRel, Relaxed};
 use crate::cpu::Chunk;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -152,13 +152,4 @@ impl<'a> Halt<'a> {
     pub fn is_set(self) -> bool {
         self.0.is_some_and(|halted| halted.load(Relaxed))
     }
-}
-
-#[cold]
-pub fn stop() -> ! {
-    // Without unwinding this ends the process, which should not go unexplained.
-    if cfg!(panic = "abort") {
-        panic!("a kernel was {STOPPED}");
-    }
-    std::panic::resume_unwind(std::boxed::Box::new(STOPPED))
 }

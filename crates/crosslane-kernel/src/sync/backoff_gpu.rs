@@ -3,7 +3,7 @@
 
 #![allow(missing_docs)]
 
-use super::anchor::{STOPPED, Signals};
+use super::anchor::Signals;
 use crate::atomic::{Atomic, Ordering::Relaxed};
 use crate::{arch, report::fault};
 use core::time::Duration;
@@ -75,9 +75,4 @@ impl Halt<'_> {
         // SAFETY: the word is only used atomically. Relaxed: it only ends waits.
         unsafe { Atomic::<u64>::from_ptr(claimed) }.load(Relaxed) >= arch::ticket()
     }
-}
-
-#[inline(always)]
-pub fn stop() -> ! {
-    fault::panic_with(STOPPED)
 }

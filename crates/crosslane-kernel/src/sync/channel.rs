@@ -1,12 +1,12 @@
 use super::Refusal;
+use super::anchor::Anchor;
+use super::backoff::Halt;
+use super::protocol::{POP, PUSH};
 use super::route::Route;
-use crate::Item;
 use crate::atomic::scope::{Scope, System, Wide};
 use crate::group::{Group, Member, Private, Slots};
+use crate::item::Item;
 use crate::sealed::Sealed;
-use crate::sync::anchor::Anchor;
-use crate::sync::backoff::Halt;
-use crate::sync::protocol::{POP, PUSH};
 use bytemuck::Pod;
 use core::time::Duration;
 

@@ -4,6 +4,7 @@ use super::anchor::{Anchor, Signals};
 use super::backoff::{self, Backoff, Halt};
 use crate::atomic::Ordering::Relaxed;
 use crate::group::Group;
+use crate::report;
 use core::mem::MaybeUninit;
 use core::time::Duration;
 
@@ -51,7 +52,7 @@ impl<'a> Watch<'a> {
     #[inline(always)]
     pub fn run<R>(&self, looks: bool, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
         if looks && self.is_alarmed() {
-            backoff::stop();
+            report::stop();
         }
         let result = operation(&mut self.waiter());
         self.wake();
@@ -91,7 +92,7 @@ impl<'a> Watch<'a> {
                 if looks | !is_well {
                     core::hint::cold_path();
                     if self.is_alarmed() {
-                        backoff::stop();
+                        report::stop();
                     } else if !is_well {
                         fail();
                     }
@@ -111,7 +112,7 @@ impl<'a> Watch<'a> {
                 // Afterwards, so that a lock is let go and nobody waits for the look.
                 self.wake();
                 if looks && self.is_alarmed() {
-                    backoff::stop();
+                    report::stop();
                 }
             },
         );
@@ -141,7 +142,7 @@ impl Waiter<'_> {
             how(&mut self.backoff, signals)
         };
         if self.watch.with(pause) && self.watch.is_alarmed() {
-            backoff::stop();
+            report::stop();
         }
         true
     }

@@ -2,7 +2,7 @@
 
 use super::block;
 use super::word;
-use crate::arch;
+use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed};
 use crate::atomic::{fence, scope::System};
 use crate::gpu::ballot;
@@ -33,7 +33,7 @@ fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
     }
     let mut first = u32::MAX;
     for (row, value) in words.into_iter().enumerate() {
-        block::write32(WINDOW + 4 * index(row), value as u32);
+        dispatcher::write32(WINDOW + 4 * index(row), value as u32);
         // SAFETY: whole warps are here.
         let stale = unsafe {
             ballot(u32::MAX, (value >> 32) as u32 != lap(cursor + u64::from(index(row))))
@@ -43,7 +43,7 @@ fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
         }
     }
     if index(0).is_multiple_of(32) {
-        block::lower(prefix, first);
+        dispatcher::atomic_min(prefix, first);
     }
 }
 
@@ -59,9 +59,9 @@ pub fn fetch(
     let thread = arch::thread()[0];
     block::meet();
     if thread == 0 {
-        block::write32(PREFIX, if is_wide { WINDOW_WORDS } else { POLL_WORDS });
+        dispatcher::write32(PREFIX, if is_wide { WINDOW_WORDS } else { POLL_WORDS });
     }
-    if block::barrier(thread == 0 && is_time()) != 0 {
+    if dispatcher::barrier(thread == 0 && is_time()) != 0 {
         return None;
     }
     if is_wide {
@@ -70,5 +70,5 @@ pub fn fetch(
         read::<1>(setup, cursor, PREFIX);
     }
     block::meet();
-    Some(block::read32(PREFIX))
+    Some(dispatcher::read32(PREFIX))
 }

@@ -3,7 +3,7 @@
 use super::block::{self, meet};
 use super::fetch::{POLL_WORDS, fetch};
 use super::{Job, LEAVE, Mail, word};
-use crate::arch;
+use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::fence;
 use crate::atomic::scope::{Device, System};
@@ -68,7 +68,7 @@ impl<'a> Lead<'a> {
     #[inline(always)]
     fn peek(&self, at: u32) -> Option<Meta> {
         // The window has room for this look past its end.
-        let meta = Meta(block::read64(at));
+        let meta = Meta(dispatcher::read64(at));
         (at + meta.bytes().max(16) <= self.end).then_some(meta)
     }
 
@@ -108,8 +108,8 @@ impl<'a> Lead<'a> {
     /// Runs solo commands, one after another with no barrier. For the first thread.
     #[inline(always)]
     fn run_solo(&mut self, mut meta: Meta) {
-        block::place(0, meta);
-        let (mut record, mut left) = (block::address(self.at), self.end - self.at);
+        block::set_geometry(0, meta);
+        let (mut record, mut left) = (dispatcher::address(self.at), self.end - self.at);
         // Past the window's end the size may be anything, zero included.
         let fits = |meta: Meta, left: u32| meta.bytes().wrapping_sub(1) < left;
         while meta.has(Meta::SOLO) && fits(meta, left) {
@@ -117,12 +117,12 @@ impl<'a> Lead<'a> {
                 self.report();
             }
             self.to_host |= meta.has(Meta::TO_HOST);
-            block::set_context(self.setup.control, self.ticket + 1);
+            dispatcher::set_context(self.setup.control, self.ticket + 1);
             // Those that follow and need none of that. Each instruction here takes a few nanoseconds.
             let mut count = 0_u32;
             loop {
                 // Read early, so that it arrives while the kernel runs. The window has room for it.
-                let next = block::start_of(record + meta.bytes());
+                let next = block::read_low_meta(record + meta.bytes());
                 // SAFETY: the host has validated the launch.
                 unsafe { block::run_solo(record, meta) };
                 (record, left) = (record + meta.bytes(), left - meta.bytes());
@@ -134,8 +134,8 @@ impl<'a> Lead<'a> {
             self.ticket += u64::from(count);
         }
         self.at = self.end - left;
-        block::write32(SCRATCH, self.at);
-        block::write64(SCRATCH + 8, self.ticket);
+        dispatcher::write32(SCRATCH, self.at);
+        dispatcher::write64(SCRATCH + 8, self.ticket);
     }
 
     /// Has the other blocks run a command, and waits for them.
@@ -144,7 +144,7 @@ impl<'a> Lead<'a> {
         let ([order, finished], thread) = (self.setup.signals(), arch::thread()[0]);
         if thread < meta.bytes() / 4 {
             // Relaxed: the barrier and the order's Release publish it.
-            self.setup.mail(thread).store(block::read32(self.at + 4 * thread), Relaxed);
+            self.setup.mail(thread).store(dispatcher::read32(self.at + 4 * thread), Relaxed);
         }
         meet();
         if thread == 0 {
@@ -172,7 +172,8 @@ impl<'a> Lead<'a> {
                         self.run_solo(meta);
                     }
                     meet();
-                    (self.at, self.ticket) = (block::read32(SCRATCH), block::read64(SCRATCH + 8));
+                    (self.at, self.ticket) =
+                        (dispatcher::read32(SCRATCH), dispatcher::read64(SCRATCH + 8));
                 }
                 Some(meta) if meta.blocks() > 1 => self.hand_out(meta),
                 Some(meta) => {

@@ -8,7 +8,7 @@ mod block;
 mod fetch;
 mod lead;
 
-use crate::arch;
+use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::scope::{Device, Scope};
 use crate::atomic::{Atomic, Number};
@@ -86,22 +86,22 @@ impl Mail for Setup {
                 0 => order >> 8 > last && helper < u32::from(order as u8),
                 _ => order == LEAVE | self.run,
             };
-            block::write64(
+            dispatcher::write64(
                 SCRATCH,
                 self.poll(|| Some(self.signals()[0].load(Acquire)).filter(is_mine)),
             );
         }
         meet();
-        let order = block::read64(SCRATCH);
+        let order = dispatcher::read64(SCRATCH);
         if order & LEAVE != 0 {
             return None;
         }
         if thread < MAX_RECORD_BYTES as u32 / 4 {
             // Relaxed: the order's Acquire and the barrier have made it visible.
-            block::write32(WINDOW + 4 * thread, self.mail(thread).load(Relaxed));
+            dispatcher::write32(WINDOW + 4 * thread, self.mail(thread).load(Relaxed));
         }
         meet();
-        Some(Job { record: WINDOW, meta: Meta(block::read64(WINDOW)), ticket: order >> 8 })
+        Some(Job { record: WINDOW, meta: Meta(dispatcher::read64(WINDOW)), ticket: order >> 8 })
     }
 }
 
@@ -119,7 +119,7 @@ unsafe extern "C" fn dispatch(setup: &Setup) {
             Some(helper) => setup.receive(helper, last),
         };
         let Some(job) = job else { return };
-        block::set_context(setup.control, job.ticket);
+        dispatcher::set_context(setup.control, job.ticket);
         let mut block = helper.unwrap_or(0);
         while block < job.meta.blocks() {
             // SAFETY: the host has validated the launch, and each of its blocks falls to one here.

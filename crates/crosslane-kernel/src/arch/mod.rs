@@ -4,6 +4,8 @@
 //! may do to memory and which need the threads of a block to arrive together, and it defines them
 //! for each target once the kernel is optimised.
 
+pub mod dispatcher;
+
 use crosslane_abi::Control;
 
 unsafe extern "C" {
@@ -79,6 +81,15 @@ unsafe extern "C" {
     /// Ends the thread. Barriers and shuffles do not wait for a thread that has exited.
     #[link_name = "crosslane.exit"]
     pub safe fn exit() -> !;
+
+    /// Panics with the `str` at `text`. The compiler turns each call into one of the functions in
+    /// `report::fault`.
+    #[link_name = "crosslane.panic_with_text"]
+    pub fn panic_with_text(place: u64, text: *const u8, len: usize) -> !;
+    /// Like [`panic_with_text`], for the two words of a `fmt::Arguments`.
+    #[cfg(crosslane_known_fmt)]
+    #[link_name = "crosslane.panic_with_template"]
+    pub fn panic_with_template(place: u64, template: *const u8, arguments: *const u8) -> !;
 }
 
 /// The thread's place in its block.
