@@ -62,6 +62,16 @@ pub fn scalar_offset(kernel: &Kernel, depth: usize) -> TokenStream {
     quote!(::core::mem::offset_of!(#args, scalars #(.#path)*))
 }
 
+/// For a group kernel, statements that define `__group` as the group `__index`. `launch` is what
+/// `Group::new` takes on this side: the chunk on a CPU, and the number of groups on a GPU.
+pub fn group_prologue(kernel: &Kernel, launch: &TokenStream) -> Option<TokenStream> {
+    let (rt, Form::Groups { size }) = (runtime(), &kernel.form) else { return None };
+    Some(quote! {
+        let __arena = #rt::Arena::default();
+        let mut __group = #rt::Group::<#size>::new(&__arena, #launch, __index);
+    })
+}
+
 /// A call of `__body`. It needs `__args`, `__spans` and `__halt` in scope, and as the form requires
 /// `__index`, `__position` and `__extent`, or `__group`. `special` may supply the argument for a
 /// buffer, given its number.

@@ -1,6 +1,6 @@
 //! The function that runs a chunk of a launch on the CPU.
 
-use crate::call::{args_type, call, runtime, view};
+use crate::call::{args_type, call, group_prologue, runtime, view};
 use crate::kernel::{Form, Kernel};
 use crate::param::{Buffer, View};
 use proc_macro2::TokenStream;
@@ -39,6 +39,7 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
         })
     });
 
+    let group = group_prologue(kernel, &quote!(__chunk));
     let work = match &kernel.form {
         Form::Gpu => return None,
         Form::Task => quote!(let __index = 0_usize; #call;),
@@ -51,8 +52,7 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
         }
         Form::Groups { size } => quote! {
             for __index in __chunk.range.clone() {
-                let __arena = #rt::Arena::default();
-                let mut __group = #rt::Group::<#size>::new(&__arena, __chunk, __index);
+                #group
                 __chunk.blame.run(__index * #size, #[inline(always)] || #call);
             }
         },

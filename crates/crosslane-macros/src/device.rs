@@ -1,9 +1,10 @@
 //! The device compile's side of a kernel: its body for one thread, and its descriptor.
 
-use crate::call::{args_type, call, runtime, scalar_offset};
+use crate::call::{args_type, call, group_prologue, runtime, scalar_offset};
 use crate::kernel::{Form, Kernel};
 use crate::launcher::{Side, impl_for_instances, instance_type};
 use crate::param::{Kind, Param, View};
+use crosslane_abi::descriptor::CARRIER_SECTION;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use std::io::Write;
@@ -21,7 +22,7 @@ pub fn is_compiling() -> bool {
 pub fn carrier() -> TokenStream {
     quote! {
         #[used]
-        #[unsafe(link_section = "crosslane_carrier")]
+        #[unsafe(link_section = #CARRIER_SECTION)]
         static __CARRIER: u8 = 0;
     }
 }
@@ -73,13 +74,7 @@ fn function(kernel: &Kernel) -> TokenStream {
         let view = if buffer.writes { quote!(element_mut) } else { quote!(element) };
         (buffer.view == View::Element).then(|| quote!(#rt::view::#view::<#element>(#span, 0)))
     });
-    let group = match &kernel.form {
-        Form::Groups { size } => quote! {
-            let __arena = #rt::Arena::default();
-            let mut __group = #rt::Group::<#size>::new(&__arena, __width, __index);
-        },
-        _ => quote!(),
-    };
+    let group = group_prologue(kernel, &quote!(__width));
     quote! {
         unsafe extern "C-unwind" fn __device<#generics>(
             __index: usize,

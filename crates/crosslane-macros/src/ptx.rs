@@ -3,6 +3,7 @@
 //! The device compile is for the host's target, so there it becomes an `asm!` on that target's
 //! registers. Its first line tells the device compiler that it is PTX, and which registers it wants.
 
+use crosslane_abi::operation::PTX_MARK;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
@@ -60,7 +61,7 @@ pub fn expand(tokens: TokenStream, is_device: bool) -> Result<TokenStream> {
 }
 
 fn for_device(arguments: &[Argument]) -> TokenStream {
-    let (mut mark, mut position) = (String::from("crosslane-ptx"), 0);
+    let (mut mark, mut position) = (String::from(PTX_MARK), 0);
     let mut rewrite = |argument: &Argument| {
         let (name, operand) = match argument {
             Argument::Other(tokens) => return tokens.clone(),

@@ -1,7 +1,7 @@
 //! Shows the device compiler each instance of a kernel that a crate uses.
 
 use core::marker::PhantomData;
-use crosslane_abi::descriptor::{Descriptor, Parameter, Text};
+use crosslane_abi::descriptor::{Descriptor, Parameter, SECTION, Text};
 
 /// An instance of a kernel.
 pub trait Described {
@@ -15,6 +15,9 @@ pub trait Described {
 pub fn describe<K: Described>() -> &'static Descriptor {
     K::DESCRIPTOR
 }
+
+// An attribute takes only a literal, so `describe` has to repeat the ABI's constant.
+const _: () = assert!(matches!(SECTION.as_bytes(), b"crosslane_descriptors"));
 
 pub const fn type_name<T: ?Sized>() -> Text {
     Text::new(core::any::type_name::<T>())

@@ -131,6 +131,16 @@ fn formatted(place: u64, message: fmt::Arguments<'_>) -> ! {
     leave()
 }
 
+/// The stream's `claimed` word: the highest ticket of a launch that has panicked.
+///
+/// # Safety
+/// `control` is a stream's control block in global memory, and outlives `'a`.
+#[inline(always)]
+pub unsafe fn claimed<'a>(control: *mut Control) -> &'a Atomic<u64> {
+    // SAFETY: the caller keeps the block alive, and kernels access this word only through here.
+    unsafe { Atomic::from_ptr(&raw mut (*arch::global(control)).claimed) }
+}
+
 /// If this is the launch's first panic, starts its record and returns it.
 #[inline(always)]
 fn claim((control, ticket): (*mut Control, u64), place: u64, message: u64) -> Option<*mut Fault> {
@@ -140,12 +150,10 @@ fn claim((control, ticket): (*mut Control, u64), place: u64, message: u64) -> Op
     // thread raises `claimed` to this ticket (Relaxed: it only elects), and the host reads the
     // record after the launch.
     unsafe {
-        let control = arch::global(control);
-        let claimed = Atomic::<u64>::from_ptr(&raw mut (*control).claimed);
-        if claimed.fetch_max(key, Ordering::Relaxed) >= key {
+        if claimed(control).fetch_max(key, Ordering::Relaxed) >= key {
             return None;
         }
-        let fault = arch::global((*control).faults).add(key as usize % IN_FLIGHT);
+        let fault = arch::global((*arch::global(control)).faults).add(key as usize % IN_FLIGHT);
         ((*fault).ticket, (*fault).item) = (ticket, linear_thread());
         ((*fault).place, (*fault).message) = (place, message);
         Some(fault)

@@ -4,7 +4,7 @@
 #![allow(missing_docs)]
 
 use super::anchor::Signals;
-use crate::atomic::{Atomic, Ordering::Relaxed};
+use crate::atomic::Ordering::Relaxed;
 use crate::{arch, report::fault};
 use core::time::Duration;
 
@@ -70,9 +70,7 @@ pub struct Halt<'a>(core::marker::PhantomData<&'a ()>);
 impl Halt<'_> {
     #[inline(always)]
     pub fn is_set(self) -> bool {
-        // SAFETY: the control block is in global memory, and outlives the launch.
-        let claimed = unsafe { &raw mut (*arch::global(arch::control())).claimed };
-        // SAFETY: the word is only used atomically. Relaxed: it only ends waits.
-        unsafe { Atomic::<u64>::from_ptr(claimed) }.load(Relaxed) >= arch::ticket()
+        // SAFETY: the launch's control block is in global memory, and outlives the launch.
+        unsafe { fault::claimed(arch::control()) }.load(Relaxed) >= arch::ticket()
     }
 }

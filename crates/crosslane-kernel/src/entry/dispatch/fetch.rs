@@ -6,6 +6,7 @@ use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed};
 use crate::atomic::{fence, scope::System};
 use crate::gpu::ballot;
+use crosslane_abi::WARP;
 use crosslane_abi::resident::{
     MAX_RECORD_BYTES, PREFIX, RING_WORDS, Setup, THREADS, WINDOW, WINDOW_WORDS, lap,
 };
@@ -42,7 +43,7 @@ fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
             first = first.min(index(row) + stale.trailing_zeros());
         }
     }
-    if index(0).is_multiple_of(32) {
+    if index(0).is_multiple_of(WARP as u32) {
         dispatcher::atomic_min(prefix, first);
     }
 }

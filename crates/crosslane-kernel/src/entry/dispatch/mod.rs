@@ -12,6 +12,7 @@ use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::scope::{Device, Scope};
 use crate::atomic::{Atomic, Number};
+use crate::report::fault;
 use block::meet;
 use crosslane_abi::resident::{MAX_RECORD_BYTES, Meta, SCRATCH, Setup, WINDOW};
 
@@ -69,9 +70,7 @@ impl Mail for Setup {
                 return value;
             }
             // SAFETY: the control block is the stream's. Relaxed: it only ends waits.
-            if unsafe { word::<u64, Device>(&raw mut (*self.control).claimed) }.load(Relaxed)
-                > self.ticket
-            {
+            if unsafe { fault::claimed(self.control) }.load(Relaxed) > self.ticket {
                 arch::exit();
             }
         }
