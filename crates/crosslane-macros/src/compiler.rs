@@ -94,7 +94,7 @@ fn run(compiler: &Path, arguments: &[String], items: &mut TokenStream) -> Outcom
                 ));
             }
             "cpu" => outcome.cpu_only.push(field()),
-            "rustc" => items.extend(fail_late(&field())),
+            "rustc" => items.extend(deferred_error(&field())),
             "error" => match (Error { origin: field(), position: field(), message: field() }) {
                 Error { origin, message, .. } if origin.is_empty() => {
                     items.extend(quote!(::core::compile_error!(#message);));
@@ -136,7 +136,7 @@ fn communicate(compiler: &Path, input: &str) -> Result<Vec<u8>, String> {
 
 /// Fails the build only if it has no other error. When the device compile's rustc fails, that is
 /// nearly always for a mistake that the host's is about to report.
-fn fail_late(message: &str) -> TokenStream {
+fn deferred_error(message: &str) -> TokenStream {
     quote! {
         fn __fail<const LATE: bool>() {
             const { ::core::assert!(!LATE, "{}", #message) }

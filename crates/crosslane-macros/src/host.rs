@@ -17,12 +17,12 @@ pub fn side(kernel: &Kernel) -> Side {
 
     let (name, is_generic) = (ident.unraw().to_string(), kernel.is_generic());
     let uncompiled = outcome.missing.as_ref().filter(|_| !is_cpu_only).map(|reason| {
-        let is_open = kernel.instances.is_empty();
+        let has_no_listed_instances = kernel.instances.is_empty();
         quote! {
             #[#rt::linkme::distributed_slice(#rt::UNCOMPILED)]
             #[linkme(crate = #rt::linkme)]
             static __UNCOMPILED: #rt::Uncompiled =
-                #rt::Uncompiled { kernel: #name, reason: #reason, may_be_compiled_elsewhere: #is_open };
+                #rt::Uncompiled { kernel: #name, reason: #reason, may_be_compiled_elsewhere: #has_no_listed_instances };
         }
     });
     // Only the device compile uses these, but a mistake in one should show in `cargo check`.

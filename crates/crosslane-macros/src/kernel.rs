@@ -1,6 +1,6 @@
 //! A kernel as written, checked for the mistakes that its signature shows.
 
-use crate::param::{Buffer, Kind, Param, View, bare};
+use crate::param::{Buffer, Kind, Param, View, strip_parentheses};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::parse::Parser;
@@ -66,7 +66,7 @@ impl Kernel {
         }
         let form = form.unwrap_or_else(|| implied_form(&params));
         if matches!(form, Form::Groups { .. }) {
-            params.iter_mut().for_each(Param::read_in_group);
+            params.iter_mut().for_each(Param::reclassify_for_group);
         }
         let mut kernel = Self { function, form, params, instances, is_cpu_only };
         kernel.check_signature()?;
@@ -115,9 +115,9 @@ impl Kernel {
             return refuse(&signature.ident, "`instances` needs a generic kernel");
         }
         let mut places = self.params.iter();
-        let is_place =
+        let is_item_or_group =
             |param: &&Param| matches!(param.kind, Kind::Item { .. } | Kind::Group { .. });
-        if let Some(second) = places.by_ref().filter(is_place).nth(1) {
+        if let Some(second) = places.by_ref().filter(is_item_or_group).nth(1) {
             return refuse(&second.declared, "a kernel takes one `Item` or one `Group`");
         }
         let nth = |n, is: fn(&Param) -> bool| self.params.iter().filter(|it| is(it)).nth(n);
@@ -226,7 +226,7 @@ impl Kernel {
 fn name_anonymous_types(signature: &mut syn::Signature) {
     for (position, input) in signature.inputs.iter_mut().enumerate() {
         if let FnArg::Typed(input) = input
-            && let syn::Type::ImplTrait(anonymous) = bare(&input.ty)
+            && let syn::Type::ImplTrait(anonymous) = strip_parentheses(&input.ty)
         {
             let (name, bounds) = (format_ident!("Argument{position}"), &anonymous.bounds);
             signature.generics.params.push(syn::parse_quote!(#name: #bounds));

@@ -20,13 +20,17 @@ pub struct Side {
 }
 
 /// Such a kernel is also a public type: to bound generic code, and to ask how many groups fit.
-fn is_a_type(kernel: &Kernel) -> bool {
+fn has_public_type(kernel: &Kernel) -> bool {
     kernel.is_generic() || kernel.anchored().next().is_some()
 }
 
 /// The type whose `TypeId` names an instance, without its generic arguments.
 pub fn instance_type(kernel: &Kernel) -> Ident {
-    if is_a_type(kernel) { kernel.function.sig.ident.clone() } else { format_ident!("__Kernel") }
+    if has_public_type(kernel) {
+        kernel.function.sig.ident.clone()
+    } else {
+        format_ident!("__Kernel")
+    }
 }
 
 /// `impl TRAIT for` every instance of the kernel, up to the opening brace.
@@ -45,7 +49,7 @@ pub fn expand(kernel: &Kernel, Side { items, kernel: lookup }: Side) -> TokenStr
     let (name, unsafety) = (&function.sig.ident, &function.sig.unsafety);
     let ((generics, _), forwarded) = (kernel.generics(), kernel.forwarded());
     let instance = instance_type(kernel);
-    let (outer_type, inner_type) = if is_a_type(kernel) {
+    let (outer_type, inner_type) = if has_public_type(kernel) {
         let doc = format!("Names the kernel [`{name}()`], or one of its instances, as a type.");
         let declaration = declare(kernel, &quote!(#visibility));
         (quote!(#[doc = #doc] #declaration), quote!())

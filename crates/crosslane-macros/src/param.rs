@@ -92,7 +92,7 @@ impl Param {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("argument_{position}"),
         };
-        let declared = bare(&input.ty).clone();
+        let declared = strip_parentheses(&input.ty).clone();
         let mut kind = classify(&declared)?;
         for attribute in std::mem::take(&mut input.attrs) {
             match &mut kind {
@@ -112,7 +112,7 @@ impl Param {
     }
 
     /// In a group kernel, which has no elements, these names mean ours.
-    pub fn read_in_group(&mut self) {
+    pub fn reclassify_for_group(&mut self) {
         let Kind::Buffer(buffer) = &mut self.kind else { return };
         if buffer.view == View::Element && buffer.writes && buffer.global.is_none() {
             if let Some(element) = first_type(&buffer.element, "Turn") {
@@ -156,7 +156,7 @@ fn classify(declared: &Type) -> Result<Kind> {
             let message = "a kernel borrows its arguments only while it runs; remove the lifetime";
             return Err(Error::new_spanned(lifetime, message));
         }
-        let (target, writes) = (bare(&reference.elem), reference.mutability.is_some());
+        let (target, writes) = (strip_parentheses(&reference.elem), reference.mutability.is_some());
         if let Some([size]) = arguments(target, "Group").as_deref() {
             return Ok(Kind::Group { size: size.to_token_stream() });
         }
@@ -166,7 +166,7 @@ fn classify(declared: &Type) -> Result<Kind> {
             return Err(Error::new_spanned(declared, format!("take `{owner}Ref` by value")));
         }
         let (element, plain, atomic) = match target {
-            Type::Slice(slice) => (bare(&slice.elem), View::Whole, View::AtomicSlice),
+            Type::Slice(slice) => (strip_parentheses(&slice.elem), View::Whole, View::AtomicSlice),
             _ => (target, View::Element, View::OneAtomic),
         };
         return Ok(match first_type(element, "Atomic") {
@@ -205,10 +205,10 @@ fn classify(declared: &Type) -> Result<Kind> {
 }
 
 /// Strips the parentheses and invisible groups that macros leave.
-pub fn bare(ty: &Type) -> &Type {
+pub fn strip_parentheses(ty: &Type) -> &Type {
     match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
+        Type::Group(group) => strip_parentheses(&group.elem),
+        Type::Paren(paren) => strip_parentheses(&paren.elem),
         _ => ty,
     }
 }

@@ -59,7 +59,7 @@ impl<T: Number, S: Scope> Atomic<T, S> {
 
     /// Applies `change` with a compare-and-exchange loop.
     #[inline(always)]
-    fn apply(&self, order: Ordering, change: impl Fn(T) -> T) -> T {
+    fn update_in_loop(&self, order: Ordering, change: impl Fn(T) -> T) -> T {
         // Relaxed: only the exchange that succeeds orders anything.
         let mut old = self.load(Ordering::Relaxed);
         while let Err(seen) = self.compare_exchange(old, change(old), order, Ordering::Relaxed) {
@@ -79,7 +79,7 @@ impl<T: Number, S: Scope> Atomic<T, S> {
         if matches!(order, Ordering::Relaxed) && bits(old.plus(value)) == bits(old) {
             return old;
         }
-        self.apply(order, |old| old.plus(value))
+        self.update_in_loop(order, |old| old.plus(value))
     }
 
     /// Reads the value.
@@ -155,7 +155,7 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     pub fn fetch_min(&self, value: T, order: Ordering) -> T {
         match T::MIN_MAX {
             Some((min, _)) => self.update(min, value, order),
-            None => self.apply(order, |old| old.lesser(value)),
+            None => self.update_in_loop(order, |old| old.lesser(value)),
         }
     }
 
@@ -164,7 +164,7 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     pub fn fetch_max(&self, value: T, order: Ordering) -> T {
         match T::MIN_MAX {
             Some((_, max)) => self.update(max, value, order),
-            None => self.apply(order, |old| old.greater(value)),
+            None => self.update_in_loop(order, |old| old.greater(value)),
         }
     }
 }

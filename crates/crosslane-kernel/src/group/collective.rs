@@ -60,6 +60,6 @@ impl<const N: usize> Group<'_, N> {
     #[track_caller]
     pub fn broadcast<T: Pod>(&mut self, from: usize, value: impl Fn(Member<'_>) -> T + Sync) -> T {
         assert!(from < N, "cannot broadcast from an item past the end of the group");
-        self.elect(from, &value)
+        self.broadcast_from(from, &value)
     }
 }

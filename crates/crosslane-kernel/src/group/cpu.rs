@@ -9,7 +9,7 @@ use crosslane_abi::WARP;
 
 pub(super) struct Engine<'g> {
     blame: &'g Blame,
-    is_cut_off: bool,
+    has_lost_access: bool,
 }
 
 pub(super) struct Storage<T, const LEN: usize>([T; LEN]);
@@ -48,7 +48,7 @@ impl<'g, const N: usize> Group<'g, N> {
             index,
             count: chunk.extent[0],
             arena,
-            engine: Engine { blame: &chunk.blame, is_cut_off: false },
+            engine: Engine { blame: &chunk.blame, has_lost_access: false },
         }
     }
 
@@ -68,27 +68,27 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Runs a wait that decides which group may use some data. If it unwinds, that is undecided, so
     /// the group is cut off for good: destructors can run, but their phases write nothing.
     #[inline(always)]
-    pub(crate) fn arbitrate(&mut self, wait: impl FnOnce(&mut Self)) {
-        if !core::mem::replace(&mut self.engine.is_cut_off, true) {
+    pub(crate) fn wait_for_access(&mut self, wait: impl FnOnce(&mut Self)) {
+        if !core::mem::replace(&mut self.engine.has_lost_access, true) {
             wait(self);
-            self.engine.is_cut_off = false;
+            self.engine.has_lost_access = false;
         } else if !std::thread::panicking() {
             report::stop();
         }
     }
 
     #[inline(always)]
-    pub(crate) fn is_cut_off(&self) -> bool {
-        self.engine.is_cut_off
+    pub(crate) fn has_lost_access(&self) -> bool {
+        self.engine.has_lost_access
     }
 
     #[inline(always)]
-    pub(crate) fn is_due_to_look(&mut self) -> bool {
+    pub(crate) fn is_stop_check_due(&mut self) -> bool {
         true
     }
 
     #[inline(always)]
-    pub(crate) fn count_as_phase(&mut self) {}
+    pub(crate) fn require_barrier(&mut self) {}
 
     #[inline(always)]
     pub(crate) fn is_leader(&self) -> bool {
@@ -97,12 +97,12 @@ impl<'g, const N: usize> Group<'g, N> {
 
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn lead<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
-        self.elect(0, |_| work())
+    pub(crate) fn on_leader<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.broadcast_from(0, |_| work())
     }
 
     #[inline(always)]
-    pub(crate) fn follow_up(&mut self, work: impl FnOnce()) {
+    pub(crate) fn on_leader_no_wait(&mut self, work: impl FnOnce()) {
         work();
     }
 
@@ -141,7 +141,11 @@ impl<'g, const N: usize> Group<'g, N> {
 
     #[inline(always)]
     #[track_caller]
-    pub(super) fn elect<T>(&mut self, from: usize, value: impl FnOnce(Member<'_>) -> T) -> T {
+    pub(super) fn broadcast_from<T>(
+        &mut self,
+        from: usize,
+        value: impl FnOnce(Member<'_>) -> T,
+    ) -> T {
         // The leases here and below keep the limit on group memory the same as on a GPU.
         let _lease = self.arena.lease::<T, 1>();
         let member = self.member(from);

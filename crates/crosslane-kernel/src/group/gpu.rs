@@ -15,8 +15,8 @@ use crosslane_abi::WARP;
 pub(super) struct Engine<'g> {
     local: usize,
     /// How many items took part in the latest phase.
-    latest: Option<usize>,
-    until_look: u32,
+    last_phase_size: Option<usize>,
+    until_stop_check: u32,
     group: PhantomData<&'g Arena>,
 }
 
@@ -72,7 +72,8 @@ impl<'g, const N: usize> Group<'g, N> {
         let local = arch::thread()[0] as usize;
         // SAFETY: passed on from the caller.
         unsafe { core::hint::assert_unchecked(local < N) };
-        let engine = Engine { local, latest: None, until_look: 0, group: PhantomData };
+        let engine =
+            Engine { local, last_phase_size: None, until_stop_check: 0, group: PhantomData };
         Self { index, count, arena, engine }
     }
 
@@ -97,10 +98,10 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Starts a phase for the first `count` items.
     #[inline(always)]
     fn start_phase<'phase>(&mut self, count: usize) -> Member<'phase> {
-        match self.engine.latest.replace(count) {
+        match self.engine.last_phase_size.replace(count) {
             None => {}
-            Some(latest) if latest.max(count) <= 1 => {}
-            Some(latest) if latest.max(count) <= WARP => self.warp_barrier(),
+            Some(last_phase_size) if last_phase_size.max(count) <= 1 => {}
+            Some(last_phase_size) if last_phase_size.max(count) <= WARP => self.warp_barrier(),
             Some(_) => self.barrier(),
         }
         self.member(self.engine.local)
@@ -118,27 +119,27 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Whether this operation on a primitive should look for a reason to stop, which takes a fifth
     /// of a barrier's time. The period is prime, so that it falls on each operation of a loop.
     #[inline(always)]
-    pub(crate) fn is_due_to_look(&mut self) -> bool {
-        let is_due = self.engine.until_look == 0;
-        self.engine.until_look = if is_due { 61 } else { self.engine.until_look } - 1;
+    pub(crate) fn is_stop_check_due(&mut self) -> bool {
+        let is_due = self.engine.until_stop_check == 0;
+        self.engine.until_stop_check = if is_due { 61 } else { self.engine.until_stop_check } - 1;
         is_due
     }
 
     /// A GPU's thread does not unwind, so nothing runs after a wait that fails.
     #[inline(always)]
-    pub(crate) fn arbitrate(&mut self, wait: impl FnOnce(&mut Self)) {
+    pub(crate) fn wait_for_access(&mut self, wait: impl FnOnce(&mut Self)) {
         wait(self);
     }
 
     #[inline(always)]
-    pub(crate) fn is_cut_off(&self) -> bool {
+    pub(crate) fn has_lost_access(&self) -> bool {
         false
     }
 
     /// Makes the next step start with a barrier.
     #[inline(always)]
-    pub(crate) fn count_as_phase(&mut self) {
-        self.engine.latest = Some(N);
+    pub(crate) fn require_barrier(&mut self) {
+        self.engine.last_phase_size = Some(N);
     }
 
     #[inline(always)]
@@ -149,20 +150,20 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Has the first item do `work` for the group, while the others wait before and after it.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn lead<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
+    pub(crate) fn on_leader<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
         if size_of::<T>() > 0 {
-            return self.elect(0, |_| work());
+            return self.broadcast_from(0, |_| work());
         }
-        self.follow_up(|| _ = work());
+        self.on_leader_no_wait(|| _ = work());
         self.barrier();
-        self.engine.latest = None;
+        self.engine.last_phase_size = None;
         // SAFETY: the type has no bytes, and `work` has made one.
         unsafe { core::ptr::dangling::<T>().read() }
     }
 
     /// Has the first item do `work` after the phases so far. The others go on.
     #[inline(always)]
-    pub(crate) fn follow_up(&mut self, work: impl FnOnce()) {
+    pub(crate) fn on_leader_no_wait(&mut self, work: impl FnOnce()) {
         if self.start_phase(1).local == 0 {
             work();
         }
@@ -203,7 +204,11 @@ impl<'g, const N: usize> Group<'g, N> {
 
     #[inline(always)]
     #[track_caller]
-    pub(super) fn elect<T>(&mut self, from: usize, value: impl FnOnce(Member<'_>) -> T) -> T {
+    pub(super) fn broadcast_from<T>(
+        &mut self,
+        from: usize,
+        value: impl FnOnce(Member<'_>) -> T,
+    ) -> T {
         let lease = self.arena.lease::<T, 1>();
         let slot = Storage::<T, 1>::new(&lease).at(0);
         let member = self.start_phase(N);

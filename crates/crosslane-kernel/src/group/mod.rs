@@ -106,7 +106,7 @@ impl<'g, const N: usize> Group<'g, N> {
             "a phase has more slots than its group has items; divide them with `split_at`"
         );
         self.each(
-            if self.is_cut_off() { 0 } else { slots.count().min(N) },
+            if self.has_lost_access() { 0 } else { slots.count().min(N) },
             #[inline(always)]
             |member| {
                 // SAFETY: the slot exists, and each item takes its own, once.
@@ -123,7 +123,7 @@ impl<'g, const N: usize> Group<'g, N> {
         body: impl for<'p> Fn(Member<'p>, S::Mine<'p>) + Sync,
     ) {
         self.each(
-            if self.is_cut_off() { 0 } else { slots.count().min(1) },
+            if self.has_lost_access() { 0 } else { slots.count().min(1) },
             #[inline(always)]
             |member| {
                 // SAFETY: the slot exists, and only this item takes it.

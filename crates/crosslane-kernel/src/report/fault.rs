@@ -40,7 +40,7 @@ fn handle(info: &PanicInfo<'_>) -> ! {
         arch::panic_with_template(place, template, arguments)
     }
     #[cfg(not(crosslane_known_fmt))]
-    formatted(place, format_args!("{message}"))
+    fault_with_arguments(place, format_args!("{message}"))
 }
 
 /// What `panic!("text")` calls before edition 2021.
@@ -66,7 +66,7 @@ extern "C" fn trap() -> ! {
 
 /// Panics with a message of the manifest's.
 #[unsafe(export_name = "crosslane.fault")]
-extern "C" fn listed(place: u64, message: u64, a: u64, b: u64, c: u64, d: u64) -> ! {
+extern "C" fn fault_with_id(place: u64, message: u64, a: u64, b: u64, c: u64, d: u64) -> ! {
     #[cold]
     #[inline(never)]
     #[allow(clippy::too_many_arguments, reason = "an array would need a stack frame")]
@@ -84,7 +84,7 @@ extern "C" fn listed(place: u64, message: u64, a: u64, b: u64, c: u64, d: u64) -
             // SAFETY: the record is this thread's.
             unsafe { (*fault).values = [a, b, c, d] };
         }
-        leave()
+        publish_and_exit()
     }
     // This function is inlined, so an entry point can pass these two from its parameters.
     record(arch::control(), arch::ticket(), place, message, a, b, c, d)
@@ -95,14 +95,14 @@ extern "C" fn listed(place: u64, message: u64, a: u64, b: u64, c: u64, d: u64) -
 /// # Safety
 /// The pointer and the length are those of a `str`.
 #[unsafe(export_name = "crosslane.fault_with_text")]
-unsafe extern "C" fn copied(place: u64, text: *const u8, len: usize) -> ! {
+unsafe extern "C" fn fault_with_text(place: u64, text: *const u8, len: usize) -> ! {
     #[cold]
     #[inline(never)]
     fn record(launch: (*mut Control, u64), place: u64, text: &[u8]) -> ! {
         if let Some(fault) = claim(launch, place, 0) {
             Writer::new(fault).push(text);
         }
-        leave()
+        publish_and_exit()
     }
     // SAFETY: passed on from the caller.
     let text = unsafe { core::slice::from_raw_parts(text, len) };
@@ -113,22 +113,26 @@ unsafe extern "C" fn copied(place: u64, text: *const u8, len: usize) -> ! {
 /// The pointers are the words of a live `fmt::Arguments`.
 #[cfg(crosslane_known_fmt)]
 #[unsafe(export_name = "crosslane.fault_with_template")]
-unsafe extern "C" fn with_template(place: u64, template: *const u8, arguments: *const u8) -> ! {
+unsafe extern "C" fn fault_with_template(
+    place: u64,
+    template: *const u8,
+    arguments: *const u8,
+) -> ! {
     type Words = (*const u8, *const u8);
     // SAFETY: passed on from the caller.
-    formatted(place, unsafe {
+    fault_with_arguments(place, unsafe {
         core::mem::transmute::<Words, fmt::Arguments>((template, arguments))
     })
 }
 
 #[cold]
 #[inline(never)]
-fn formatted(place: u64, message: fmt::Arguments<'_>) -> ! {
+fn fault_with_arguments(place: u64, message: fmt::Arguments<'_>) -> ! {
     if let Some(fault) = claim((arch::control(), arch::ticket()), place, 0) {
         // A failing `Display` only shortens the message.
         let _ = Writer::new(fault).write_fmt(message);
     }
-    leave()
+    publish_and_exit()
 }
 
 /// The stream's `claimed` word: the highest ticket of a launch that has panicked.
@@ -172,7 +176,7 @@ fn linear_thread() -> u64 {
 }
 
 #[inline(always)]
-fn leave() -> ! {
+fn publish_and_exit() -> ! {
     // Release, at system scope: the record reaches the host before any later report of progress,
     // which the stream's `poll` reads with Acquire.
     fence::<scope::System>(Ordering::Release);

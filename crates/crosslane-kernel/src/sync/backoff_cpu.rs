@@ -15,8 +15,8 @@ use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN, park, unpark_al
 use std::time::Instant;
 
 /// Pauses before the first look at the clock.
-const UNTIMED: u32 = 16;
-const SELFISH: Duration = Duration::from_micros(4);
+const UNTIMED_PAUSES: u32 = 16;
+const SPIN_TIME: Duration = Duration::from_micros(4);
 const FIRST_SLEEP: Duration = Duration::from_micros(50);
 
 /// Rises whenever a group on a CPU sleeps in a wait. Relaxed: it only tells the runtime to start
@@ -26,7 +26,7 @@ pub static LONG_WAITS: AtomicUsize = AtomicUsize::new(0);
 pub struct Backoff {
     crosses: bool,
     pauses: u32,
-    clashes: u32,
+    conflicts: u32,
     start: Option<Instant>,
     /// The sleepers' word as this thread armed it, and whether it has slept on that since.
     armed: (u64, bool),
@@ -37,7 +37,7 @@ impl Backoff {
     /// `crosses` says that a GPU may be the one to end the wait.
     #[inline]
     pub fn new(crosses: bool) -> Self {
-        Self { crosses, pauses: 0, clashes: 0, start: None, armed: (0, false), deadline: None }
+        Self { crosses, pauses: 0, conflicts: 0, start: None, armed: (0, false), deadline: None }
     }
 
     /// Waits for a moment. Returns whether it is time to look for a reason to stop.
@@ -47,8 +47,8 @@ impl Backoff {
             true => (Duration::from_millis(1), Duration::from_millis(1)),
             false => (Duration::from_micros(100), Duration::from_millis(100)),
         };
-        let waited = if self.pauses < UNTIMED { Duration::ZERO } else { self.waited() };
-        if waited < SELFISH * if self.crosses { 4 } else { 1 } {
+        let waited = if self.pauses < UNTIMED_PAUSES { Duration::ZERO } else { self.waited() };
+        if waited < SPIN_TIME * if self.crosses { 4 } else { 1 } {
             core::hint::spin_loop();
         } else if waited < awake {
             std::thread::yield_now();
@@ -61,9 +61,9 @@ impl Backoff {
     /// The same for a lock that is held only briefly. Standing well back lets its holder take it
     /// many times while the lock is in that core's cache.
     pub fn contend(&mut self, signals: &Signals) -> bool {
-        self.clashes = (self.clashes + 1).min(4);
-        (0..16 << self.clashes).for_each(|_| core::hint::spin_loop());
-        self.pauses = self.pauses.max(UNTIMED);
+        self.conflicts = (self.conflicts + 1).min(4);
+        (0..16 << self.conflicts).for_each(|_| core::hint::spin_loop());
+        self.pauses = self.pauses.max(UNTIMED_PAUSES);
         self.pause(signals)
     }
 

@@ -1,7 +1,7 @@
 use super::anchor::{Anchor, NearWord, Word};
 use super::backoff::Halt;
+use super::monitor::Monitor;
 use super::protocol::{Seat, barrier::Barrier, tally::Relay};
-use super::watch::Watch;
 use crate::atomic::scope::{System, Wide};
 use crate::group::Group;
 
@@ -14,7 +14,7 @@ pub struct BarrierRef<'a, S: Wide = System> {
     seat: Seat,
     relay: &'a Relay<NearWord>,
     participants: u32,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
 }
 
 /// An arrival at a barrier, with which to wait for the others of its round.
@@ -42,16 +42,16 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        let (barrier, near, watch) =
-            unsafe { (anchor.body(), anchor.near(), Watch::new(anchor, halt)) };
+        let (barrier, near, monitor) =
+            unsafe { (anchor.body(), anchor.near(), Monitor::new(anchor, halt)) };
         let (seat, participants) = (anchor.seat::<S>(), anchor.size as u32);
-        Self { barrier, seat, relay: &near.relays[0], participants, watch }
+        Self { barrier, seat, relay: &near.relays[0], participants, monitor }
     }
 
     /// Arrives, and waits for the others. What each wrote before it arrived is then visible.
     #[inline(always)]
     pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
-        self.watch.lead(group, |waiter| {
+        self.monitor.on_leader(group, |waiter| {
             let (end, is_last) = self.barrier.arrive(self.seat, self.participants, self.relay);
             if !is_last {
                 waiter.until(|| self.barrier.has_passed(self.seat, end, self.relay));
@@ -63,7 +63,7 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[inline(always)]
     pub fn arrive<const N: usize>(&self, group: &mut Group<'_, N>) -> Arrival {
         let mut end = 0;
-        self.watch.follow_up(group, || {
+        self.monitor.on_leader_no_wait(group, || {
             end = self.barrier.arrive(self.seat, self.participants, self.relay).0
         });
         Arrival(end)
@@ -73,6 +73,6 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[inline(always)]
     pub fn wait_for<const N: usize>(&self, group: &mut Group<'_, N>, arrival: Arrival) {
         let has_passed = || self.barrier.has_passed(self.seat, arrival.0, self.relay);
-        self.watch.lead(group, |waiter| waiter.until(has_passed));
+        self.monitor.on_leader(group, |waiter| waiter.until(has_passed));
     }
 }

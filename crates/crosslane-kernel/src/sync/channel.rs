@@ -2,7 +2,7 @@ use super::Refusal;
 use super::anchor::Anchor;
 use super::backoff::Halt;
 use super::protocol::{POP, PUSH};
-use super::route::Route;
+use super::raw_channel::RawChannel;
 use crate::atomic::scope::{Scope, System, Wide};
 use crate::group::{Group, Member, Private, Slots};
 use crate::item::Item;
@@ -18,7 +18,7 @@ const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 /// A push or a pop panics if the channel was built without kernels at that end. A single pop
 /// hands its item to the group through group memory, so that item is aligned to at most 16 bytes.
 #[derive(Clone, Copy)]
-pub struct ChannelRef<'a, T, S: Scope = System>(pub(super) Route<'a, T, S>);
+pub struct ChannelRef<'a, T, S: Scope = System>(pub(super) RawChannel<'a, T, S>);
 
 impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
     /// # Safety
@@ -27,7 +27,7 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        Self(unsafe { Route::new(anchor, halt) })
+        Self(unsafe { RawChannel::new(anchor, halt) })
     }
 
     /// Waits for room, and adds `item`.
@@ -181,7 +181,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
     /// How many items it holds.
     #[inline(always)]
     pub fn len<const N: usize>(&self, group: &mut Group<'_, N>) -> usize {
-        self.0.watch.lead(group, |_| self.0.len())
+        self.0.monitor.on_leader(group, |_| self.0.len())
     }
 
     /// Whether it holds none.
@@ -202,7 +202,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
     /// In a CPU kernel, if the channel is a GPU's.
     #[inline(always)]
     pub fn close<const N: usize>(&self, group: &mut Group<'_, N>) {
-        self.0.watch.lead(group, |waiter| self.0.close(waiter));
+        self.0.monitor.on_leader(group, |waiter| self.0.close(waiter));
     }
 
     #[inline(always)]
@@ -214,7 +214,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         timeout: Option<Duration>,
     ) -> Result<(), Refusal> {
         self.0.check(PUSH);
-        self.0.watch.lead(group, |waiter| self.0.push(waiter, item, timeout))
+        self.0.monitor.on_leader(group, |waiter| self.0.push(waiter, item, timeout))
     }
 
     #[inline(always)]
@@ -225,7 +225,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         timeout: Option<Duration>,
     ) -> Result<T, Refusal> {
         self.0.check(POP);
-        self.0.watch.lead(group, |waiter| self.0.pop(waiter, timeout))
+        self.0.monitor.on_leader(group, |waiter| self.0.pop(waiter, timeout))
     }
 
     #[inline(always)]
@@ -241,7 +241,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         self.0.check(PUSH);
         let mut done = 0;
         while done < count {
-            let claimed = self.0.watch.lead(group, |waiter| {
+            let claimed = self.0.monitor.on_leader(group, |waiter| {
                 self.0.claim(waiter, (PUSH, count - done), timeout).map(|(grant, _)| grant)
             });
             let grant = match claimed {
@@ -275,19 +275,21 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
             return Ok(0);
         }
         // Only the first item learns of it, and only that item needs it.
-        let mut shown = None;
-        let grant = self.0.watch.lead(group, |waiter| {
+        let mut previewed = None;
+        let grant = self.0.monitor.on_leader(group, |waiter| {
             let (grant, first) = self.0.claim(waiter, (POP, most.min(N)), timeout)?;
-            shown = first;
+            previewed = first;
             Ok(grant)
         })?;
         group.each(grant.count, |item| {
-            let (shown, ticket) = (
-                shown.filter(|_| item.local() == 0),
+            let (previewed, ticket) = (
+                previewed.filter(|_| item.local() == 0),
                 grant.first.wrapping_add(item.local() as u64),
             );
             // SAFETY: each granted place falls to one item, which takes its own slot.
-            unsafe { *values.slot(item.local()) = shown.unwrap_or_else(|| self.0.read(ticket)) };
+            unsafe {
+                *values.slot(item.local()) = previewed.unwrap_or_else(|| self.0.read(ticket))
+            };
         });
         self.0.commit_batch(group, POP, grant);
         Ok(grant.count)
@@ -304,7 +306,7 @@ impl<const D: usize> AnyItem<'_> for Item<D> {}
 
 /// A channel as one item uses it; see [`ChannelRef::view`].
 #[derive(Clone, Copy)]
-pub struct ItemChannel<'a, T, S: Scope>(Route<'a, T, S>);
+pub struct ItemChannel<'a, T, S: Scope>(RawChannel<'a, T, S>);
 
 impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     /// Adds `item` if there is room.
@@ -312,7 +314,7 @@ impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     #[track_caller]
     pub fn try_push(&self, item: T) -> Result<(), Refusal> {
         self.0.check(PUSH);
-        self.0.watch.run(true, |waiter| self.0.push(waiter, item, AT_ONCE))
+        self.0.monitor.run(true, |waiter| self.0.push(waiter, item, AT_ONCE))
     }
 
     /// Takes an item if there is one.
@@ -320,6 +322,6 @@ impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     #[track_caller]
     pub fn try_pop(&self) -> Result<T, Refusal> {
         self.0.check(POP);
-        self.0.watch.run(true, |waiter| self.0.pop(waiter, AT_ONCE))
+        self.0.monitor.run(true, |waiter| self.0.pop(waiter, AT_ONCE))
     }
 }

@@ -1,9 +1,9 @@
 use super::anchor::{Anchor, NearWord, PermitsBody, Word};
 use super::backoff::Halt;
+use super::monitor::{Monitor, Waiter};
 use super::protocol::Seat;
 use super::protocol::counts::{Jobs, Party};
 use super::protocol::tally::Relay;
-use super::watch::{Waiter, Watch};
 use crate::atomic::scope::{System, Wide};
 use crate::group::Group;
 use core::time::Duration;
@@ -13,7 +13,7 @@ use core::time::Duration;
 pub struct CountingSemaphoreRef<'a, S: Wide = System> {
     anchor: &'a Anchor,
     body: &'a PermitsBody<S>,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
 }
 
 impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
@@ -23,7 +23,7 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        unsafe { Self { anchor, body: anchor.body(), watch: Watch::new(anchor, halt) } }
+        unsafe { Self { anchor, body: anchor.body(), monitor: Monitor::new(anchor, halt) } }
     }
 
     #[inline(always)]
@@ -48,7 +48,7 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
     /// Waits for `count` permits, and takes them.
     #[inline(always)]
     pub fn acquire<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        self.watch.lead(group, |waiter| _ = self.take(waiter, count, None));
+        self.monitor.on_leader(group, |waiter| _ = self.take(waiter, count, None));
     }
 
     /// Takes `count` permits if they come within `timeout`, which may be zero.
@@ -60,14 +60,16 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
         count: u32,
         timeout: Duration,
     ) -> bool {
-        self.watch.lead(group, |waiter| self.take(waiter, count, Some(timeout)))
+        self.monitor.on_leader(group, |waiter| self.take(waiter, count, Some(timeout)))
     }
 
     /// Gives `count` permits. What the group wrote before is visible to whoever takes them.
     #[inline(always)]
     pub fn release<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
         let (seat, _, relay) = self.party();
-        self.watch.follow_up(group, || _ = self.body.permits.given.add(seat, count.into(), relay));
+        self.monitor.on_leader_no_wait(group, || {
+            _ = self.body.permits.given.add(seat, count.into(), relay)
+        });
     }
 }
 
@@ -78,7 +80,7 @@ pub struct WaitGroupRef<'a, S: Wide = System> {
     seat: Seat,
     relays: &'a [Relay<NearWord>; 2],
     initial: u64,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
 }
 
 impl<'a, S: Wide> WaitGroupRef<'a, S> {
@@ -88,22 +90,23 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        let (jobs, near, watch) =
-            unsafe { (anchor.body(), anchor.near(), Watch::new(anchor, halt)) };
+        let (jobs, near, monitor) =
+            unsafe { (anchor.body(), anchor.near(), Monitor::new(anchor, halt)) };
         Self {
             jobs,
             seat: anchor.seat::<S>(),
             relays: &near.relays,
             initial: anchor.size as u64,
-            watch,
+            monitor,
         }
     }
 
     /// Adds `count` jobs.
     #[inline(always)]
     pub fn add<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        self.watch
-            .lead(group, |_| _ = self.jobs.added.add(self.seat, count.into(), &self.relays[0]));
+        self.monitor.on_leader(group, |_| {
+            _ = self.jobs.added.add(self.seat, count.into(), &self.relays[0])
+        });
     }
 
     /// Ends `count` jobs. What the group wrote before is visible to those who wait.
@@ -113,7 +116,7 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     #[inline(always)]
     #[track_caller]
     pub fn done<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {
-        let open = self.watch.lead(group, |_| {
+        let open = self.monitor.on_leader(group, |_| {
             self.jobs.done.add(self.seat, count.into(), &self.relays[1]);
             self.jobs.open(self.seat, self.initial, self.relays)
         });
@@ -123,13 +126,13 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     /// Whether no job is open.
     #[inline(always)]
     pub fn is_done<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
-        self.watch.lead(group, |_| self.jobs.open(self.seat, self.initial, self.relays) == 0)
+        self.monitor.on_leader(group, |_| self.jobs.open(self.seat, self.initial, self.relays) == 0)
     }
 
     /// Waits until no job is open.
     #[inline(always)]
     pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
         let is_done = || self.jobs.open(self.seat, self.initial, self.relays) == 0;
-        self.watch.lead(group, |waiter| waiter.until(is_done));
+        self.monitor.on_leader(group, |waiter| waiter.until(is_done));
     }
 }

@@ -2,8 +2,8 @@
 
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
-use super::protocol::grid::Passage;
-use super::watch::Watch;
+use super::monitor::Monitor;
+use super::protocol::grid::Participant;
 use crate::atomic::scope::Device;
 use crate::group::{Group, Part};
 use crate::sealed::Sealed;
@@ -25,11 +25,11 @@ pub struct GridState(Cell<u16>);
 pub struct Grid<'a> {
     word: &'a Word<Device>,
     /// Only the first item's is kept up.
-    passage: Passage,
+    participant: Participant,
     index: usize,
     groups: usize,
     state: &'a GridState,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
 }
 
 /// The number of a tile of [`Shares`] that is this group's to write.
@@ -57,8 +57,16 @@ impl<'a> Grid<'a> {
     ) -> Self {
         let (index, groups) = (group.index(), group.count());
         // SAFETY: passed on from the caller.
-        let (word, watch) = unsafe { (anchor.semaphore::<Device>(0), Watch::new(anchor, halt)) };
-        Self { word, passage: Passage::new(word, index, groups), index, groups, state, watch }
+        let (word, monitor) =
+            unsafe { (anchor.semaphore::<Device>(0), Monitor::new(anchor, halt)) };
+        Self {
+            word,
+            participant: Participant::new(word, index, groups),
+            index,
+            groups,
+            state,
+            monitor,
+        }
     }
 
     /// This group's tiles among the first `count`: its index, and every `group.count()`th after.
@@ -88,21 +96,21 @@ impl<'a> Grid<'a> {
         // SAFETY: every group that gets past the barrier has the same bits, and writes none of
         // these until the next one, which the borrow of `self` holds off. One that disagrees is cut
         // off, and neither writes nor reads.
-        unsafe { reads.slices(group.is_cut_off()) }
+        unsafe { reads.slices(group.has_lost_access()) }
     }
 
     #[inline(always)]
     #[track_caller]
     fn pass<const N: usize>(&mut self, group: &mut Group<'_, N>, bits: u16) {
         // The code between phases may have been reading what the last `sync` gave it.
-        group.count_as_phase();
-        group.arbitrate(
+        group.require_barrier();
+        group.wait_for_access(
             #[inline(always)]
             |group| {
-                self.watch.lead_checked(
+                self.monitor.on_leader_checked(
             group,
             #[inline(always)]
-            |waiter| self.passage.pass(self.word, bits, || waiter.pause()) == Some(bits),
+            |waiter| self.participant.pass(self.word, bits, || waiter.pause()) == Some(bits),
             #[inline(always)]
             || {
                 panic!(
@@ -159,7 +167,7 @@ impl<'a, T, const LEN: usize> Shares<'a, T, LEN> {
         let is_read = self.state.0.get() & self.bit != 0;
         assert!(
             !is_read,
-            "cannot write shares that the latest `sync` named; `sync` without them first"
+            "cannot write shares that the last_phase_size `sync` named; `sync` without them first"
         );
         let first = tile.0.saturating_mul(LEN).min(self.len);
         // SAFETY: in bounds. A tile falls to one group, and no group is reading the buffer.

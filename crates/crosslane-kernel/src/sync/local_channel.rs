@@ -1,7 +1,7 @@
 use super::ChannelRef;
 use super::anchor::Word;
 use super::protocol::ring::Ring;
-use super::route::Route;
+use super::raw_channel::RawChannel;
 use crate::atomic::scope;
 use crate::group::{Group, Local};
 use bytemuck::Pod;
@@ -42,7 +42,7 @@ impl<T: Pod, const CAPACITY: usize> LocalChannel<'_, T, CAPACITY> {
         unsafe {
             let (ends, stamps) = (&*self.ends.as_ptr(), &*self.stamps.as_ptr());
             let ring = Ring { ends: [&ends[0], &ends[1]], stamps, capacity: CAPACITY as u32 };
-            ChannelRef(Route::local(ring, UnsafeCell::raw_get(self.items.as_ptr().cast())))
+            ChannelRef(RawChannel::local(ring, UnsafeCell::raw_get(self.items.as_ptr().cast())))
         }
     }
 }

@@ -15,13 +15,13 @@ mod channel;
 mod counts;
 mod grid;
 mod local_channel;
+mod monitor;
 mod mutex;
 #[doc(hidden)]
 pub mod protocol;
-mod route;
+mod raw_channel;
 mod semaphore;
 mod turn;
-mod watch;
 
 #[cfg(not(crosslane_device))]
 use backoff_cpu as backoff;

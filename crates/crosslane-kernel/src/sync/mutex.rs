@@ -1,7 +1,7 @@
 use super::anchor::{Anchor, MutexBody, NearWord, Word};
 use super::backoff::Halt;
+use super::monitor::{Monitor, Waiter};
 use super::protocol::lock::Lock;
-use super::watch::{Waiter, Watch};
 use crate::atomic::scope::{System, Wide};
 use crate::group::{Group, Part};
 use bytemuck::Pod;
@@ -12,7 +12,7 @@ use core::time::Duration;
 #[derive(Clone, Copy)]
 pub struct MutexRef<'a, T, S: Wide = System> {
     anchor: &'a Anchor,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
     types: PhantomData<fn(T, S) -> T>,
 }
 
@@ -23,7 +23,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        Self { anchor, watch: unsafe { Watch::new(anchor, halt) }, types: PhantomData }
+        Self { anchor, monitor: unsafe { Monitor::new(anchor, halt) }, types: PhantomData }
     }
 
     #[inline(always)]
@@ -50,7 +50,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
             Part::new(&raw mut (*self.anchor.start().cast::<MutexBody<T, S>>()).value, 1)
         };
         let result = section(group, value);
-        self.watch.follow_up(group, || self.inner().release());
+        self.monitor.on_leader_no_wait(group, || self.inner().release());
         result
     }
 
@@ -61,7 +61,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         group: &mut Group<'g, N>,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> R {
-        self.watch.lead(group, |waiter| _ = self.take(waiter, None));
+        self.monitor.on_leader(group, |waiter| _ = self.take(waiter, None));
         // SAFETY: without a timeout, `take` returns only with the lock.
         unsafe { self.hold(group, section) }
     }
@@ -75,7 +75,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         timeout: Duration,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> Option<R> {
-        let has_it = self.watch.lead(group, |waiter| self.take(waiter, Some(timeout)));
+        let has_it = self.monitor.on_leader(group, |waiter| self.take(waiter, Some(timeout)));
         // SAFETY: only with the lock.
         has_it.then(|| unsafe { self.hold(group, section) })
     }

@@ -1,7 +1,7 @@
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
+use super::monitor::Monitor;
 use super::protocol::turns;
-use super::watch::Watch;
 use crate::atomic::scope::{System, Wide};
 use crate::group::Group;
 use core::marker::PhantomData;
@@ -15,7 +15,7 @@ pub struct SemaphoreRef<'a, S: Wide = System> {
     word: &'a Word<S>,
     /// Whether there is a fetched value, and the value, which only the first item has.
     fetched: Option<u64>,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
 }
 
 impl<'a, S: Wide> SemaphoreRef<'a, S> {
@@ -26,7 +26,7 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
         unsafe {
-            Self { word: anchor.semaphore(0), fetched: None, watch: Watch::new(anchor, halt) }
+            Self { word: anchor.semaphore(0), fetched: None, monitor: Monitor::new(anchor, halt) }
         }
     }
 
@@ -41,7 +41,7 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     #[inline(always)]
     pub fn state<const N: usize>(&mut self, group: &mut Group<'_, N>) -> u32 {
         let fetched = self.fetched.take();
-        self.watch.lead(group, |_| fetched.unwrap_or_else(|| turns::state(self.word)) as u32)
+        self.monitor.on_leader(group, |_| fetched.unwrap_or_else(|| turns::state(self.word)) as u32)
     }
 
     /// Waits until the value is `value`. What its releaser wrote before is then visible.
@@ -49,14 +49,14 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     pub fn wait<const N: usize>(&mut self, group: &mut Group<'_, N>, value: u32) {
         let (fetched, value) = (self.fetched.take(), u64::from(value));
         let is_due = || fetched == Some(value) || turns::state(self.word) == value;
-        self.watch.lead(group, |waiter| waiter.until(is_due));
+        self.monitor.on_leader(group, |waiter| waiter.until(is_due));
     }
 
     /// Sets the value, once every item has finished the phases before.
     #[inline(always)]
     pub fn release<const N: usize>(&mut self, group: &mut Group<'_, N>, value: u32) {
         self.fetched = None;
-        self.watch.follow_up(group, || turns::release(self.word, value.into()));
+        self.monitor.on_leader_no_wait(group, || turns::release(self.word, value.into()));
     }
 }
 
@@ -64,7 +64,7 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
 #[derive(Clone, Copy)]
 pub struct SemaphoreArrayRef<'a, S: Wide = System> {
     anchor: &'a Anchor,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
     scope: PhantomData<S>,
 }
 
@@ -75,7 +75,7 @@ impl<'a, S: Wide> SemaphoreArrayRef<'a, S> {
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
         // SAFETY: passed on from the caller.
-        Self { anchor, watch: unsafe { Watch::new(anchor, halt) }, scope: PhantomData }
+        Self { anchor, monitor: unsafe { Monitor::new(anchor, halt) }, scope: PhantomData }
     }
 
     /// How many semaphores it has.
@@ -94,6 +94,6 @@ impl<'a, S: Wide> SemaphoreArrayRef<'a, S> {
         assert!(index < self.count(), "the array has no semaphore of that index");
         // SAFETY: in bounds.
         let word = unsafe { self.anchor.semaphore(index) };
-        SemaphoreRef { word, fetched: None, watch: self.watch }
+        SemaphoreRef { word, fetched: None, monitor: self.monitor }
     }
 }

@@ -1,7 +1,7 @@
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
+use super::monitor::Monitor;
 use super::protocol::turns::Ticket;
-use super::watch::Watch;
 use crate::atomic::scope::Device;
 use crate::group::{Group, Part};
 use crosslane_abi::Span;
@@ -16,7 +16,7 @@ pub struct Turn<'a, T> {
     word: &'a Word<Device>,
     tile: (*mut T, usize),
     has_waited: bool,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
 }
 
 // SAFETY: a shared turn gives only its numbers.
@@ -36,17 +36,18 @@ impl<'a, T> Turn<'a, T> {
         let (groups, tiles, len) =
             (group.count() as u32, anchor.size as u32, anchor.flags >> Anchor::EXTRA);
         // SAFETY: passed on from the caller. The body is the counter, then a word for each tile.
-        let (watch, counter) = unsafe { (Watch::new(anchor, halt), anchor.semaphore::<Device>(0)) };
+        let (monitor, counter) =
+            unsafe { (Monitor::new(anchor, halt), anchor.semaphore::<Device>(0)) };
         // Even a group that is to stop draws first, or a launch behind would be dealt doubles.
-        let ticket = group.lead(|| {
+        let ticket = group.on_leader(|| {
             let ticket = Ticket::draw(counter, groups, tiles);
-            watch.run(true, |_| ticket)
+            monitor.run(true, |_| ticket)
         });
         let start = span.start::<T>().wrapping_add(ticket.tile * len);
         let tile = (start, len.min(span.len.saturating_sub(ticket.tile * len)));
         // SAFETY: as above.
         let word = unsafe { anchor.semaphore(1 + ticket.tile) };
-        Self { ticket, word, tile, has_waited: false, watch }
+        Self { ticket, word, tile, has_waited: false, monitor }
     }
 
     /// The number of the tile.
@@ -71,13 +72,14 @@ impl<'a, T> Turn<'a, T> {
     #[inline(always)]
     pub fn wait<const N: usize>(&mut self, group: &mut Group<'_, N>) -> Part<'_, T> {
         if !self.has_waited {
-            group.arbitrate(
+            group.wait_for_access(
                 #[inline(always)]
                 |group| {
-                    self.watch.lead(group, |waiter| waiter.until(|| self.ticket.is_due(self.word)))
+                    self.monitor
+                        .on_leader(group, |waiter| waiter.until(|| self.ticket.is_due(self.word)))
                 },
             );
-            self.has_waited = !group.is_cut_off();
+            self.has_waited = !group.has_lost_access();
         }
         // SAFETY: after the wait the tile is this group's until `finish`, which the borrow holds off.
         // A destructor that calls this after a failed wait gets none of it.
@@ -88,6 +90,6 @@ impl<'a, T> Turn<'a, T> {
     #[inline(always)]
     pub fn finish<const N: usize>(mut self, group: &mut Group<'_, N>) {
         self.wait(group);
-        self.watch.follow_up(group, || self.ticket.pass_on(self.word));
+        self.monitor.on_leader_no_wait(group, || self.ticket.pass_on(self.word));
     }
 }

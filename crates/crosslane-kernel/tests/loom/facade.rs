@@ -85,7 +85,7 @@ impl Word for Checked {
 /// Makes it as if `side` had added `start`, and the GPU had made many trips.
 pub fn start(tally: &Tally<Checked>, relay: &Relay<Checked>, side: usize, start: u64) {
     tally.0[side].set(start, Relaxed);
-    relay.trips.set(start & !1, Relaxed);
+    relay.sequence.set(start & !1, Relaxed);
     if side == GPU {
         [&relay.counts[GPU], &relay.stored].iter().for_each(|word| word.set(start, Relaxed));
     }

@@ -1,13 +1,13 @@
 use crate::facade::{Checked, Data, check, pause};
 use crosslane_kernel::atomic::Ordering::Relaxed;
-use crosslane_kernel::sync::protocol::grid::Passage;
+use crosslane_kernel::sync::protocol::grid::Participant;
 use crosslane_kernel::sync::protocol::{GPU, Word};
 
 /// New, and as a launch may leave it: in the last round before the wrap, with old notes.
 const STARTS: [u64; 2] = [0, 0xff << 56 | 0x8000_ffff];
 
 /// They rise and fall within a field, so a carry or a borrow would show.
-const NOTES: [u16; 4] = [0xffff, 1, 0, 0xffff];
+const TAGS: [u16; 4] = [0xffff, 1, 0, 0xffff];
 
 fn meet<const N: usize>(preemptions: usize, rounds: usize) {
     type State<const N: usize> = (Checked, [[Data<usize>; 2]; N]);
@@ -18,18 +18,18 @@ fn meet<const N: usize>(preemptions: usize, rounds: usize) {
             state
         };
         let group = move |(word, cells): &State<N>, me: usize| {
-            let mut passage = Passage::new(word, me, N);
-            for (round, note) in (1..=rounds).zip(NOTES) {
+            let mut participant = Participant::new(word, me, N);
+            for (round, tag) in (1..=rounds).zip(TAGS) {
                 cells[me][round % 2].replace(round);
                 // The others disagree, and have to learn of it.
-                let mine = if me == 0 { note } else { !note };
-                assert_eq!(passage.pass(word, mine, pause), Some(note));
+                let mine = if me == 0 { tag } else { !tag };
+                assert_eq!(participant.pass(word, mine, pause), Some(tag));
                 cells.iter().for_each(|cell| assert_eq!(cell[round % 2].get(), round));
             }
         };
         let next_launch = move |(word, _): &State<N>, _| {
             assert_eq!(word.get(Relaxed) >> 32, start.wrapping_add((rounds as u64) << 56) >> 32);
-            assert_eq!(Passage::new(word, 0, 1).pass(word, 7, || false), Some(7));
+            assert_eq!(Participant::new(word, 0, 1).pass(word, 7, || false), Some(7));
         };
         check(preemptions, [GPU; N], new, group, next_launch);
     }
@@ -52,6 +52,6 @@ fn three_groups() {
 
 #[test]
 fn gives_up_without_the_others() {
-    let alone = |word: &Checked, _| Passage::new(word, 0, 2).pass(word, 1, || false);
-    check(0, [GPU], Checked::default, alone, |_, notes| assert_eq!(notes, [None]));
+    let alone = |word: &Checked, _| Participant::new(word, 0, 2).pass(word, 1, || false);
+    check(0, [GPU], Checked::default, alone, |_, tags| assert_eq!(tags, [None]));
 }

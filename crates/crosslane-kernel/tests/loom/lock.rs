@@ -18,7 +18,7 @@ impl Locks {
 enum Step {
     Take,
     Try,
-    Abandon,
+    ReleaseUnchanged,
 }
 use Step::*;
 
@@ -29,8 +29,8 @@ fn contend<const N: usize>(preemptions: usize, sides: [usize; N], steps: [&'stat
         for &step in steps[me] {
             if !lock.take(|| step != Try && pause()) {
                 assert!(step == Try);
-            } else if step == Abandon {
-                lock.abandon();
+            } else if step == ReleaseUnchanged {
+                lock.release_unchanged();
             } else {
                 seen.push(count.replace(count.get() + 1));
                 lock.release();
@@ -77,7 +77,7 @@ fn giving_up() {
 }
 
 #[test]
-fn abandoning_carries_the_last_release_on() {
-    contend(2, [GPU; 3], [&[Take], &[Abandon], &[Take]]);
-    contend(2, [HOST, GPU], [&[Take, Abandon], &[Abandon, Take]]);
+fn an_unchanged_release_carries_the_last_release_on() {
+    contend(2, [GPU; 3], [&[Take], &[ReleaseUnchanged], &[Take]]);
+    contend(2, [HOST, GPU], [&[Take, ReleaseUnchanged], &[ReleaseUnchanged, Take]]);
 }

@@ -7,7 +7,7 @@ use crosslane_abi::resident::{Meta, PLACE, THREADS};
 
 /// A barrier that ends the block if it has lost a thread to a panic.
 #[inline(always)]
-pub fn meet() {
+pub fn barrier_or_exit() {
     if barrier(true) != THREADS as u32 {
         arch::exit();
     }
@@ -47,6 +47,6 @@ pub unsafe fn run(Job { record, meta, .. }: Job, block: u32) {
     // Spare warps join each of the kernel's barriers without a vote, until nobody has one.
     while barrier(false) != 0 {}
     if meta.has(Meta::REPORTS) {
-        meet();
+        barrier_or_exit();
     }
 }

@@ -55,14 +55,14 @@ pub fn fetch(
     setup: &Setup,
     cursor: u64,
     is_wide: bool,
-    is_time: impl FnOnce() -> bool,
+    should_exit: impl FnOnce() -> bool,
 ) -> Option<u32> {
     let thread = arch::thread()[0];
-    block::meet();
+    block::barrier_or_exit();
     if thread == 0 {
         dispatcher::write32(PREFIX, if is_wide { WINDOW_WORDS } else { POLL_WORDS });
     }
-    if dispatcher::barrier(thread == 0 && is_time()) != 0 {
+    if dispatcher::barrier(thread == 0 && should_exit()) != 0 {
         return None;
     }
     if is_wide {
@@ -70,6 +70,6 @@ pub fn fetch(
     } else if thread < POLL_WORDS {
         read::<1>(setup, cursor, PREFIX);
     }
-    block::meet();
+    block::barrier_or_exit();
     Some(dispatcher::read32(PREFIX))
 }

@@ -6,14 +6,14 @@
 
 mod block;
 mod fetch;
-mod lead;
+mod leader;
 
 use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::scope::{Device, Scope};
 use crate::atomic::{Atomic, Number};
 use crate::report::fault;
-use block::meet;
+use block::barrier_or_exit;
 use crosslane_abi::resident::{MAX_RECORD_BYTES, Meta, SCRATCH, Setup, WINDOW};
 
 const LEAVE: u64 = 1 << 63;
@@ -35,14 +35,14 @@ struct Job {
 }
 
 /// What the blocks do with the dispatcher's parameter.
-trait Mail {
+trait SetupExt {
     fn signals(&self) -> [&Atomic<u64, Device>; 2];
-    fn mail(&self, index: u32) -> &Atomic<u32, Device>;
+    fn mailbox_word(&self, index: u32) -> &Atomic<u32, Device>;
     fn poll<R>(&self, ready: impl Fn() -> Option<R>) -> R;
     fn receive(&self, helper: u32, last: u64) -> Option<Job>;
 }
 
-impl Mail for Setup {
+impl SetupExt for Setup {
     /// The mailbox's `order` and `finished`. Each Acquire of one pairs with its Release.
     #[inline(always)]
     fn signals(&self) -> [&Atomic<u64, Device>; 2] {
@@ -56,7 +56,7 @@ impl Mail for Setup {
     }
 
     #[inline(always)]
-    fn mail(&self, index: u32) -> &Atomic<u32, Device> {
+    fn mailbox_word(&self, index: u32) -> &Atomic<u32, Device> {
         // SAFETY: the mailbox is the stream's, and callers stay within its record.
         unsafe { word((&raw mut (*self.mailbox).record).cast::<u32>().add(index as usize)) }
     }
@@ -90,16 +90,16 @@ impl Mail for Setup {
                 self.poll(|| Some(self.signals()[0].load(Acquire)).filter(is_mine)),
             );
         }
-        meet();
+        barrier_or_exit();
         let order = dispatcher::read64(SCRATCH);
         if order & LEAVE != 0 {
             return None;
         }
         if thread < MAX_RECORD_BYTES as u32 / 4 {
             // Relaxed: the order's Acquire and the barrier have made it visible.
-            dispatcher::write32(WINDOW + 4 * thread, self.mail(thread).load(Relaxed));
+            dispatcher::write32(WINDOW + 4 * thread, self.mailbox_word(thread).load(Relaxed));
         }
-        meet();
+        barrier_or_exit();
         Some(Job { record: WINDOW, meta: Meta(dispatcher::read64(WINDOW)), ticket: order >> 8 })
     }
 }
@@ -111,10 +111,10 @@ impl Mail for Setup {
 unsafe extern "C" fn dispatch(setup: &Setup) {
     let (thread, helpers) = (arch::thread()[0], arch::grid_size()[0] - 1);
     let helper = arch::block()[0].checked_sub(1);
-    let (mut lead, mut last) = (lead::Lead::new(setup), setup.ticket);
+    let (mut leader, mut last) = (leader::Leader::new(setup), setup.ticket);
     loop {
         let job = match helper {
-            None => lead.next(),
+            None => leader.next(),
             Some(helper) => setup.receive(helper, last),
         };
         let Some(job) = job else { return };

@@ -22,7 +22,7 @@ impl<W: Word> Barrier<W> {
         let origin = if seat.relays() { relay.origin.get(Relaxed) } else { mine.get(Relaxed) };
         let before = self.arrivals.add(seat, 1, relay).wrapping_add(theirs);
         let place = match u32::try_from(before.wrapping_sub(origin)) {
-            Ok(near) => near % participants.max(1),
+            Ok(distance) => distance % participants.max(1),
             Err(_) => {
                 let place = ahead(before, origin).rem_euclid(participants.max(1).into());
                 let origin = before.wrapping_sub(place as u64);

@@ -18,7 +18,7 @@ pub fn arrived(word: u64) -> Option<u32> {
 /// One group's part in the barrier. Between two rounds every instruction holds up the whole
 /// launch, so little is left to work out then.
 #[derive(Clone, Copy)]
-pub struct Passage {
+pub struct Participant {
     /// What it adds to the upper half of the word.
     step: u32,
     /// The lowest bit of the count of rounds, in its place in that half.
@@ -35,7 +35,7 @@ struct Field {
     held: u32,
 }
 
-impl Passage {
+impl Participant {
     #[inline(always)]
     pub fn new(word: &impl Word, index: usize, groups: usize) -> Self {
         let first = ((MAX_GROUPS - (groups - 1)) as u32, u32::MAX);
@@ -57,11 +57,11 @@ impl Passage {
     pub fn pass<W: Word>(
         &mut self,
         word: &W,
-        note: u16,
+        tag: u16,
         mut pause: impl FnMut() -> bool,
     ) -> Option<u16> {
         let Self { step, parity, fields: [field, next] } = *self;
-        let held = u32::from(note) * field.unit;
+        let held = u32::from(tag) * field.unit;
         let arrival = (u64::from(step) << 32 | u64::from(held)).wrapping_sub(field.held.into());
         *self = Self { step, parity: parity ^ ROUND, fields: [next, Field { held, ..field }] };
         // The add releases this group's writes to every other's add or Acquire load.

@@ -6,11 +6,11 @@ use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 
 #[repr(C)]
 #[derive(Default)]
-pub struct Bridge<W>([Line<Bank<W>>; 2]);
+pub struct Bridge<W>([Line<Flags<W>>; 2]);
 
 #[repr(C)]
 #[derive(Default)]
-struct Bank<W> {
+struct Flags<W> {
     wants: W,
     turn: W,
 }
@@ -84,7 +84,7 @@ impl<W: Word, L: Word> Lock<'_, W, L> {
 
     /// Lets go after changing nothing that matters, without the cost of a release.
     #[inline(always)]
-    pub fn abandon(&self) {
+    pub fn release_unchanged(&self) {
         if self.bridge.is_some() {
             self.release();
         } else {

@@ -107,7 +107,7 @@ impl<W: Word, L: Word> Pipe<'_, W, L> {
         &self,
         (end, wanted): (usize, usize),
         pause: impl FnMut() -> bool,
-        mut look: impl FnMut(),
+        mut before_refresh: impl FnMut(),
     ) -> Result<Grant, Refusal> {
         let (lock, mine) = (self.lock(end), &self.mine.ends[end]);
         if !lock.take(pause) {
@@ -126,7 +126,7 @@ impl<W: Word, L: Word> Pipe<'_, W, L> {
             self.mine.stopped.set(1, Release);
             left = 0;
         } else if left < wanted as i64 {
-            look();
+            before_refresh();
             let theirs = self.shared.counts[1 - end].items.get(Acquire);
             let limit = theirs.wrapping_add(if end == PUSH { self.capacity } else { 0 });
             mine.limit.set(limit, Relaxed);
@@ -135,7 +135,7 @@ impl<W: Word, L: Word> Pipe<'_, W, L> {
         if left > 0 {
             return Ok(Grant { first, count: wanted.min(left as usize) });
         }
-        lock.abandon();
+        lock.release_unchanged();
         Err(if is_over { Refusal::Closed } else { Refusal::at(end) })
     }
 
@@ -195,11 +195,11 @@ impl<W: Word, L: Word> Pipe<'_, W, L> {
                 return false;
             }
         }
-        let is_quiet = self.side == GPU || stop_gpu();
-        if is_quiet {
+        let has_stopped_all = self.side == GPU || stop_gpu();
+        if has_stopped_all {
             self.shared.closed[self.side].set(1, Release);
         }
-        is_quiet
+        has_stopped_all
     }
 
     /// Relaxed: it is out of date as soon as it is read.

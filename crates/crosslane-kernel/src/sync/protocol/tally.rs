@@ -17,7 +17,7 @@ pub struct Tally<W>(pub [Line<W>; 2]);
 #[derive(Default)]
 pub struct Relay<L> {
     /// Odd during a trip. Only updated, so that each Release on it reaches every later Acquire.
-    pub trips: Line<L>,
+    pub sequence: Line<L>,
     /// Each side's count.
     pub counts: [L; 2],
     /// What the last trip stored. Relaxed: used only during a trip.
@@ -37,13 +37,13 @@ impl Seat {
 impl<W: Word> Tally<W> {
     /// Returns after a whole trip that began during the call.
     #[inline(always)]
-    fn trip<L: Word>(&self, relay: &Relay<L>) {
+    fn synchronize<L: Word>(&self, relay: &Relay<L>) {
         // The Release pairs with the exchange that starts a later trip, which so sees this
         // thread's adds. Each Acquire on `trips` pairs with the add that ends a trip.
-        let mut now = relay.trips.add(0, AcqRel);
+        let mut now = relay.sequence.add(0, AcqRel);
         let goal = now.wrapping_add(3) & !1;
         while ahead(now, goal) < 0 {
-            if now.is_multiple_of(2) && relay.trips.exchange(now, now + 1, AcqRel).is_ok() {
+            if now.is_multiple_of(2) && relay.sequence.exchange(now, now + 1, AcqRel).is_ok() {
                 // Each Acquire pairs with an `add`, which the Release after it passes on to the
                 // other side's `total`.
                 let count = relay.counts[GPU].get(Acquire);
@@ -52,12 +52,12 @@ impl<W: Word> Tally<W> {
                     relay.stored.set(count, Relaxed);
                 }
                 relay.counts[HOST].set(self.0[HOST].get(Acquire), Release);
-                relay.trips.add(1, Release);
+                relay.sequence.add(1, Release);
                 return;
             }
             // A trip waits for nothing, so this wait needs no way out.
             L::relax();
-            now = relay.trips.get(Acquire);
+            now = relay.sequence.get(Acquire);
         }
     }
 
@@ -68,7 +68,7 @@ impl<W: Word> Tally<W> {
             return self.0[seat.side].add(count, AcqRel);
         }
         let before = relay.counts[GPU].add(count, AcqRel);
-        self.trip(relay);
+        self.synchronize(relay);
         before
     }
 
@@ -76,7 +76,7 @@ impl<W: Word> Tally<W> {
     #[inline(always)]
     pub fn theirs<L: Word>(&self, seat: Seat, relay: &Relay<L>) -> u64 {
         if seat.relays() {
-            self.trip(relay);
+            self.synchronize(relay);
             return relay.counts[HOST].get(Acquire);
         }
         if seat.crosses { self.0[GPU].get(Acquire) } else { 0 }

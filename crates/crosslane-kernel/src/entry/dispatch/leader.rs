@@ -1,8 +1,8 @@
 //! The dispatcher's first block, which goes through the commands in order.
 
-use super::block::{self, meet};
+use super::block::{self, barrier_or_exit};
 use super::fetch::{POLL_WORDS, fetch};
-use super::{Job, LEAVE, Mail, word};
+use super::{Job, LEAVE, SetupExt, word};
 use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::fence;
@@ -11,9 +11,9 @@ use crosslane_abi::resident::{Meta, SCRATCH, Setup, WINDOW};
 
 const IDLE_NS: u64 = 500_000;
 /// Whatever waits for the whole GPU gets it this often, however busy the queue is.
-const LIFE_NS: u64 = 20_000_000;
+const LIFETIME_NS: u64 = 20_000_000;
 
-pub struct Lead<'a> {
+pub struct Leader<'a> {
     setup: &'a Setup,
     /// The window's place in the ring, in words; the next record in it, and its end.
     cursor: u64,
@@ -26,13 +26,13 @@ pub struct Lead<'a> {
     /// An unreported command has written host memory.
     to_host: bool,
     finished: u64,
-    born: u64,
+    started_at: u64,
 }
 
-impl<'a> Lead<'a> {
+impl<'a> Leader<'a> {
     #[inline(always)]
     pub fn new(setup: &'a Setup) -> Self {
-        let (Setup { cursor, ticket, .. }, born) = (*setup, arch::clock());
+        let (Setup { cursor, ticket, .. }, started_at) = (*setup, arch::clock());
         // Relaxed: no block adds to it before this one has given an order.
         let finished = setup.signals()[1].load(Relaxed);
         Self {
@@ -44,7 +44,7 @@ impl<'a> Lead<'a> {
             reported: ticket,
             to_host: false,
             finished,
-            born,
+            started_at,
         }
     }
 
@@ -91,10 +91,11 @@ impl<'a> Lead<'a> {
         self.at = WINDOW;
         loop {
             // It runs at least one command, however slow its start.
-            let is_old = |now| self.ticket != self.setup.ticket && now - self.born > LIFE_NS;
-            let is_time =
-                || Some(arch::clock()).is_some_and(|now| now - since > IDLE_NS || is_old(now));
-            let Some(words) = fetch(self.setup, self.cursor, is_wide, is_time) else {
+            let has_expired =
+                |now| self.ticket != self.setup.ticket && now - self.started_at > LIFETIME_NS;
+            let should_exit =
+                || Some(arch::clock()).is_some_and(|now| now - since > IDLE_NS || has_expired(now));
+            let Some(words) = fetch(self.setup, self.cursor, is_wide, should_exit) else {
                 return false;
             };
             self.end = WINDOW + 4 * words;
@@ -140,13 +141,15 @@ impl<'a> Lead<'a> {
 
     /// Has the other blocks run a command, and waits for them.
     #[inline(always)]
-    fn hand_out(&mut self, meta: Meta) {
+    fn distribute(&mut self, meta: Meta) {
         let ([order, finished], thread) = (self.setup.signals(), arch::thread()[0]);
         if thread < meta.bytes() / 4 {
             // Relaxed: the barrier and the order's Release publish it.
-            self.setup.mail(thread).store(dispatcher::read32(self.at + 4 * thread), Relaxed);
+            self.setup
+                .mailbox_word(thread)
+                .store(dispatcher::read32(self.at + 4 * thread), Relaxed);
         }
-        meet();
+        barrier_or_exit();
         if thread == 0 {
             let helpers = u64::from(meta.blocks().min(arch::grid_size()[0] - 1));
             order.store((self.ticket + 1) << 8 | helpers, Release);
@@ -155,7 +158,7 @@ impl<'a> Lead<'a> {
             self.setup.poll(|| (finished.load(Acquire) == self.finished).then_some(()));
         }
         self.take(meta);
-        meet();
+        barrier_or_exit();
     }
 
     /// Gets to the next command of one block, which the caller runs. `None` is the end.
@@ -171,11 +174,11 @@ impl<'a> Lead<'a> {
                     if is_first {
                         self.run_solo(meta);
                     }
-                    meet();
+                    barrier_or_exit();
                     (self.at, self.ticket) =
                         (dispatcher::read32(SCRATCH), dispatcher::read64(SCRATCH + 8));
                 }
-                Some(meta) if meta.blocks() > 1 => self.hand_out(meta),
+                Some(meta) if meta.blocks() > 1 => self.distribute(meta),
                 Some(meta) => {
                     if is_first && !meta.has(Meta::BRIEF) {
                         self.report();

@@ -9,7 +9,7 @@ use core::mem::MaybeUninit;
 use core::time::Duration;
 
 #[derive(Clone, Copy)]
-pub(super) struct Watch<'a> {
+pub(super) struct Monitor<'a> {
     /// False for a primitive in group memory, which nothing outside the group can break. Unlike an
     /// `Option`'s test for null, this is known to the optimiser.
     is_shared: bool,
@@ -17,7 +17,7 @@ pub(super) struct Watch<'a> {
     crosses: bool,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> Monitor<'a> {
     pub const NONE: Self =
         Self { is_shared: false, signals: MaybeUninit::uninit(), crosses: false };
 
@@ -43,15 +43,15 @@ impl<'a> Watch<'a> {
 
     /// Relaxed: it only ends waits.
     #[inline(always)]
-    fn is_alarmed(&self) -> bool {
+    fn must_stop(&self) -> bool {
         self.with(|it, halt| (it.broken.load(Relaxed) != 0) | halt.is_set())
     }
 
     /// Runs one operation, and wakes whoever sleeps on the primitive. With `looks`, it first ends
     /// a kernel that is to stop, which one whose operations never wait would otherwise not learn.
     #[inline(always)]
-    pub fn run<R>(&self, looks: bool, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
-        if looks && self.is_alarmed() {
+    pub fn run<R>(&self, checks_stop: bool, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
+        if checks_stop && self.must_stop() {
             report::stop();
         }
         let result = operation(&mut self.waiter());
@@ -62,15 +62,15 @@ impl<'a> Watch<'a> {
     /// Has the group's first item run an operation, while the others wait for its result.
     #[inline(always)]
     #[track_caller]
-    pub fn lead<const N: usize, R: Copy>(
+    pub fn on_leader<const N: usize, R: Copy>(
         &self,
         group: &mut Group<'_, N>,
         operation: impl FnOnce(&mut Waiter<'a>) -> R,
     ) -> R {
-        let looks = group.is_due_to_look();
-        group.lead(
+        let checks_stop = group.is_stop_check_due();
+        group.on_leader(
             #[inline(always)]
-            || self.run(looks, operation),
+            || self.run(checks_stop, operation),
         )
     }
 
@@ -78,22 +78,22 @@ impl<'a> Watch<'a> {
     /// afterwards serves for that and for the look.
     #[inline(always)]
     #[track_caller]
-    pub fn lead_checked<const N: usize>(
+    pub fn on_leader_checked<const N: usize>(
         &self,
         group: &mut Group<'_, N>,
         operation: impl FnOnce(&mut Waiter<'a>) -> bool,
         fail: impl FnOnce(),
     ) {
-        let looks = group.is_due_to_look();
-        group.lead(
+        let checks_stop = group.is_stop_check_due();
+        group.on_leader(
             #[inline(always)]
             || {
-                let is_well = self.run(false, operation);
-                if looks | !is_well {
+                let is_ok = self.run(false, operation);
+                if checks_stop | !is_ok {
                     core::hint::cold_path();
-                    if self.is_alarmed() {
+                    if self.must_stop() {
                         report::stop();
-                    } else if !is_well {
+                    } else if !is_ok {
                         fail();
                     }
                 }
@@ -103,15 +103,19 @@ impl<'a> Watch<'a> {
 
     /// Has the group's first item run an operation after the phases so far. The others go on.
     #[inline(always)]
-    pub fn follow_up<const N: usize>(&self, group: &mut Group<'_, N>, operation: impl FnOnce()) {
-        let looks = group.is_due_to_look();
-        group.follow_up(
+    pub fn on_leader_no_wait<const N: usize>(
+        &self,
+        group: &mut Group<'_, N>,
+        operation: impl FnOnce(),
+    ) {
+        let checks_stop = group.is_stop_check_due();
+        group.on_leader_no_wait(
             #[inline(always)]
             || {
                 operation();
                 // Afterwards, so that a lock is let go and nobody waits for the look.
                 self.wake();
-                if looks && self.is_alarmed() {
+                if checks_stop && self.must_stop() {
                     report::stop();
                 }
             },
@@ -120,7 +124,7 @@ impl<'a> Watch<'a> {
 
     #[inline(always)]
     pub fn waiter(&self) -> Waiter<'a> {
-        Waiter { watch: *self, backoff: Backoff::new(self.crosses) }
+        Waiter { monitor: *self, backoff: Backoff::new(self.crosses) }
     }
 
     #[inline(always)]
@@ -130,7 +134,7 @@ impl<'a> Watch<'a> {
 }
 
 pub(super) struct Waiter<'a> {
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
     backoff: Backoff,
 }
 
@@ -141,7 +145,7 @@ impl Waiter<'_> {
             self.backoff.mark(signals, halt);
             how(&mut self.backoff, signals)
         };
-        if self.watch.with(pause) && self.watch.is_alarmed() {
+        if self.monitor.with(pause) && self.monitor.must_stop() {
             report::stop();
         }
         true

@@ -3,38 +3,38 @@
 use super::Refusal;
 use super::anchor::{Anchor, NearWord, Word};
 use super::backoff::Halt;
+use super::monitor::{Monitor, Waiter};
 use super::protocol::pipe::{Pipe, Preview};
 use super::protocol::ring::Ring;
 use super::protocol::{GPU, Grant, POP, PUSH};
-use super::watch::{Waiter, Watch};
 use crate::atomic::Ordering::Relaxed;
 use crate::atomic::scope::{Reach, Scope, System};
 use crate::group::Group;
 use bytemuck::Pod;
 use core::time::Duration;
 
-pub(super) struct Route<'a, T, S: Scope> {
+pub(super) struct RawChannel<'a, T, S: Scope> {
     /// Null at group scope.
     anchor: Anchor,
     /// Absent at system scope, which has a pipe.
     ring: Option<Ring<'a, Word<S>>>,
     items: *mut T,
-    pub watch: Watch<'a>,
+    pub monitor: Monitor<'a>,
 }
 
-impl<T, S: Scope> Clone for Route<'_, T, S> {
+impl<T, S: Scope> Clone for RawChannel<'_, T, S> {
     #[inline(always)]
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T, S: Scope> Copy for Route<'_, T, S> {}
+impl<T, S: Scope> Copy for RawChannel<'_, T, S> {}
 
 // SAFETY: the protocols hand each place to one thread at a time.
-unsafe impl<T: Send, S: Scope> Sync for Route<'_, T, S> {}
+unsafe impl<T: Send, S: Scope> Sync for RawChannel<'_, T, S> {}
 
-impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
+impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
     /// # Safety
     /// The anchor is that of a channel of this type and scope, which lives for `'a`.
     #[inline(always)]
@@ -42,8 +42,8 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
         // SAFETY: passed on from the caller.
         unsafe {
             let ring = (S::REACH != Reach::System).then(|| anchor.ring());
-            let (items, watch) = (anchor.items::<T, S>(), Watch::new(anchor, halt));
-            Self { anchor: *anchor, ring, items, watch }
+            let (items, monitor) = (anchor.items::<T, S>(), Monitor::new(anchor, halt));
+            Self { anchor: *anchor, ring, items, monitor }
         }
     }
 
@@ -52,7 +52,7 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
     #[inline(always)]
     pub unsafe fn local(ring: Ring<'a, Word<S>>, items: *mut T) -> Self {
         let anchor = Anchor { size: ring.capacity as usize, ..Anchor::NULL };
-        Self { anchor, ring: Some(ring), items, watch: Watch::NONE }
+        Self { anchor, ring: Some(ring), items, monitor: Monitor::NONE }
     }
 
     #[inline(always)]
@@ -95,15 +95,15 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
                 Ok(ring) => {
                     // SAFETY: at device scope the anchor is the channel's. Relaxed: the ring's own
                     // word is what decides.
-                    let is_asked =
+                    let is_close_requested =
                         || unsafe { self.anchor.near() }.signals.closing.load(Relaxed) != 0;
-                    ring.claim((end, wanted), || S::REACH == Reach::Device && is_asked())
+                    ring.claim((end, wanted), || S::REACH == Reach::Device && is_close_requested())
                 }
                 Err(pipe) => {
                     let previews =
                         end == POP && pipe.side == GPU && self.anchor.has(Anchor::PREVIEWS);
-                    let look = || preview = previews.then(|| pipe.preview::<T>());
-                    pipe.claim((end, wanted), || waiter.contend(), look)
+                    let before_refresh = || preview = previews.then(|| pipe.preview::<T>());
+                    pipe.claim((end, wanted), || waiter.contend(), before_refresh)
                 }
             };
             match claimed {
@@ -124,7 +124,7 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
         unsafe {
             match self.protocol() {
                 Ok(ring) => {
-                    let mut waiter = self.watch.waiter();
+                    let mut waiter = self.monitor.waiter();
                     let access = |index| access(self.items.add(index));
                     ring.visit((end, ticket), || waiter.pause(), access).unwrap_unchecked()
                 }
@@ -165,8 +165,8 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
     #[inline(always)]
     pub fn commit_batch<const N: usize>(&self, group: &mut Group<'_, N>, end: usize, grant: Grant) {
         match S::REACH {
-            Reach::System => self.watch.follow_up(group, || self.commit(end, grant)),
-            _ => self.watch.wake(),
+            Reach::System => self.monitor.on_leader_no_wait(group, || self.commit(end, grant)),
+            _ => self.monitor.wake(),
         }
     }
 
@@ -186,9 +186,9 @@ impl<'a, T: Pod, S: Scope> Route<'a, T, S> {
 
     #[inline(always)]
     pub fn pop(&self, waiter: &mut Waiter<'_>, timeout: Option<Duration>) -> Result<T, Refusal> {
-        let (grant, shown) = self.claim(waiter, (POP, 1), timeout)?;
+        let (grant, previewed) = self.claim(waiter, (POP, 1), timeout)?;
         // SAFETY: just granted.
-        let item = shown.unwrap_or_else(|| unsafe { self.read(grant.first) });
+        let item = previewed.unwrap_or_else(|| unsafe { self.read(grant.first) });
         self.commit(POP, grant);
         Ok(item)
     }
