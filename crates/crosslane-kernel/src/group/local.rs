@@ -38,6 +38,24 @@ impl Drop for Lease<'_> {
     }
 }
 
+/// What a [`Local`] or a [`Part`] can be indexed by: only a [`Member`], for that item's own slot.
+#[diagnostic::on_unimplemented(
+    message = "cannot index group memory by `{Self}`; inside a phase, write `array.view(item)[index]`",
+    label = "only the phase's `Member` indexes group memory directly",
+    note = "`array[item]` is the item's own slot, and `array.view(item)` is the whole array"
+)]
+pub trait SlotIndex<'phase>: Sealed {
+    #[doc(hidden)]
+    fn member(self) -> Member<'phase>;
+}
+
+impl<'phase> SlotIndex<'phase> for Member<'phase> {
+    #[inline(always)]
+    fn member(self) -> Member<'phase> {
+        self
+    }
+}
+
 /// An array in group memory.
 ///
 /// In any one phase it is either written slot by slot, as that phase's [`Slots`], or read
@@ -78,11 +96,12 @@ impl<'g, T, const LEN: usize> Local<'g, T, LEN> {
     }
 }
 
-impl<T, const LEN: usize> Index<Member<'_>> for Local<'_, T, LEN> {
+impl<'phase, T, const LEN: usize, I: SlotIndex<'phase>> Index<I> for Local<'_, T, LEN> {
     type Output = T;
 
     #[inline(always)]
-    fn index(&self, item: Member<'_>) -> &T {
+    fn index(&self, item: I) -> &T {
+        let item = item.member();
         &self.view(item)[item.local]
     }
 }
@@ -156,11 +175,12 @@ impl<T> Part<'_, T> {
     }
 }
 
-impl<T> Index<Member<'_>> for Part<'_, T> {
+impl<'phase, T, I: SlotIndex<'phase>> Index<I> for Part<'_, T> {
     type Output = T;
 
     #[inline(always)]
-    fn index(&self, item: Member<'_>) -> &T {
+    fn index(&self, item: I) -> &T {
+        let item = item.member();
         &self.view(item)[item.local]
     }
 }

@@ -15,10 +15,11 @@ mod private;
 mod slots;
 
 use crate::atomic::{Atomic, Number, scope};
+use crate::sealed::Sealed;
 use bytemuck::Pod;
 use core::cell::Cell;
 use core::marker::PhantomData;
-pub use local::{Local, Part};
+pub use local::{Local, Part, SlotIndex};
 pub use outputs::{Atomics, PerGroup, PerItem};
 pub use private::Private;
 pub use slots::Slots;
@@ -44,6 +45,8 @@ pub struct Member<'phase> {
     global: usize,
     phase: PhantomData<&'phase ()>,
 }
+
+impl Sealed for Member<'_> {}
 
 impl Member<'_> {
     /// The item's place in its group.

@@ -299,7 +299,6 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
 /// A [`Member`] of a group in a phase, or the [`Item`] of an element kernel.
 pub trait AnyItem<'phase>: Sealed {}
 
-impl Sealed for Member<'_> {}
 impl<'phase> AnyItem<'phase> for Member<'phase> {}
 impl<const D: usize> Sealed for Item<D> {}
 impl<const D: usize> AnyItem<'_> for Item<D> {}
