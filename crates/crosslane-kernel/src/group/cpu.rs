@@ -41,9 +41,12 @@ impl<T, const N: usize> Values<T, N> {
 }
 
 impl<'g, const N: usize> Group<'g, N> {
+    /// # Safety
+    /// This is the only `Group` that the kernel's body can reach. A second one would let the body
+    /// write through phases after the first had lost access; see `wait_for_access`.
     #[doc(hidden)]
     #[inline(always)]
-    pub fn new(arena: &'g Arena, chunk: &'g Chunk, index: usize) -> Self {
+    pub unsafe fn new(arena: &'g Arena, chunk: &'g Chunk, index: usize) -> Self {
         Self {
             index,
             count: chunk.extent[0],
@@ -72,8 +75,8 @@ impl<'g, const N: usize> Group<'g, N> {
         if !core::mem::replace(&mut self.engine.has_lost_access, true) {
             wait(self);
             self.engine.has_lost_access = false;
-        } else if !std::thread::panicking() {
-            report::stop();
+        } else {
+            report::stop_unless_unwinding();
         }
     }
 

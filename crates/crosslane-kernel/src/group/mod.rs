@@ -15,6 +15,7 @@ mod private;
 mod slots;
 
 use crate::atomic::{Atomic, Number, scope};
+use crate::report;
 use crate::sealed::Sealed;
 use bytemuck::Pod;
 use core::cell::Cell;
@@ -89,6 +90,15 @@ impl<'g, const N: usize> Group<'g, N> {
     #[inline(always)]
     fn member<'phase>(&self, local: usize) -> Member<'phase> {
         Member { local, global: self.index * N + local, phase: PhantomData }
+    }
+
+    /// Stops the kernel if the group has lost access, which means that its body caught the panic of
+    /// a failed wait. Such a group must not hand on a turn, or count as finished.
+    #[inline(always)]
+    pub(crate) fn stop_if_access_lost(&self) {
+        if self.has_lost_access() {
+            report::stop();
+        }
     }
 
     /// Runs a phase in which item `i` may write slot `i` of `slots`.

@@ -26,3 +26,12 @@ pub fn stop() -> ! {
     }
     std::panic::resume_unwind(std::boxed::Box::new(STOPPED))
 }
+
+/// Like [`stop`], but returns if a destructor calls it while a CPU kernel unwinds. That kernel is
+/// ending already, and a panic out of the destructor would abort the process.
+#[inline(always)]
+pub fn stop_unless_unwinding() {
+    if cfg!(crosslane_device) || !std::thread::panicking() {
+        stop();
+    }
+}

@@ -127,6 +127,7 @@ impl<'a> Grid<'a> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn finish<const N: usize>(mut self, group: &mut Group<'_, N>) {
+        group.stop_if_access_lost();
         self.pass(group, END);
     }
 }

@@ -52,7 +52,7 @@ impl<'a> Monitor<'a> {
     #[inline(always)]
     pub fn run<R>(&self, checks_stop: bool, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
         if checks_stop && self.must_stop() {
-            report::stop();
+            report::stop_unless_unwinding();
         }
         let result = operation(&mut self.waiter());
         self.wake();
@@ -116,7 +116,7 @@ impl<'a> Monitor<'a> {
                 // Afterwards, so that a lock is let go and nobody waits for the look.
                 self.wake();
                 if checks_stop && self.must_stop() {
-                    report::stop();
+                    report::stop_unless_unwinding();
                 }
             },
         );

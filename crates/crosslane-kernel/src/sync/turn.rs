@@ -89,6 +89,7 @@ impl<'a, T> Turn<'a, T> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn finish<const N: usize>(mut self, group: &mut Group<'_, N>) {
+        group.stop_if_access_lost();
         self.wait(group);
         self.monitor.on_leader_no_wait(group, || self.ticket.pass_on(self.word));
     }
