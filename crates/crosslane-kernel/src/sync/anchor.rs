@@ -1,7 +1,8 @@
-//! Where a primitive lies in memory, as its owner and its kernels agree.
+//! The layout of a primitive in memory, on which its owner on the host and its kernels agree.
 //!
-//! Each side has a [`Near`] block in its own memory. The *body* is the protocol's state: in pinned
-//! memory at system scope, and otherwise in the device's.
+//! A primitive has a *body*, which holds the protocol's state: in pinned host memory at system
+//! scope, and otherwise in the device's memory. Each side also has a [`Near`] block in its own
+//! memory, for the words that it updates or polls often. A kernel finds both through an [`Anchor`].
 
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
@@ -14,78 +15,95 @@ use crate::atomic::scope::{self, Reach, Scope};
 use crate::atomic::{Atomic, Ordering};
 pub use crate::report::STOPPED;
 
+/// A word of a primitive's body, with the primitive's scope.
 pub type Word<S> = Atomic<u64, S>;
 /// A word of a [`Near`] block.
 pub type NearWord = Word<scope::Device>;
 
+/// The side that this compile is for.
 const SIDE: usize = if cfg!(crosslane_device) { GPU } else { HOST };
 
+/// The part of a primitive that each side has in its own memory. Each kind of primitive uses only
+/// some of the fields.
 #[repr(C)]
 pub struct Near {
     pub signals: Line<Signals>,
+    /// The first stage of the lock of a mutex or a counting semaphore.
     pub lock: Line<NearWord>,
+    /// On a GPU: the relays of the body's tallies.
     pub relays: [Relay<NearWord>; 2],
+    /// On a GPU: its state of a system-scope channel.
     pub ends: Ends<NearWord>,
 }
 
-/// The host sets a GPU's with a copy. Relaxed: they only end waits.
+/// Flags for a primitive's waiters. The host sets those of a GPU with a copy. Except for
+/// `sleepers`, they are Relaxed: they end or describe waits, and publish no data.
 #[repr(C)]
 pub struct Signals {
+    /// Nonzero once the primitive is broken: kernels that use it are to stop.
     pub broken: NearWord,
-    /// The owner asks kernels to close a ring.
+    /// Nonzero once the owner has closed a device-scope channel. The next claim closes the ring.
     pub closing: NearWord,
-    /// On the host: odd while a thread may be asleep.
+    /// On the host: odd while a thread may be asleep; see `backoff_cpu`.
     pub sleepers: NearWord,
-    /// A bit that each group in a long wait keeps setting, for a snapshot to read.
+    /// For diagnostics: a bit for each group, which the group keeps setting during a long wait. The
+    /// runtime clears the bits, and reads them a moment later.
     pub waiting: Line<[NearWord; WAITING_WORDS]>,
 }
 
 pub const WAITING_WORDS: usize = 32;
 
 impl Signals {
-    /// Relaxed: it is only shown.
+    /// Sets the group's bit in `waiting`. Relaxed: the bits serve only diagnostics.
     #[inline(always)]
     pub fn mark_waiting(&self, group: usize) {
         self.waiting[group / 64 % WAITING_WORDS].fetch_or(1 << (group % 64), Ordering::Relaxed);
     }
 }
 
+/// The body of a counting semaphore.
 #[repr(C)]
 pub struct PermitsBody<S: Scope> {
     pub permits: counts::Permits<Word<S>>,
     pub bridge: Bridge<Word<S>>,
 }
 
+/// The body of a mutex.
 #[repr(C)]
 pub struct MutexBody<T, S: Scope> {
     pub bridge: Bridge<Word<S>>,
     pub value: T,
 }
 
-/// A primitive, as an argument of a kernel.
+/// The addresses and parameters of a primitive, as they appear in a launch's arguments.
 ///
-/// Every `unsafe` method needs it to come from a live primitive of the kind that the method names.
+/// # Safety
+/// Every `unsafe` method requires that the anchor is that of a primitive of the kind and scope that
+/// the method names, and that the primitive outlives the result.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Anchor {
     pub near: *mut Near,
     pub body: *mut u8,
-    /// The primitive's one number: participants, capacity, permits, jobs, semaphores or tiles.
+    /// Depending on the kind: its participants, capacity, initial permits, initial jobs, semaphores
+    /// or tiles.
     pub size: usize,
+    /// A set of the constants below.
     pub flags: usize,
 }
 
-// SAFETY: the addresses are followed only by `unsafe` code, and lead to atomics and guarded data.
+// SAFETY: only `unsafe` code dereferences the addresses, and they lead to atomics and to data that
+// those atomics guard.
 unsafe impl Send for Anchor {}
-// SAFETY: as above.
+// SAFETY: as for `Send`; a shared anchor gives nothing that a copy of it does not.
 unsafe impl Sync for Anchor {}
 
 /// # Safety
-/// The pointer is one of an anchor's, which lead to GPU memory or to pinned memory.
+/// `pointer` is an anchor's `near` or `body`, and so leads to GPU memory or to pinned memory.
 #[inline(always)]
 unsafe fn in_global_memory<T>(pointer: *mut T) -> *mut T {
     #[cfg(crosslane_device)]
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees that the anchor is that of a live primitive of this kind.
     return unsafe { crate::arch::global(pointer) };
     #[cfg(not(crosslane_device))]
     pointer
@@ -95,14 +113,15 @@ impl Anchor {
     pub const NULL: Self =
         Self { near: core::ptr::null_mut(), body: core::ptr::null_mut(), size: 0, flags: 0 };
 
-    /// A host and a GPU share it.
+    /// A host and a GPU share the primitive.
     pub const CROSSES: usize = 1;
-    /// The host shows the items that it pushes.
+    /// The host writes a preview of each push, for consumers on the GPU.
     pub const PREVIEWS: usize = 2;
-    /// Shifted by the end of a channel: the holder may use it, and both sides do.
+    /// Shifted left by a channel's end: this anchor's holder may use that end.
     pub const MAY_USE: usize = 4;
+    /// Shifted left by a channel's end: both sides use that end.
     pub const CONTESTED: usize = 16;
-    /// Above this many bits of flags is the length of a turnstile's tiles.
+    /// For a turnstile, `flags >> EXTRA` is the length of a tile.
     pub const EXTRA: u32 = 8;
 
     #[inline(always)]
@@ -117,42 +136,44 @@ impl Anchor {
 
     #[inline(always)]
     pub unsafe fn near<'a>(&self) -> &'a Near {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that the anchor is that of a live primitive of this kind.
         unsafe { &*in_global_memory(self.near) }
     }
 
     /// The address of the body.
     #[inline(always)]
     pub unsafe fn start(&self) -> *mut u8 {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that the anchor is that of a live primitive of this kind.
         unsafe { in_global_memory(self.body) }
     }
 
-    /// The body, which starts with a `B` that is all atomics.
+    /// The start of the body as a `B`, which has to consist of atomics.
     #[inline(always)]
     pub unsafe fn body<'a, B>(&self) -> &'a B {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that the anchor is that of a live primitive of this kind.
         unsafe { &*self.start().cast() }
     }
 
+    /// This side's view of the lock whose second stage is `bridge`.
     #[inline(always)]
     pub unsafe fn lock<'a, S: Scope>(
         &self,
         bridge: &'a Bridge<Word<S>>,
     ) -> Lock<'a, Word<S>, NearWord> {
         let bridge = self.seat::<S>().crosses.then_some((bridge, SIDE));
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that the anchor is that of a live primitive of this kind.
         Lock { local: &unsafe { self.near() }.lock, bridge }
     }
 
-    /// A semaphore's word, each on a line of its own.
+    /// The word of the semaphore `index`, which has to be within the body. Each has a cache line.
     #[inline(always)]
     pub unsafe fn semaphore<'a, S: Scope>(&self, index: usize) -> &'a Word<S> {
-        // SAFETY: passed on from the caller, who also keeps `index` within the body.
+        // SAFETY: the caller guarantees a live body of semaphores that has this index.
         unsafe { &*self.start().cast::<Line<Word<S>>>().add(index) }
     }
 
-    /// A channel's slots: a power of two, so that laps survive the wrap of a counter.
+    /// The number of slots for a capacity: a power of two, at least 2, so that a ticket keeps its
+    /// slot when its counter wraps.
     #[inline(always)]
     pub fn slots(capacity: usize) -> usize {
         2 << (capacity.max(2) - 1).ilog2()
@@ -169,16 +190,17 @@ impl Anchor {
     }
 
     /// # Safety
-    /// It is the anchor of a channel of scope `S`.
+    /// This is the anchor of a live channel of scope `S`.
     #[inline(always)]
     pub unsafe fn items<T, S: Scope>(&self) -> *mut T {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that the anchor is that of a live primitive of this kind.
         unsafe { self.start() }.wrapping_add(Self::channel_state::<S>(self.size)).cast()
     }
 
     #[inline(always)]
     pub unsafe fn ring<'a, S: Scope>(&self) -> Ring<'a, Word<S>> {
-        // SAFETY: passed on from the caller; the stamps follow the ends.
+        // SAFETY: the caller guarantees a live device-scope channel. Its body is the two ends and
+        // then a stamp for each slot, as `channel_state` counts them.
         unsafe {
             let ends = self.body::<[Line<Word<S>>; 2]>();
             let first = self.start().add(size_of_val(ends)).cast();
@@ -189,7 +211,9 @@ impl Anchor {
 
     #[inline(always)]
     pub unsafe fn pipe<'a>(&self) -> Pipe<'a, Word<scope::System>, NearWord> {
-        // SAFETY: passed on from the caller. On the host, scopes do not differ.
+        // SAFETY: the caller guarantees a live system-scope channel, whose body starts with
+        // `Shared`. The cast changes only the atomics' scope, which makes no difference on the
+        // host.
         let (shared, mine) = unsafe {
             let shared = self.body::<Shared<Word<scope::System>>>();
             let host = core::ptr::from_ref(&shared.host).cast();

@@ -1,8 +1,13 @@
-//! How a host thread or a CPU kernel waits: it spins, then offers its core, then sleeps.
+//! How a host thread or a CPU kernel waits: it spins, then yields its core, then sleeps.
 //!
-//! Waking costs the waker one load and no fence. So it can miss a thread that is just then
-//! falling asleep, and a GPU wakes nobody. For both reasons every sleep ends by itself: the first
-//! one soon, and later ones after a small share of the time waited.
+//! A primitive's `sleepers` word is odd while a thread may be asleep on it. A waiter first *arms*
+//! the word by making it odd, polls its condition once more, and then parks unless the word has
+//! changed. After changing the primitive, a thread calls [`wake`]; if the word is odd, that
+//! increments it and unparks every sleeper.
+//!
+//! `wake` costs one load and no fence, so it can miss a thread that is arming at that moment. And a
+//! GPU wakes nobody. For both reasons every sleep has a timeout: a short one after arming, and then
+//! a sixteenth of the time waited, within bounds. A missed wake-up is only a delay.
 
 #![allow(missing_docs)]
 
@@ -14,22 +19,26 @@ use core::time::Duration;
 use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN, park, unpark_all};
 use std::time::Instant;
 
-/// Pauses before the first look at the clock.
+/// The pauses before a wait first reads the clock.
 const UNTIMED_PAUSES: u32 = 16;
+/// How long a wait spins before it yields; four times this if a GPU may end it.
 const SPIN_TIME: Duration = Duration::from_micros(4);
 const FIRST_SLEEP: Duration = Duration::from_micros(50);
 
-/// Rises whenever a group on a CPU sleeps in a wait. Relaxed: it only tells the runtime to start
-/// further groups, one of which may end that wait.
+/// Rises whenever a group on a CPU sleeps in a wait. The runtime then starts further groups, one of
+/// which may end that wait. Relaxed: it is a hint, and publishes no data.
 pub static LONG_WAITS: AtomicUsize = AtomicUsize::new(0);
 
+/// The state of one wait.
 pub struct Backoff {
     crosses: bool,
     pauses: u32,
+    /// The calls of `contend` so far, up to 4: the exponent of its spin.
     conflicts: u32,
     start: Option<Instant>,
-    /// The sleepers' word as this thread armed it, and whether it has slept on that since.
+    /// The `sleepers` word as this thread armed it, or 0, and whether the thread has slept since.
     armed: (u64, bool),
+    /// When the wait times out. No sleep lasts beyond it.
     deadline: Option<Instant>,
 }
 
@@ -40,7 +49,8 @@ impl Backoff {
         Self { crosses, pauses: 0, conflicts: 0, start: None, armed: (0, false), deadline: None }
     }
 
-    /// Waits for a moment. Returns whether it is time to look for a reason to stop.
+    /// Waits for a moment. Returns whether the caller should now check for a reason to stop, which
+    /// on a CPU it always should.
     pub fn pause(&mut self, signals: &Signals) -> bool {
         self.pauses = self.pauses.saturating_add(1);
         let (awake, longest) = match self.crosses {
@@ -58,8 +68,8 @@ impl Backoff {
         true
     }
 
-    /// The same for a lock that is held only briefly. Standing well back lets its holder take it
-    /// many times while the lock is in that core's cache.
+    /// Like [`pause`](Self::pause), for a lock that is held only briefly. Backing off exponentially
+    /// lets the holder take the lock many times while it is in that core's cache.
     pub fn contend(&mut self, signals: &Signals) -> bool {
         self.conflicts = (self.conflicts + 1).min(4);
         (0..16 << self.conflicts).for_each(|_| core::hint::spin_loop());
@@ -67,12 +77,13 @@ impl Backoff {
         self.pause(signals)
     }
 
+    /// Whether the wait has lasted long enough to arm the `sleepers` word.
     #[inline]
     pub fn has_slept(&self) -> bool {
         self.armed.0 != 0
     }
 
-    /// Marks a group whose wait is long.
+    /// If the wait is long, marks the group as waiting and counts the wait in [`LONG_WAITS`].
     #[inline]
     pub fn mark(&self, signals: &Signals, halt: Halt<'_>) {
         if self.has_slept() {
@@ -81,12 +92,13 @@ impl Backoff {
         }
     }
 
+    /// The time since the first call.
     fn waited(&mut self) -> Duration {
         let now = Instant::now();
         now - *self.start.get_or_insert(now)
     }
 
-    /// Whether `limit` has passed since the wait began.
+    /// Whether `limit` has passed since the wait first read the clock. Later sleeps end by then.
     pub fn has_waited(&mut self, limit: Duration) -> bool {
         if limit.is_zero() {
             return true;
@@ -98,18 +110,21 @@ impl Backoff {
 
     #[cold]
     fn sleep(&mut self, signals: &Signals, time: Duration) {
-        // AcqRel pairs with the exchange in `wake`: the caller's next look sees that waker's work.
+        // AcqRel pairs with the exchange in `wake`, on the host: the caller's next poll sees the
+        // change that the waker made.
         let word = signals.sleepers.fetch_or(1, AcqRel) | 1;
         if word != self.armed.0 {
+            // Newly armed: have the caller poll once more before this thread parks.
             self.armed = (word, false);
             return;
         }
         let has_slept = core::mem::replace(&mut self.armed.1, true);
         let end = Instant::now() + if has_slept { time } else { FIRST_SLEEP };
         let end = self.deadline.map_or(end, |deadline| deadline.min(end));
-        // Relaxed: the queue's lock orders this look against `unpark_all`.
+        // Relaxed: the lock of `parking_lot_core`'s queue orders this load against `unpark_all`.
         let is_unchanged = || signals.sleepers.load(Relaxed) == word;
-        // SAFETY: the key is an address of ours, and no closure panics or parks.
+        // SAFETY: the key is the address of the primitive's `Signals`, on which no other code
+        // parks, and none of the closures panics or parks.
         unsafe {
             park(key(signals), is_unchanged, || {}, |_, _| {}, DEFAULT_PARK_TOKEN, Some(end))
         };
@@ -125,19 +140,23 @@ fn key(signals: &Signals) -> usize {
 pub fn wake(signals: &Signals) {
     #[cold]
     fn wake_all(signals: &Signals, word: u64) {
+        // AcqRel pairs with the `fetch_or` in `sleep`. If the exchange fails, another waker has
+        // disarmed the word, and unparks the sleepers.
         if signals.sleepers.compare_exchange(word, word.wrapping_add(1), AcqRel, Relaxed).is_ok() {
-            // SAFETY: the key is an address of ours.
+            // SAFETY: the key is the address of the primitive's `Signals`, on which only `sleep`
+            // parks.
             unsafe { unpark_all(key(signals), DEFAULT_UNPARK_TOKEN) };
         }
     }
-    // Relaxed: see the top of the file.
+    // Relaxed, and without a fence: a sleeper that this load misses wakes by its timeout.
     let word = signals.sleepers.load(Relaxed);
     if word % 2 == 1 {
         wake_all(signals, word);
     }
 }
 
-/// Tells whether an item of this launch has panicked. With the chunk's group, if it waits.
+/// Tells whether an item of this launch has panicked. The second field is the start of the chunk,
+/// which in a group kernel that can wait is the group's index.
 #[derive(Clone, Copy)]
 pub struct Halt<'a>(Option<&'a AtomicBool>, usize);
 
@@ -147,7 +166,7 @@ impl<'a> Halt<'a> {
         Self(chunk.halted.as_deref(), chunk.range.start)
     }
 
-    /// Relaxed: it only ends waits.
+    /// Relaxed: the flag only ends waits, and publishes no data.
     #[inline(always)]
     pub fn is_set(self) -> bool {
         self.0.is_some_and(|halted| halted.load(Relaxed))

@@ -1,5 +1,8 @@
-//! How a GPU thread waits, for every primitive: it sleeps for a share of its wait so small that
-//! a short one ends no later, and a long one leaves the memory system alone.
+//! How a GPU thread waits, for every primitive: it polls, and in a long wait sleeps between bursts
+//! of polls.
+//!
+//! Each sleep is a small share of the time waited. So a short wait ends no later for it, and a long
+//! wait leaves the memory system to others. Nothing wakes a GPU thread.
 
 #![allow(missing_docs)]
 
@@ -8,10 +11,12 @@ use crate::atomic::Ordering::Relaxed;
 use crate::{arch, report::fault};
 use core::time::Duration;
 
-/// Polls with nothing between them. One thread runs its instructions slowly, and each would show.
+/// The polls between two checks for a reason to stop. A lone GPU thread runs slowly, so every extra
+/// instruction between polls would lengthen the wait.
 const BURST: u32 = 32;
 const LONGEST_SLEEP_NS: u32 = 4000;
 
+/// The state of one wait.
 pub struct Backoff {
     pauses: u32,
     start: Option<u64>,
@@ -23,7 +28,8 @@ impl Backoff {
         Self { pauses: 0, start: None }
     }
 
-    /// Waits for a moment. Returns whether it is time to look for a reason to stop.
+    /// Counts a poll, and may sleep. Returns whether the caller should now check for a reason to
+    /// stop.
     #[inline(always)]
     pub fn pause(&mut self, signals: &Signals) -> bool {
         self.pauses = self.pauses.wrapping_add(1);
@@ -38,7 +44,7 @@ impl Backoff {
         true
     }
 
-    /// `pause` has marked the group.
+    /// Does nothing: on a GPU, `pause` marks the group as waiting.
     #[inline(always)]
     pub fn mark(&self, _: &Signals, _: Halt<'_>) {}
 
@@ -59,7 +65,7 @@ impl Backoff {
     }
 }
 
-/// Whoever waits on the host for a GPU polls.
+/// Does nothing: a GPU cannot wake a host thread, whose sleeps therefore end by themselves.
 #[inline(always)]
 pub fn wake(_: &Signals) {}
 
@@ -70,7 +76,8 @@ pub struct Halt<'a>(core::marker::PhantomData<&'a ()>);
 impl Halt<'_> {
     #[inline(always)]
     pub fn is_set(self) -> bool {
-        // SAFETY: the launch's control block is in global memory, and outlives the launch.
+        // SAFETY: the launch's control block is in global memory, and outlives the launch. Relaxed:
+        // the word only ends waits, and publishes no data.
         unsafe { fault::claimed(arch::control()) }.load(Relaxed) >= arch::ticket()
     }
 }

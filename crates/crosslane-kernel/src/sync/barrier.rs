@@ -7,7 +7,24 @@ use crate::group::Group;
 
 /// A kernel parameter: a `Barrier`, at which each group is one participant.
 ///
-/// It makes the launch cooperative.
+/// A launch that takes a barrier is cooperative: all its groups run at once.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Barrier, BarrierRef};
+///
+/// #[kernel]
+/// fn meet_the_host(group: &mut Group<32>, barrier: BarrierRef) {
+///     barrier.wait(group);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut barrier = Barrier::new(queue.device(), 2)?;
+/// let launch = queue.launch(meet_the_host(&barrier).groups(1))?;
+/// barrier.wait()?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct BarrierRef<'a, S: Wide = System> {
     barrier: &'a Barrier<Word<S>>,
@@ -28,7 +45,8 @@ impl Arrival {
         Self(end)
     }
 
-    /// Only a group's first item has the number, so group-level code may not see it.
+    /// The total of arrivals at which the round ends. On a GPU only the group's leader has it, so
+    /// the code between phases must not depend on it.
     #[doc(hidden)]
     pub fn end(self) -> u64 {
         self.0
@@ -41,14 +59,15 @@ impl<'a, S: Wide> BarrierRef<'a, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a barrier that lives for `'a`, whose body is a `Barrier`.
         let (barrier, near, monitor) =
             unsafe { (anchor.body(), anchor.near(), Monitor::new(anchor, halt)) };
         let (seat, participants) = (anchor.seat::<S>(), anchor.size as u32);
         Self { barrier, seat, relay: &near.relays[0], participants, monitor }
     }
 
-    /// Arrives, and waits for the others. What each wrote before it arrived is then visible.
+    /// Arrives, and waits for the other participants. What each wrote before it arrived is then
+    /// visible.
     #[inline(always)]
     pub fn wait<const N: usize>(&self, group: &mut Group<'_, N>) {
         self.monitor.on_leader(group, |waiter| {

@@ -12,11 +12,33 @@ use core::time::Duration;
 
 const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 
-/// A kernel parameter: a `Channel`. A group uses it as one, or its items through
-/// [`view`](Self::view).
+/// A kernel parameter: a `Channel`. The whole group pushes or pops together, or single items do
+/// through [`view`](Self::view).
 ///
 /// A push or a pop panics if the channel was built without kernels at that end. A single pop
 /// hands its item to the group through group memory, so that item is aligned to at most 16 bytes.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Channel, ChannelRef};
+///
+/// #[kernel]
+/// fn square(group: &mut Group<32>, requests: ChannelRef<u32>, replies: ChannelRef<u32>) {
+///     while let Ok(x) = requests.pop(group) {
+///         let _ = replies.push(group, x * x);
+///     }
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut requests = Channel::new(queue.device(), 16)?;
+/// let mut replies = Channel::new(queue.device(), 16)?;
+/// let launch = queue.launch(square(&requests, &replies).groups(1))?;
+/// requests.push(7)?;
+/// assert_eq!(replies.pop()?, 49);
+/// requests.close()?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct ChannelRef<'a, T, S: Scope = System>(pub(super) RawChannel<'a, T, S>);
 
@@ -26,7 +48,7 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: `RawChannel::new` has the same conditions as this function.
         Self(unsafe { RawChannel::new(anchor, halt) })
     }
 
@@ -80,7 +102,7 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
         self.push_batch_within(group, values, count, None)
     }
 
-    /// Like [`push_batch`](Self::push_batch), but it also ends after `timeout` without room.
+    /// Like [`push_batch`](Self::push_batch), but also ends after `timeout` without room.
     #[inline(always)]
     #[track_caller]
     pub fn push_batch_timeout<const N: usize>(
@@ -93,8 +115,8 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
         self.push_batch_within(group, values, count, Some(timeout))
     }
 
-    /// Waits for an item, and takes up to `most` for the values of the group's first items, in
-    /// order. Returns how many it took.
+    /// Waits until the channel has an item, then takes up to `most`. They replace the `values` of
+    /// the group's first items, in order. Returns how many it took.
     #[inline(always)]
     #[track_caller]
     pub fn pop_batch<const N: usize>(
@@ -121,7 +143,8 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
 }
 
 impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
-    /// The channel for one item, which cannot wait.
+    /// A view of the channel for a single item of the launch. None of its calls waits for room or
+    /// for data.
     #[inline(always)]
     pub fn view<'v>(&self, _item: impl AnyItem<'v>) -> ItemChannel<'v, T, S>
     where
@@ -172,31 +195,31 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         self.pop_batch_within(group, values, most, AT_ONCE)
     }
 
-    /// The most items that it holds.
+    /// The most items that the channel can hold.
     #[inline(always)]
     pub fn capacity(&self) -> usize {
         self.0.capacity()
     }
 
-    /// How many items it holds.
+    /// How many items the channel holds.
     #[inline(always)]
     pub fn len<const N: usize>(&self, group: &mut Group<'_, N>) -> usize {
         self.0.monitor.on_leader(group, |_| self.0.len())
     }
 
-    /// Whether it holds none.
+    /// Whether the channel holds no item.
     #[inline(always)]
     pub fn is_empty<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
         self.len(group) == 0
     }
 
-    /// Whether it has no room.
+    /// Whether the channel has no room.
     #[inline(always)]
     pub fn is_full<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
         self.len(group) == self.capacity()
     }
 
-    /// Refuses all later pushes. The items that it holds can still be popped.
+    /// Refuses all later pushes. The items that the channel holds can still be popped.
     ///
     /// # Panics
     /// In a CPU kernel, if the channel is a GPU's.
@@ -251,7 +274,8 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
             };
             group.each(done + grant.count, |item| {
                 if let Some(offset) = item.local().checked_sub(done) {
-                    // SAFETY: each granted place falls to one item.
+                    // SAFETY: `offset` is below `grant.count` and differs for each item, so each
+                    // granted ticket has one visit.
                     unsafe { self.0.write(grant.first.wrapping_add(offset as u64), values[item]) };
                 }
             });
@@ -274,7 +298,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         if most == 0 {
             return Ok(0);
         }
-        // Only the first item learns of it, and only that item needs it.
+        // On a GPU only the leader's copy of this is set, and only the leader needs it.
         let mut previewed = None;
         let grant = self.0.monitor.on_leader(group, |waiter| {
             let (grant, first) = self.0.claim(waiter, (POP, most.min(N)), timeout)?;
@@ -286,7 +310,8 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
                 previewed.filter(|_| item.local() == 0),
                 grant.first.wrapping_add(item.local() as u64),
             );
-            // SAFETY: each granted place falls to one item, which takes its own slot.
+            // SAFETY: each item below `grant.count` visits a granted ticket of its own, and writes
+            // its own slot of `values`.
             unsafe {
                 *values.slot(item.local()) = previewed.unwrap_or_else(|| self.0.read(ticket))
             };
@@ -304,6 +329,24 @@ impl<const D: usize> Sealed for Item<D> {}
 impl<const D: usize> AnyItem<'_> for Item<D> {}
 
 /// A channel as one item uses it; see [`ChannelRef::view`].
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Channel, ChannelRef};
+///
+/// #[kernel]
+/// fn keep_odd(item: Item, x: &u32, odd: ChannelRef<u32>) {
+///     if x % 2 == 1 {
+///         odd.view(item).try_push(*x).expect("the channel has room");
+///     }
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut odd = Channel::new(queue.device(), 4)?;
+/// queue.launch(keep_odd(&queue.upload(&[2, 3, 4])?, &odd))?.wait()?;
+/// assert_eq!(odd.pop()?, 3);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct ItemChannel<'a, T, S: Scope>(RawChannel<'a, T, S>);
 

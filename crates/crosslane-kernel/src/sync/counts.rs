@@ -9,6 +9,24 @@ use crate::group::Group;
 use core::time::Duration;
 
 /// A kernel parameter: a `CountingSemaphore`, whose permits a group takes and gives as one.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{CountingSemaphore, CountingSemaphoreRef};
+///
+/// #[kernel]
+/// fn two_at_once(group: &mut Group<32>, permits: CountingSemaphoreRef, mut x: PerItem<u32>) {
+///     permits.acquire(group, 1);
+///     group.phase(&mut x, |_, x| *x += 1);
+///     permits.release(group, 1);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let permits = CountingSemaphore::new(queue.device(), 2)?;
+/// queue.launch(two_at_once(&permits, &mut queue.zeroed(256)?))?.wait()?;
+/// assert_eq!(permits.available(), 2);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct CountingSemaphoreRef<'a, S: Wide = System> {
     anchor: &'a Anchor,
@@ -22,20 +40,20 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a primitive of this kind and scope that lives for `'a`.
         unsafe { Self { anchor, body: anchor.body(), monitor: Monitor::new(anchor, halt) } }
     }
 
     #[inline(always)]
     fn party(&self) -> Party<'a, NearWord> {
-        // SAFETY: the anchor is this primitive's.
+        // SAFETY: by the conditions of `new`, the anchor is this semaphore's and lives for `'a`.
         let near = unsafe { self.anchor.near() };
         (self.anchor.seat::<S>(), self.anchor.size as u64, &near.relays[0])
     }
 
     #[inline(always)]
     fn take(&self, waiter: &mut Waiter<'_>, count: u32, timeout: Option<Duration>) -> bool {
-        // SAFETY: the anchor is this primitive's.
+        // SAFETY: by the conditions of `new`, the anchor is this semaphore's and lives for `'a`.
         let lock = unsafe { self.anchor.lock(&self.body.bridge) };
         while !self.body.permits.try_take(self.party(), count.into(), &lock, || waiter.contend()) {
             if !waiter.pause_within(timeout) {
@@ -73,7 +91,24 @@ impl<'a, S: Wide> CountingSemaphoreRef<'a, S> {
     }
 }
 
-/// A kernel parameter: a `WaitGroup`.
+/// A kernel parameter: a `WaitGroup`, which counts open jobs so that others can wait for them all.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{WaitGroup, WaitGroupRef};
+///
+/// #[kernel]
+/// fn report_done(group: &mut Group<32>, jobs: WaitGroupRef) {
+///     jobs.done(group, 1);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut jobs = WaitGroup::new(queue.device(), 4)?;
+/// let launch = queue.launch(report_done(&jobs).groups(4))?;
+/// jobs.wait()?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct WaitGroupRef<'a, S: Wide = System> {
     jobs: &'a Jobs<Word<S>>,
@@ -89,7 +124,7 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a primitive of this kind and scope that lives for `'a`.
         let (jobs, near, monitor) =
             unsafe { (anchor.body(), anchor.near(), Monitor::new(anchor, halt)) };
         Self {
@@ -112,7 +147,7 @@ impl<'a, S: Wide> WaitGroupRef<'a, S> {
     /// Ends `count` jobs. What the group wrote before is visible to those who wait.
     ///
     /// # Panics
-    /// If fewer were open.
+    /// If fewer than `count` jobs were open.
     #[inline(always)]
     #[track_caller]
     pub fn done<const N: usize>(&self, group: &mut Group<'_, N>, count: u32) {

@@ -1,4 +1,10 @@
 //! The barrier of a whole launch, and the buffers that it guards.
+//!
+//! Between two barriers each [`Shares`] is in one of two states, the same in all groups. Either any
+//! group may read all of it, or each group may write its own tiles. A `sync` names the shares that
+//! are to be read, as a set of bits in the barrier's tag. A group whose tag differs from group 0's
+//! panics, and loses access; see `Group::wait_for_access`. It never arrives again, so no group gets
+//! past the next barrier.
 
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
@@ -11,7 +17,7 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 use crosslane_abi::Span;
 
-/// The note of the barrier at which groups end. The other bits are those of the [`Shares`].
+/// The tag of the barrier at which groups end. Each lower bit of a tag stands for one [`Shares`].
 const END: u16 = 1 << 15;
 
 /// A bit for each of the [`Shares`] that all groups may be reading.
@@ -22,9 +28,33 @@ pub struct GridState(Cell<u16>);
 /// A kernel parameter, as `&mut Grid`: a barrier for all the groups of the launch.
 ///
 /// The launch takes no argument for it, and is cooperative.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Grid, Shares};
+///
+/// #[kernel]
+/// fn reverse(group: &mut Group<2>, grid: &mut Grid, mut a: Shares<u32, 2>, mut b: Shares<u32, 2>) {
+///     for tile in grid.tiles(a.tiles()) {
+///         group.phase(a.tile(tile), |item, a| *a = (tile.index() * 2 + item.local()) as u32);
+///     }
+///     let tiles = grid.tiles(b.tiles());
+///     let a = grid.sync(group, &a);
+///     for tile in tiles {
+///         group.phase(b.tile(tile), |item, b| *b = a[3 - tile.index() * 2 - item.local()]);
+///     }
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let (mut a, mut b) = (queue.zeroed(4)?, queue.zeroed(4)?);
+/// let groups = queue.device().resident_groups::<reverse>()?.min(2);
+/// queue.launch(reverse(&mut a, &mut b).groups(groups))?;
+/// assert_eq!(queue.download(&b)?, [3, 2, 1, 0]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct Grid<'a> {
     word: &'a Word<Device>,
-    /// Only the first item's is kept up.
+    /// On a GPU only the leader's copy is kept up to date.
     participant: Participant,
     index: usize,
     groups: usize,
@@ -37,7 +67,7 @@ pub struct Grid<'a> {
 pub struct Tile<'a>(usize, PhantomData<&'a ()>);
 
 impl Tile<'_> {
-    /// The number.
+    /// The tile's position in the buffer, counted in tiles.
     #[inline(always)]
     pub fn index(self) -> usize {
         self.0
@@ -56,7 +86,7 @@ impl<'a> Grid<'a> {
         halt: Halt<'a>,
     ) -> Self {
         let (index, groups) = (group.index(), group.count());
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a grid that lives for `'a`, whose body is one word.
         let (word, monitor) =
             unsafe { (anchor.semaphore::<Device>(0), Monitor::new(anchor, halt)) };
         Self {
@@ -93,37 +123,43 @@ impl<'a> Grid<'a> {
         reads: R,
     ) -> R::Slices {
         self.pass(group, reads.bits());
-        // SAFETY: every group that gets past the barrier has the same bits, and writes none of
-        // these until the next one, which the borrow of `self` holds off. One that disagrees is cut
-        // off, and neither writes nor reads.
+        // SAFETY: every group that gets past the barrier has named the same shares, and writes none
+        // of them until the next barrier, which this group cannot reach while the slices borrow
+        // `self`. A group that disagreed has lost access: it writes nothing, and gets empty slices.
         unsafe { reads.slices(group.has_lost_access()) }
     }
 
+    /// Passes the barrier with the tag `bits`, and panics if group 0 had another.
     #[inline(always)]
     #[track_caller]
     fn pass<const N: usize>(&mut self, group: &mut Group<'_, N>, bits: u16) {
-        // The code between phases may have been reading what the last `sync` gave it.
+        // The code between phases may have been reading the slices of the last `sync`, so all
+        // threads have to get here before the leader arrives.
         group.require_barrier();
         group.wait_for_access(
             #[inline(always)]
             |group| {
                 self.monitor.on_leader_checked(
-            group,
-            #[inline(always)]
-            |waiter| self.participant.pass(self.word, bits, || waiter.pause()) == Some(bits),
-            #[inline(always)]
-            || {
-                panic!(
-                    "the groups disagree at a grid barrier: all have to call `sync` as often as \
-                     each other, and name the same shares"
+                    group,
+                    #[inline(always)]
+                    |waiter| {
+                        self.participant.pass(self.word, bits, || waiter.pause()) == Some(bits)
+                    },
+                    #[inline(always)]
+                    || {
+                        panic!(
+                            "the groups disagree at a grid barrier: all have to call `sync` as \
+                             often as each other, and name the same shares"
+                        )
+                    },
                 )
-            },
-        )
             },
         );
         self.state.0.set(bits);
     }
 
+    /// Passes a last barrier, so that groups that call `sync` unequally often panic, and do not
+    /// hang.
     #[doc(hidden)]
     #[inline(always)]
     pub fn finish<const N: usize>(mut self, group: &mut Group<'_, N>) {
@@ -134,6 +170,8 @@ impl<'a> Grid<'a> {
 
 /// A kernel parameter: a buffer that groups write in tiles of `LEN` elements, and read whole after
 /// a [`Grid::sync`] that names it.
+///
+/// [`Grid`] has an example.
 pub struct Shares<'a, T, const LEN: usize> {
     start: *mut T,
     len: usize,
@@ -158,7 +196,7 @@ impl<'a, T, const LEN: usize> Shares<'a, T, LEN> {
         self.len.div_ceil(LEN)
     }
 
-    /// A tile, for this group's phases. One past the end of the buffer is empty.
+    /// A tile, for this group's phases to write. A tile past the end of the buffer is empty.
     ///
     /// # Panics
     /// If the latest [`Grid::sync`] named these shares: other groups may be reading them.
@@ -171,14 +209,15 @@ impl<'a, T, const LEN: usize> Shares<'a, T, LEN> {
             "cannot write shares that the last_phase_size `sync` named; `sync` without them first"
         );
         let first = tile.0.saturating_mul(LEN).min(self.len);
-        // SAFETY: in bounds. A tile falls to one group, and no group is reading the buffer.
+        // SAFETY: the range is clamped to the buffer. `Grid::tiles` gives each tile to one group,
+        // the part borrows `self` mutably, and by the assertion no group is reading the buffer.
         unsafe { Part::new(self.start.add(first), LEN.min(self.len - first)) }
     }
 }
 
 /// What [`Grid::sync`] can name: `&Shares`, a tuple of up to four of those, or `()`.
 pub trait ShareSet<'s>: Sealed {
-    /// `&[T]` for each.
+    /// A `&[T]` for each of the shares, in the same shape.
     type Slices;
 
     #[doc(hidden)]
@@ -202,7 +241,7 @@ impl<'s, T, const LEN: usize> ShareSet<'s> for &'s Shares<'_, T, LEN> {
 
     #[inline(always)]
     unsafe fn slices(self, are_empty: bool) -> &'s [T] {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the span is valid, and the caller guarantees that nothing writes it for `'s`.
         unsafe { core::slice::from_raw_parts(self.start, if are_empty { 0 } else { self.len }) }
     }
 }
@@ -220,7 +259,7 @@ macro_rules! tuple {
             #[inline(always)]
             #[allow(clippy::unused_unit, unused_variables)]
             unsafe fn slices(self, are_empty: bool) -> Self::Slices {
-                // SAFETY: passed on from the caller.
+                // SAFETY: the caller's guarantee covers each member of the tuple.
                 ($(unsafe { self.$field.slices(are_empty) },)*)
             }
         }

@@ -1,8 +1,8 @@
 //! The primitives as a kernel sees them. `crosslane::sync` has their owners.
 //!
-//! A call that can wait belongs to the whole group, and takes it: the first item does the waiting,
-//! between two of the group's barriers. If the primitive breaks, the call does not return, and
-//! the launch fails with the cause.
+//! A call that can wait takes `&mut Group`, and the whole group makes it. The group's first item,
+//! its *leader*, does the waiting between two of the group's barriers. If the primitive breaks, the
+//! call does not return, and the launch fails with the cause.
 
 #[doc(hidden)]
 pub mod anchor;
@@ -23,6 +23,9 @@ mod raw_channel;
 mod semaphore;
 mod turn;
 
+// The two modules have one interface (`Backoff`, `Halt` and `wake`) and no logic in common: a CPU
+// thread parks and is woken, and a GPU thread only polls. `backoff_cpu` is in the device compile
+// too, because the runtime, which is compiled there as well, uses it for host threads.
 #[cfg(not(crosslane_device))]
 use backoff_cpu as backoff;
 #[cfg(crosslane_device)]

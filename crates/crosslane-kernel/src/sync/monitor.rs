@@ -1,4 +1,9 @@
-//! A kernel's waits, which end its thread if the primitive breaks or the launch has panicked.
+//! Runs a kernel's operations on a primitive, and stops the kernel if the primitive breaks or
+//! another item of the launch panics.
+//!
+//! A GPU thread stops by exiting, and a CPU kernel by unwinding. A wait checks for a reason to stop
+//! as it pauses. An operation that does not wait checks too, on a GPU only now and then, so no
+//! guarantee about data may rest on these checks.
 
 use super::anchor::{Anchor, Signals};
 use super::backoff::{self, Backoff, Halt};
@@ -8,16 +13,19 @@ use crate::report;
 use core::mem::MaybeUninit;
 use core::time::Duration;
 
+/// What a kernel needs to notice that it has to stop, and to wake a primitive's sleepers.
 #[derive(Clone, Copy)]
 pub(super) struct Monitor<'a> {
-    /// False for a primitive in group memory, which nothing outside the group can break. Unlike an
-    /// `Option`'s test for null, this is known to the optimiser.
+    /// False for a primitive in group memory, which nothing outside the group can break; `signals`
+    /// is then uninitialised. The optimiser knows this flag's value, which it would not know of an
+    /// `Option`'s test for null.
     is_shared: bool,
     signals: MaybeUninit<(&'a Signals, Halt<'a>)>,
     crosses: bool,
 }
 
 impl<'a> Monitor<'a> {
+    /// The monitor of a primitive in group memory.
     pub const NONE: Self =
         Self { is_shared: false, signals: MaybeUninit::uninit(), crosses: false };
 
@@ -25,7 +33,7 @@ impl<'a> Monitor<'a> {
     /// The primitive lives for `'a`.
     #[inline(always)]
     pub unsafe fn new(anchor: &Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller keeps the primitive, and so its `Near` block, alive for `'a`.
         let signals = &*unsafe { anchor.near() }.signals;
         let signals = MaybeUninit::new((signals, halt));
         Self { is_shared: true, signals, crosses: anchor.has(Anchor::CROSSES) }
@@ -36,19 +44,21 @@ impl<'a> Monitor<'a> {
         if !self.is_shared {
             return R::default();
         }
-        // SAFETY: `new` set both.
+        // SAFETY: only `new` sets `is_shared`, and it initialises `signals`.
         let (signals, halt) = unsafe { self.signals.assume_init() };
         action(signals, halt)
     }
 
-    /// Relaxed: it only ends waits.
+    /// Whether the primitive is broken or the launch has panicked. Relaxed: the flag only ends
+    /// waits, and publishes no data.
     #[inline(always)]
     fn must_stop(&self) -> bool {
         self.with(|it, halt| (it.broken.load(Relaxed) != 0) | halt.is_set())
     }
 
-    /// Runs one operation, and wakes whoever sleeps on the primitive. With `looks`, it first ends
-    /// a kernel that is to stop, which one whose operations never wait would otherwise not learn.
+    /// Runs one operation, and wakes whoever sleeps on the primitive. With `checks_stop` it first
+    /// checks for a reason to stop, which a kernel whose operations never wait would otherwise not
+    /// notice.
     #[inline(always)]
     pub fn run<R>(&self, checks_stop: bool, operation: impl FnOnce(&mut Waiter<'a>) -> R) -> R {
         if checks_stop && self.must_stop() {
@@ -59,7 +69,7 @@ impl<'a> Monitor<'a> {
         result
     }
 
-    /// Has the group's first item run an operation, while the others wait for its result.
+    /// Has the group's leader run an operation, while the other items wait for its result.
     #[inline(always)]
     #[track_caller]
     pub fn on_leader<const N: usize, R: Copy>(
@@ -74,8 +84,9 @@ impl<'a> Monitor<'a> {
         )
     }
 
-    /// As `lead`, for an operation that says whether all is well, or else `fails`. One rare branch
-    /// afterwards serves for that and for the look.
+    /// Like `on_leader`, for an operation that returns whether it succeeded. Calls `fail` if it did
+    /// not, unless the kernel has to stop anyway. One cold branch after the operation serves both
+    /// checks.
     #[inline(always)]
     #[track_caller]
     pub fn on_leader_checked<const N: usize>(
@@ -101,7 +112,8 @@ impl<'a> Monitor<'a> {
         );
     }
 
-    /// Has the group's first item run an operation after the phases so far. The others go on.
+    /// Has the group's leader run an operation once the earlier phases have ended. The other items
+    /// do not wait for it.
     #[inline(always)]
     pub fn on_leader_no_wait<const N: usize>(
         &self,
@@ -113,7 +125,8 @@ impl<'a> Monitor<'a> {
             #[inline(always)]
             || {
                 operation();
-                // Afterwards, so that a lock is let go and nobody waits for the look.
+                // Check after the operation, so that it releases its lock in any case, and so that
+                // the check delays no waiter.
                 self.wake();
                 if checks_stop && self.must_stop() {
                     report::stop_unless_unwinding();
@@ -133,6 +146,7 @@ impl<'a> Monitor<'a> {
     }
 }
 
+/// One wait of a kernel. Its methods are the `pause` arguments of the protocols.
 pub(super) struct Waiter<'a> {
     monitor: Monitor<'a>,
     backoff: Backoff,
@@ -151,19 +165,19 @@ impl Waiter<'_> {
         true
     }
 
-    /// A protocol's `pause`. It never gives up.
+    /// Waits for a moment, and returns true. It never gives up, but it may stop the kernel.
     #[inline(always)]
     pub fn pause(&mut self) -> bool {
         self.back_off(Backoff::pause)
     }
 
-    /// The same for a lock that is held only briefly.
+    /// Like `pause`, for a lock that is held only briefly.
     #[inline(always)]
     pub fn contend(&mut self) -> bool {
         self.back_off(Backoff::contend)
     }
 
-    /// The same, but it gives up after `timeout`.
+    /// Like `pause`, but returns false once `timeout` has passed.
     #[inline(always)]
     pub fn pause_within(&mut self, timeout: Option<Duration>) -> bool {
         !timeout.is_some_and(|limit| self.backoff.has_waited(limit)) && self.pause()

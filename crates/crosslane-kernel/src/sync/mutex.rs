@@ -9,6 +9,22 @@ use core::marker::PhantomData;
 use core::time::Duration;
 
 /// A kernel parameter: a `Mutex`, which a whole group holds.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Mutex, MutexRef};
+///
+/// #[kernel]
+/// fn count_groups(group: &mut Group<32>, total: MutexRef<u32>) {
+///     total.lock(group, |group, total| group.once(total, |_, total| *total += 1));
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let total = Mutex::new(queue.device(), 0)?;
+/// queue.launch(count_groups(&total).groups(5))?.wait()?;
+/// assert_eq!(*total.lock()?, 5);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct MutexRef<'a, T, S: Wide = System> {
     anchor: &'a Anchor,
@@ -22,7 +38,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller keeps the mutex alive for `'a`.
         Self { anchor, monitor: unsafe { Monitor::new(anchor, halt) }, types: PhantomData }
     }
 
@@ -45,7 +61,9 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         group: &mut Group<'g, N>,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> R {
-        // SAFETY: the lock gives the group the value, and the part cannot leave the section.
+        // SAFETY: the lock gives this group the value. `section` is generic over the part's
+        // lifetime, so the part cannot outlive it. If `section` unwinds the lock stays taken, so
+        // nobody else sees a half-written value.
         let value = unsafe {
             Part::new(&raw mut (*self.anchor.start().cast::<MutexBody<T, S>>()).value, 1)
         };
@@ -54,7 +72,8 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         result
     }
 
-    /// Takes the lock and runs `section`, whose phases get the value as a part with one slot.
+    /// Waits for the lock, runs `section`, and unlocks. `section` gets the value as a [`Part`] with
+    /// one slot, for its phases.
     #[inline(always)]
     pub fn lock<'g, const N: usize, R>(
         &self,
@@ -76,7 +95,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> Option<R> {
         let has_it = self.monitor.on_leader(group, |waiter| self.take(waiter, Some(timeout)));
-        // SAFETY: only with the lock.
+        // SAFETY: the closure runs only if `take` got the lock.
         has_it.then(|| unsafe { self.hold(group, section) })
     }
 }

@@ -1,4 +1,7 @@
-//! The steps of a kernel's push or pop, over whichever protocol the channel's scope has.
+//! The steps of a kernel's push or pop, over the protocol that the channel's scope selects: a
+//! [`Pipe`] at system scope, and otherwise a [`Ring`].
+//!
+//! Every operation claims tickets, visits each ticket's slot once, and commits.
 
 use super::Refusal;
 use super::anchor::{Anchor, NearWord, Word};
@@ -13,10 +16,11 @@ use crate::group::Group;
 use bytemuck::Pod;
 use core::time::Duration;
 
+/// A channel of any scope, as one thread uses it.
 pub(super) struct RawChannel<'a, T, S: Scope> {
-    /// Null at group scope.
+    /// At group scope only `size` is set, and the addresses are null.
     anchor: Anchor,
-    /// Absent at system scope, which has a pipe.
+    /// `None` at system scope, which uses a pipe.
     ring: Option<Ring<'a, Word<S>>>,
     items: *mut T,
     pub monitor: Monitor<'a>,
@@ -31,7 +35,7 @@ impl<T, S: Scope> Clone for RawChannel<'_, T, S> {
 
 impl<T, S: Scope> Copy for RawChannel<'_, T, S> {}
 
-// SAFETY: the protocols hand each place to one thread at a time.
+// SAFETY: the protocols give each slot to one thread at a time, and the items are `Send`.
 unsafe impl<T: Send, S: Scope> Sync for RawChannel<'_, T, S> {}
 
 impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
@@ -39,7 +43,8 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
     /// The anchor is that of a channel of this type and scope, which lives for `'a`.
     #[inline(always)]
     pub unsafe fn new(anchor: &Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a live channel of this type and scope, and every scope but
+        // the system's has a ring.
         unsafe {
             let ring = (S::REACH != Reach::System).then(|| anchor.ring());
             let (items, monitor) = (anchor.items::<T, S>(), Monitor::new(anchor, halt));
@@ -48,16 +53,19 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
     }
 
     /// # Safety
-    /// For `'a`, `items` has a slot for each stamp, and both are used only through such routes.
+    /// For `'a`, `items` has a slot for each stamp, and the ring and the slots are used only
+    /// through `RawChannel`s.
     #[inline(always)]
     pub unsafe fn local(ring: Ring<'a, Word<S>>, items: *mut T) -> Self {
         let anchor = Anchor { size: ring.capacity as usize, ..Anchor::NULL };
         Self { anchor, ring: Some(ring), items, monitor: Monitor::NONE }
     }
 
+    /// The ring as `Ok`, or at system scope the pipe as `Err`.
     #[inline(always)]
     fn protocol(&self) -> Result<&Ring<'a, Word<S>>, Pipe<'a, Word<System>, NearWord>> {
-        // SAFETY: `new` made the same choice.
+        // SAFETY: at system scope the channel came from `new`, so its anchor has a pipe. At any
+        // other, both constructors set `ring`.
         unsafe {
             match S::REACH {
                 Reach::System => Err(self.anchor.pipe()),
@@ -71,6 +79,7 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
         self.anchor.size
     }
 
+    /// Panics if the channel was not built for this side to use `end`.
     #[inline(always)]
     #[track_caller]
     pub fn check(&self, end: usize) {
@@ -81,7 +90,8 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
         }
     }
 
-    /// Also gives the first item of a pop, if it came with the count.
+    /// Claims from one to `wanted` tickets at `end`, waiting up to `timeout` for the first. A pop
+    /// also gets its first item, if a preview had it.
     #[inline(always)]
     pub fn claim(
         &self,
@@ -93,8 +103,9 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
             let mut preview = None::<Preview>;
             let claimed = match self.protocol() {
                 Ok(ring) => {
-                    // SAFETY: at device scope the anchor is the channel's. Relaxed: the ring's own
-                    // word is what decides.
+                    // SAFETY: the closure is called only at device scope, where the anchor is the
+                    // channel's. Relaxed: the flag is only a request, and the ring's own word
+                    // decides which pushes succeed.
                     let is_close_requested =
                         || unsafe { self.anchor.near() }.signals.closing.load(Relaxed) != 0;
                     ring.claim((end, wanted), || S::REACH == Reach::Device && is_close_requested())
@@ -120,7 +131,8 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
     /// `ticket` was granted at `end`, and this is its one visit.
     #[inline(always)]
     unsafe fn visit<R>(&self, end: usize, ticket: u64, access: impl FnOnce(*mut T) -> R) -> R {
-        // SAFETY: the indices are below the number of slots, and a waiter's pause never gives up.
+        // SAFETY: both indices are below the number of slots. `Ring::visit` returns `None` only if
+        // its pause gives up, which a `Waiter`'s never does.
         unsafe {
             match self.protocol() {
                 Ok(ring) => {
@@ -139,7 +151,7 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
     /// `ticket` was granted for a push, and this is its one visit.
     #[inline(always)]
     pub unsafe fn write(&self, ticket: u64, item: T) {
-        // SAFETY: passed on from the caller; the slot is then this thread's.
+        // SAFETY: the caller holds the ticket, so `visit` gives this thread the slot alone.
         unsafe { self.visit(PUSH, ticket, |slot| slot.write(item)) }
     }
 
@@ -147,21 +159,24 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
     /// `ticket` was granted for a pop, and this is its one visit.
     #[inline(always)]
     pub unsafe fn read(&self, ticket: u64) -> T {
-        // SAFETY: passed on from the caller; the slot is then this thread's.
+        // SAFETY: the caller holds the ticket, so `visit` gives this thread the slot alone.
         unsafe { self.visit(POP, ticket, |slot| slot.read()) }
     }
 
+    /// Ends an operation on a pipe. On a ring each visit has already handed its slot on.
     #[inline(always)]
     fn commit(&self, end: usize, grant: Grant) {
         if let Err(pipe) = self.protocol() {
             if end == PUSH && pipe.side != GPU && self.anchor.has(Anchor::PREVIEWS) {
-                // SAFETY: the place is the caller's until the commit, and a pipe's may be reread.
+                // SAFETY: the slot is the caller's until the commit, and a visit to a pipe's slot
+                // changes no state, so it may be repeated.
                 pipe.show(grant.first, &unsafe { self.read(grant.first) });
             }
             pipe.commit(end, grant);
         }
     }
 
+    /// Ends an operation whose slots the group's items have visited, once they all have.
     #[inline(always)]
     pub fn commit_batch<const N: usize>(&self, group: &mut Group<'_, N>, end: usize, grant: Grant) {
         match S::REACH {
@@ -178,7 +193,7 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
         timeout: Option<Duration>,
     ) -> Result<(), Refusal> {
         let (grant, _) = self.claim(waiter, (PUSH, 1), timeout)?;
-        // SAFETY: just granted.
+        // SAFETY: `claim` has just granted this ticket, and this is its only visit.
         unsafe { self.write(grant.first, item) };
         self.commit(PUSH, grant);
         Ok(())
@@ -187,7 +202,7 @@ impl<'a, T: Pod, S: Scope> RawChannel<'a, T, S> {
     #[inline(always)]
     pub fn pop(&self, waiter: &mut Waiter<'_>, timeout: Option<Duration>) -> Result<T, Refusal> {
         let (grant, previewed) = self.claim(waiter, (POP, 1), timeout)?;
-        // SAFETY: just granted.
+        // SAFETY: `claim` has just granted this ticket, and this is its only visit.
         let item = previewed.unwrap_or_else(|| unsafe { self.read(grant.first) });
         self.commit(POP, grant);
         Ok(item)

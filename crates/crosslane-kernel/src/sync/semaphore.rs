@@ -6,14 +6,34 @@ use crate::atomic::scope::{System, Wide};
 use crate::group::Group;
 use core::marker::PhantomData;
 
-/// A kernel parameter: a `Semaphore`, the turnstile at which groups wait for a value.
+/// A kernel parameter: a `Semaphore`, which holds a value that groups set and wait for.
 ///
 /// Groups of one launch may wait for each other only if it is cooperative; [`Turn`](super::Turn)
 /// has no such limit.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Semaphore, SemaphoreRef};
+///
+/// #[kernel]
+/// fn answer(group: &mut Group<32>, mut step: SemaphoreRef) {
+///     step.wait(group, 1);
+///     step.release(group, 2);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut step = Semaphore::new(queue.device())?;
+/// let launch = queue.launch(answer(&step).groups(1))?;
+/// step.release(1)?;
+/// step.wait(2)?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct SemaphoreRef<'a, S: Wide = System> {
     word: &'a Word<S>,
-    /// Whether there is a fetched value, and the value, which only the first item has.
+    /// The value that `fetch` read. On a GPU all threads agree on whether there is one, but only
+    /// the leader has the value.
     fetched: Option<u64>,
     monitor: Monitor<'a>,
 }
@@ -24,7 +44,7 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a primitive of this kind and scope that lives for `'a`.
         unsafe {
             Self { word: anchor.semaphore(0), fetched: None, monitor: Monitor::new(anchor, halt) }
         }
@@ -60,7 +80,24 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     }
 }
 
-/// A kernel parameter: a `SemaphoreArray`.
+/// A kernel parameter: a `SemaphoreArray`, which is many semaphores in one argument.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{SemaphoreArray, SemaphoreArrayRef};
+///
+/// #[kernel]
+/// fn signal(group: &mut Group<32>, ready: SemaphoreArrayRef) {
+///     ready.at(group.index()).release(group, 1);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut ready = SemaphoreArray::new(queue.device(), 3)?;
+/// let launch = queue.launch(signal(&ready).groups(3))?;
+/// ready.wait(2, 1)?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct SemaphoreArrayRef<'a, S: Wide = System> {
     anchor: &'a Anchor,
@@ -74,17 +111,17 @@ impl<'a, S: Wide> SemaphoreArrayRef<'a, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a primitive of this kind and scope that lives for `'a`.
         Self { anchor, monitor: unsafe { Monitor::new(anchor, halt) }, scope: PhantomData }
     }
 
-    /// How many semaphores it has.
+    /// The number of semaphores in the array.
     #[inline(always)]
     pub fn count(&self) -> usize {
         self.anchor.size
     }
 
-    /// One of them.
+    /// The semaphore at `index`.
     ///
     /// # Panics
     /// If there is no such semaphore.
@@ -92,7 +129,7 @@ impl<'a, S: Wide> SemaphoreArrayRef<'a, S> {
     #[track_caller]
     pub fn at(&self, index: usize) -> SemaphoreRef<'a, S> {
         assert!(index < self.count(), "the array has no semaphore of that index");
-        // SAFETY: in bounds.
+        // SAFETY: the array lives for `'a`, and the assertion keeps `index` within it.
         let word = unsafe { self.anchor.semaphore(index) };
         SemaphoreRef { word, fetched: None, monitor: self.monitor }
     }

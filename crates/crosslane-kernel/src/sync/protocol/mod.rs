@@ -1,12 +1,21 @@
 //! The algorithms of the primitives: one source for host threads, CPU kernels and GPU kernels.
 //!
-//! A host and a GPU lose each other's read-modify-writes, so each side applies those only to
-//! words in its own memory, and the two agree through loads and stores. Nothing here knows how to wait:
-//! a step that has to takes a `pause`, which returns false to give up. All-zero memory is every
-//! protocol's initial state, and every counter may wrap.
+//! A primitive has two *sides*: [`HOST`], which is host threads and CPU kernels, and [`GPU`]. Every
+//! protocol here follows these rules:
 //!
-//! Memory is reached through [`Word`] alone, which is how `tests/loom` runs this code. An ordering
-//! has the scope of its word's type.
+//! 1. No word gets read-modify-writes from one side and writes from the other, because over PCIe
+//!    such updates are lost. The sides communicate through loads and stores of words with one
+//!    writer.
+//! 2. A protocol never sleeps and never wakes a thread. A step that has to wait polls memory, and
+//!    calls the caller's `pause` between polls; `pause` returns false to give up. The polled
+//!    condition stays in memory, so there is no wake-up to lose. `backoff_cpu` explains why a host
+//!    thread that sleeps inside `pause` polls again.
+//! 3. All-zero memory is the initial state, and every counter may wrap.
+//! 4. Memory is reached through [`Word`] alone, which is how `tests/loom` runs this code.
+//!
+//! An ordering has the scope of its word's type. A word of type `W` has the primitive's scope,
+//! which is system scope if both sides use it. A word of type `L` is local to one side, and has
+//! device scope.
 
 #![allow(missing_docs, clippy::len_without_is_empty)]
 
@@ -22,9 +31,10 @@ pub mod turns;
 use crate::atomic::{Atomic, Ordering, fence, scope::Scope};
 use core::ops::Deref;
 
-/// A 64-bit atomic.
+/// A 64-bit atomic: an [`Atomic`] in a program, and loom's atomic in the tests.
 pub trait Word {
-    /// How many polls to make for each pause, where even the test for a pause would show.
+    /// The polls that the grid barrier makes between two calls of `pause`. On a GPU even the call's
+    /// own test would lengthen a short wait.
     const BURST: u32 = if cfg!(crosslane_device) { 4 } else { 1 };
 
     fn get(&self, order: Ordering) -> u64;
@@ -38,7 +48,7 @@ pub trait Word {
     /// Compare and exchange, relaxed on failure.
     fn exchange(&self, current: u64, new: u64, order: Ordering) -> Result<u64, u64>;
 
-    /// A `pause` that never gives up, for a lock that is held over a few instructions.
+    /// A `pause` that never gives up, for waiting on a thread that itself waits for nothing.
     #[inline(always)]
     fn relax() -> bool {
         true
@@ -47,7 +57,8 @@ pub trait Word {
     /// A sequentially consistent fence.
     fn fence();
 
-    /// Keeps later loads after an acquiring read-modify-write's store.
+    /// A store-load fence for use straight after an acquiring read-modify-write: later loads take
+    /// effect after that update's store.
     fn fence_after_update() {
         Self::fence();
     }
@@ -84,8 +95,9 @@ impl<S: Scope> Word for Atomic<u64, S> {
         fence::<S>(Ordering::SeqCst);
     }
 
-    /// On x86 the locked instruction is that fence. On a GPU both words are in its own memory,
-    /// where the update is complete in the L2 cache before the load is issued.
+    /// No instruction is needed on x86, where a locked update is a full fence. On a GPU the updated
+    /// word and the word loaded next are both in GPU memory, and the update completes in the L2
+    /// cache before the load is issued.
     #[inline(always)]
     fn fence_after_update() {
         if !cfg!(any(target_arch = "x86_64", crosslane_device)) {
@@ -94,7 +106,7 @@ impl<S: Scope> Word for Atomic<u64, S> {
     }
 }
 
-/// A cache line of its own, so that one side's write-back never carries the other's words.
+/// Pads a value to a cache line, so that one side's write-back never carries the other's words.
 #[repr(C, align(128))]
 #[derive(Default)]
 pub struct Line<T>(pub T);
@@ -113,22 +125,24 @@ pub const HOST: usize = 0;
 /// GPU kernels.
 pub const GPU: usize = 1;
 
-/// The ends of a channel.
+/// The producers' end of a channel, as an index into arrays with an entry for each end.
 pub const PUSH: usize = 0;
+/// The consumers' end of a channel.
 pub const POP: usize = 1;
 
-/// Where a participant stands.
+/// A participant's side, and whether it shares the primitive with the other side.
 #[derive(Clone, Copy)]
 pub struct Seat {
     /// [`HOST`] or [`GPU`].
     pub side: usize,
-    /// The other side may take part too.
+    /// True if a host and a GPU both use the primitive.
     pub crosses: bool,
 }
 
-/// The right to fill or empty `count` consecutive places of a channel.
+/// The exclusive right to fill or empty `count` consecutive slots of a channel.
 #[derive(Clone, Copy)]
 pub struct Grant {
+    /// The first slot's ticket: the number of its item in the sequence of all the channel's items.
     pub first: u64,
     pub count: usize,
 }
@@ -137,16 +151,16 @@ pub struct Grant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// It has no room, and the time to wait for some is over.
+    /// The channel has no room, and the time to wait for some is over.
     Full,
-    /// It has no item, and the time to wait for one is over.
+    /// The channel has no item, and the time to wait for one is over.
     Empty,
-    /// It is closed and, for a pop, empty.
+    /// The channel is closed and, for a pop, empty.
     Closed,
 }
 
 impl Refusal {
-    /// What `end` says when it has nothing to grant.
+    /// The refusal when `end` has no slot to grant: `Full` for a push, and `Empty` for a pop.
     #[inline(always)]
     fn at(end: usize) -> Self {
         if end == PUSH { Self::Full } else { Self::Empty }

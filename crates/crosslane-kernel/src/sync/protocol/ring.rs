@@ -1,18 +1,45 @@
-//! A channel whose users are all on one side, and may be very many.
+//! A bounded channel whose users are all on one side, and may be very many: the protocol at device
+//! and group scope.
 //!
-//! Each end is one word: from the top, the 32-bit ticket up to which it may grant, a bit for
-//! *closed*, and how many tickets are left. A claim is one subtraction, so contention causes no
-//! retries; what it takes below zero is forgotten when the limit is next raised. A slot's stamp
-//! says which lap it is on and whether it is full. Holders of tickets wait only for each other.
+//! An operation has two steps. It *claims* tickets at its end, and then *visits* each ticket's slot
+//! to fill or empty it. Ticket `t` has the slot `t % slots`.
+//!
+//! Each end is one word, which any user of that end may update:
+//!
+//! | Bits | Content |
+//! |---|---|
+//! | 32 to 63 | `limit`: tickets below this may be granted |
+//! | 31 | the channel is closed; only at the producers' end |
+//! | 0 to 30 | `left`, signed: how many tickets below `limit` are not yet granted |
+//!
+//! A claim subtracts from `left` with one atomic add, so contention causes no retries. Claims that
+//! find too few tickets take `left` below zero, and that deficit is discarded when the limit is
+//! next raised. A claimer raises the limit, by compare-and-exchange, to the other end's position,
+//! plus the capacity for producers.
+//!
+//! A slot's *stamp* says who may touch the slot. With `lap` as the first ticket of the current pass
+//! over the slots:
+//!
+//! | Stamp | State | Belongs to |
+//! |---|---|---|
+//! | `lap` | empty | the producer with this lap's ticket |
+//! | `lap + 1` | full | the consumer with this lap's ticket |
+//! | `lap + slots` | empty | the producer of the next lap |
+//!
+//! A ticket is granted only after the ticket of the slot's previous visit was. So a visitor waits
+//! only for another ticket's holder, never for a new push or pop, and the stamp that it polls for
+//! stays until it changes the stamp itself. A refused claim holds nothing, and reads both ends
+//! afresh when it is retried.
 
 use super::{Grant, POP, PUSH, Refusal, Word};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The field of tickets left is a signed number of 31 bits.
+/// The largest capacity. It leaves room in `left`, a signed field of 31 bits, for the deficit.
 pub const MAX_CAPACITY: usize = 1 << 28;
 
 const CLOSED: u64 = 1 << 31;
 
+/// The fields of an end's word; see the module's header.
 #[derive(Clone, Copy)]
 pub struct End {
     pub limit: u32,
@@ -21,7 +48,8 @@ pub struct End {
 }
 
 impl End {
-    /// A negative count borrows from the fields above it, which `read` undoes.
+    /// Packs the fields. A negative `left` borrows from the fields above it, exactly as an atomic
+    /// subtraction would; `read` undoes that.
     #[inline(always)]
     pub fn word(self) -> u64 {
         let closed = if self.is_closed { CLOSED } else { 0 };
@@ -35,18 +63,21 @@ impl End {
         Self { limit: (rest >> 32) as u32, left, is_closed: rest & CLOSED != 0 }
     }
 
-    /// The next ticket.
+    /// The next ticket that this end will grant.
     #[inline(always)]
     fn position(self) -> u32 {
         self.limit.wrapping_sub(self.left.max(0) as u32)
     }
 }
 
-/// The words of the ends are Relaxed, since they only deal out tickets: the stamps order the items.
-/// A stale look at the other end only makes a limit lower.
+/// A view of a ring's words.
+///
+/// Every access to `ends` is Relaxed, because those words only deal out tickets and the stamps
+/// order the items. A stale read of the other end only makes a limit lower.
 pub struct Ring<'a, W> {
     pub ends: [&'a W; 2],
-    /// A power of two of them: at least two, and at least the capacity.
+    /// One stamp for each slot. The length is a power of two, at least two, and at least
+    /// `capacity`.
     pub stamps: &'a [W],
     pub capacity: u32,
 }
@@ -61,8 +92,8 @@ impl<W> Clone for Ring<'_, W> {
 impl<W> Copy for Ring<'_, W> {}
 
 impl<W: Word> Ring<'_, W> {
-    /// Claims from one to `wanted` tickets. It first closes the ring if `should_close` says so,
-    /// which it asks while its own loads are under way.
+    /// Claims from one to `wanted` tickets at `end`, without waiting. First closes the ring if
+    /// `should_close` returns true; calling that here overlaps its load with the loads of the ends.
     #[inline(always)]
     pub fn claim(
         &self,
@@ -85,6 +116,8 @@ impl<W: Word> Ring<'_, W> {
             let limit = other.position().wrapping_add(if end == PUSH { self.capacity } else { 0 });
             let (first, gain) = (mine.position(), limit.wrapping_sub(mine.limit) as i32);
             if mine.left < wanted && gain > 0 {
+                // Too few tickets are left, but the other end has moved: raise the limit and claim
+                // in one exchange.
                 let left = limit.wrapping_sub(first) as i32;
                 let raised = End { limit, left: left - left.min(wanted), is_closed: false };
                 match word.exchange(seen, raised.word(), Relaxed) {
@@ -92,7 +125,8 @@ impl<W: Word> Ring<'_, W> {
                     Err(now) => seen = now,
                 }
             } else if mine.left <= 0 {
-                // Nothing was there if the end stood still while the other was read.
+                // The ring was really full or empty only if this end did not move while the other
+                // end was read.
                 let now = word.get(Relaxed);
                 if End::read(now).position() == first {
                     let is_over = other.is_closed && gain == 0;
@@ -113,16 +147,18 @@ impl<W: Word> Ring<'_, W> {
         }
     }
 
-    /// The slot of `ticket`, its stamp, and that stamp when it is free on this lap.
+    /// The index of `ticket`'s slot, the slot's stamp, and the stamp's value when the slot is empty
+    /// on this ticket's lap.
     #[inline(always)]
     fn slot(&self, ticket: u64) -> (usize, &W, u32) {
         let mask = self.stamps.len() - 1;
         let index = ticket as usize & mask;
-        // SAFETY: the length is a power of two.
+        // SAFETY: `index` is at most `mask`, which is one less than the length.
         (index, unsafe { self.stamps.get_unchecked(index) }, ticket as u32 & !(mask as u32))
     }
 
-    /// Waits for the slot of a granted ticket, and has `access` fill or empty it.
+    /// Waits until the slot of a granted ticket is ready, calls `access` with the slot's index to
+    /// fill or empty it, and hands the slot on. Returns `None` if `pause` gave up.
     #[inline(always)]
     pub fn visit<R>(
         &self,
@@ -133,7 +169,8 @@ impl<W: Word> Ring<'_, W> {
         let (index, stamp, free) = self.slot(ticket);
         let next_lap = free.wrapping_add(self.stamps.len() as u32);
         let (before, after) = if end == PUSH { (free, free + 1) } else { (free + 1, next_lap) };
-        // Acquire pairs with the Release of the slot's last visitor.
+        // Acquire pairs, at the ring's scope, with the Release below by the slot's previous
+        // visitor.
         while stamp.get(Acquire) != before.into() {
             if !pause() {
                 return None;
@@ -144,7 +181,8 @@ impl<W: Word> Ring<'_, W> {
         Some(result)
     }
 
-    /// Takes back the tickets that producers have not claimed, for good.
+    /// Closes the producers' end for good, and withdraws its unclaimed tickets. Pushes that have
+    /// tickets still finish.
     #[inline(always)]
     pub fn close(&self) {
         let mut seen = self.ends[PUSH].get(Relaxed);
@@ -167,7 +205,7 @@ impl<W: Word> Ring<'_, W> {
     }
 }
 
-/// The number of items, by the words of the ends.
+/// The number of items in a ring whose ends have these words. Claimed tickets count as done.
 #[inline(always)]
 pub fn len(ends: [u64; 2], capacity: u32) -> usize {
     let items = End::read(ends[PUSH]).position().wrapping_sub(End::read(ends[POP]).position());
