@@ -68,13 +68,14 @@ impl<T: Number, S: Scope> Atomic<T, S> {
         old
     }
 
-    /// Adds an `f32` for which the GPU's own instruction could be wrong, since that takes subnormal
-    /// numbers for zero.
+    /// Adds an `f32` so small that the GPU's atomic add, which flushes subnormals to zero, could
+    /// give another result than a CPU. The GPU's ordinary add does not flush.
     #[inline(always)]
     fn add_tiny(&self, value: T, order: Ordering) -> T {
         let bits = bytemuck::cast::<T, T::Bits>;
-        // Relaxed: an update that orders nothing and changes nothing, as adding zero does, need not
-        // contend for the word. Any other takes its ordering from the exchange.
+        // A Relaxed update that leaves the bits unchanged, as adding zero usually does, is
+        // equivalent to a Relaxed load, and need not contend for the word. Any other update takes
+        // its ordering from the exchange.
         let old = self.load(Ordering::Relaxed);
         if matches!(order, Ordering::Relaxed) && bits(old.plus(value)) == bits(old) {
             return old;

@@ -1,3 +1,4 @@
+
 use super::{Access, Word};
 use crate::sealed::Sealed;
 use bytemuck::Pod;
@@ -9,14 +10,15 @@ pub trait Number: Sealed + Pod + Send + Sync {
     type Bits: Word + Pod + Eq;
     #[doc(hidden)]
     const ADD: Access;
+    // `None` for floats, whose minimum and maximum use a compare-and-exchange loop.
     #[doc(hidden)]
     const MIN_MAX: Option<(Access, Access)>;
     #[doc(hidden)]
     fn negated(self) -> Self;
     #[doc(hidden)]
     fn plus(self, other: Self) -> Self;
-    /// Whether it is an `f32` so small that a subnormal number could be part of a sum with it. With
-    /// any larger one, a subnormal addend is lost in rounding, and the sum is zero or normal.
+    /// Whether this is an `f32` that a GPU's atomic add could add wrongly; see
+    /// `SMALLEST_NATIVE_ADDEND`.
     #[doc(hidden)]
     #[inline(always)]
     fn is_tiny(self) -> bool {
@@ -30,6 +32,22 @@ pub trait Number: Sealed + Pod + Send + Sync {
 
 /// A [`Number`] with bitwise operations.
 pub trait Integer: Number {}
+
+/// 2⁻¹⁰⁰: from this magnitude up, a GPU's own atomic add of an `f32` gives the IEEE 754 result.
+///
+/// On global memory, PTX's `atom.add.f32` rounds to nearest even, but flushes subnormal inputs and
+/// results to zero. (On shared memory it does not; but an atomic's scope does not tell which memory
+/// it is in.) Subnormals are below 2⁻¹²⁶. With an addend `|a| ≥ 2⁻¹⁰⁰`, flushing changes nothing:
+///
+/// 1. `a` is normal, so it is not flushed.
+/// 2. If the old value is subnormal, flushing it makes the sum `a`. The correctly rounded sum is
+///    `a` too: floats from 2⁻¹⁰¹ up are at least 2⁻¹²⁴ apart, and the old value is less than half
+///    that.
+/// 3. The sum is not subnormal. If `|old| < 2⁻¹⁰¹`, its magnitude is at least 2⁻¹⁰¹. Otherwise both
+///    terms are multiples of 2⁻¹²⁴, so the sum is zero or at least 2⁻¹²⁴ in magnitude.
+///
+/// Zero is below the bound, as it has to be: adding it would flush a subnormal old value.
+const SMALLEST_NATIVE_ADDEND: f32 = f32::MIN_POSITIVE * (1 << 26) as f32;
 
 macro_rules! number {
     ($type:ty, $bits:ty, $add:ident, $min_max:expr, $negate:path, $plus:path $(, $is_tiny:item)?) => {
@@ -91,6 +109,41 @@ number!(
     Add::add,
     #[inline(always)]
     fn is_tiny(self) -> bool {
-        self.abs() < f32::MIN_POSITIVE * (1 << 26) as f32
+        self.abs() < SMALLEST_NATIVE_ADDEND
     }
 );
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Adds as `atom.add.f32` does on global memory.
+    fn flushing_add(a: f32, b: f32) -> f32 {
+        let flush = |x: f32| if x.is_subnormal() { 0_f32.copysign(x) } else { x };
+        flush(flush(a) + flush(b))
+    }
+
+    /// Each power of two from the least subnormal up to 2⁻⁶⁴ and zero, their neighbours, and all
+    /// their negations.
+    fn edges() -> impl Iterator<Item = f32> {
+        let powers = (0..23).map(|bit| 1 << bit).chain((0..64).map(|exponent| exponent << 23));
+        let near = powers.flat_map(|bits: u32| bits.saturating_sub(2)..=bits + 2);
+        near.map(f32::from_bits).flat_map(|x| [x, -x])
+    }
+
+    #[test]
+    fn flushing_changes_no_sum_with_an_addend_that_is_not_tiny() {
+        for addend in edges().filter(|it| !it.is_tiny()) {
+            for old in edges() {
+                let (native, exact) = (flushing_add(old, addend), old + addend);
+                assert_eq!(native.to_bits(), exact.to_bits(), "{old:e} + {addend:e}");
+            }
+        }
+    }
+
+    #[test]
+    fn zero_is_tiny_and_ordinary_numbers_are_not() {
+        assert!([0.0, -0.0, 1e-40, -f32::MIN_POSITIVE].into_iter().all(f32::is_tiny));
+        assert!(![1e-30, -1.0, f32::INFINITY, f32::NAN].into_iter().any(f32::is_tiny));
+    }
+}
