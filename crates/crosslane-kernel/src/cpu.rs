@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use std::sync::Arc;
 
-/// Which item was running when a kernel panicked.
+/// Records which item was running when a kernel panicked.
 #[derive(Default)]
 pub struct Blame(Cell<Option<usize>>);
 
@@ -14,7 +14,7 @@ impl Blame {
         self.0.get()
     }
 
-    /// Runs `body`, and blames `item` if it unwinds and no narrower call took the blame.
+    /// Runs `body`, and records `item` if it unwinds, unless a nested call has recorded one.
     ///
     /// Only the landing pad stores anything, so a loop that cannot panic still vectorises.
     #[inline(always)]
@@ -42,7 +42,8 @@ pub enum Isa {
 }
 
 impl Isa {
-    /// The best that this processor has. Keep the lists in step with [`cpu_variants`].
+    /// The widest instruction set that this processor has. Keep the lists of features in step with
+    /// [`cpu_variants`].
     pub fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]
         {
@@ -58,14 +59,15 @@ impl Isa {
     }
 }
 
-/// A share of a launch, for one thread.
+/// The part of a launch that one thread runs in one call.
 pub struct Chunk {
     /// Items, or groups for a group kernel.
     pub range: Range<usize>,
+    /// The size of the whole launch along each axis.
     pub extent: [usize; 3],
     pub isa: Isa,
     pub blame: Blame,
-    /// In a launch that can wait: set once any of its items has panicked.
+    /// For a launch that can wait: a flag that is set once any of its items has panicked.
     pub halted: Option<Arc<AtomicBool>>,
 }
 

@@ -16,7 +16,8 @@ pub fn is_cuda() -> bool {
 }
 
 /// # Safety
-/// None; it is `unsafe` so that `ptx!` needs the same `unsafe` block on both sides.
+/// There is no condition. The function is `unsafe` so that `ptx!` needs an `unsafe` block in the
+/// host's compile, as it does in the device's.
 #[doc(hidden)]
 #[track_caller]
 pub unsafe fn not_on_cpu<T>() -> T {
@@ -49,7 +50,7 @@ macro_rules! gpu_only {
         #[track_caller]
         #[allow(unused_variables)]
         $($signature)* {
-            // SAFETY: it has no precondition.
+            // SAFETY: `not_on_cpu` has no precondition.
             unsafe { not_on_cpu() }
         }
     )*};
@@ -63,7 +64,7 @@ macro_rules! shuffles {
             /// # Safety
             /// Every live thread in `mask`, the caller among them, makes the same call.
             [pub unsafe fn $name<T: bytemuck::Pod>(mask: u32, value: T, by: u32) -> T] {
-                // SAFETY: passed on from the caller.
+                // SAFETY: the caller guarantees that all the threads concerned make this call.
                 word_by_word(value, |word| unsafe { arch::$name(mask, word, by) })
             }
         }
@@ -85,8 +86,8 @@ gpu_only! {
     /// `threadIdx`, as `[x, y, z]`.
     ///
     /// # Safety
-    /// The code between a group kernel's phases does not call it: that has to be the same in
-    /// every thread.
+    /// The code between a group kernel's phases must not call this function, since that code has to
+    /// compute the same values in every thread.
     [pub unsafe fn thread_index() -> [u32; 3]] { arch::thread() }
 
     /// `blockIdx`, as `[x, y, z]`.
@@ -106,7 +107,7 @@ gpu_only! {
     /// # Safety
     /// Every live thread of the block makes the call.
     [pub unsafe fn barrier()] {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that all the threads concerned make this call.
         unsafe { arch::barrier() }
     }
 
@@ -115,7 +116,7 @@ gpu_only! {
     /// # Safety
     /// Every live thread in `mask`, the caller among them, makes the same call.
     [pub unsafe fn warp_barrier(mask: u32)] {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that all the threads concerned make this call.
         unsafe { arch::warp_barrier(mask) }
     }
 
@@ -124,7 +125,7 @@ gpu_only! {
     /// # Safety
     /// Every live thread in `mask`, the caller among them, makes the same call.
     [pub unsafe fn ballot(mask: u32, vote: bool) -> u32] {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that all the threads concerned make this call.
         unsafe { arch::ballot(mask, vote.into()) }
     }
 }

@@ -1,6 +1,25 @@
-/// Where an element kernel's item stands in a range of `D` dimensions.
+//! The position of an element kernel's item.
+
+/// The position of an element kernel's item in a range of `D` dimensions.
 ///
-/// `x` varies fastest, so a `[width, height]` range covers a row-major image.
+/// Axis 0, `x`, varies fastest: `index == x + width * (y + height * z)`. So a `[width, height]`
+/// range covers a row-major image, and items that are neighbours in `x` have neighbouring elements.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn label(item: Item<2>, pixel: &mut usize) {
+///     let [x, y] = item.position();
+///     *pixel = 10 * y + x;
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut image = queue.zeroed(6)?;
+/// queue.launch(label(&mut image).over([3, 2]))?;
+/// assert_eq!(queue.download(&image)?, [0, 1, 2, 10, 11, 12]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Item<const D: usize = 1> {
     index: usize,
@@ -10,7 +29,7 @@ pub struct Item<const D: usize = 1> {
 
 impl<const D: usize> Item<D> {
     /// # Safety
-    /// The caller is that item of an element kernel.
+    /// The caller is the item of an element kernel that has this index and position.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(index: usize, position: [usize; 3], extent: [usize; 3]) -> Self {
@@ -22,7 +41,7 @@ impl<const D: usize> Item<D> {
         }
     }
 
-    /// The item's place in the whole range, which is also the index of its elements.
+    /// The item's linear index in the whole range, which is also the index of its elements.
     #[inline(always)]
     pub fn index(&self) -> usize {
         self.index

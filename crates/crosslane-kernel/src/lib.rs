@@ -1,4 +1,5 @@
-//! What a kernel names. Programs use it through the `crosslane` crate, which re-exports it.
+//! The types and functions that kernels use. Programs get them through the `crosslane` crate, which
+//! re-exports them.
 //!
 //! The crate is compiled twice, both times for the host's target. In the second compile the device
 //! compiler sets `cfg(crosslane_device)` for this crate alone, and allows the unstable features

@@ -1,8 +1,9 @@
 //! Every operation that a GPU has and Rust lacks.
 //!
-//! Each is a call of an undefined function named `crosslane.*`. The device compiler knows what each
-//! may do to memory and which need the threads of a block to arrive together, and it defines them
-//! for each target once the kernel is optimised.
+//! Each is a call of an undefined function named `crosslane.*`, apart from the inline PTX in
+//! [`dispatcher`]. The device compiler knows what each may do to memory, and which of them the
+//! threads of a block have to reach together. It defines them for each target once the kernel is
+//! optimised.
 
 pub mod dispatcher;
 
@@ -30,7 +31,7 @@ unsafe extern "C" {
     /// The control block of the launch's stream.
     #[link_name = "crosslane.control"]
     pub safe fn control() -> *mut Control;
-    /// The launch's ticket.
+    /// The launch's ticket: its sequence number on its stream.
     #[link_name = "crosslane.ticket"]
     pub safe fn ticket() -> u64;
     /// Tells the compiler that the kernel prints.
@@ -40,13 +41,14 @@ unsafe extern "C" {
     /// Waits for the block's live threads, all of which have to make the call.
     #[link_name = "crosslane.barrier"]
     pub fn barrier();
-    /// The same for a block of `threads`. If one of them has panicked, the others exit.
+    /// Like [`barrier`], for a block of `threads` threads. If one of them has panicked, the others
+    /// exit.
     #[link_name = "crosslane.group_barrier"]
     pub fn group_barrier(threads: u32);
     /// Waits for the warp's live threads in `mask`, all of which have to make the call.
     #[link_name = "crosslane.warp_barrier"]
     pub fn warp_barrier(mask: u32);
-    /// The same. If one of them has panicked, the others exit.
+    /// Like [`warp_barrier`], but if a thread in `mask` has panicked, the others exit.
     #[link_name = "crosslane.group_warp_barrier"]
     pub fn group_warp_barrier(mask: u32);
 
@@ -62,8 +64,8 @@ unsafe extern "C" {
     #[link_name = "crosslane.ballot"]
     pub fn ballot(mask: u32, vote: u32) -> u32;
 
-    // The first three operands are those of `crosslane_abi::operation`, of which `access` and
-    // `reach` have to be constants. Only a compare-and-exchange uses `new`.
+    // `access`, `reach` and `order` are values of the enums in `crosslane_abi::operation`, and the
+    // first two have to be constants. Only a compare-and-exchange uses `new`.
     #[link_name = "crosslane.atomic32"]
     pub fn atomic32(access: u32, reach: u32, order: u32, at: *mut u32, value: u32, new: u32)
     -> u32;
@@ -92,13 +94,13 @@ unsafe extern "C" {
     pub fn panic_with_template(place: u64, template: *const u8, arguments: *const u8) -> !;
 }
 
-/// The thread's place in its block.
+/// The thread's index in its block.
 #[inline(always)]
 pub fn thread() -> [u32; 3] {
     [thread_along(0), thread_along(1), thread_along(2)]
 }
 
-/// The block's place in the grid.
+/// The block's index in the grid.
 #[inline(always)]
 pub fn block() -> [u32; 3] {
     [block_along(0), block_along(1), block_along(2)]
@@ -114,12 +116,12 @@ pub fn grid_size() -> [u32; 3] {
     [grid_size_along(0), grid_size_along(1), grid_size_along(2)]
 }
 
-/// The same pointer, through which the compiler uses the instructions for global memory.
+/// Returns `pointer`, marked so that accesses through it use the instructions for global memory.
 ///
 /// # Safety
-/// It points to GPU memory or to pinned host memory, and not to a stack or to group memory.
+/// `pointer` points to GPU memory or to pinned host memory, not to a stack or to group memory.
 #[inline(always)]
 pub unsafe fn global<T>(pointer: *mut T) -> *mut T {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees that the address is in the global address space.
     unsafe { global_bytes(pointer.cast()).cast() }
 }

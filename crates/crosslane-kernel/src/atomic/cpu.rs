@@ -14,13 +14,13 @@ macro_rules! word {
         impl Word for $type {
             #[inline(always)]
             unsafe fn load<S: Scope>(word: *mut Self, order: Ordering) -> Self {
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 unsafe { $atomic::from_ptr(word) }.load(order)
             }
 
             #[inline(always)]
             unsafe fn store<S: Scope>(word: *mut Self, value: Self, order: Ordering) {
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 unsafe { $atomic::from_ptr(word) }.store(value, order);
             }
 
@@ -31,9 +31,9 @@ macro_rules! word {
                 value: Self,
                 order: Ordering,
             ) -> Self {
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 let signed = unsafe { $signed::from_ptr(word.cast()) };
-                // SAFETY: likewise.
+                // SAFETY: as for `signed`, which is the same word and has the same size.
                 let word = unsafe { $atomic::from_ptr(word) };
                 match access {
                     Access::Swap => word.swap(value, order),
@@ -61,7 +61,7 @@ macro_rules! word {
                 success: Ordering,
                 failure: Ordering,
             ) -> Self {
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 let word = unsafe { $atomic::from_ptr(word) };
                 let (Ok(old) | Err(old)) = word.compare_exchange(current, new, success, failure);
                 old

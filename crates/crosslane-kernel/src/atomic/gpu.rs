@@ -26,13 +26,13 @@ macro_rules! word {
         impl Word for $type {
             #[inline(always)]
             unsafe fn load<S: Scope>(word: *mut Self, order: Ordering) -> Self {
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 unsafe { Self::update::<S>(word, Access::Load, 0, order) }
             }
 
             #[inline(always)]
             unsafe fn store<S: Scope>(word: *mut Self, value: Self, order: Ordering) {
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 unsafe { Self::update::<S>(word, Access::Store, value, order) };
             }
 
@@ -43,7 +43,7 @@ macro_rules! word {
                 value: Self,
                 order: Ordering,
             ) -> Self {
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 unsafe {
                     $operation(access as u32, S::REACH as u32, operand(order), word, value, 0)
                 }
@@ -65,7 +65,7 @@ macro_rules! word {
                     _ => success,
                 };
                 let (access, reach) = (Access::Compare as u32, S::REACH as u32);
-                // SAFETY: passed on from the caller.
+                // SAFETY: `Word` requires a valid, aligned word that is only accessed atomically.
                 unsafe { $operation(access, reach, operand(order), word, current, new) }
             }
         }

@@ -1,7 +1,7 @@
 //! Atomics whose scope is part of their type.
 //!
-//! Kernels use these in place of `core`'s, which have no scope, and which the device compiler
-//! refuses wherever two items could share one.
+//! Kernels use these in place of `core`'s atomics. Those have no scope, and the device compiler
+//! refuses them wherever two items could share one.
 
 #[cfg_attr(crosslane_device, path = "gpu.rs")]
 #[cfg_attr(not(crosslane_device), path = "cpu.rs")]
@@ -22,6 +22,21 @@ use word::Word;
 ///
 /// The operations are those of [`core::sync::atomic::AtomicU32`], with the same rules for
 /// orderings. A kernel takes a buffer of numbers as `&[Atomic<T>]`.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn histogram(x: &u32, bins: &[Atomic<u32>]) {
+///     bins[*x as usize].fetch_add(1, Ordering::Relaxed);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut bins = queue.zeroed(3)?;
+/// queue.launch(histogram(&queue.upload(&[2, 0, 2])?, &mut bins))?;
+/// assert_eq!(queue.download(&bins)?, [1, 0, 2]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[repr(transparent)]
 pub struct Atomic<T: Number, S: Scope = scope::Device>(UnsafeCell<T>, PhantomData<S>);
 
@@ -41,7 +56,8 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     /// comes from within the scope. A host and a GPU may not both modify it.
     #[inline(always)]
     pub unsafe fn from_ptr<'a>(pointer: *mut T) -> &'a Self {
-        // SAFETY: the types have the same layout; the caller vouches for the rest.
+        // SAFETY: `Atomic` is transparent over `T`, and the caller guarantees a valid word that is
+        // only accessed atomically.
         unsafe { &*pointer.cast() }
     }
 
@@ -135,7 +151,8 @@ impl<T: Number, S: Scope> Atomic<T, S> {
         self.update(Access::Swap, value, order)
     }
 
-    /// Adds, wrapping for integers, and returns the old value.
+    /// Adds, wrapping for integers, and returns the old value. A float's sum is correctly rounded
+    /// on every device, subnormals included.
     #[inline(always)]
     pub fn fetch_add(&self, value: T, order: Ordering) -> T {
         if cfg!(crosslane_device) && value.is_tiny() {

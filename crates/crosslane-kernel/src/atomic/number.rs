@@ -1,3 +1,4 @@
+//! The types that can be atomic, and the instruction that each uses for an operation.
 
 use super::{Access, Word};
 use crate::sealed::Sealed;

@@ -1,4 +1,4 @@
-//! How far an atomic operation or a fence reaches.
+//! Scopes: the sets of threads among which an atomic operation or a fence synchronises.
 
 use crate::sealed::Sealed;
 #[doc(hidden)]

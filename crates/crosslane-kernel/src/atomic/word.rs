@@ -1,8 +1,11 @@
+//! The interface between `Atomic` and each side's instructions.
+
 use super::{Access, Ordering, scope::Scope};
 
 /// The atomic instructions for one word size.
 ///
-/// Each method needs a valid, aligned word whose concurrent accesses are all atomic.
+/// # Safety
+/// Each method requires a valid, aligned word whose concurrent accesses are all atomic.
 #[allow(clippy::missing_safety_doc)]
 pub trait Word: Sized {
     unsafe fn load<S: Scope>(word: *mut Self, order: Ordering) -> Self;

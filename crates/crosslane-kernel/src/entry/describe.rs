@@ -8,7 +8,10 @@ pub trait Described {
     const DESCRIPTOR: &'static Descriptor;
 }
 
-/// An instance's launcher calls this, so rustc compiles it for exactly the instances in use. It is
+/// Returns an instance's descriptor; the device compiler finds the copies of this function by their
+/// link section.
+///
+/// An instance's launcher calls it, so rustc compiles it for exactly the instances in use. It is
 /// never inlined, so an instance that a dependency has already compiled is not compiled again.
 #[inline(never)]
 #[unsafe(link_section = "crosslane_descriptors")]
@@ -42,7 +45,8 @@ pub const fn parameter<T>(
     }
 }
 
-/// A type without an address in it. The compiler works this out for closures too.
+/// A type that holds no reference, raw pointer or function pointer. As an auto trait, it also
+/// covers what a closure captures.
 auto trait Plain {}
 
 impl<T: ?Sized> !Plain for &T {}
@@ -62,6 +66,7 @@ macro_rules! function_pointers {
 }
 function_pointers!(A B C D E F G H I J K L M N O P);
 
+/// Turns [`Plain`] into a constant, by specialisation.
 trait Classified {
     const IS_PLAIN: bool;
 }

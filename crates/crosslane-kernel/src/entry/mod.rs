@@ -1,5 +1,6 @@
-//! What the code that `#[kernel]` generates calls: the layout of a launch's arguments, the views of
-//! its buffers, and in the device compile the kernel's descriptor.
+//! What the code that `#[kernel]` generates uses: the layout of a launch's arguments, the views of
+//! its buffers, and, in the device compile, the kernel's descriptor. The dispatcher is here too, as
+//! the one entry point that no kernel declares.
 
 #![allow(missing_docs)]
 

@@ -1,7 +1,9 @@
-//! Turns the spans of a launch into what a kernel's parameters promise.
+//! Turns the spans of a launch into the references that a kernel's parameters declare.
 //!
-//! Each function needs the span to hold `T`s, the index or range to lie within it, and no other
-//! item or command to write (or, for a `&mut`, to use) the same elements meanwhile.
+//! # Safety
+//! Each function requires that the span holds `T`s, that the index or range lies within it, and
+//! that no other item or command writes the same elements meanwhile. For a `&mut`, none may read
+//! them either.
 
 #![allow(clippy::missing_safety_doc, clippy::mut_from_ref)]
 
@@ -12,37 +14,37 @@ use crosslane_abi::Span;
 
 #[inline(always)]
 pub unsafe fn element<T>(span: &Span, index: usize) -> &T {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees valid elements, in bounds, with no conflicting access.
     unsafe { &*span.start::<T>().add(index) }
 }
 
 #[inline(always)]
 pub unsafe fn element_mut<T>(span: &Span, index: usize) -> &mut T {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees valid elements, in bounds, with no conflicting access.
     unsafe { &mut *span.start::<T>().add(index) }
 }
 
 #[inline(always)]
 pub unsafe fn part<'a, T>(span: &'a Span, range: &Range<usize>) -> &'a [T] {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees valid elements, in bounds, with no conflicting access.
     unsafe { from_raw_parts(span.start::<T>().add(range.start), range.end - range.start) }
 }
 
 #[inline(always)]
 pub unsafe fn part_mut<'a, T>(span: &'a Span, range: &Range<usize>) -> &'a mut [T] {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees valid elements, in bounds, with no conflicting access.
     unsafe { from_raw_parts_mut(span.start::<T>().add(range.start), range.end - range.start) }
 }
 
 #[inline(always)]
 pub unsafe fn whole<T>(span: &Span) -> &[T] {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees valid elements, in bounds, with no conflicting access.
     unsafe { from_raw_parts(span.start(), span.len) }
 }
 
 #[inline(always)]
 pub unsafe fn whole_mut<T>(span: &Span) -> &mut [T] {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees valid elements, in bounds, with no conflicting access.
     unsafe { from_raw_parts_mut(span.start(), span.len) }
 }
 

@@ -1,6 +1,6 @@
 //! Operations in which all items of a group combine their values.
 //!
-//! Both engines combine in the same order, so floating-point results match bit for bit: within
+//! A CPU and a GPU combine in the same order, so floating-point results match bit for bit: within
 //! each run of 32 items first, then from run to run.
 
 use super::{Group, Member, Private};
@@ -17,8 +17,8 @@ impl<const N: usize> Group<'_, N> {
         value: impl Fn(Member<'_>) -> T + Sync,
         combine: impl Fn(T, T) -> T + Sync,
     ) -> T {
-        // Lent, here and in `broadcast`: the closure may own group memory, which has to be given
-        // back after the phase, and by every thread alike.
+        // Pass the closure by reference, here and in `broadcast`. It may own group memory, which
+        // every thread has to free, and only after the phase.
         let values = self.gather(&value);
         self.fold(values, &combine)
     }

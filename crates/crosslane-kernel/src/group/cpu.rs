@@ -7,11 +7,13 @@ use crate::report;
 use core::mem::MaybeUninit;
 use crosslane_abi::WARP;
 
+/// The part of a `Group` that is particular to a CPU.
 pub(super) struct Engine<'g> {
     blame: &'g Blame,
     has_lost_access: bool,
 }
 
+/// The memory of a `Local`.
 pub(super) struct Storage<T, const LEN: usize>([T; LEN]);
 
 impl<T, const LEN: usize> Storage<T, LEN> {
@@ -26,6 +28,7 @@ impl<T, const LEN: usize> Storage<T, LEN> {
     }
 }
 
+/// One value for each item.
 pub(super) struct Values<T, const N: usize>([T; N]);
 
 impl<T, const N: usize> Values<T, N> {
@@ -68,8 +71,12 @@ impl<'g, const N: usize> Group<'g, N> {
         }
     }
 
-    /// Runs a wait that decides which group may use some data. If it unwinds, that is undecided, so
-    /// the group is cut off for good: destructors can run, but their phases write nothing.
+    /// Runs a wait that decides which group may use some data: a turn, or a grid barrier.
+    ///
+    /// If the wait unwinds, other groups may be using data that this group still has a `Part` of.
+    /// So the group loses access for good. Destructors, and code that catches the panic, can still
+    /// call it, but its phases write nothing and it never waits here again. The flag is set before
+    /// the wait and cleared after it, so this depends on no guard's `Drop`.
     #[inline(always)]
     pub(crate) fn wait_for_access(&mut self, wait: impl FnOnce(&mut Self)) {
         if !core::mem::replace(&mut self.engine.has_lost_access, true) {
@@ -80,16 +87,19 @@ impl<'g, const N: usize> Group<'g, N> {
         }
     }
 
+    /// Whether a call of `wait_for_access` has unwound.
     #[inline(always)]
     pub(crate) fn has_lost_access(&self) -> bool {
         self.engine.has_lost_access
     }
 
+    /// On a CPU every operation on a primitive checks for a reason to stop.
     #[inline(always)]
     pub(crate) fn is_stop_check_due(&mut self) -> bool {
         true
     }
 
+    /// Does nothing: one thread runs the whole group.
     #[inline(always)]
     pub(crate) fn require_barrier(&mut self) {}
 
@@ -98,6 +108,7 @@ impl<'g, const N: usize> Group<'g, N> {
         true
     }
 
+    /// Runs `work` once for the group, as item 0.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn on_leader<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
@@ -113,7 +124,8 @@ impl<'g, const N: usize> Group<'g, N> {
     pub(super) fn gather<T>(&mut self, value: impl Fn(Member<'_>) -> T) -> Values<T, N> {
         let mut values = MaybeUninit::<[T; N]>::uninit();
         let start = values.as_mut_ptr().cast::<T>();
-        // SAFETY: the phase writes each of the `N` slots, and a panic leaves the array unread.
+        // SAFETY: the phase writes each of the `N` slots before the array is read. If it panics,
+        // the array is leaked unread.
         unsafe {
             self.each(
                 N,
@@ -149,7 +161,7 @@ impl<'g, const N: usize> Group<'g, N> {
         from: usize,
         value: impl FnOnce(Member<'_>) -> T,
     ) -> T {
-        // The leases here and below keep the limit on group memory the same as on a GPU.
+        // The unused leases, here and below, give a CPU the same limit on group memory as a GPU.
         let _lease = self.arena.lease::<T, 1>();
         let member = self.member(from);
         self.engine.blame.run(

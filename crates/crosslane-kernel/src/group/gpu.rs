@@ -1,8 +1,8 @@
 //! Groups on a GPU: a phase is one call for each thread, and group memory is shared memory.
 //!
-//! Every phase but the first *starts* with a barrier, so none is spent after the last. The
-//! barrier orders shared and global memory at block scope. Between two phases that only the first
-//! warp takes part in, only that warp waits, and between two for the first item, nobody does.
+//! Every phase but the first *starts* with a barrier, so none is wasted after the last. The barrier
+//! orders shared and global memory at block scope. Between two phases in which only the first warp
+//! takes part, only that warp waits. Between two phases of item 0 alone, nobody waits.
 
 use super::local::Lease;
 use super::{Arena, Group, Member};
@@ -12,24 +12,27 @@ use bytemuck::Pod;
 use core::marker::PhantomData;
 use crosslane_abi::WARP;
 
+/// The part of a `Group` that is particular to a GPU. Each thread has its own.
 pub(super) struct Engine<'g> {
     local: usize,
-    /// How many items took part in the latest phase.
+    /// How many items took part in the last phase. `None` if the next phase needs no barrier.
     last_phase_size: Option<usize>,
+    /// The operations on primitives that are left before the next check for a reason to stop.
     until_stop_check: u32,
     group: PhantomData<&'g Arena>,
 }
 
+/// The memory of a `Local`: an array in shared memory.
 pub(super) struct Storage<T, const LEN: usize>(*mut [T; LEN]);
 
-// SAFETY: as for the array that it points to.
+// SAFETY: `&Storage` gives only shared access to the array, whose elements are `Sync`.
 unsafe impl<T: Sync, const LEN: usize> Sync for Storage<T, LEN> {}
 
 impl<T, const LEN: usize> Storage<T, LEN> {
     #[inline(always)]
     fn new(lease: &Lease<'_>) -> Self {
         arch::use_group_memory(lease.end);
-        // SAFETY: by that call, the launch has group memory up to the lease's end.
+        // SAFETY: `use_group_memory` makes the launch reserve group memory up to the lease's end.
         Self(unsafe { arch::group_memory().add(lease.start) }.cast())
     }
 
@@ -49,6 +52,7 @@ impl<T, const LEN: usize> Storage<T, LEN> {
     }
 }
 
+/// One value for each item, of which a thread holds only its own.
 pub(super) struct Values<T, const N: usize>(T);
 
 impl<T, const N: usize> Values<T, N> {
@@ -70,27 +74,28 @@ impl<'g, const N: usize> Group<'g, N> {
     #[inline(always)]
     pub unsafe fn new(arena: &'g Arena, count: usize, index: usize) -> Self {
         let local = arch::thread()[0] as usize;
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that the block has `N` threads.
         unsafe { core::hint::assert_unchecked(local < N) };
         let engine =
             Engine { local, last_phase_size: None, until_stop_check: 0, group: PhantomData };
         Self { index, count, arena, engine }
     }
 
-    /// Waits for the whole group. If an item has panicked the others leave too, so that none
-    /// goes on with what it failed to write.
+    /// Waits for the whole group. If an item has panicked the others exit too, so that none reads
+    /// what that item failed to write.
     #[inline(always)]
     fn barrier(&mut self) {
-        // SAFETY: all threads run the same group-level code.
+        // SAFETY: all threads run the same code between phases, so all make this call.
         unsafe { arch::group_barrier(N as u32) }
     }
 
-    /// The same for the first warp alone.
+    /// Like `barrier`, but synchronises only the first warp.
     #[inline(always)]
     fn warp_barrier(&mut self) {
-        // Other whole warps join in, which costs them less than a branch around it.
+        // Other full warps run a warp barrier too, which costs them less than a branch around it.
         if N.is_multiple_of(WARP) || self.engine.local < WARP {
-            // SAFETY: the whole warp is here, or has exited.
+            // SAFETY: all threads run the same code between phases, so each thread in the mask
+            // makes this call or has exited.
             unsafe { arch::group_warp_barrier(u32::MAX >> WARP.saturating_sub(N)) }
         }
     }
@@ -116,8 +121,9 @@ impl<'g, const N: usize> Group<'g, N> {
         }
     }
 
-    /// Whether this operation on a primitive should look for a reason to stop, which takes a fifth
-    /// of a barrier's time. The period is prime, so that it falls on each operation of a loop.
+    /// Whether this operation on a primitive should check for a reason to stop. A check takes a
+    /// fifth of a barrier's time, so one operation in 61 makes it. That period is prime, so that
+    /// the check comes round to each of the operations in a loop.
     #[inline(always)]
     pub(crate) fn is_stop_check_due(&mut self) -> bool {
         let is_due = self.engine.until_stop_check == 0;
@@ -125,7 +131,8 @@ impl<'g, const N: usize> Group<'g, N> {
         is_due
     }
 
-    /// A GPU's thread does not unwind, so nothing runs after a wait that fails.
+    /// Runs a wait that decides which group may use some data. A GPU thread does not unwind, so no
+    /// code runs after a wait that fails, and a group never loses access.
     #[inline(always)]
     pub(crate) fn wait_for_access(&mut self, wait: impl FnOnce(&mut Self)) {
         wait(self);
@@ -136,7 +143,7 @@ impl<'g, const N: usize> Group<'g, N> {
         false
     }
 
-    /// Makes the next step start with a barrier.
+    /// Makes the next phase or leader's operation start with a barrier for the whole group.
     #[inline(always)]
     pub(crate) fn require_barrier(&mut self) {
         self.engine.last_phase_size = Some(N);
@@ -147,7 +154,7 @@ impl<'g, const N: usize> Group<'g, N> {
         self.engine.local == 0
     }
 
-    /// Has the first item do `work` for the group, while the others wait before and after it.
+    /// Has item 0 do `work` for the group, between two barriers, and gives the result to all.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn on_leader<T: Copy>(&mut self, work: impl FnOnce() -> T) -> T {
@@ -157,11 +164,12 @@ impl<'g, const N: usize> Group<'g, N> {
         self.on_leader_no_wait(|| _ = work());
         self.barrier();
         self.engine.last_phase_size = None;
-        // SAFETY: the type has no bytes, and `work` has made one.
+        // SAFETY: `T` is zero-sized, so any aligned pointer can be read; and it is inhabited, since
+        // `work` returned one before the barrier.
         unsafe { core::ptr::dangling::<T>().read() }
     }
 
-    /// Has the first item do `work` after the phases so far. The others go on.
+    /// Has item 0 do `work` once the earlier phases have ended. The other items do not wait for it.
     #[inline(always)]
     pub(crate) fn on_leader_no_wait(&mut self, work: impl FnOnce()) {
         if self.start_phase(1).local == 0 {
@@ -182,7 +190,8 @@ impl<'g, const N: usize> Group<'g, N> {
     ) -> Storage<T, N> {
         let storage = Storage::<T, N>::new(lease);
         let member = self.start_phase(N);
-        // SAFETY: this item's slot; the barrier came after the memory's last use.
+        // SAFETY: only this item writes this slot, and a barrier has followed the memory's last
+        // use.
         unsafe { storage.at(member.local).write(value(member)) };
         storage
     }
@@ -196,7 +205,8 @@ impl<'g, const N: usize> Group<'g, N> {
         let storage = Storage::<T, LEN>::new(lease);
         let local = self.start_phase(N).local;
         for slot in (0..LEN.div_ceil(N)).map(|round| round * N + local).filter(|it| *it < LEN) {
-            // SAFETY: each slot falls to one item; the barrier came after the memory's last use.
+            // SAFETY: the slot is in bounds and only this item writes it, and a barrier has
+            // followed the memory's last use.
             unsafe { storage.at(slot).write(value()) };
         }
         storage
@@ -213,11 +223,12 @@ impl<'g, const N: usize> Group<'g, N> {
         let slot = Storage::<T, 1>::new(&lease).at(0);
         let member = self.start_phase(N);
         if member.local == from {
-            // SAFETY: one item writes, between two barriers.
+            // SAFETY: only the item `from` writes the slot, between two barriers.
             unsafe { slot.write(value(member)) };
         }
         self.barrier();
-        // SAFETY: written before the barrier; the next phase starts with another.
+        // SAFETY: the slot was written before the barrier above, and cannot be written again before
+        // the barrier that starts the next phase.
         unsafe { slot.read() }
     }
 
@@ -240,18 +251,21 @@ impl<'g, const N: usize> Group<'g, N> {
         let totals = Storage::<T, WARP>::new(&lease);
         let (lane, width, mask) = self.lane();
         for step in [16, 8, 4, 2, 1] {
-            // SAFETY: the whole warp is here, or has exited.
+            // SAFETY: all threads run the same code between phases, so each thread in the mask
+            // makes this call or has exited.
             let other = unsafe { shuffle_down(mask, value, step as u32) };
             if lane < step && lane + step < width {
                 value = combine(value, other);
             }
         }
         if lane == 0 {
-            // SAFETY: this warp's slot; `gather` began with a barrier.
+            // SAFETY: only this lane writes this warp's slot, and the barrier that started
+            // `gather`'s phase followed the memory's last use.
             unsafe { totals.at(self.engine.local / WARP).write(value) };
         }
         self.barrier();
-        // SAFETY: written before the barrier; the next phase starts with another.
+        // SAFETY: the slot was written before the barrier above, and cannot be written again before
+        // the barrier that starts the next phase.
         let total = |warp| unsafe { totals.at(warp).read() };
         (1..N.div_ceil(WARP)).fold(total(0), |sum, warp| combine(sum, total(warp)))
     }
@@ -269,18 +283,20 @@ impl<'g, const N: usize> Group<'g, N> {
         let mine = self.start_phase(N).local / WARP;
         let (lane, width, mask) = self.lane();
         for step in [1, 2, 4, 8, 16] {
-            // SAFETY: the whole warp is here, or has exited.
+            // SAFETY: all threads run the same code between phases, so each thread in the mask
+            // makes this call or has exited.
             let other = unsafe { shuffle_up(mask, *value, step as u32) };
             if lane >= step {
                 *value = combine(other, *value);
             }
         }
         if lane == width - 1 {
-            // SAFETY: this warp's slot, between two barriers.
+            // SAFETY: only this lane writes this warp's slot, between two barriers.
             unsafe { totals.at(mine).write(*value) };
         }
         self.barrier();
-        // SAFETY: written before the barrier; the next phase starts with another.
+        // SAFETY: the slot was written before the barrier above, and cannot be written again before
+        // the barrier that starts the next phase.
         let total = |warp| unsafe { totals.at(warp).read() };
         let (mut sum, mut before) = (total(0), None);
         for warp in 1..N.div_ceil(WARP) {
@@ -293,7 +309,8 @@ impl<'g, const N: usize> Group<'g, N> {
             *value = combine(before, *value);
         }
         if let Some(identity) = identity {
-            // SAFETY: the whole warp is here, or has exited.
+            // SAFETY: all threads run the same code between phases, so each thread in the mask
+            // makes this call or has exited.
             let below = unsafe { shuffle_up(mask, *value, 1) };
             *value = if lane > 0 { below } else { before.unwrap_or(identity) };
         }

@@ -1,16 +1,20 @@
+//! Arrays in group memory.
+
 use super::{Arena, MAX_MEMORY, Member, Slots, engine::Storage};
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
 use core::ops::Index;
 
-/// A range of the arena, given back on drop if nothing was taken after it.
+/// An allocation of group memory. Dropping it frees the memory only if it is the top of the stack.
+/// Forgetting it, or dropping it out of order, only leaves the memory in use until the group ends.
 pub(super) struct Lease<'g> {
     arena: &'g Arena,
     pub start: usize,
     pub end: usize,
 }
 
-// SAFETY: only `drop` touches the arena, and a lease cannot be sent.
+// SAFETY: only `drop` touches the arena, and a lease is not `Send`, so that happens on the group's
+// own thread.
 unsafe impl Sync for Lease<'_> {}
 
 impl Arena {
@@ -39,6 +43,16 @@ impl Drop for Lease<'_> {
 }
 
 /// What a [`Local`] or a [`Part`] can be indexed by: only a [`Member`], for that item's own slot.
+///
+/// Any other element is read through `view`, and the compiler's error says so:
+///
+/// ```compile_fail,E0277
+/// # use crosslane::prelude::*;
+/// fn first(group: &mut Group<4>) -> u32 {
+///     let tile = group.local(|_| 1);
+///     group.broadcast(0, |_| tile[0])
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "cannot index group memory by `{Self}`; inside a phase, write `array.view(item)[index]`",
     label = "only the phase's `Member` indexes group memory directly",
@@ -58,8 +72,24 @@ impl<'phase> SlotIndex<'phase> for Member<'phase> {
 
 /// An array in group memory.
 ///
-/// In any one phase it is either written slot by slot, as that phase's [`Slots`], or read
-/// freely: `array[item]` is the item's own slot, and `array.view(item)` is all of it.
+/// In any one phase the array is either written slot by slot, as that phase's [`Slots`], or read
+/// freely: `array[item]` is the item's own slot, and `array.view(item)` is the whole array.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn reverse(group: &mut Group<4>, x: &[u32], mut out: PerItem<u32>) {
+///     let tile = group.local(|item| x[item.global()]);
+///     group.phase(&mut out, |item, out| *out = tile.view(item)[3 - item.local()]);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut out = queue.zeroed(4)?;
+/// queue.launch(reverse(&queue.upload(&[1, 2, 3, 4])?, &mut out))?;
+/// assert_eq!(queue.download(&out)?, [4, 3, 2, 1]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct Local<'g, T, const LEN: usize> {
     storage: Storage<T, LEN>,
     _lease: Lease<'g>,
@@ -79,8 +109,8 @@ impl<'g, T, const LEN: usize> Local<'g, T, LEN> {
     /// The whole array, as the earlier phases left it.
     #[inline(always)]
     pub fn view(&self, _item: Member<'_>) -> &[T; LEN] {
-        // SAFETY: it was filled when made. A phase that writes it holds `&mut self`, and a
-        // barrier separates that phase from this one.
+        // SAFETY: the array was initialised when it was made. A phase that writes it holds
+        // `&mut self`, and a barrier separates that phase from this one.
         unsafe { &*self.storage.get() }
     }
 
@@ -91,7 +121,7 @@ impl<'g, T, const LEN: usize> Local<'g, T, LEN> {
     #[inline(always)]
     #[track_caller]
     pub fn split_at(&mut self, middle: usize) -> (Part<'_, T>, Part<'_, T>) {
-        // SAFETY: the array is this group's, and stays borrowed.
+        // SAFETY: only this group has the array, and the parts borrow it mutably.
         unsafe { Part::new(self.storage.get_mut().cast(), LEN) }.split_at(middle)
     }
 }
@@ -118,12 +148,32 @@ impl<T: 'static, const LEN: usize, const N: usize> Slots<N> for Local<'_, T, LEN
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> &'phase mut T {
-        // SAFETY: in bounds, and no other item takes this slot.
+        // SAFETY: the caller passes its own index, which is in bounds, so no other item has this
+        // slot.
         unsafe { &mut *self.storage.get_mut().cast::<T>().add(local) }
     }
 }
 
-/// A run of slots of a [`Local`], or of a buffer that the group has to itself, used in the same way.
+/// Consecutive slots of a [`Local`], or of a buffer that the group has to itself. A part is read
+/// and written as a `Local` is.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn add_halves(group: &mut Group<4>, x: &[u32], mut out: PerGroup<u32, 2>) {
+///     let mut tile = group.local(|item| x[item.global()]);
+///     let (low, high) = tile.split_at(2);
+///     group.phase(low, |item, low| *low += high[item]);
+///     group.phase(&mut out, |item, out| *out = tile[item]);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut out = queue.zeroed(2)?;
+/// queue.launch(add_halves(&queue.upload(&[1, 2, 30, 40])?, &mut out))?;
+/// assert_eq!(queue.download(&out)?, [31, 42]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct Part<'a, T> {
     start: *mut T,
     len: usize,
@@ -147,7 +197,7 @@ impl<T> Part<'_, T> {
         self.len
     }
 
-    /// Whether it has no slots.
+    /// Whether the part has no slots.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.len == 0
@@ -156,7 +206,8 @@ impl<T> Part<'_, T> {
     /// The whole part, as the earlier phases left it.
     #[inline(always)]
     pub fn view(&self, _item: Member<'_>) -> &[T] {
-        // SAFETY: as in `Local::view`.
+        // SAFETY: only this group uses the elements, and only through this part. A phase that
+        // writes them holds it mutably, and a barrier separates that phase from this one.
         unsafe { core::slice::from_raw_parts(self.start, self.len) }
     }
 
@@ -168,7 +219,7 @@ impl<T> Part<'_, T> {
     #[track_caller]
     pub fn split_at(self, middle: usize) -> (Self, Self) {
         assert!(middle <= self.len, "cannot split group memory past its end");
-        // SAFETY: in bounds, and the two are disjoint.
+        // SAFETY: `middle` is in bounds, the two parts are disjoint, and they replace `self`.
         unsafe {
             (Self::new(self.start, middle), Self::new(self.start.add(middle), self.len - middle))
         }
@@ -197,7 +248,8 @@ impl<T: 'static, const N: usize> Slots<N> for Part<'_, T> {
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> &'phase mut T {
-        // SAFETY: in bounds, and no other item takes this slot.
+        // SAFETY: the caller passes its own index, which is in bounds, so no other item has this
+        // slot.
         unsafe { &mut *self.start.add(local) }
     }
 }

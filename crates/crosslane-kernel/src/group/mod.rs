@@ -1,9 +1,10 @@
 //! Kernels whose items cooperate in groups.
 //!
 //! A group kernel is a series of *phases*. On a GPU a phase is one call for each thread, with a
-//! barrier between phases; on a CPU it is a loop. The code between phases belongs to the whole
-//! group: it may run once or once for each item, so it gets no access to anything that differs
-//! between items or changes under it. Whatever does needs the phase's [`Member`].
+//! barrier between phases; on a CPU it is a loop over the items. The code between phases belongs to
+//! the whole group, and may run once or once for each item. So it has no access to anything that
+//! differs between items, or that other items may be changing: all such access needs the [`Member`]
+//! that a phase gets.
 
 mod collective;
 #[cfg_attr(crosslane_device, path = "gpu.rs")]
@@ -32,6 +33,22 @@ pub const MAX_SIZE: usize = crosslane_abi::MAX_BLOCK;
 pub const MAX_MEMORY: usize = crosslane_abi::MAX_GROUP_MEMORY;
 
 /// A group of `N` items: the first parameter of a group kernel.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn sums(group: &mut Group<4>, x: &[u32], mut sums: PerGroup<u32>) {
+///     let sum = group.reduce(|item| x[item.global()], |a, b| a + b);
+///     group.once(&mut sums, |_, mine| *mine = sum);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let (x, mut out) = (queue.upload(&[1, 2, 3, 4, 5, 6, 7, 8])?, queue.zeroed(2)?);
+/// queue.launch(sums(&x, &mut out))?;
+/// assert_eq!(queue.download(&out)?, [10, 26]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct Group<'g, const N: usize> {
     index: usize,
     count: usize,
@@ -39,7 +56,23 @@ pub struct Group<'g, const N: usize> {
     engine: engine::Engine<'g>,
 }
 
-/// One item of a group, during one phase. It is the key to group memory and atomics.
+/// One item of a group, during one phase. Reading group memory or using atomics requires one, which
+/// keeps those accesses inside phases.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn number(group: &mut Group<2>, mut out: PerItem<[usize; 2]>) {
+///     group.phase(&mut out, |item, out| *out = [item.local(), item.global()]);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut out = queue.zeroed(4)?;
+/// queue.launch(number(&mut out))?;
+/// assert_eq!(queue.download(&out)?, [[0, 0], [1, 1], [0, 2], [1, 3]]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Member<'phase> {
     local: usize,
@@ -50,20 +83,20 @@ pub struct Member<'phase> {
 impl Sealed for Member<'_> {}
 
 impl Member<'_> {
-    /// The item's place in its group.
+    /// The item's index in its group, below the group's size.
     #[inline(always)]
     pub fn local(&self) -> usize {
         self.local
     }
 
-    /// The item's place in the launch: `group.index() * N + self.local()`.
+    /// The item's index in the launch: `group.index() * N + self.local()`.
     #[inline(always)]
     pub fn global(&self) -> usize {
         self.global
     }
 }
 
-/// How many bytes of group memory are in use. They are handed out as on a stack.
+/// A stack allocator for group memory: the number of bytes in use.
 #[doc(hidden)]
 #[derive(Default)]
 pub struct Arena(Cell<usize>);
@@ -75,7 +108,7 @@ impl<'g, const N: usize> Group<'g, N> {
         N
     };
 
-    /// This group's place in the launch.
+    /// This group's index in the launch.
     #[inline(always)]
     pub fn index(&self) -> usize {
         self.index
@@ -103,7 +136,7 @@ impl<'g, const N: usize> Group<'g, N> {
 
     /// Runs a phase in which item `i` may write slot `i` of `slots`.
     ///
-    /// Items past the end of the slots sit the phase out; with `()`, all take part.
+    /// Items past the end of the slots do not run `body`. With `()` as the slots, all items do.
     ///
     /// # Panics
     /// If there are more slots than items, since the rest would go unwritten.
@@ -122,7 +155,8 @@ impl<'g, const N: usize> Group<'g, N> {
             if self.has_lost_access() { 0 } else { slots.count().min(N) },
             #[inline(always)]
             |member| {
-                // SAFETY: the slot exists, and each item takes its own, once.
+                // SAFETY: `each` passes only indices below `count`, each to its own item and once.
+                // `body` is generic over the phase's lifetime, so it cannot keep the slot.
                 body(member, unsafe { slots.slot(member.local) });
             },
         );
@@ -139,7 +173,8 @@ impl<'g, const N: usize> Group<'g, N> {
             if self.has_lost_access() { 0 } else { slots.count().min(1) },
             #[inline(always)]
             |member| {
-                // SAFETY: the slot exists, and only this item takes it.
+                // SAFETY: only item 0 runs, and only if its slot exists. `body` is generic over the
+                // phase's lifetime, so it cannot keep the slot.
                 body(member, unsafe { slots.slot(member.local) });
             },
         );
@@ -172,6 +207,7 @@ impl<'g, const N: usize> Group<'g, N> {
         self.array(|| Atomic::new(T::zeroed()))
     }
 
+    /// Runs a phase that fills a new array of any length in group memory.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn array<T, const LEN: usize>(

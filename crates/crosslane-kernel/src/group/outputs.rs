@@ -8,26 +8,59 @@ use crosslane_abi::Span;
 
 /// A kernel parameter: this group's elements of a buffer with `LEN` for each group.
 ///
-/// The first `LEN` items write them, so `LEN` is at most the group's size, and the first item writes a lone one, in
-/// [`Group::once`](super::Group::once). The buffer may end within the last group's.
+/// The group's first `LEN` items write one element each, so `LEN` is at most the group's size. With
+/// the default `LEN` of 1, write the element in [`Group::once`](super::Group::once). The last group
+/// may have fewer than `LEN` elements.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn largest(group: &mut Group<2>, x: &[u32], mut out: PerGroup<u32>) {
+///     let max = group.reduce(|item| x[item.global()], u32::max);
+///     group.once(&mut out, |_, out| *out = max);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut out = queue.zeroed(2)?;
+/// queue.launch(largest(&queue.upload(&[3, 1, 4, 5])?, &mut out))?;
+/// assert_eq!(queue.download(&out)?, [3, 5]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct PerGroup<'a, T, const LEN: usize = 1>(PerItem<'a, T>);
 
 impl<'a, T, const LEN: usize> PerGroup<'a, T, LEN> {
     /// # Safety
-    /// For `'a`, only the group `index` uses its `LEN` elements of the span, and it has some.
+    /// For `'a`, only the group `index` uses its `LEN` elements of the span, of which at least the
+    /// first exists.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(span: &'a Span, index: usize) -> Self {
         const { assert!(LEN > 0, "a group has at least one element of a `PerGroup`") };
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees that this group alone uses these `LEN` elements.
         Self(unsafe { PerItem::new(span, index, LEN) })
     }
 }
 
 /// A kernel parameter: this group's elements of a buffer with one for each item.
 ///
-/// If the buffer ends within the last group, the items past its end sit out the phases that
-/// write it.
+/// If the buffer ends within the last group, the items past its end skip the phases that write it.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn group_of(group: &mut Group<2>, mut out: PerItem<usize>) {
+///     let index = group.index();
+///     group.phase(&mut out, |_, out| *out = index);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut out = queue.zeroed(5)?;
+/// queue.launch(group_of(&mut out))?;
+/// assert_eq!(queue.download(&out)?, [0, 0, 1, 1, 2]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct PerItem<'a, T> {
     start: *mut T,
     len: usize,
@@ -60,7 +93,8 @@ impl<T: 'static, const N: usize> Slots<N> for PerItem<'_, T> {
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> &'phase mut T {
-        // SAFETY: in bounds, and no other item takes this element.
+        // SAFETY: the caller passes its own index, which is in bounds, so no other item has this
+        // element.
         unsafe { &mut *self.start.add(local) }
     }
 }
@@ -83,12 +117,30 @@ impl<T: 'static, const LEN: usize, const N: usize> Slots<N> for PerGroup<'_, T, 
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> &'phase mut T {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller's index is below `count`, and by the conditions of `new` that many
+        // elements exist.
         unsafe { Slots::<N>::slot(&mut self.0, local) }
     }
 }
 
 /// A kernel parameter: a buffer of atomics, for a group kernel.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn histogram(group: &mut Group<4>, x: &[u32], bins: Atomics<u32>) {
+///     group.phase((), |item, ()| {
+///         bins.view(item)[x[item.global()] as usize].fetch_add(1, Ordering::Relaxed);
+///     });
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut bins = queue.zeroed(2)?;
+/// queue.launch(histogram(&queue.upload(&[1, 0, 1, 1])?, &mut bins).groups(1))?;
+/// assert_eq!(queue.download(&bins)?, [1, 3]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct Atomics<'a, T: Number, S: scope::Wide = scope::Device>(&'a [Atomic<T, S>]);
 
 impl<'a, T: Number, S: scope::Wide> Atomics<'a, T, S> {
@@ -98,7 +150,7 @@ impl<'a, T: Number, S: scope::Wide> Atomics<'a, T, S> {
         Self(atomics)
     }
 
-    /// The atomics, which only an item may use.
+    /// The atomics. They change under the reader, so only an item in a phase may use them.
     #[inline(always)]
     pub fn view(&self, _item: Member<'_>) -> &'a [Atomic<T, S>] {
         self.0

@@ -1,10 +1,27 @@
+//! What a phase can write.
+
 use crate::sealed::Sealed;
 
 /// What a phase of a group of `N` items can write, one slot for each item.
 ///
-/// That is a [`Local`](super::Local), [`Part`](super::Part), [`Private`](super::Private),
-/// [`PerItem`](super::PerItem) or [`PerGroup`](super::PerGroup), a `&mut` to one, a tuple of
-/// them, or `()`.
+/// The implementations are [`Local`](super::Local), [`Part`](super::Part),
+/// [`Private`](super::Private), [`PerItem`](super::PerItem) and [`PerGroup`](super::PerGroup), a
+/// `&mut` to one, a tuple of them, and `()`. A tuple has as many slots as its shortest member.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn swap(group: &mut Group<2>, mut a: PerItem<u32>, mut b: PerItem<u32>) {
+///     group.phase((&mut a, &mut b), |_, (a, b)| core::mem::swap(a, b));
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let (mut a, mut b) = (queue.upload(&[1, 2])?, queue.upload(&[3, 4])?);
+/// queue.launch(swap(&mut a, &mut b))?;
+/// assert_eq!(queue.download(&a)?, [3, 4]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub trait Slots<const N: usize>: Sealed {
     /// What an item gets: `&mut T`, or a tuple of those.
     type Mine<'phase>;
@@ -31,7 +48,7 @@ impl<const N: usize, S: Slots<N>> Slots<N> for &mut S {
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> Self::Mine<'phase> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: `S` has the same count, so the caller's guarantee holds for it.
         unsafe { S::slot(self, local) }
     }
 }
@@ -51,7 +68,8 @@ macro_rules! tuple {
             #[inline(always)]
             #[allow(unused_variables, clippy::unused_unit)]
             unsafe fn slot<'phase>(&mut self, local: usize) -> Self::Mine<'phase> {
-                // SAFETY: passed on from the caller; no member is shorter than the tuple.
+                // SAFETY: the caller's index is below the tuple's count, and no member has fewer
+                // slots.
                 ($(unsafe { self.$field.slot(local) },)*)
             }
         }

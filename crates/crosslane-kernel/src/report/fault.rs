@@ -1,9 +1,14 @@
-//! Panics: the first thread records one in host memory, and every panicking thread exits. A `trap`
-//! would end the CUDA context for the whole process.
+//! Panics on a GPU: the launch's first panicking thread records the panic in host memory, and every
+//! panicking thread exits. A `trap` would end the CUDA context for the whole process.
 //!
-//! The panic handler here passes the message to an undefined function. Where the device compiler
-//! can read the message from that call, it lists the message in the manifest and calls [`listed`]
-//! with only its id and values. Any other call goes to [`copied`] or [`formatted`].
+//! The panic handler here passes the message to one of `arch`'s undefined `panic_with_*` functions.
+//! Where the device compiler can read the message from that call, it lists the message in the
+//! manifest and calls [`fault_with_id`] with only its id and values. Any other call goes to
+//! [`fault_with_text`] or [`fault_with_arguments`].
+//!
+//! A stream has a ring of [`IN_FLIGHT`] fault records, indexed by ticket. The thread that raises
+//! the control block's `claimed` word to its launch's ticket is the only writer of that record. The
+//! host reads the record after the launch.
 
 use crate::arch::{self, panic_with_text};
 use crate::atomic::{Atomic, Ordering, fence, scope};
@@ -11,13 +16,14 @@ use core::fmt::{self, Write};
 use core::panic::{Location, PanicInfo};
 use crosslane_abi::{Control, Fault, Header, IN_FLIGHT};
 
-/// The id that the device compiler has put behind each `Location`.
+/// The id of a source location, which the device compiler stores directly after each `Location`.
 #[inline(always)]
 fn place(location: &Location<'_>) -> u64 {
-    // SAFETY: only the compiler makes a `Location`, and the device compiler extends them all.
+    // SAFETY: only rustc makes a `Location`, and the device compiler appends this word to each one.
     unsafe { core::ptr::from_ref(location).add(1).cast::<u64>().read() }
 }
 
+/// Panics with `text` at the caller's location, without using `core::fmt`.
 #[inline(always)]
 #[track_caller]
 pub fn panic_with(text: &str) -> ! {
@@ -25,6 +31,7 @@ pub fn panic_with(text: &str) -> ! {
     unsafe { panic_with_text(place(Location::caller()), text.as_ptr(), text.len()) }
 }
 
+/// The panic handler.
 #[unsafe(export_name = "crosslane.instead.__rustc::rust_begin_unwind")]
 fn handle(info: &PanicInfo<'_>) -> ! {
     let (place, message) = (info.location().map_or(0, place), info.message());
@@ -50,7 +57,8 @@ fn begin_panic(text: &'static str) -> ! {
     panic_with(text)
 }
 
-/// A check of debug builds. Its own message would bring `core::fmt` into most of their kernels.
+/// Replaces the panic of debug builds' alignment check, whose own message would bring `core::fmt`
+/// into most of their kernels.
 #[unsafe(export_name = "crosslane.instead.core::panicking::panic_misaligned_pointer_dereference")]
 #[track_caller]
 fn misaligned(_required: usize, _found: usize) -> ! {
@@ -64,7 +72,7 @@ extern "C" fn trap() -> ! {
     unsafe { panic_with_text(0, TEXT.as_ptr(), TEXT.len()) }
 }
 
-/// Panics with a message of the manifest's.
+/// Panics with the manifest's message of this id, and the values to fill into it.
 #[unsafe(export_name = "crosslane.fault")]
 extern "C" fn fault_with_id(place: u64, message: u64, a: u64, b: u64, c: u64, d: u64) -> ! {
     #[cold]
@@ -81,12 +89,13 @@ extern "C" fn fault_with_id(place: u64, message: u64, a: u64, b: u64, c: u64, d:
         d: u64,
     ) -> ! {
         if let Some(fault) = claim((control, ticket), place, message) {
-            // SAFETY: the record is this thread's.
+            // SAFETY: `claim` made this thread the record's only writer.
             unsafe { (*fault).values = [a, b, c, d] };
         }
         publish_and_exit()
     }
-    // This function is inlined, so an entry point can pass these two from its parameters.
+    // The outer function is inlined, so an entry point can take the control block and the ticket
+    // from its own parameters.
     record(arch::control(), arch::ticket(), place, message, a, b, c, d)
 }
 
@@ -104,7 +113,7 @@ unsafe extern "C" fn fault_with_text(place: u64, text: *const u8, len: usize) ->
         }
         publish_and_exit()
     }
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees that the two words are the parts of a live value of this type.
     let text = unsafe { core::slice::from_raw_parts(text, len) };
     record((arch::control(), arch::ticket()), place, text)
 }
@@ -119,12 +128,13 @@ unsafe extern "C" fn fault_with_template(
     arguments: *const u8,
 ) -> ! {
     type Words = (*const u8, *const u8);
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees that the two words are the parts of a live value of this type.
     fault_with_arguments(place, unsafe {
         core::mem::transmute::<Words, fmt::Arguments>((template, arguments))
     })
 }
 
+/// Panics with a message that the kernel has to format itself.
 #[cold]
 #[inline(never)]
 fn fault_with_arguments(place: u64, message: fmt::Arguments<'_>) -> ! {
@@ -148,11 +158,11 @@ pub unsafe fn claimed<'a>(control: *mut Control) -> &'a Atomic<u64> {
 /// If this is the launch's first panic, starts its record and returns it.
 #[inline(always)]
 fn claim((control, ticket): (*mut Control, u64), place: u64, message: u64) -> Option<*mut Fault> {
-    // A replay has one record for all its launches.
+    // A graph's replay has one record for all its launches.
     let key = ticket.min(Header::IN_GRAPH);
-    // SAFETY: the control block and its records are in global memory, and outlive the launch. One
-    // thread raises `claimed` to this ticket (Relaxed: it only elects), and the host reads the
-    // record after the launch.
+    // SAFETY: the control block and its records are in global memory, and outlive the launch. Only
+    // one thread raises `claimed` to this key, so the record has one writer, and the host reads it
+    // after the launch. Relaxed: the update only chooses that writer.
     unsafe {
         if claimed(control).fetch_max(key, Ordering::Relaxed) >= key {
             return None;
@@ -177,8 +187,8 @@ fn linear_thread() -> u64 {
 
 #[inline(always)]
 fn publish_and_exit() -> ! {
-    // Release, at system scope: the record reaches the host before any later report of progress,
-    // which the stream's `poll` reads with Acquire.
+    // Release, at system scope, pairs with the Acquire of the progress word in the stream's `poll`:
+    // the record reaches the host before any later report of progress.
     fence::<scope::System>(Ordering::Release);
     arch::exit()
 }
@@ -201,11 +211,11 @@ impl Writer {
     #[inline(always)]
     fn push(&mut self, bytes: &[u8]) {
         for (at, &byte) in (self.len..Fault::TEXT_BYTES).zip(bytes) {
-            // SAFETY: in bounds, in a record that is this thread's.
+            // SAFETY: `at` is below `TEXT_BYTES`, and this thread is the record's only writer.
             unsafe { (&raw mut (*self.fault).text).cast::<u8>().add(at).write(byte) };
         }
         self.len += bytes.len();
-        // SAFETY: the record is this thread's.
+        // SAFETY: `claim` made this thread the record's only writer.
         unsafe { (*self.fault).len = self.len as u64 };
     }
 }

@@ -1,11 +1,13 @@
-//! `print!` on the GPU: each call reserves its bytes in the stream's text, so lines stay whole.
+//! `print!` on a GPU. Each call formats its text twice: once to measure it, and once into bytes
+//! that it reserves in the stream's text buffer. So the output of different threads does not
+//! interleave.
 
 use crate::arch;
 use crate::atomic::{Atomic, Ordering::Relaxed};
 use core::fmt::{self, Write};
 use crosslane_abi::PRINT_BYTES;
 
-/// Counts bytes, and stores as many as it has room for.
+/// A writer that counts all bytes, and stores the first `room` of them.
 struct Cursor {
     start: *mut u8,
     room: usize,
@@ -49,7 +51,7 @@ fn reserve_and_write(text: fmt::Arguments<'_>) {
         let add = |word, n: usize| Atomic::<u64>::from_ptr(word).fetch_add(n as u64, Relaxed);
         let at = add(&raw mut (*printed).bytes, len) as usize;
         if at + len <= PRINT_BYTES {
-            // A `Display` may give less the second time.
+            // A `Display` may write less the second time; pad the rest.
             let mut cursor = render((*control).text.add(at), len);
             while cursor.len < len {
                 let _ = cursor.write_str(" ");

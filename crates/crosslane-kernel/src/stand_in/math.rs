@@ -1,6 +1,7 @@
 //! The float functions that a GPU has no exact instruction for.
 
-/// Each row has the name of an LLVM intrinsic or of a C function for `f64`, then `libm`'s name.
+/// Defines `f32` and `f64` stand-ins that call `libm`. An `intrinsic` row has LLVM's name and then
+/// `libm`'s. A `c` row has the name of the C function for `f64`, which is also `libm`'s.
 macro_rules! both_widths {
     ($(intrinsic $intrinsic:literal $by:ident($($operand:ident),*);)* $(c $function:ident($($argument:ident),*);)*) => {
         both_widths!(@ f32 "f"; $($intrinsic $by($($operand),*);)* ; $($function($($argument),*);)*);
@@ -81,7 +82,8 @@ macro_rules! powi {
 }
 
 stand_ins! {
-    // These would ask the CPU for the instruction, and then fall back on slow portable code.
+    // `libm`'s own `fma` and `fmaf` would query the CPU for the instruction, and then fall back on
+    // slow portable code.
     "libm::math::arch::x86::fma::fma" => fn fma64(a: f64, b: f64, c: f64) -> f64 { a.mul_add(b, c) }
     "libm::math::arch::x86::fma::fmaf" => fn fma32(a: f32, b: f32, c: f32) -> f32 { a.mul_add(b, c) }
     "llvm.powi.f32.i32" => fn powi32(base: f32, power: i32) -> f32 { powi!(base, power) }

@@ -5,7 +5,7 @@
 //! function that is exported here as `crosslane.instead.NAME`. This module is also compiled for its
 //! tests, which compare each stand-in with the real thing.
 
-/// Defines functions under those names.
+/// Defines each function, exported as `crosslane.instead.SYMBOL`.
 macro_rules! stand_ins {
     ($($symbol:expr => fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {$(
         #[unsafe(export_name = concat!("crosslane.instead.", $symbol))]

@@ -1,3 +1,5 @@
+//! A kernel's side of a barrier.
+
 use super::anchor::{Anchor, NearWord, Word};
 use super::backoff::Halt;
 use super::monitor::Monitor;

@@ -1,3 +1,5 @@
+//! A kernel's side of a channel, for a whole group and for single items.
+
 use super::Refusal;
 use super::anchor::Anchor;
 use super::backoff::Halt;

@@ -1,3 +1,5 @@
+//! A kernel's side of a counting semaphore and of a wait group.
+
 use super::anchor::{Anchor, NearWord, PermitsBody, Word};
 use super::backoff::Halt;
 use super::monitor::{Monitor, Waiter};

@@ -1,3 +1,5 @@
+//! Channels in group memory.
+
 use super::ChannelRef;
 use super::anchor::Word;
 use super::protocol::ring::Ring;

@@ -1,3 +1,5 @@
+//! A kernel's side of a mutex.
+
 use super::anchor::{Anchor, MutexBody, NearWord, Word};
 use super::backoff::Halt;
 use super::monitor::{Monitor, Waiter};

@@ -1,3 +1,5 @@
+//! A kernel's side of the semaphores that hold a value.
+
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
 use super::monitor::Monitor;

@@ -1,3 +1,5 @@
+//! A kernel's side of a turnstile.
+
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
 use super::monitor::Monitor;

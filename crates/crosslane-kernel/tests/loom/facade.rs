@@ -13,14 +13,15 @@ use std::sync::Arc;
 const MAX_BRANCHES: usize = 3000;
 
 loom::thread_local! {
-    /// Absent in the thread that sets a model up.
+    /// The side of the current thread. `None` in the thread that sets a model up.
     static SIDE: Cell<Option<usize>> = Cell::new(None);
 }
 
 std::thread_local! {
-    /// How many more pauses of this execution loom explores; after those it only runs it to its
-    /// end. The bound on preemptions does not count pauses, so two threads that spin would never
-    /// run out of schedules. The threads of a model all run on that of its test.
+    /// How many more pauses of this execution loom explores; after those it only runs the execution
+    /// to its end. The bound on preemptions does not count pauses, so two threads that spin would
+    /// otherwise never run out of schedules. A model's threads all run on its test's OS thread, so
+    /// they share this counter.
     static PAUSES: Cell<isize> = const { Cell::new(0) };
 }
 
@@ -82,7 +83,7 @@ impl Word for Checked {
     }
 }
 
-/// Makes it as if `side` had added `start`, and the GPU had made many trips.
+/// Sets up a tally as if `side` had added `start`, and the GPU had synchronised many times.
 pub fn start(tally: &Tally<Checked>, relay: &Relay<Checked>, side: usize, start: u64) {
     tally.0[side].set(start, Relaxed);
     relay.sequence.set(start & !1, Relaxed);
@@ -102,7 +103,7 @@ impl<T: Copy> Data<T> {
     }
 
     pub fn replace(&self, value: T) -> T {
-        // SAFETY: as above.
+        // SAFETY: loom runs one thread at a time.
         self.0.with_mut(|it| unsafe { it.replace(value) })
     }
 }

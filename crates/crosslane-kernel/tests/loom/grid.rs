@@ -3,10 +3,11 @@ use crosslane_kernel::atomic::Ordering::Relaxed;
 use crosslane_kernel::sync::protocol::grid::Participant;
 use crosslane_kernel::sync::protocol::{GPU, Word};
 
-/// New, and as a launch may leave it: in the last round before the wrap, with old notes.
+/// The barrier's word when new, and as a launch may leave it: in the last round before the wrap,
+/// with old tags.
 const STARTS: [u64; 2] = [0, 0xff << 56 | 0x8000_ffff];
 
-/// They rise and fall within a field, so a carry or a borrow would show.
+/// The tags rise and fall within each field, so that a carry or a borrow would show.
 const TAGS: [u16; 4] = [0xffff, 1, 0, 0xffff];
 
 fn meet<const N: usize>(preemptions: usize, rounds: usize) {
@@ -21,7 +22,7 @@ fn meet<const N: usize>(preemptions: usize, rounds: usize) {
             let mut participant = Participant::new(word, me, N);
             for (round, tag) in (1..=rounds).zip(TAGS) {
                 cells[me][round % 2].replace(round);
-                // The others disagree, and have to learn of it.
+                // The other groups pass another tag, and have to get group 0's back.
                 let mine = if me == 0 { tag } else { !tag };
                 assert_eq!(participant.pass(word, mine, pause), Some(tag));
                 cells.iter().for_each(|cell| assert_eq!(cell[round % 2].get(), round));

@@ -1,6 +1,6 @@
 //! Runs the shipped code of `sync::protocol` under loom.
 //!
-//! What it cannot show: loom has no scopes and no load buffering, and its sequentially consistent
+//! The tests have limits: loom has no scopes and no load buffering, and its sequentially consistent
 //! fences also order the plain accesses around them. The conformance suite tests real devices.
 
 mod barrier;

@@ -78,7 +78,8 @@ impl Channel for Memory {
     }
 
     fn close(&self, side: usize) {
-        // A host does this with copies, each of which ends before the next starts.
+        // A real host stops the GPU's producers with copies, each of which ends before the next
+        // starts.
         let stop_gpu = || {
             self.gpu.closing.set(1, Relaxed);
             Checked::fence();
@@ -116,7 +117,7 @@ impl Setup {
         };
         let is_contested = [PUSH, POP].map(|end| uses(HOST, end) && uses(GPU, end));
         let drain = if uses(GPU, POP) { GPU } else { HOST };
-        // This also wraps the 32 bits of a preview's number.
+        // Starting at `u64::MAX` also wraps the 32-bit ticket in a preview.
         for start in [0, u64::MAX] {
             let new = move || Memory::new(self.capacity, start, is_contested, self.previews);
             traffic::run(self.preemptions, (new, drain), threads, also);

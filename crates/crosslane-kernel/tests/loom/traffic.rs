@@ -1,9 +1,9 @@
-//! What the tests of both kinds of channel ask of them.
+//! The workloads and checks that the tests of the ring and of the pipe share.
 
 use crate::facade::{check, pause};
 use crosslane_kernel::sync::protocol::Refusal;
 
-/// Its producer, and its number among that one's items.
+/// An item's producer, and its number among that producer's items.
 pub type Item = [u32; 2];
 
 pub trait Channel: 'static {
@@ -20,10 +20,10 @@ pub trait Channel: 'static {
 /// What a thread does. A push or a pop also ends when the channel is closed.
 #[derive(Clone, Copy)]
 pub enum Role {
-    /// So many items, in batches of up to so many.
+    /// The number of items, and the most in one batch.
     Push(usize, usize),
     Pop(usize, usize),
-    /// One attempt, for up to so many items.
+    /// One attempt to push up to this many items.
     TryPush(usize),
     Close,
     /// Closes, and then pops all that there is.

@@ -21,7 +21,7 @@ impl Turnstile {
     }
 }
 
-/// Nothing here wraps: every launch starts from zero.
+/// Runs `N` groups over `tiles` tiles. No counter can wrap, since every launch starts from zero.
 fn launch<const N: usize>(preemptions: usize, tiles: usize) {
     let end = move |turnstile: &Turnstile, tickets: [Ticket; N]| {
         let mut drawn = tickets.map(|it| (it.turn, it.tile, it.is_last));

@@ -1,11 +1,11 @@
-//! A dispatcher block's shared memory and barriers, and its calls of kernels.
+//! How a dispatcher block calls kernels.
 
 use super::Job;
 use crate::arch;
 use crate::arch::dispatcher::{address, barrier, call_block, call_solo, load32, store4};
 use crosslane_abi::resident::{Meta, PLACE, THREADS};
 
-/// A barrier that ends the block if it has lost a thread to a panic.
+/// A barrier at which all threads exit if one of the block's has exited in a panic.
 #[inline(always)]
 pub fn barrier_or_exit() {
     if barrier(true) != THREADS as u32 {
@@ -28,23 +28,24 @@ pub fn read_low_meta(record: u32) -> Meta {
 }
 
 /// # Safety
-/// The record at that [`address`] is a valid launch of a solo kernel, and this is its one run.
+/// `record` is the [`address`] of a valid launch of a solo kernel, which no other call runs.
 #[inline(always)]
 pub unsafe fn run_solo(record: u32, meta: Meta) {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees a valid launch, of which this part runs only here.
     unsafe { call_solo(meta.kernel(), record) };
 }
 
 /// # Safety
-/// The job is a valid launch, and this is the one run of that block. All threads make the call.
+/// The job is a valid launch, and no other call runs its block `block`. All threads make the call.
 #[inline(always)]
 pub unsafe fn run(Job { record, meta, .. }: Job, block: u32) {
     set_geometry(block, meta);
     if arch::thread()[0] < meta.threads() {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a valid launch, of which this part runs only here.
         unsafe { call_block(meta.kernel(), address(record)) };
     }
-    // Spare warps join each of the kernel's barriers without a vote, until nobody has one.
+    // Warps that the kernel does not need take part in each of its barriers, voting false. The
+    // kernel's threads vote true there, so a count of zero means that they have all returned.
     while barrier(false) != 0 {}
     if meta.has(Meta::REPORTS) {
         barrier_or_exit();

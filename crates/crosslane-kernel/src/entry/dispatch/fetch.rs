@@ -11,18 +11,23 @@ use crosslane_abi::resident::{
     MAX_RECORD_BYTES, PREFIX, RING_WORDS, Setup, THREADS, WINDOW, WINDOW_WORDS, lap,
 };
 
-/// What a poll reads. When that comes back full, the next read takes a whole window.
+/// The words that one poll of the ring reads. If they were all new, the next fetch reads a whole
+/// window.
 pub const POLL_WORDS: u32 = MAX_RECORD_BYTES as u32 / 4;
 
-/// Reads from `cursor` on, and lowers the word at `prefix` to the first that the host has not
-/// written yet. Each Acquire, load or fence, pairs with the Release of the host's tags.
+/// Copies `ROWS` words for each thread from `cursor` on into the window. Lowers the shared word at
+/// the offset `prefix` to the index of the first word that the host has not yet written.
+///
+/// The Acquire, of the load or of the fence, pairs at system scope with the host's Release of each
+/// word's lap tag.
 #[inline(always)]
 fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
     let index = |row: usize| (row * THREADS) as u32 + arch::thread()[0];
     let mut words = [0; ROWS];
     for (row, value) in words.iter_mut().enumerate() {
         let place = (cursor + u64::from(index(row))) as usize % RING_WORDS;
-        // SAFETY: within the ring, which only the host writes.
+        // SAFETY: `place` is within the ring, which is pinned, outlives the dispatcher, and is
+        // written only by the host.
         *value = unsafe { word::<u64, System>(setup.ring.add(place)) }.load(if ROWS == 1 {
             Acquire
         } else {
@@ -35,7 +40,7 @@ fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
     let mut first = u32::MAX;
     for (row, value) in words.into_iter().enumerate() {
         dispatcher::write32(WINDOW + 4 * index(row), value as u32);
-        // SAFETY: whole warps are here.
+        // SAFETY: `fetch` calls this function with whole warps.
         let stale = unsafe {
             ballot(u32::MAX, (value >> 32) as u32 != lap(cursor + u64::from(index(row))))
         };
@@ -48,8 +53,9 @@ fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
     }
 }
 
-/// Fills the window, and returns how many of its words are the host's. All threads make the call,
-/// and `None` is for when the first says that it is time to leave.
+/// Reads a whole window if `is_wide`, and otherwise [`POLL_WORDS`]. Returns how many words at the
+/// window's start the host has written, or `None` if `should_exit` is true in thread 0. All threads
+/// make the call.
 #[inline(always)]
 pub fn fetch(
     setup: &Setup,

@@ -1,4 +1,4 @@
-//! The dispatcher's first block, which goes through the commands in order.
+//! The dispatcher's block 0, which takes the commands in order.
 
 use super::block::{self, barrier_or_exit};
 use super::fetch::{POLL_WORDS, fetch};
@@ -9,22 +9,28 @@ use crate::atomic::fence;
 use crate::atomic::scope::{Device, System};
 use crosslane_abi::resident::{Meta, SCRATCH, Setup, WINDOW};
 
+/// The dispatcher exits after this long without a command.
 const IDLE_NS: u64 = 500_000;
-/// Whatever waits for the whole GPU gets it this often, however busy the queue is.
+/// The dispatcher exits after this long however busy it is, so that anything that waits for the
+/// whole GPU gets its turn.
 const LIFETIME_NS: u64 = 20_000_000;
 
+/// The leader's state, of which each thread has a copy.
 pub struct Leader<'a> {
     setup: &'a Setup,
-    /// The window's place in the ring, in words; the next record in it, and its end.
+    /// The index in the ring, in words, of the window's start.
     cursor: u64,
+    /// The offset in shared memory of the next record.
     at: u32,
+    /// The offset in shared memory at which the window's valid words end.
     end: u32,
-    /// The latest command taken. All before it have finished.
+    /// The ticket of the last command taken. All commands before it have finished.
     ticket: u64,
-    // The rest is kept up by the first thread alone.
+    /// The last ticket stored in `progress`. Only thread 0 keeps this and the next fields current.
     reported: u64,
-    /// An unreported command has written host memory.
+    /// True if a command that is not yet reported has written host memory.
     to_host: bool,
+    /// The value of the mailbox's `finished` once all helpers have done their parts.
     finished: u64,
     started_at: u64,
 }
@@ -33,7 +39,7 @@ impl<'a> Leader<'a> {
     #[inline(always)]
     pub fn new(setup: &'a Setup) -> Self {
         let (Setup { cursor, ticket, .. }, started_at) = (*setup, arch::clock());
-        // Relaxed: no block adds to it before this one has given an order.
+        // Relaxed: no helper adds to `finished` before the leader has given an order.
         let finished = setup.signals()[1].load(Relaxed);
         Self {
             setup,
@@ -48,26 +54,27 @@ impl<'a> Leader<'a> {
         }
     }
 
-    /// Tells the host that all commands so far have finished. For the first thread.
+    /// Tells the host that all commands taken so far have finished. For thread 0 only.
     #[inline(always)]
     fn report(&mut self) {
         if self.reported != self.ticket {
-            // With the store, a Release that pairs with the Acquire in the stream's `poll`. The host
-            // gets at GPU memory only through the GPU, so for that the GPU's scope is enough.
+            // The fence and the store form a Release, which pairs with the Acquire in the stream's
+            // `poll`. The host reaches GPU memory only through the GPU, so device scope is enough
+            // unless a command wrote host memory.
             match core::mem::take(&mut self.to_host) {
                 true => fence::<System>(Release),
                 false => fence::<Device>(Release),
             }
-            // SAFETY: the word is the stream's, and only the GPU writes it.
+            // SAFETY: the stream keeps the word alive in pinned memory, and only the GPU writes it.
             unsafe { word::<u64, System>(self.setup.progress) }.store(self.ticket, Relaxed);
             self.reported = self.ticket;
         }
     }
 
-    /// The next record's start, if all of it is in the window.
+    /// The `Meta` of the record at the offset `at`, if the whole record is in the window.
     #[inline(always)]
     fn peek(&self, at: u32) -> Option<Meta> {
-        // The window has room for this look past its end.
+        // Shared memory has room for this read past the window's end.
         let meta = Meta(dispatcher::read64(at));
         (at + meta.bytes().max(16) <= self.end).then_some(meta)
     }
@@ -80,7 +87,8 @@ impl<'a> Leader<'a> {
         Job { record, meta, ticket: self.ticket }
     }
 
-    /// Waits for a whole record. False if it is time to leave.
+    /// Moves the window on, and polls until it has a whole record. Returns false if the dispatcher
+    /// is to exit.
     #[inline(always)]
     fn refill(&mut self) -> bool {
         let (since, mut is_wide) = (arch::clock(), self.end - WINDOW >= 4 * POLL_WORDS);
@@ -90,7 +98,7 @@ impl<'a> Leader<'a> {
         self.cursor += u64::from(self.at - WINDOW) / 4;
         self.at = WINDOW;
         loop {
-            // It runs at least one command, however slow its start.
+            // The lifetime cannot expire before one command has run, however slow the start was.
             let has_expired =
                 |now| self.ticket != self.setup.ticket && now - self.started_at > LIFETIME_NS;
             let should_exit =
@@ -106,7 +114,8 @@ impl<'a> Leader<'a> {
         }
     }
 
-    /// Runs solo commands, one after another with no barrier. For the first thread.
+    /// Runs consecutive solo commands with no barrier between them, and leaves the new `at` and
+    /// `ticket` in `SCRATCH` for the other threads. For thread 0 only.
     #[inline(always)]
     fn run_solo(&mut self, mut meta: Meta) {
         block::set_geometry(0, meta);
@@ -119,12 +128,15 @@ impl<'a> Leader<'a> {
             }
             self.to_host |= meta.has(Meta::TO_HOST);
             dispatcher::set_context(self.setup.control, self.ticket + 1);
-            // Those that follow and need none of that. Each instruction here takes a few nanoseconds.
+            // Run this command, and those after it that are only `SOLO` and `BRIEF`, which need no
+            // report or context. The loop is minimal, since each instruction takes a few
+            // nanoseconds.
             let mut count = 0_u32;
             loop {
-                // Read early, so that it arrives while the kernel runs. The window has room for it.
+                // Read the next record early, so that the load overlaps the kernel. Shared memory
+                // has room for a read past the window's end.
                 let next = block::read_low_meta(record + meta.bytes());
-                // SAFETY: the host has validated the launch.
+                // SAFETY: the host has validated the launch, and only this thread runs it.
                 unsafe { block::run_solo(record, meta) };
                 (record, left) = (record + meta.bytes(), left - meta.bytes());
                 (meta, count) = (next, count + 1);
@@ -139,12 +151,12 @@ impl<'a> Leader<'a> {
         dispatcher::write64(SCRATCH + 8, self.ticket);
     }
 
-    /// Has the other blocks run a command, and waits for them.
+    /// Has the helpers run a command, and waits for them.
     #[inline(always)]
     fn distribute(&mut self, meta: Meta) {
         let ([order, finished], thread) = (self.setup.signals(), arch::thread()[0]);
         if thread < meta.bytes() / 4 {
-            // Relaxed: the barrier and the order's Release publish it.
+            // Relaxed: the barrier, and then thread 0's Release of `order`, publish the record.
             self.setup
                 .mailbox_word(thread)
                 .store(dispatcher::read32(self.at + 4 * thread), Relaxed);
@@ -161,7 +173,8 @@ impl<'a> Leader<'a> {
         barrier_or_exit();
     }
 
-    /// Gets to the next command of one block, which the caller runs. `None` is the end.
+    /// Runs or distributes commands up to the next one that needs exactly one block, and returns
+    /// that for the caller to run. `None` means that the dispatcher is to exit.
     #[inline(always)]
     pub fn next(&mut self) -> Option<Job> {
         let is_first = arch::thread()[0] == 0;
@@ -189,10 +202,11 @@ impl<'a> Leader<'a> {
         }
         if is_first {
             self.report();
-            // Relaxed: it only ends the other blocks.
+            // Relaxed: this order only makes the helpers exit, and publishes no data.
             self.setup.signals()[0].store(LEAVE | self.setup.run, Relaxed);
-            // SAFETY: the word is the stream's, and the host writes it only once the dispatcher is
-            // gone. Release pairs with the host's Acquire, after which the progress is final.
+            // SAFETY: the stream keeps the word alive in pinned memory, and the host writes it only
+            // once the dispatcher is gone. Release pairs, at system scope, with the host's Acquire
+            // of `left`, after which `progress` is final.
             unsafe { word::<u64, System>(self.setup.left) }.store(self.setup.run, Release);
         }
         None

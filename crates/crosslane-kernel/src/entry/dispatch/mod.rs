@@ -1,8 +1,32 @@
-//! The dispatcher: a kernel that stays on the GPU and runs other kernels as functions.
+//! The dispatcher: a kernel that stays on the GPU and runs other kernels as functions. The compiler
+//! puts it in a module of its own, with a copy of each kernel that suits it.
 //!
-//! Its first block fetches commands and runs those of one block. The other blocks share out the
-//! rest. The compiler puts it in a module of its own, with a copy of each kernel that suits
-//! it. A panic ends it, and so does a short idle time or a bounded life; the host starts it again.
+//! Block 0 is the *leader*. It copies commands from the host's ring into a *window* in its shared
+//! memory, and takes them in order, each after the one before has finished:
+//!
+//! | Command | Run by |
+//! |---|---|
+//! | one thread (*solo*) | the leader's thread 0, with no barrier between such commands |
+//! | one block | the leader |
+//! | several blocks | the other blocks, the *helpers*, while the leader waits |
+//!
+//! | Words | Written by | Read by |
+//! |---|---|---|
+//! | the ring | the host | the leader |
+//! | `progress`: the last finished ticket | the leader's thread 0 | the host |
+//! | `left`: the last run that ended | the leader's thread 0; the host after a panic | the host |
+//! | the mailbox's `record` and `order` | the leader | the helpers |
+//! | the mailbox's `finished` | each helper's thread 0 | the leader |
+//!
+//! To distribute a command, the leader writes `record`, publishes the ticket and the number of
+//! helpers in `order`, and waits until each of those has added one to `finished`. Only then does it
+//! write the mailbox again, so no helper misses an order that includes it.
+//!
+//! The dispatcher exits after a short idle time, at the end of a bounded lifetime, on the host's
+//! `LEAVE` record, or on a panic. Unless it panicked, it reports its progress and then stores
+//! `left`. It does not ask the host first, so a command may arrive just as it exits. That command
+//! is not lost: it stays in the ring, and the host's next poll sees `left` and starts a new
+//! dispatcher at the first unfinished ticket.
 
 mod block;
 mod fetch;
@@ -16,17 +40,18 @@ use crate::report::fault;
 use block::barrier_or_exit;
 use crosslane_abi::resident::{MAX_RECORD_BYTES, Meta, SCRATCH, Setup, WINDOW};
 
+/// In the mailbox's `order`: the helpers of the run in the other bits are to exit.
 const LEAVE: u64 = 1 << 63;
 
 /// # Safety
 /// The word is in global memory, lives as long as the dispatcher, and is only used atomically.
 #[inline(always)]
 unsafe fn word<'a, T: Number, S: Scope>(address: *mut T) -> &'a Atomic<T, S> {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the caller guarantees a live word in global memory that is only used atomically.
     unsafe { Atomic::from_ptr(arch::global(address)) }
 }
 
-/// A command for this block: where its record is in shared memory, and its ticket.
+/// A command for this block to run. `record` is its offset in the block's shared memory.
 #[derive(Clone, Copy)]
 struct Job {
     record: u32,
@@ -34,7 +59,7 @@ struct Job {
     ticket: u64,
 }
 
-/// What the blocks do with the dispatcher's parameter.
+/// Methods on the dispatcher's parameter, whose type belongs to `crosslane_abi`.
 trait SetupExt {
     fn signals(&self) -> [&Atomic<u64, Device>; 2];
     fn mailbox_word(&self, index: u32) -> &Atomic<u32, Device>;
@@ -43,10 +68,12 @@ trait SetupExt {
 }
 
 impl SetupExt for Setup {
-    /// The mailbox's `order` and `finished`. Each Acquire of one pairs with its Release.
+    /// The mailbox's `order` and `finished`. At device scope, the leader's Release of `order` pairs
+    /// with the helpers' Acquire, and their Release of `finished` with the leader's Acquire.
     #[inline(always)]
     fn signals(&self) -> [&Atomic<u64, Device>; 2] {
-        // SAFETY: the mailbox is the stream's.
+        // SAFETY: the stream keeps the mailbox alive in GPU memory, and kernels only use it
+        // atomically.
         unsafe {
             [
                 word((&raw mut (*self.mailbox).order).cast()),
@@ -57,7 +84,8 @@ impl SetupExt for Setup {
 
     #[inline(always)]
     fn mailbox_word(&self, index: u32) -> &Atomic<u32, Device> {
-        // SAFETY: the mailbox is the stream's, and callers stay within its record.
+        // SAFETY: the stream keeps the mailbox alive in GPU memory, and callers pass an index below
+        // `MAX_RECORD_BYTES / 4`.
         unsafe { word((&raw mut (*self.mailbox).record).cast::<u32>().add(index as usize)) }
     }
 
@@ -69,14 +97,16 @@ impl SetupExt for Setup {
             if let Some(value) = (0..32).find_map(|_| ready()) {
                 return value;
             }
-            // SAFETY: the control block is the stream's. Relaxed: it only ends waits.
+            // SAFETY: the stream keeps its control block alive in GPU memory. Relaxed: the word
+            // only ends waits, and publishes no data.
             if unsafe { fault::claimed(self.control) }.load(Relaxed) > self.ticket {
                 arch::exit();
             }
         }
     }
 
-    /// For the blocks that do not fetch: waits for a command after `last` that this one is in.
+    /// For a helper: waits for an order after the ticket `last` that includes this helper, and
+    /// copies its record into the window. `None` means exit. All the block's threads make the call.
     #[inline(always)]
     fn receive(&self, helper: u32, last: u64) -> Option<Job> {
         let thread = arch::thread()[0];
@@ -96,7 +126,8 @@ impl SetupExt for Setup {
             return None;
         }
         if thread < MAX_RECORD_BYTES as u32 / 4 {
-            // Relaxed: the order's Acquire and the barrier have made it visible.
+            // Relaxed: thread 0's Acquire of `order`, and then the barrier, have made the record
+            // visible.
             dispatcher::write32(WINDOW + 4 * thread, self.mailbox_word(thread).load(Relaxed));
         }
         barrier_or_exit();
@@ -121,7 +152,8 @@ unsafe extern "C" fn dispatch(setup: &Setup) {
         dispatcher::set_context(setup.control, job.ticket);
         let mut block = helper.unwrap_or(0);
         while block < job.meta.blocks() {
-            // SAFETY: the host has validated the launch, and each of its blocks falls to one here.
+            // SAFETY: the host has validated the launch. Each of its blocks falls to exactly one of
+            // the dispatcher's, all of whose threads make this call.
             unsafe { block::run(job, block) };
             block += helpers;
         }

@@ -11,7 +11,8 @@ use core::array::from_fn;
 #[inline(always)]
 fn cast<A: Copy, B: Copy>(value: A) -> B {
     const { assert!(size_of::<A>() == size_of::<B>()) };
-    // SAFETY: this module uses it only for vectors and arrays of numbers, of which any bits are one.
+    // SAFETY: the sizes are equal, and this module casts only vectors and arrays of numbers, for
+    // which every bit pattern is valid.
     unsafe { core::mem::transmute_copy(&value) }
 }
 
@@ -37,7 +38,7 @@ fn greater<T: PartialOrd>(a: T, b: T) -> T {
     if a > b { a } else { b }
 }
 
-/// Bit 4 of a predicate only says which NaNs signal.
+/// Evaluates a `cmpps` predicate. Its bit 4 only chooses which NaNs signal, and is ignored.
 #[inline(always)]
 fn holds<T: PartialOrd>(predicate: u8, a: T, b: T) -> bool {
     let is_unordered = a.partial_cmp(&b).is_none();
@@ -55,7 +56,7 @@ fn compare64(predicate: u8) -> impl Fn(f64, f64) -> f64 {
     move |a, b| f64::from_bits(if holds(predicate, a, b) { u64::MAX } else { 0 })
 }
 
-/// What is out of range becomes `i32::MIN`.
+/// Converts each lane. As on x86, a NaN or a value out of range becomes `i32::MIN`.
 #[inline(always)]
 fn to_integers(floats: __m128, round: impl Fn(f32) -> f32) -> __m128i {
     let convert = |x: f32| if x.abs() < 2_147_483_648.0 { round(x) as i32 } else { i32::MIN };
@@ -75,7 +76,8 @@ fn to_half(x: f32) -> u16 {
         0x7f80_0001.. => 0x7e00 | (bits >> 13) & 0x3ff,
         0x4780_0000.. => 0x7c00,
         0x3880_0000.. => (bits - 0x3800_0000 + 0xfff + (bits >> 13 & 1)) >> 13,
-        // In a sum with 0.5, the last bit is worth the least subnormal `f16`.
+        // A subnormal result. The last bit of a sum with 0.5 is worth the least subnormal `f16`, so
+        // the addition does the rounding.
         _ => (x.abs() + 0.5).to_bits() - 0.5_f32.to_bits(),
     };
     (sign | magnitude) as u16
