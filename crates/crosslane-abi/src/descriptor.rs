@@ -6,6 +6,7 @@
 
 use core::any::TypeId;
 
+/// The link section of the functions that return descriptors.
 pub const SECTION: &str = "crosslane_descriptors";
 
 /// A crate in which one of Crosslane's macros was expanded defines a static in this link section.
@@ -14,24 +15,25 @@ pub const CARRIER_SECTION: &str = "crosslane_carrier";
 
 #[repr(C)]
 pub struct Descriptor {
-    /// Names the instance to the runtime. It is the same in the host's compile.
+    /// Identifies the instance to the runtime. The host's compile gives the same id.
     pub id: TypeId,
     /// The instance's body, for one item or for one thread of one group. Its parameters are the
     /// item's or group's index, three coordinates, three extents, the address of the launch's
     /// arguments, and an address for each buffer: of the item's element, or of the buffer's start.
     pub body: *const (),
-    /// Its name, which for a generic kernel is the `type_name` of the type that `id` is of.
+    /// The kernel's name. For a generic kernel, the `type_name` of the type that `id` identifies.
     pub name: Text,
     /// Where the kernel's name stands in the source, as `FILE:LINE:COLUMN`.
     pub origin: Text,
-    /// One of the constants below.
+    /// One of the constants of [`Descriptor`], such as [`Descriptor::ELEMENTS`].
     pub form: usize,
-    /// The dimensions of an element kernel's `Item`, or 0 if it takes none; a group's size.
+    /// For an element kernel, the dimensions of its `Item`, or 0 if it takes none. For a group
+    /// kernel, the group's size.
     pub size: usize,
     pub is_unsafe: usize,
-    /// The [`fingerprint`](crate::fingerprint) of its parameters.
+    /// The [`fingerprint`](crate::fingerprint) of the kernel's parameters.
     pub fingerprint: usize,
-    /// The size of its arguments.
+    /// The size of the kernel's packed arguments.
     pub argument_bytes: usize,
     pub parameters: *const Parameter,
     pub parameter_count: usize,
@@ -49,15 +51,15 @@ impl Descriptor {
 pub struct Parameter {
     pub name: Text,
     pub type_name: Text,
-    /// One of the constants below.
+    /// One of the constants of [`Parameter`], such as [`Parameter::SCALAR`].
     pub kind: usize,
-    /// Where its span, anchor or value is in the arguments.
+    /// The offset of the parameter's span, anchor or value in the packed arguments.
     pub offset: usize,
-    /// Of a scalar, or of one element of a buffer.
+    /// The size of a scalar, or of one element of a buffer.
     pub size: usize,
     pub align: usize,
     pub writes: usize,
-    /// For a scalar: it holds no reference, raw pointer or function pointer.
+    /// For a scalar: 1 if it holds no reference, raw pointer or function pointer.
     pub is_plain: usize,
 }
 
@@ -67,7 +69,7 @@ impl Parameter {
     pub const ELEMENT: usize = 1;
     /// A buffer that the body gets whole.
     pub const BUFFER: usize = 2;
-    /// The same, as a raw pointer.
+    /// A buffer that the body gets as a raw pointer.
     pub const POINTER: usize = 3;
     pub const PRIMITIVE: usize = 4;
 }

@@ -9,14 +9,15 @@ pub const WARP: usize = 32;
 /// The most threads in a block.
 pub const MAX_BLOCK: usize = 1024;
 
-/// Bytes at the start of a block's shared memory that hold its launch's control block and ticket,
-/// for functions that cannot see the kernel's parameters. Group memory follows.
+/// Bytes at the start of a block's shared memory that hold the address of the control block and the
+/// launch's ticket, for functions that cannot see the kernel's parameters. Group memory follows.
 pub const CONTEXT_BYTES: usize = 16;
 
 /// The most group memory that a group can hold at once, in bytes.
 pub const MAX_GROUP_MEMORY: usize = 48 * 1024 - CONTEXT_BYTES;
 
-/// The most bytes of arguments. With the [`Header`] they fill a CUDA kernel's 4,096.
+/// The most bytes of arguments. With the [`Header`] they fill CUDA's limit of 4,096 for a kernel's
+/// parameters.
 pub const MAX_ARGUMENT_BYTES: usize = 4096 - size_of::<Header>().next_multiple_of(16);
 
 /// Bytes that one launch can print on a GPU.
@@ -30,7 +31,7 @@ pub const IN_FLIGHT: usize = 512;
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     pub address: *mut u8,
-    /// In elements.
+    /// The number of elements.
     pub len: usize,
 }
 
@@ -61,12 +62,15 @@ pub struct Header {
 impl Header {
     /// On starting, report that the launch before this one has finished.
     pub const REPORT_PREVIOUS: u32 = 1;
-    /// On ending, report this launch. Only for one block that cannot panic.
+    /// On ending, report that this launch has finished. Only for a launch of one block that cannot
+    /// panic.
     pub const REPORT_SELF: u32 = 2;
-    /// On starting, let the GPU get the next kernel ready. That one still waits for this to end.
+    /// On starting, let the GPU prepare the next kernel (programmatic dependent launch). That
+    /// kernel still waits for this one to end.
     pub const LET_NEXT_START: u32 = 4;
 
-    /// In a ticket: the launch is in a graph, and the rest is its number there.
+    /// A bit of a ticket: the launch is part of a graph, and the other bits are its number in that
+    /// graph.
     pub const IN_GRAPH: u64 = 1 << 63;
 }
 
@@ -75,7 +79,8 @@ impl Header {
 #[derive(Clone, Copy)]
 pub struct Control {
     pub printed: Printed,
-    /// The latest ticket whose fault record has a writer.
+    /// The highest ticket of a launch that has panicked. The thread that raises this word writes
+    /// that launch's fault record.
     pub claimed: u64,
     /// In host memory: [`IN_FLIGHT`] records, indexed by ticket.
     pub faults: *mut Fault,
@@ -83,7 +88,7 @@ pub struct Control {
     pub text: *mut u8,
 }
 
-/// How much a launch has tried to print. The text holds `bytes - dropped_bytes`.
+/// How much a launch has tried to print. The text buffer holds `bytes - dropped_bytes` bytes.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Printed {

@@ -8,46 +8,53 @@ use crate::{Control, IN_FLIGHT};
 
 /// The threads of each of the dispatcher's blocks.
 pub const THREADS: usize = 256;
-/// The most blocks, one of which fetches.
+/// The most blocks in the dispatcher's grid, including the leader, which fetches commands.
 pub const MAX_BLOCKS: usize = 255;
 
 pub const MAX_RECORD_BYTES: usize = 512;
-/// Where a record's extent and its arguments start.
+/// The offset in a record of the launch's extent.
 pub const EXTENT: usize = 8;
+/// The offset in a record of the launch's arguments.
 pub const ARGUMENTS: usize = 32;
-/// Room for a longest record for each command in flight, and as much again.
+/// The ring's length: twice what the commands in flight need if each has the longest record.
 pub const RING_WORDS: usize = 2 * IN_FLIGHT * MAX_RECORD_BYTES / 4;
 
-/// Offsets in a dispatcher block's own shared memory. A kernel that the block runs reads its
-/// block's number, the block's size and the number of blocks from the three words at `PLACE`.
+/// This and the next three constants are offsets in a dispatcher block's own shared memory. At
+/// `PLACE` are three words that a called kernel reads: its block's index, the block's size, and the
+/// number of blocks.
 pub const PLACE: u32 = 0;
+/// 16 bytes through which thread 0 passes values to the block's other threads.
 pub const SCRATCH: u32 = 16;
+/// The number of words at the window's start that the host has written.
 pub const PREFIX: u32 = 32;
+/// The window: a copy of the next records in the ring, without their tags.
 pub const WINDOW: u32 = 48;
 pub const WINDOW_WORDS: u32 = 2048;
-/// The size of that memory, with room for a look past the window's end.
+/// The size of a block's own shared memory, with room for a read past the window's end.
 pub const SHARED_BYTES: u32 = WINDOW + 4 * WINDOW_WORDS + 16;
 
-/// The tag of the ring's word number `index`, which counts on from lap to lap.
+/// The tag of the word at `index`, which keeps counting across laps of the ring. The first lap's
+/// tag is 1, so zeroed memory holds no command.
 #[inline(always)]
 pub fn lap(index: u64) -> u32 {
     ((index / RING_WORDS as u64) as u32).wrapping_add(1)
 }
 
-/// The first 8 bytes of a record.
+/// The first 8 bytes of a record. From the lowest bit: 8 bits of flags, 8 of the record's size in
+/// units of 16 bytes, and 16 each of the kernel's number, the blocks, and the threads in a block.
 #[derive(Clone, Copy)]
 pub struct Meta(pub u64);
 
 impl Meta {
-    /// One thread runs it, with no barrier.
+    /// One thread runs the command, with no barrier.
     pub const SOLO: u8 = 1;
-    /// It is over too soon to report the commands before it first.
+    /// The command is so short that the dispatcher does not report earlier commands before it runs.
     pub const BRIEF: u8 = 2;
-    /// It can panic.
+    /// The kernel can panic.
     pub const REPORTS: u8 = 4;
-    /// It writes memory that the host can read.
+    /// The command writes memory that the host can read.
     pub const TO_HOST: u8 = 8;
-    /// Not a launch: the dispatcher is to end.
+    /// The record is not a launch, but tells the dispatcher to exit.
     pub const LEAVE: u8 = 16;
 
     /// `bytes` is a multiple of 16.
@@ -93,22 +100,27 @@ impl Meta {
 #[derive(Clone, Copy)]
 pub struct Setup {
     pub control: *mut Control,
-    /// In host memory: as in `Header`; the latest `run` that has ended of its own accord; the ring.
+    /// In host memory: the stream's latest ticket known to be finished.
     pub progress: *mut u64,
+    /// In host memory: the latest `run` that has ended. The dispatcher stores it as it exits.
     pub left: *mut u64,
+    /// In host memory: the ring of [`RING_WORDS`] words.
     pub ring: *mut u64,
     pub mailbox: *mut Mailbox,
-    /// Where its first record starts, and the ticket before that record's.
+    /// The index in the ring of this run's first record.
     pub cursor: u64,
+    /// The ticket before that of this run's first record.
     pub ticket: u64,
-    /// Counts the launches of the dispatcher on this stream.
+    /// The number of this run: how many times the stream has launched a dispatcher.
     pub run: u64,
 }
 
-/// In GPU memory: how the fetching block gives a command to the others.
+/// In GPU memory: where the leader block passes a command to the helper blocks. Only the first word
+/// of `order` and of `finished` is used; the rest pads each to a cache line.
 #[repr(C, align(128))]
 pub struct Mailbox {
-    /// The command's ticket and how many blocks take part, or the top bit and the `run` to end.
+    /// `ticket << 8 | helpers`, for a command that the first `helpers` helper blocks run. Or the
+    /// top bit and a `run`, whose helpers are to exit.
     pub order: [u64; 16],
     /// Counts the blocks that have finished their parts.
     pub finished: [u64; 16],

@@ -6,6 +6,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 
+/// The path through which generated code reaches the runtime and the kernel crate.
 pub fn runtime() -> TokenStream {
     quote!(::crosslane::__private)
 }
@@ -55,7 +56,7 @@ pub fn args_type(kernel: &Kernel) -> TokenStream {
     quote!(#rt::Args<#spans, #anchors, #scalars>)
 }
 
-/// Where the scalar that is `depth`th among them lies in the packed arguments.
+/// The offset in the packed arguments of the kernel's scalar number `depth`, counted from 0.
 pub fn scalar_offset(kernel: &Kernel, depth: usize) -> TokenStream {
     let args = args_type(kernel);
     let path = std::iter::repeat_n(1, depth).chain([0]).map(syn::Index::from);
@@ -72,9 +73,13 @@ pub fn group_prologue(kernel: &Kernel, launch: &TokenStream) -> Option<TokenStre
     })
 }
 
-/// A call of `__body`. It needs `__args`, `__spans` and `__halt` in scope, and as the form requires
+/// An expression that calls `__body`, with a kernel's `Turn` and `Grid` set up before it and
+/// finished after it. The body gets those by `&mut`, so it cannot forget them; if it unwinds they
+/// are never finished.
+///
+/// The expression needs `__args`, `__spans` and `__halt` in scope and, as the form requires,
 /// `__index`, `__position` and `__extent`, or `__group`. `special` may supply the argument for a
-/// buffer, given its number.
+/// buffer, given the buffer's number.
 pub fn call(
     kernel: &Kernel,
     special: impl Fn(usize, &Buffer) -> Option<TokenStream>,
@@ -137,7 +142,8 @@ pub fn call(
     call
 }
 
-/// Each view borrows from the span, so that a kernel cannot keep it.
+/// The argument for the buffer `number`. Each view borrows from the span, so that a kernel cannot
+/// keep it.
 pub fn view(kernel: &Kernel, number: usize, param: &Param, buffer: &Buffer) -> TokenStream {
     let (rt, element, len) = (runtime(), &buffer.element, param.per_group());
     let span = quote!(&__spans[#number]);

@@ -1,8 +1,8 @@
 //! Runs the device compiler, once for the crate that rustc is compiling.
 //!
-//! The first expansion of one of our macros starts it with rustc's own command line, waits, and
-//! embeds the image. A build script could not do this: cargo does not run one again when a
-//! dependency or its features change.
+//! The first expansion of one of Crosslane's macros starts the compiler with rustc's own command
+//! line, waits, and embeds the image. A build script could not do this: cargo does not run one
+//! again when a dependency or its features change.
 //!
 //! `crosslane_build::kernels()` adds the compiler's folder to the library search path, which cargo
 //! passes to the package's own targets and to every crate that depends on it.
@@ -18,6 +18,7 @@ use std::sync::{Mutex, OnceLock};
 const NO_COMPILER: &str = "its crate has no device compile; add `crosslane-build` to \
     `[build-dependencies]` and a `build.rs` with `fn main() { crosslane_build::kernels(); }`";
 
+/// What the device compiler reported about the crate.
 #[derive(Default)]
 pub struct Outcome {
     /// Why the crate has no image.
@@ -36,7 +37,8 @@ struct Error {
     message: String,
 }
 
-/// The outcome, and for the first caller the items that the crate has to have once.
+/// Runs the device compiler on the first call. Returns its outcome and, to the first caller only,
+/// the items that the crate needs once, such as its image.
 pub fn run_once() -> (&'static Outcome, TokenStream) {
     static OUTCOME: OnceLock<Outcome> = OnceLock::new();
     let mut items = TokenStream::new();
@@ -47,7 +49,8 @@ pub fn run_once() -> (&'static Outcome, TokenStream) {
     (outcome, items)
 }
 
-/// The compiler and rustc's arguments. `None` in rustdoc, clippy and rust-analyzer too.
+/// The device compiler's path, and rustc's command line. `None` if the crate has no device
+/// compiler, or if this process is rustdoc, clippy or rust-analyzer and not rustc.
 fn find() -> Option<(PathBuf, Vec<String>)> {
     let rustc =
         std::env::current_exe().ok().filter(|it| it.file_stem() == Some("rustc".as_ref()))?;
@@ -67,8 +70,11 @@ fn find() -> Option<(PathBuf, Vec<String>)> {
     Some((compiler, arguments))
 }
 
+/// Runs the compiler, and adds to `items` what its answer calls for.
+///
 /// The compiler reads the arguments on standard input, since they may be too long for a command
-/// line. It answers with records of fields that end in zero bytes; an image is the last.
+/// line. Its answer is a series of records: a keyword and its fields, each ending in a zero byte.
+/// An `image` record comes last, and takes up the rest.
 fn run(compiler: &Path, arguments: &[String], items: &mut TokenStream) -> Outcome {
     let mut outcome = Outcome::default();
     let output = match communicate(compiler, &arguments.join("\0")) {
@@ -134,8 +140,9 @@ fn communicate(compiler: &Path, input: &str) -> Result<Vec<u8>, String> {
     }
 }
 
-/// Fails the build only if it has no other error. When the device compile's rustc fails, that is
-/// nearly always for a mistake that the host's is about to report.
+/// Items that fail the build with `message` during code generation, and so only if the crate has no
+/// other error. When the device compile's rustc fails, the cause is nearly always a mistake that
+/// the host's rustc is about to report better.
 fn deferred_error(message: &str) -> TokenStream {
     quote! {
         fn __fail<const LATE: bool>() {
@@ -159,6 +166,7 @@ impl Outcome {
     }
 }
 
+/// The span of the token that starts at `position`, which is `LINE:COLUMN`.
 fn token_at(tokens: TokenStream, position: &str) -> Option<Span> {
     tokens.into_iter().find_map(|token| {
         let span = token.span().unwrap();

@@ -11,8 +11,8 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
     let (rt, args) = (runtime(), args_type(kernel));
     let ((generics, bounds), forwarded) = (kernel.generics(), kernel.forwarded());
 
-    // Elements and whole buffers become slice parameters of the loop, which marks them as
-    // distinct for the vectoriser.
+    // Element buffers and read-only slices become slice parameters of the loop's function, which
+    // tells the vectoriser that they do not overlap.
     let by_element = matches!(kernel.form, Form::Elements { .. });
     let is_slice = |buffer: &Buffer| {
         buffer.view == View::Whole && !buffer.writes || buffer.view == View::Element && by_element

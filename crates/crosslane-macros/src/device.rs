@@ -10,15 +10,16 @@ use quote::{format_ident, quote};
 use std::io::Write;
 use syn::ext::IdentExt;
 
-/// The device compiler sets this for its own runs of rustc. The macro lists each kernel that it
-/// expands in the file that the variable names.
+/// The device compiler sets this environment variable for its own runs of rustc. The macro lists
+/// each kernel that it expands in the file that the variable names.
 const VARIABLE: &str = "CROSSLANE_DEVICE_COMPILE";
 
 pub fn is_compiling() -> bool {
     std::env::var_os(VARIABLE).is_some()
 }
 
-/// Tells a dependent crate's device compile that this crate carries its own instances.
+/// A marker that tells a dependent crate's device compile that this crate has the GPU code of its
+/// own instances.
 pub fn carrier() -> TokenStream {
     quote! {
         #[used]
@@ -38,8 +39,8 @@ pub fn side(kernel: &Kernel) -> Side {
         let message = format!("cannot list the kernel for the device compiler: {error}");
         return Side { items: quote!(), kernel: quote!(::core::compile_error!(#message)) };
     }
-    // Nothing ever runs this function, but it must not look as if it diverged: rustc would then
-    // leave out the launches that follow it.
+    // Nothing ever runs the device compile's `Listed::kernel`, but it must not look as if it
+    // diverged: rustc would then leave out the launches that follow its call.
     if kernel.is_cpu_only {
         return Side {
             items: carrier,
@@ -68,7 +69,7 @@ fn function(kernel: &Kernel) -> TokenStream {
     let numbers = 0..kernel.buffers().count();
     let addresses: Vec<_> = numbers.clone().map(|it| format_ident!("__address_{it}")).collect();
     let count = addresses.len();
-    // The entry point has already moved each element's address on by the index.
+    // The entry point has already advanced each element's address to this item's, hence index 0.
     let call = call(kernel, |number, buffer| {
         let (element, span) = (&buffer.element, quote!(&__spans[#number]));
         let view = if buffer.writes { quote!(element_mut) } else { quote!(element) };
@@ -128,7 +129,8 @@ fn descriptor(kernel: &Kernel) -> TokenStream {
     }
 }
 
-/// In the order of the packed arguments: buffers, primitives, scalars.
+/// The descriptors of the parameters, in the order of the packed arguments: buffers, primitives,
+/// scalars.
 fn parameters(kernel: &Kernel) -> Vec<TokenStream> {
     let (rt, args) = (runtime(), args_type(kernel));
     let describe = |param: &Param, ty: TokenStream, kind: TokenStream, offset: TokenStream| {

@@ -25,7 +25,8 @@ pub fn side(kernel: &Kernel) -> Side {
                 #rt::Uncompiled { kernel: #name, reason: #reason, may_be_compiled_elsewhere: #has_no_listed_instances };
         }
     });
-    // Only the device compile uses these, but a mistake in one should show in `cargo check`.
+    // Only the device compile uses the listed instances, but a mistake in one should show in
+    // `cargo check`.
     let instances = kernel.instances.iter().filter(|_| is_generic).map(|arguments| {
         quote!(const _: fn() -> &'static #rt::Kernel = <#instance<#arguments> as ::crosslane::Listed>::kernel;)
     });

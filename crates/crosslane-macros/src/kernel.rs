@@ -14,9 +14,9 @@ pub struct Kernel {
     pub form: Form,
     pub params: Vec<Param>,
     /// The generic arguments of each instance that is compiled whether or not it is used. A kernel
-    /// that is not generic has one, with none.
+    /// that is not generic has one such instance, with no arguments.
     pub instances: Vec<TokenStream>,
-    /// It gets no GPU code.
+    /// True for `#[kernel(cpu)]`, which gets no GPU code.
     pub is_cpu_only: bool,
 }
 
@@ -79,7 +79,8 @@ impl Kernel {
         Ok(kernel)
     }
 
-    /// Spares a generic kernel, such as one that takes a closure, from repeating these bounds.
+    /// Adds a `Scalar` bound for each scalar's type, so that a generic kernel, such as one that
+    /// takes a closure, need not write them.
     fn bound_scalars(&mut self) {
         let types: Vec<_> = self.scalars().map(|param| param.declared.clone()).collect();
         let bounds = &mut self.function.sig.generics.make_where_clause().predicates;
@@ -92,7 +93,8 @@ impl Kernel {
         !self.function.sig.generics.params.is_empty()
     }
 
-    /// Where its name stands in the source. Both compiles and the device compiler know it by this.
+    /// The position of the kernel's name in the source, as `FILE:LINE:COLUMN`. Both compiles and
+    /// the device compiler identify the kernel by it.
     pub fn origin(&self) -> String {
         let span = self.function.sig.ident.span().unwrap();
         format!("{}:{}:{}", span.file(), span.line(), span.column())
@@ -196,6 +198,7 @@ impl Kernel {
         self.params.iter().filter(|param| matches!(param.kind, Kind::Scalar))
     }
 
+    /// The parameters that have an anchor in the packed arguments, in the order of those anchors.
     pub fn anchored(&self) -> impl Iterator<Item = &Param> {
         self.params.iter().filter(|param| param.is_anchored())
     }
@@ -235,7 +238,8 @@ fn name_anonymous_types(signature: &mut syn::Signature) {
     }
 }
 
-/// A phase that is not inlined loses the vector instructions of the loop that it belongs in.
+/// Marks the closures of phases `#[inline(always)]`. On a CPU, a phase that is not inlined is
+/// compiled without the vector instructions of the loop that calls it.
 struct InlinePhases;
 
 impl VisitMut for InlinePhases {

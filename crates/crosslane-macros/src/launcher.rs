@@ -1,7 +1,8 @@
-//! The function that takes a kernel's place and makes a launch, and the type that names an instance.
+//! The launcher, which is the function that replaces a kernel and makes a launch, and the type that
+//! names an instance.
 //!
-//! Both compiles get the same items under the same names, apart from what is inside that function.
-//! A `TypeId` depends on the order of the items around its type, and has to be equal in both.
+//! Both compiles get the same items under the same names, apart from those inside the launcher. A
+//! `TypeId` depends on the order of the items around its type, and has to be equal in both.
 
 use crate::call::{body, runtime, scalars_type};
 use crate::kernel::{Form, Kernel};
@@ -19,7 +20,8 @@ pub struct Side {
     pub kernel: TokenStream,
 }
 
-/// Such a kernel is also a public type: to bound generic code, and to ask how many groups fit.
+/// Whether the kernel's name is also a type. A generic kernel needs one for `Listed` bounds, and a
+/// kernel with a primitive for asking how many of its groups fit on a device.
 fn has_public_type(kernel: &Kernel) -> bool {
     kernel.is_generic() || kernel.anchored().next().is_some()
 }
@@ -82,7 +84,7 @@ pub fn expand(kernel: &Kernel, Side { items, kernel: lookup }: Side) -> TokenStr
         where #(#bounds,)* #listed
         {
             #inner_type #body #items
-            // SAFETY: the description is this instance's.
+            // SAFETY: `kernel` returns the description of this very instance.
             #[allow(non_local_definitions)]
             unsafe #listing {
                 #[inline]
@@ -116,6 +118,7 @@ fn declare(kernel: &Kernel, visibility: &TokenStream) -> TokenStream {
     }
 }
 
+/// The launcher's parameter for a kernel's parameter, if it takes an argument.
 fn input(param: &Param) -> Option<TokenStream> {
     let (name, declared) = (&param.name, &param.declared);
     match &param.kind {
@@ -169,7 +172,8 @@ fn binding(kernel: &Kernel, param: &Param, buffer: &Buffer) -> TokenStream {
     quote_spanned!(element.span()=> #rt::Binding::#constructor::<#element>(#parameter, #source))
 }
 
-/// The launcher's result: a launch, or what becomes one once it is given a range.
+/// The name of the launcher's result type, and its dimensions if it has any: a launch, or a type
+/// that becomes one once it is given a range.
 fn output(kernel: &Kernel) -> (TokenStream, Option<&TokenStream>) {
     match &kernel.form {
         Form::Elements { dimensions: Some(dimensions) }

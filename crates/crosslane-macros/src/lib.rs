@@ -1,6 +1,7 @@
 //! Crosslane's macros. Programs use them through the `crosslane` crate.
 //!
-//! Each is expanded twice: in the host's compile, and in the one that the device compiler starts.
+//! Each macro is expanded twice: in the host's compile, and in the one that the device compiler
+//! starts.
 
 mod call;
 mod compiler;

@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 pub struct Primitive {
-    /// The name of its owner in `crosslane::sync`.
+    /// The name of the host's type for the primitive, in `crosslane::sync`.
     pub owner: &'static str,
     pub arguments: Vec<GenericArgument>,
 }
@@ -45,7 +45,7 @@ const PRIMITIVES: [&str; 7] = [
 ];
 
 impl Primitive {
-    /// The type of its contents, if it has any.
+    /// The type of a channel's items or of a mutex's value.
     pub fn contents(&self) -> Option<&Type> {
         match self.arguments.first().filter(|_| matches!(self.owner, "Channel" | "Mutex"))? {
             GenericArgument::Type(contents) => Some(contents),
@@ -86,7 +86,7 @@ pub enum View {
 }
 
 impl Param {
-    /// Reads a parameter, and takes our attribute off it.
+    /// Classifies a parameter, and removes any `#[global]` attribute from it.
     pub fn parse(position: usize, input: &mut PatType) -> Result<Self> {
         let name = match &*input.pat {
             Pat::Ident(pattern) => pattern.ident.clone(),
@@ -111,7 +111,8 @@ impl Param {
         Ok(Self { name, declared, kind })
     }
 
-    /// In a group kernel, which has no elements, these names mean ours.
+    /// Recognises `&mut Turn<T>` and `&mut Grid`. Only a group kernel calls this: it has no element
+    /// parameters, whereas elsewhere these could be elements of the user's own types.
     pub fn reclassify_for_group(&mut self) {
         let Kind::Buffer(buffer) = &mut self.kind else { return };
         if buffer.view == View::Element && buffer.writes && buffer.global.is_none() {
@@ -123,7 +124,7 @@ impl Param {
         }
     }
 
-    /// Whether the launch gives it an anchor.
+    /// Whether the parameter has an anchor in the packed arguments.
     pub fn is_anchored(&self) -> bool {
         matches!(self.kind, Kind::Primitive(_) | Kind::Grid) || self.is(View::Turn)
     }

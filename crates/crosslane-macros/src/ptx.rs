@@ -1,7 +1,8 @@
 //! `ptx!`: inline PTX, with the syntax of `asm!`.
 //!
-//! The device compile is for the host's target, so there it becomes an `asm!` on that target's
-//! registers. Its first line tells the device compiler that it is PTX, and which registers it wants.
+//! The device compile is for the host's target, so there the macro becomes an `asm!` on that
+//! target's registers. The template's first line tells the device compiler that the rest is PTX,
+//! and gives the width of each register operand.
 
 use crosslane_abi::operation::PTX_MARK;
 use proc_macro2::TokenStream;

@@ -39,8 +39,9 @@ impl<'a> Image<'a> {
         })
     }
 
-    /// `None` if the bytes are not the start of an image. The mark also stands alone in every
-    /// program that can read images.
+    /// The version of the image that starts at `bytes`, and the bytes after it; or `None` if no
+    /// image starts there. The mark alone proves nothing, since every program that can read images
+    /// contains it.
     fn version(bytes: &[u8]) -> Option<(&str, &[u8])> {
         let (version, rest) = postcard::take_from_bytes::<&str>(bytes.strip_prefix(MARK)?).ok()?;
         let is_number = |part: &str| part.starts_with(|c: char| c.is_ascii_digit());
@@ -48,7 +49,7 @@ impl<'a> Image<'a> {
         is_version.then_some((version, rest))
     }
 
-    /// A piece of its code, or nothing if the extent is out of bounds.
+    /// A piece of the image's code, which is empty if the extent is out of bounds.
     pub fn code(&self, extent: &Extent) -> &'a [u8] {
         self.code.get(extent.clone()).unwrap_or_default()
     }

@@ -1,8 +1,8 @@
 //! The places and messages of a kernel's panics.
 //!
-//! They stay on the host. A panicking thread records only their ids and the values to fill in, so
-//! a bounds check costs a kernel no text, no stack and no formatting code. An id is a hash of what
-//! it names, and so means the same in every module.
+//! Source locations and message templates stay on the host. A panicking thread records only their
+//! ids and the values to fill in, so a bounds check costs a kernel no text, no stack and no
+//! formatting code. An id is a hash of what it names, and so means the same in every module.
 
 use alloc::format;
 use alloc::string::String;
@@ -30,7 +30,7 @@ pub enum Piece {
     Text(String),
     /// The next of the fault's values, as `{}` shows it.
     Display(Value),
-    /// The same, as `{:?}` shows it.
+    /// The next of the fault's values, as `{:?}` shows it.
     Debug(Value),
 }
 

@@ -30,11 +30,11 @@ pub struct Manifest {
 pub struct Kernel {
     pub signature: Signature,
     pub effects: Effects,
-    /// The bytes of group memory that it may hold at once.
+    /// The most bytes of group memory that the kernel holds at once.
     pub group_memory: usize,
-    /// The bytes of stack that it needs beyond what the driver can work out.
+    /// The bytes of stack that the kernel needs beyond what the driver can work out.
     pub stack: usize,
-    /// Its modules, for ever newer targets. Each has the same entry points.
+    /// The kernel's modules, from the oldest target to the newest. Each has the same entry points.
     pub modules: Vec<Module>,
     /// The entry point that runs one item in each thread, or one group in each block.
     pub entry: String,
@@ -42,7 +42,7 @@ pub struct Kernel {
     pub wide: Option<WideEntry>,
     /// For an element kernel: a PTX module whose one visible function is the kernel's body.
     pub body: Option<Body>,
-    /// Its number in the dispatcher's module.
+    /// The kernel's number in the dispatcher's module, if it is there.
     pub resident: Option<u16>,
     pub sites: Sites,
 }
@@ -52,9 +52,9 @@ pub struct Kernel {
 pub struct Signature {
     /// The bits of the `TypeId` that names the instance in both compiles.
     pub id: u128,
-    /// With its generic arguments, as in `transpose<f32>`.
+    /// The kernel's name with its generic arguments, as in `transpose<f32>`.
     pub name: String,
-    /// Where it is declared, as `FILE:LINE:COLUMN`.
+    /// Where the kernel is declared, as `FILE:LINE:COLUMN`.
     pub origin: String,
     pub form: Form,
     pub is_unsafe: bool,
@@ -83,9 +83,9 @@ pub struct Parameter {
     /// The type of a scalar or primitive, or of a buffer's elements.
     pub type_name: String,
     pub kind: Kind,
-    /// Where its span, anchor or value is in the arguments.
+    /// The offset of the parameter's span, anchor or value in the packed arguments.
     pub offset: usize,
-    /// Of a scalar, or of one element of a buffer.
+    /// The size of a scalar, or of one element of a buffer.
     pub size: usize,
     pub align: usize,
     pub writes: bool,
@@ -108,15 +108,15 @@ pub enum Kind {
 pub struct Effects {
     pub panics: bool,
     pub prints: bool,
-    /// It calls a function that can call itself.
+    /// The kernel calls a function that can call itself.
     pub recurses: bool,
-    /// It calls through a pointer, as `core::fmt` does.
+    /// The kernel calls through a function pointer, as `core::fmt` does.
     pub calls_pointers: bool,
-    /// It takes a primitive, at which it may wait.
+    /// The kernel takes a primitive, at which it may wait.
     pub waits: bool,
-    /// It has inline PTX of the user's.
+    /// The kernel has inline PTX that the user wrote.
     pub has_assembly: bool,
-    /// It is short and has no loop, so one item is over in well under a microsecond.
+    /// The kernel is short and has no loop, so one item takes well under a microsecond.
     pub is_brief: bool,
 }
 
@@ -159,12 +159,12 @@ pub struct Body {
 pub struct Dispatcher {
     pub entry: String,
     pub code: Extent,
-    /// The most that any of its kernels holds.
+    /// The most group memory that any of the dispatcher's kernels holds, in bytes.
     pub group_memory: usize,
 }
 
 impl Kernel {
-    /// The newest of its modules that a GPU of this compute capability (times ten) can run.
+    /// The kernel's newest module that a GPU of this compute capability (times ten) can run.
     pub fn module_for(&self, capability: u32) -> Option<&Module> {
         self.modules.iter().rfind(|module| module.target.runs_on(capability))
     }
@@ -182,7 +182,7 @@ impl Signature {
         self.parameters.iter().filter(|it| !matches!(it.kind, Kind::Scalar | Kind::Primitive))
     }
 
-    /// The threads in each of its blocks, unless the launch chooses.
+    /// The threads in each of the kernel's blocks, or `None` if the launch chooses.
     pub fn block_size(&self) -> Option<usize> {
         match self.form {
             Form::Elements { .. } => Some(crate::BLOCK),
@@ -212,8 +212,8 @@ impl Target {
         if self.is_exact { capability == self.capability } else { capability >= self.capability }
     }
 
-    /// Whether its entry points begin by waiting for the kernel before them, so that they may be
-    /// started early by programmatic dependent launch.
+    /// Whether entry points for this target begin by waiting for the kernel before them, so that
+    /// programmatic dependent launch may start them early.
     pub fn waits_for_previous(self) -> bool {
         self.capability >= 90
     }
