@@ -1,6 +1,6 @@
 //! A kernel as written, checked for the mistakes that its signature shows.
 
-use crate::param::{Buffer, Kind, Param, View, bare};
+use crate::param::{Buffer, Kind, Param, View, strip_parentheses};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::parse::Parser;
@@ -14,9 +14,9 @@ pub struct Kernel {
     pub form: Form,
     pub params: Vec<Param>,
     /// The generic arguments of each instance that is compiled whether or not it is used. A kernel
-    /// that is not generic has one, with none.
+    /// that is not generic has one such instance, with no arguments.
     pub instances: Vec<TokenStream>,
-    /// It gets no GPU code.
+    /// True for `#[kernel(cpu)]`, which gets no GPU code.
     pub is_cpu_only: bool,
 }
 
@@ -66,7 +66,7 @@ impl Kernel {
         }
         let form = form.unwrap_or_else(|| implied_form(&params));
         if matches!(form, Form::Groups { .. }) {
-            params.iter_mut().for_each(Param::read_in_group);
+            params.iter_mut().for_each(Param::reclassify_for_group);
         }
         let mut kernel = Self { function, form, params, instances, is_cpu_only };
         kernel.check_signature()?;
@@ -79,7 +79,8 @@ impl Kernel {
         Ok(kernel)
     }
 
-    /// Spares a generic kernel, such as one that takes a closure, from repeating these bounds.
+    /// Adds a `Scalar` bound for each scalar's type, so that a generic kernel, such as one that
+    /// takes a closure, need not write them.
     fn bound_scalars(&mut self) {
         let types: Vec<_> = self.scalars().map(|param| param.declared.clone()).collect();
         let bounds = &mut self.function.sig.generics.make_where_clause().predicates;
@@ -92,7 +93,8 @@ impl Kernel {
         !self.function.sig.generics.params.is_empty()
     }
 
-    /// Where its name stands in the source. Both compiles and the device compiler know it by this.
+    /// The position of the kernel's name in the source, as `FILE:LINE:COLUMN`. Both compiles and
+    /// the device compiler identify the kernel by it.
     pub fn origin(&self) -> String {
         let span = self.function.sig.ident.span().unwrap();
         format!("{}:{}:{}", span.file(), span.line(), span.column())
@@ -115,9 +117,9 @@ impl Kernel {
             return refuse(&signature.ident, "`instances` needs a generic kernel");
         }
         let mut places = self.params.iter();
-        let is_place =
+        let is_item_or_group =
             |param: &&Param| matches!(param.kind, Kind::Item { .. } | Kind::Group { .. });
-        if let Some(second) = places.by_ref().filter(is_place).nth(1) {
+        if let Some(second) = places.by_ref().filter(is_item_or_group).nth(1) {
             return refuse(&second.declared, "a kernel takes one `Item` or one `Group`");
         }
         let nth = |n, is: fn(&Param) -> bool| self.params.iter().filter(|it| is(it)).nth(n);
@@ -196,6 +198,7 @@ impl Kernel {
         self.params.iter().filter(|param| matches!(param.kind, Kind::Scalar))
     }
 
+    /// The parameters that have an anchor in the packed arguments, in the order of those anchors.
     pub fn anchored(&self) -> impl Iterator<Item = &Param> {
         self.params.iter().filter(|param| param.is_anchored())
     }
@@ -226,7 +229,7 @@ impl Kernel {
 fn name_anonymous_types(signature: &mut syn::Signature) {
     for (position, input) in signature.inputs.iter_mut().enumerate() {
         if let FnArg::Typed(input) = input
-            && let syn::Type::ImplTrait(anonymous) = bare(&input.ty)
+            && let syn::Type::ImplTrait(anonymous) = strip_parentheses(&input.ty)
         {
             let (name, bounds) = (format_ident!("Argument{position}"), &anonymous.bounds);
             signature.generics.params.push(syn::parse_quote!(#name: #bounds));
@@ -235,7 +238,8 @@ fn name_anonymous_types(signature: &mut syn::Signature) {
     }
 }
 
-/// A phase that is not inlined loses the vector instructions of the loop that it belongs in.
+/// Marks the closures of phases `#[inline(always)]`. On a CPU, a phase that is not inlined is
+/// compiled without the vector instructions of the loop that calls it.
 struct InlinePhases;
 
 impl VisitMut for InlinePhases {

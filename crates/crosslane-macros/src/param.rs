@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 pub struct Primitive {
-    /// The name of its owner in `crosslane::sync`.
+    /// The name of the host's type for the primitive, in `crosslane::sync`.
     pub owner: &'static str,
     pub arguments: Vec<GenericArgument>,
 }
@@ -45,7 +45,7 @@ const PRIMITIVES: [&str; 7] = [
 ];
 
 impl Primitive {
-    /// The type of its contents, if it has any.
+    /// The type of a channel's items or of a mutex's value.
     pub fn contents(&self) -> Option<&Type> {
         match self.arguments.first().filter(|_| matches!(self.owner, "Channel" | "Mutex"))? {
             GenericArgument::Type(contents) => Some(contents),
@@ -86,13 +86,13 @@ pub enum View {
 }
 
 impl Param {
-    /// Reads a parameter, and takes our attribute off it.
+    /// Classifies a parameter, and removes any `#[global]` attribute from it.
     pub fn parse(position: usize, input: &mut PatType) -> Result<Self> {
         let name = match &*input.pat {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("argument_{position}"),
         };
-        let declared = bare(&input.ty).clone();
+        let declared = strip_parentheses(&input.ty).clone();
         let mut kind = classify(&declared)?;
         for attribute in std::mem::take(&mut input.attrs) {
             match &mut kind {
@@ -111,8 +111,9 @@ impl Param {
         Ok(Self { name, declared, kind })
     }
 
-    /// In a group kernel, which has no elements, these names mean ours.
-    pub fn read_in_group(&mut self) {
+    /// Recognises `&mut Turn<T>` and `&mut Grid`. Only a group kernel calls this: it has no element
+    /// parameters, whereas elsewhere these could be elements of the user's own types.
+    pub fn reclassify_for_group(&mut self) {
         let Kind::Buffer(buffer) = &mut self.kind else { return };
         if buffer.view == View::Element && buffer.writes && buffer.global.is_none() {
             if let Some(element) = first_type(&buffer.element, "Turn") {
@@ -123,7 +124,7 @@ impl Param {
         }
     }
 
-    /// Whether the launch gives it an anchor.
+    /// Whether the parameter has an anchor in the packed arguments.
     pub fn is_anchored(&self) -> bool {
         matches!(self.kind, Kind::Primitive(_) | Kind::Grid) || self.is(View::Turn)
     }
@@ -156,7 +157,7 @@ fn classify(declared: &Type) -> Result<Kind> {
             let message = "a kernel borrows its arguments only while it runs; remove the lifetime";
             return Err(Error::new_spanned(lifetime, message));
         }
-        let (target, writes) = (bare(&reference.elem), reference.mutability.is_some());
+        let (target, writes) = (strip_parentheses(&reference.elem), reference.mutability.is_some());
         if let Some([size]) = arguments(target, "Group").as_deref() {
             return Ok(Kind::Group { size: size.to_token_stream() });
         }
@@ -166,7 +167,7 @@ fn classify(declared: &Type) -> Result<Kind> {
             return Err(Error::new_spanned(declared, format!("take `{owner}Ref` by value")));
         }
         let (element, plain, atomic) = match target {
-            Type::Slice(slice) => (bare(&slice.elem), View::Whole, View::AtomicSlice),
+            Type::Slice(slice) => (strip_parentheses(&slice.elem), View::Whole, View::AtomicSlice),
             _ => (target, View::Element, View::OneAtomic),
         };
         return Ok(match first_type(element, "Atomic") {
@@ -205,10 +206,10 @@ fn classify(declared: &Type) -> Result<Kind> {
 }
 
 /// Strips the parentheses and invisible groups that macros leave.
-pub fn bare(ty: &Type) -> &Type {
+pub fn strip_parentheses(ty: &Type) -> &Type {
     match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
+        Type::Group(group) => strip_parentheses(&group.elem),
+        Type::Paren(paren) => strip_parentheses(&paren.elem),
         _ => ty,
     }
 }

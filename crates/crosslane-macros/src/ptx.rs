@@ -1,8 +1,10 @@
 //! `ptx!`: inline PTX, with the syntax of `asm!`.
 //!
-//! The device compile is for the host's target, so there it becomes an `asm!` on that target's
-//! registers. Its first line tells the device compiler that it is PTX, and which registers it wants.
+//! The device compile is for the host's target, so there the macro becomes an `asm!` on that
+//! target's registers. The template's first line tells the device compiler that the rest is PTX,
+//! and gives the width of each register operand.
 
+use crosslane_abi::operation::PTX_MARK;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
@@ -60,7 +62,7 @@ pub fn expand(tokens: TokenStream, is_device: bool) -> Result<TokenStream> {
 }
 
 fn for_device(arguments: &[Argument]) -> TokenStream {
-    let (mut mark, mut position) = (String::from("crosslane-ptx"), 0);
+    let (mut mark, mut position) = (String::from(PTX_MARK), 0);
     let mut rewrite = |argument: &Argument| {
         let (name, operand) = match argument {
             Argument::Other(tokens) => return tokens.clone(),

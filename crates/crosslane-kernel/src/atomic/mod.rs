@@ -1,7 +1,7 @@
 //! Atomics whose scope is part of their type.
 //!
-//! Kernels use these in place of `core`'s, which have no scope, and which the device compiler
-//! refuses wherever two items could share one.
+//! Kernels use these in place of `core`'s atomics. Those have no scope, and the device compiler
+//! refuses them wherever two items could share one.
 
 #[cfg_attr(crosslane_device, path = "gpu.rs")]
 #[cfg_attr(not(crosslane_device), path = "cpu.rs")]
@@ -22,6 +22,21 @@ use word::Word;
 ///
 /// The operations are those of [`core::sync::atomic::AtomicU32`], with the same rules for
 /// orderings. A kernel takes a buffer of numbers as `&[Atomic<T>]`.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn histogram(x: &u32, bins: &[Atomic<u32>]) {
+///     bins[*x as usize].fetch_add(1, Ordering::Relaxed);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut bins = queue.zeroed(3)?;
+/// queue.launch(histogram(&queue.upload(&[2, 0, 2])?, &mut bins))?;
+/// assert_eq!(queue.download(&bins)?, [1, 0, 2]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[repr(transparent)]
 pub struct Atomic<T: Number, S: Scope = scope::Device>(UnsafeCell<T>, PhantomData<S>);
 
@@ -41,7 +56,8 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     /// comes from within the scope. A host and a GPU may not both modify it.
     #[inline(always)]
     pub unsafe fn from_ptr<'a>(pointer: *mut T) -> &'a Self {
-        // SAFETY: the types have the same layout; the caller vouches for the rest.
+        // SAFETY: `Atomic` is transparent over `T`, and the caller guarantees a valid word that is
+        // only accessed atomically.
         unsafe { &*pointer.cast() }
     }
 
@@ -59,7 +75,7 @@ impl<T: Number, S: Scope> Atomic<T, S> {
 
     /// Applies `change` with a compare-and-exchange loop.
     #[inline(always)]
-    fn apply(&self, order: Ordering, change: impl Fn(T) -> T) -> T {
+    fn update_in_loop(&self, order: Ordering, change: impl Fn(T) -> T) -> T {
         // Relaxed: only the exchange that succeeds orders anything.
         let mut old = self.load(Ordering::Relaxed);
         while let Err(seen) = self.compare_exchange(old, change(old), order, Ordering::Relaxed) {
@@ -68,18 +84,19 @@ impl<T: Number, S: Scope> Atomic<T, S> {
         old
     }
 
-    /// Adds an `f32` for which the GPU's own instruction could be wrong, since that takes subnormal
-    /// numbers for zero.
+    /// Adds an `f32` so small that the GPU's atomic add, which flushes subnormals to zero, could
+    /// give another result than a CPU. The GPU's ordinary add does not flush.
     #[inline(always)]
     fn add_tiny(&self, value: T, order: Ordering) -> T {
         let bits = bytemuck::cast::<T, T::Bits>;
-        // Relaxed: an update that orders nothing and changes nothing, as adding zero does, need not
-        // contend for the word. Any other takes its ordering from the exchange.
+        // A Relaxed update that leaves the bits unchanged, as adding zero usually does, is
+        // equivalent to a Relaxed load, and need not contend for the word. Any other update takes
+        // its ordering from the exchange.
         let old = self.load(Ordering::Relaxed);
         if matches!(order, Ordering::Relaxed) && bits(old.plus(value)) == bits(old) {
             return old;
         }
-        self.apply(order, |old| old.plus(value))
+        self.update_in_loop(order, |old| old.plus(value))
     }
 
     /// Reads the value.
@@ -134,7 +151,8 @@ impl<T: Number, S: Scope> Atomic<T, S> {
         self.update(Access::Swap, value, order)
     }
 
-    /// Adds, wrapping for integers, and returns the old value.
+    /// Adds, wrapping for integers, and returns the old value. A float's sum is correctly rounded
+    /// on every device, subnormals included.
     #[inline(always)]
     pub fn fetch_add(&self, value: T, order: Ordering) -> T {
         if cfg!(crosslane_device) && value.is_tiny() {
@@ -155,7 +173,7 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     pub fn fetch_min(&self, value: T, order: Ordering) -> T {
         match T::MIN_MAX {
             Some((min, _)) => self.update(min, value, order),
-            None => self.apply(order, |old| old.lesser(value)),
+            None => self.update_in_loop(order, |old| old.lesser(value)),
         }
     }
 
@@ -164,7 +182,7 @@ impl<T: Number, S: Scope> Atomic<T, S> {
     pub fn fetch_max(&self, value: T, order: Ordering) -> T {
         match T::MIN_MAX {
             Some((_, max)) => self.update(max, value, order),
-            None => self.apply(order, |old| old.greater(value)),
+            None => self.update_in_loop(order, |old| old.greater(value)),
         }
     }
 }

@@ -1,20 +1,26 @@
 //! Shows the device compiler each instance of a kernel that a crate uses.
 
 use core::marker::PhantomData;
-use crosslane_abi::descriptor::{Descriptor, Parameter, Text};
+use crosslane_abi::descriptor::{Descriptor, Parameter, SECTION, Text};
 
 /// An instance of a kernel.
 pub trait Described {
     const DESCRIPTOR: &'static Descriptor;
 }
 
-/// An instance's launcher calls this, so rustc compiles it for exactly the instances in use. It is
+/// Returns an instance's descriptor; the device compiler finds the copies of this function by their
+/// link section.
+///
+/// An instance's launcher calls it, so rustc compiles it for exactly the instances in use. It is
 /// never inlined, so an instance that a dependency has already compiled is not compiled again.
 #[inline(never)]
 #[unsafe(link_section = "crosslane_descriptors")]
 pub fn describe<K: Described>() -> &'static Descriptor {
     K::DESCRIPTOR
 }
+
+// An attribute takes only a literal, so `describe` has to repeat the ABI's constant.
+const _: () = assert!(matches!(SECTION.as_bytes(), b"crosslane_descriptors"));
 
 pub const fn type_name<T: ?Sized>() -> Text {
     Text::new(core::any::type_name::<T>())
@@ -39,7 +45,8 @@ pub const fn parameter<T>(
     }
 }
 
-/// A type without an address in it. The compiler works this out for closures too.
+/// A type that holds no reference, raw pointer or function pointer. As an auto trait, it also
+/// covers what a closure captures.
 auto trait Plain {}
 
 impl<T: ?Sized> !Plain for &T {}
@@ -59,6 +66,7 @@ macro_rules! function_pointers {
 }
 function_pointers!(A B C D E F G H I J K L M N O P);
 
+/// Turns [`Plain`] into a constant, by specialisation.
 trait Classified {
     const IS_PLAIN: bool;
 }

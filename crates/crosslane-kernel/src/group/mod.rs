@@ -1,9 +1,10 @@
 //! Kernels whose items cooperate in groups.
 //!
 //! A group kernel is a series of *phases*. On a GPU a phase is one call for each thread, with a
-//! barrier between phases; on a CPU it is a loop. The code between phases belongs to the whole
-//! group: it may run once or once for each item, so it gets no access to anything that differs
-//! between items or changes under it. Whatever does needs the phase's [`Member`].
+//! barrier between phases; on a CPU it is a loop over the items. The code between phases belongs to
+//! the whole group, and may run once or once for each item. So it has no access to anything that
+//! differs between items, or that other items may be changing: all such access needs the [`Member`]
+//! that a phase gets.
 
 mod collective;
 #[cfg_attr(crosslane_device, path = "gpu.rs")]
@@ -15,10 +16,12 @@ mod private;
 mod slots;
 
 use crate::atomic::{Atomic, Number, scope};
+use crate::report;
+use crate::sealed::Sealed;
 use bytemuck::Pod;
 use core::cell::Cell;
 use core::marker::PhantomData;
-pub use local::{Local, Part};
+pub use local::{Local, Part, SlotIndex};
 pub use outputs::{Atomics, PerGroup, PerItem};
 pub use private::Private;
 pub use slots::Slots;
@@ -30,6 +33,22 @@ pub const MAX_SIZE: usize = crosslane_abi::MAX_BLOCK;
 pub const MAX_MEMORY: usize = crosslane_abi::MAX_GROUP_MEMORY;
 
 /// A group of `N` items: the first parameter of a group kernel.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn sums(group: &mut Group<4>, x: &[u32], mut sums: PerGroup<u32>) {
+///     let sum = group.reduce(|item| x[item.global()], |a, b| a + b);
+///     group.once(&mut sums, |_, mine| *mine = sum);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let (x, mut out) = (queue.upload(&[1, 2, 3, 4, 5, 6, 7, 8])?, queue.zeroed(2)?);
+/// queue.launch(sums(&x, &mut out))?;
+/// assert_eq!(queue.download(&out)?, [10, 26]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 pub struct Group<'g, const N: usize> {
     index: usize,
     count: usize,
@@ -37,7 +56,23 @@ pub struct Group<'g, const N: usize> {
     engine: engine::Engine<'g>,
 }
 
-/// One item of a group, during one phase. It is the key to group memory and atomics.
+/// One item of a group, during one phase. Reading group memory or using atomics requires one, which
+/// keeps those accesses inside phases.
+///
+/// ```
+/// use crosslane::prelude::*;
+///
+/// #[kernel]
+/// fn number(group: &mut Group<2>, mut out: PerItem<[usize; 2]>) {
+///     group.phase(&mut out, |item, out| *out = [item.local(), item.global()]);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut out = queue.zeroed(4)?;
+/// queue.launch(number(&mut out))?;
+/// assert_eq!(queue.download(&out)?, [[0, 0], [1, 1], [0, 2], [1, 3]]);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Member<'phase> {
     local: usize,
@@ -45,21 +80,23 @@ pub struct Member<'phase> {
     phase: PhantomData<&'phase ()>,
 }
 
+impl Sealed for Member<'_> {}
+
 impl Member<'_> {
-    /// The item's place in its group.
+    /// The item's index in its group, below the group's size.
     #[inline(always)]
     pub fn local(&self) -> usize {
         self.local
     }
 
-    /// The item's place in the launch: `group.index() * N + self.local()`.
+    /// The item's index in the launch: `group.index() * N + self.local()`.
     #[inline(always)]
     pub fn global(&self) -> usize {
         self.global
     }
 }
 
-/// How many bytes of group memory are in use. They are handed out as on a stack.
+/// A stack allocator for group memory: the number of bytes in use.
 #[doc(hidden)]
 #[derive(Default)]
 pub struct Arena(Cell<usize>);
@@ -71,7 +108,7 @@ impl<'g, const N: usize> Group<'g, N> {
         N
     };
 
-    /// This group's place in the launch.
+    /// This group's index in the launch.
     #[inline(always)]
     pub fn index(&self) -> usize {
         self.index
@@ -88,9 +125,18 @@ impl<'g, const N: usize> Group<'g, N> {
         Member { local, global: self.index * N + local, phase: PhantomData }
     }
 
+    /// Stops the kernel if the group has lost access, which means that its body caught the panic of
+    /// a failed wait. Such a group must not hand on a turn, or count as finished.
+    #[inline(always)]
+    pub(crate) fn stop_if_access_lost(&self) {
+        if self.has_lost_access() {
+            report::stop();
+        }
+    }
+
     /// Runs a phase in which item `i` may write slot `i` of `slots`.
     ///
-    /// Items past the end of the slots sit the phase out; with `()`, all take part.
+    /// Items past the end of the slots do not run `body`. With `()` as the slots, all items do.
     ///
     /// # Panics
     /// If there are more slots than items, since the rest would go unwritten.
@@ -106,10 +152,11 @@ impl<'g, const N: usize> Group<'g, N> {
             "a phase has more slots than its group has items; divide them with `split_at`"
         );
         self.each(
-            if self.is_cut_off() { 0 } else { slots.count().min(N) },
+            if self.has_lost_access() { 0 } else { slots.count().min(N) },
             #[inline(always)]
             |member| {
-                // SAFETY: the slot exists, and each item takes its own, once.
+                // SAFETY: `each` passes only indices below `count`, each to its own item and once.
+                // `body` is generic over the phase's lifetime, so it cannot keep the slot.
                 body(member, unsafe { slots.slot(member.local) });
             },
         );
@@ -123,10 +170,11 @@ impl<'g, const N: usize> Group<'g, N> {
         body: impl for<'p> Fn(Member<'p>, S::Mine<'p>) + Sync,
     ) {
         self.each(
-            if self.is_cut_off() { 0 } else { slots.count().min(1) },
+            if self.has_lost_access() { 0 } else { slots.count().min(1) },
             #[inline(always)]
             |member| {
-                // SAFETY: the slot exists, and only this item takes it.
+                // SAFETY: only item 0 runs, and only if its slot exists. `body` is generic over the
+                // phase's lifetime, so it cannot keep the slot.
                 body(member, unsafe { slots.slot(member.local) });
             },
         );
@@ -159,6 +207,7 @@ impl<'g, const N: usize> Group<'g, N> {
         self.array(|| Atomic::new(T::zeroed()))
     }
 
+    /// Runs a phase that fills a new array of any length in group memory.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn array<T, const LEN: usize>(

@@ -1,24 +1,48 @@
+//! A kernel's side of a channel, for a whole group and for single items.
+
 use super::Refusal;
-use super::route::Route;
-use crate::Item;
+use super::anchor::Anchor;
+use super::backoff::Halt;
+use super::protocol::{POP, PUSH};
+use super::raw_channel::RawChannel;
 use crate::atomic::scope::{Scope, System, Wide};
 use crate::group::{Group, Member, Private, Slots};
+use crate::item::Item;
 use crate::sealed::Sealed;
-use crate::sync::anchor::Anchor;
-use crate::sync::backoff::Halt;
-use crate::sync::protocol::{POP, PUSH};
 use bytemuck::Pod;
 use core::time::Duration;
 
 const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 
-/// A kernel parameter: a `Channel`. A group uses it as one, or its items through
-/// [`view`](Self::view).
+/// A kernel parameter: a `Channel`. The whole group pushes or pops together, or single items do
+/// through [`view`](Self::view).
 ///
 /// A push or a pop panics if the channel was built without kernels at that end. A single pop
 /// hands its item to the group through group memory, so that item is aligned to at most 16 bytes.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Channel, ChannelRef};
+///
+/// #[kernel]
+/// fn square(group: &mut Group<32>, requests: ChannelRef<u32>, replies: ChannelRef<u32>) {
+///     while let Ok(x) = requests.pop(group) {
+///         let _ = replies.push(group, x * x);
+///     }
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut requests = Channel::new(queue.device(), 16)?;
+/// let mut replies = Channel::new(queue.device(), 16)?;
+/// let launch = queue.launch(square(&requests, &replies).groups(1))?;
+/// requests.push(7)?;
+/// assert_eq!(replies.pop()?, 49);
+/// requests.close()?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
-pub struct ChannelRef<'a, T, S: Scope = System>(pub(super) Route<'a, T, S>);
+pub struct ChannelRef<'a, T, S: Scope = System>(pub(super) RawChannel<'a, T, S>);
 
 impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
     /// # Safety
@@ -26,8 +50,8 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
-        Self(unsafe { Route::new(anchor, halt) })
+        // SAFETY: `RawChannel::new` has the same conditions as this function.
+        Self(unsafe { RawChannel::new(anchor, halt) })
     }
 
     /// Waits for room, and adds `item`.
@@ -80,7 +104,7 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
         self.push_batch_within(group, values, count, None)
     }
 
-    /// Like [`push_batch`](Self::push_batch), but it also ends after `timeout` without room.
+    /// Like [`push_batch`](Self::push_batch), but also ends after `timeout` without room.
     #[inline(always)]
     #[track_caller]
     pub fn push_batch_timeout<const N: usize>(
@@ -93,8 +117,8 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
         self.push_batch_within(group, values, count, Some(timeout))
     }
 
-    /// Waits for an item, and takes up to `most` for the values of the group's first items, in
-    /// order. Returns how many it took.
+    /// Waits until the channel has an item, then takes up to `most`. They replace the `values` of
+    /// the group's first items, in order. Returns how many it took.
     #[inline(always)]
     #[track_caller]
     pub fn pop_batch<const N: usize>(
@@ -121,7 +145,8 @@ impl<'a, T: Pod + Send, S: Wide> ChannelRef<'a, T, S> {
 }
 
 impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
-    /// The channel for one item, which cannot wait.
+    /// A view of the channel for a single item of the launch. None of its calls waits for room or
+    /// for data.
     #[inline(always)]
     pub fn view<'v>(&self, _item: impl AnyItem<'v>) -> ItemChannel<'v, T, S>
     where
@@ -172,37 +197,37 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         self.pop_batch_within(group, values, most, AT_ONCE)
     }
 
-    /// The most items that it holds.
+    /// The most items that the channel can hold.
     #[inline(always)]
     pub fn capacity(&self) -> usize {
         self.0.capacity()
     }
 
-    /// How many items it holds.
+    /// How many items the channel holds.
     #[inline(always)]
     pub fn len<const N: usize>(&self, group: &mut Group<'_, N>) -> usize {
-        self.0.watch.lead(group, |_| self.0.len())
+        self.0.monitor.on_leader(group, |_| self.0.len())
     }
 
-    /// Whether it holds none.
+    /// Whether the channel holds no item.
     #[inline(always)]
     pub fn is_empty<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
         self.len(group) == 0
     }
 
-    /// Whether it has no room.
+    /// Whether the channel has no room.
     #[inline(always)]
     pub fn is_full<const N: usize>(&self, group: &mut Group<'_, N>) -> bool {
         self.len(group) == self.capacity()
     }
 
-    /// Refuses all later pushes. The items that it holds can still be popped.
+    /// Refuses all later pushes. The items that the channel holds can still be popped.
     ///
     /// # Panics
     /// In a CPU kernel, if the channel is a GPU's.
     #[inline(always)]
     pub fn close<const N: usize>(&self, group: &mut Group<'_, N>) {
-        self.0.watch.lead(group, |waiter| self.0.close(waiter));
+        self.0.monitor.on_leader(group, |waiter| self.0.close(waiter));
     }
 
     #[inline(always)]
@@ -214,7 +239,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         timeout: Option<Duration>,
     ) -> Result<(), Refusal> {
         self.0.check(PUSH);
-        self.0.watch.lead(group, |waiter| self.0.push(waiter, item, timeout))
+        self.0.monitor.on_leader(group, |waiter| self.0.push(waiter, item, timeout))
     }
 
     #[inline(always)]
@@ -225,7 +250,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         timeout: Option<Duration>,
     ) -> Result<T, Refusal> {
         self.0.check(POP);
-        self.0.watch.lead(group, |waiter| self.0.pop(waiter, timeout))
+        self.0.monitor.on_leader(group, |waiter| self.0.pop(waiter, timeout))
     }
 
     #[inline(always)]
@@ -241,7 +266,7 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         self.0.check(PUSH);
         let mut done = 0;
         while done < count {
-            let claimed = self.0.watch.lead(group, |waiter| {
+            let claimed = self.0.monitor.on_leader(group, |waiter| {
                 self.0.claim(waiter, (PUSH, count - done), timeout).map(|(grant, _)| grant)
             });
             let grant = match claimed {
@@ -251,7 +276,8 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
             };
             group.each(done + grant.count, |item| {
                 if let Some(offset) = item.local().checked_sub(done) {
-                    // SAFETY: each granted place falls to one item.
+                    // SAFETY: `offset` is below `grant.count` and differs for each item, so each
+                    // granted ticket has one visit.
                     unsafe { self.0.write(grant.first.wrapping_add(offset as u64), values[item]) };
                 }
             });
@@ -274,20 +300,23 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         if most == 0 {
             return Ok(0);
         }
-        // Only the first item learns of it, and only that item needs it.
-        let mut shown = None;
-        let grant = self.0.watch.lead(group, |waiter| {
+        // On a GPU only the leader's copy of this is set, and only the leader needs it.
+        let mut previewed = None;
+        let grant = self.0.monitor.on_leader(group, |waiter| {
             let (grant, first) = self.0.claim(waiter, (POP, most.min(N)), timeout)?;
-            shown = first;
+            previewed = first;
             Ok(grant)
         })?;
         group.each(grant.count, |item| {
-            let (shown, ticket) = (
-                shown.filter(|_| item.local() == 0),
+            let (previewed, ticket) = (
+                previewed.filter(|_| item.local() == 0),
                 grant.first.wrapping_add(item.local() as u64),
             );
-            // SAFETY: each granted place falls to one item, which takes its own slot.
-            unsafe { *values.slot(item.local()) = shown.unwrap_or_else(|| self.0.read(ticket)) };
+            // SAFETY: each item below `grant.count` visits a granted ticket of its own, and writes
+            // its own slot of `values`.
+            unsafe {
+                *values.slot(item.local()) = previewed.unwrap_or_else(|| self.0.read(ticket))
+            };
         });
         self.0.commit_batch(group, POP, grant);
         Ok(grant.count)
@@ -297,14 +326,31 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
 /// A [`Member`] of a group in a phase, or the [`Item`] of an element kernel.
 pub trait AnyItem<'phase>: Sealed {}
 
-impl Sealed for Member<'_> {}
 impl<'phase> AnyItem<'phase> for Member<'phase> {}
 impl<const D: usize> Sealed for Item<D> {}
 impl<const D: usize> AnyItem<'_> for Item<D> {}
 
 /// A channel as one item uses it; see [`ChannelRef::view`].
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Channel, ChannelRef};
+///
+/// #[kernel]
+/// fn keep_odd(item: Item, x: &u32, odd: ChannelRef<u32>) {
+///     if x % 2 == 1 {
+///         odd.view(item).try_push(*x).expect("the channel has room");
+///     }
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut odd = Channel::new(queue.device(), 4)?;
+/// queue.launch(keep_odd(&queue.upload(&[2, 3, 4])?, &odd))?.wait()?;
+/// assert_eq!(odd.pop()?, 3);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
-pub struct ItemChannel<'a, T, S: Scope>(Route<'a, T, S>);
+pub struct ItemChannel<'a, T, S: Scope>(RawChannel<'a, T, S>);
 
 impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     /// Adds `item` if there is room.
@@ -312,7 +358,7 @@ impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     #[track_caller]
     pub fn try_push(&self, item: T) -> Result<(), Refusal> {
         self.0.check(PUSH);
-        self.0.watch.run(true, |waiter| self.0.push(waiter, item, AT_ONCE))
+        self.0.monitor.run(true, |waiter| self.0.push(waiter, item, AT_ONCE))
     }
 
     /// Takes an item if there is one.
@@ -320,6 +366,6 @@ impl<T: Pod + Send, S: Scope> ItemChannel<'_, T, S> {
     #[track_caller]
     pub fn try_pop(&self) -> Result<T, Refusal> {
         self.0.check(POP);
-        self.0.watch.run(true, |waiter| self.0.pop(waiter, AT_ONCE))
+        self.0.monitor.run(true, |waiter| self.0.pop(waiter, AT_ONCE))
     }
 }

@@ -1,7 +1,9 @@
+//! A kernel's side of a mutex.
+
 use super::anchor::{Anchor, MutexBody, NearWord, Word};
 use super::backoff::Halt;
+use super::monitor::{Monitor, Waiter};
 use super::protocol::lock::Lock;
-use super::watch::{Waiter, Watch};
 use crate::atomic::scope::{System, Wide};
 use crate::group::{Group, Part};
 use bytemuck::Pod;
@@ -9,10 +11,26 @@ use core::marker::PhantomData;
 use core::time::Duration;
 
 /// A kernel parameter: a `Mutex`, which a whole group holds.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Mutex, MutexRef};
+///
+/// #[kernel]
+/// fn count_groups(group: &mut Group<32>, total: MutexRef<u32>) {
+///     total.lock(group, |group, total| group.once(total, |_, total| *total += 1));
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let total = Mutex::new(queue.device(), 0)?;
+/// queue.launch(count_groups(&total).groups(5))?.wait()?;
+/// assert_eq!(*total.lock()?, 5);
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct MutexRef<'a, T, S: Wide = System> {
     anchor: &'a Anchor,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
     types: PhantomData<fn(T, S) -> T>,
 }
 
@@ -22,8 +40,8 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
-        Self { anchor, watch: unsafe { Watch::new(anchor, halt) }, types: PhantomData }
+        // SAFETY: the caller keeps the mutex alive for `'a`.
+        Self { anchor, monitor: unsafe { Monitor::new(anchor, halt) }, types: PhantomData }
     }
 
     #[inline(always)]
@@ -45,23 +63,26 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         group: &mut Group<'g, N>,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> R {
-        // SAFETY: the lock gives the group the value, and the part cannot leave the section.
+        // SAFETY: the lock gives this group the value. `section` is generic over the part's
+        // lifetime, so the part cannot outlive it. If `section` unwinds the lock stays taken, so
+        // nobody else sees a half-written value.
         let value = unsafe {
             Part::new(&raw mut (*self.anchor.start().cast::<MutexBody<T, S>>()).value, 1)
         };
         let result = section(group, value);
-        self.watch.follow_up(group, || self.inner().release());
+        self.monitor.on_leader_no_wait(group, || self.inner().release());
         result
     }
 
-    /// Takes the lock and runs `section`, whose phases get the value as a part with one slot.
+    /// Waits for the lock, runs `section`, and unlocks. `section` gets the value as a [`Part`] with
+    /// one slot, for its phases.
     #[inline(always)]
     pub fn lock<'g, const N: usize, R>(
         &self,
         group: &mut Group<'g, N>,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> R {
-        self.watch.lead(group, |waiter| _ = self.take(waiter, None));
+        self.monitor.on_leader(group, |waiter| _ = self.take(waiter, None));
         // SAFETY: without a timeout, `take` returns only with the lock.
         unsafe { self.hold(group, section) }
     }
@@ -75,8 +96,8 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         timeout: Duration,
         section: impl FnOnce(&mut Group<'g, N>, Part<'_, T>) -> R,
     ) -> Option<R> {
-        let has_it = self.watch.lead(group, |waiter| self.take(waiter, Some(timeout)));
-        // SAFETY: only with the lock.
+        let has_it = self.monitor.on_leader(group, |waiter| self.take(waiter, Some(timeout)));
+        // SAFETY: the closure runs only if `take` got the lock.
         has_it.then(|| unsafe { self.hold(group, section) })
     }
 }

@@ -1,21 +1,43 @@
+//! A kernel's side of the semaphores that hold a value.
+
 use super::anchor::{Anchor, Word};
 use super::backoff::Halt;
+use super::monitor::Monitor;
 use super::protocol::turns;
-use super::watch::Watch;
 use crate::atomic::scope::{System, Wide};
 use crate::group::Group;
 use core::marker::PhantomData;
 
-/// A kernel parameter: a `Semaphore`, the turnstile at which groups wait for a value.
+/// A kernel parameter: a `Semaphore`, which holds a value that groups set and wait for.
 ///
 /// Groups of one launch may wait for each other only if it is cooperative; [`Turn`](super::Turn)
 /// has no such limit.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{Semaphore, SemaphoreRef};
+///
+/// #[kernel]
+/// fn answer(group: &mut Group<32>, mut step: SemaphoreRef) {
+///     step.wait(group, 1);
+///     step.release(group, 2);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut step = Semaphore::new(queue.device())?;
+/// let launch = queue.launch(answer(&step).groups(1))?;
+/// step.release(1)?;
+/// step.wait(2)?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct SemaphoreRef<'a, S: Wide = System> {
     word: &'a Word<S>,
-    /// Whether there is a fetched value, and the value, which only the first item has.
+    /// The value that `fetch` read. On a GPU all threads agree on whether there is one, but only
+    /// the leader has the value.
     fetched: Option<u64>,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
 }
 
 impl<'a, S: Wide> SemaphoreRef<'a, S> {
@@ -24,9 +46,9 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller guarantees a primitive of this kind and scope that lives for `'a`.
         unsafe {
-            Self { word: anchor.semaphore(0), fetched: None, watch: Watch::new(anchor, halt) }
+            Self { word: anchor.semaphore(0), fetched: None, monitor: Monitor::new(anchor, halt) }
         }
     }
 
@@ -41,7 +63,7 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     #[inline(always)]
     pub fn state<const N: usize>(&mut self, group: &mut Group<'_, N>) -> u32 {
         let fetched = self.fetched.take();
-        self.watch.lead(group, |_| fetched.unwrap_or_else(|| turns::state(self.word)) as u32)
+        self.monitor.on_leader(group, |_| fetched.unwrap_or_else(|| turns::state(self.word)) as u32)
     }
 
     /// Waits until the value is `value`. What its releaser wrote before is then visible.
@@ -49,22 +71,39 @@ impl<'a, S: Wide> SemaphoreRef<'a, S> {
     pub fn wait<const N: usize>(&mut self, group: &mut Group<'_, N>, value: u32) {
         let (fetched, value) = (self.fetched.take(), u64::from(value));
         let is_due = || fetched == Some(value) || turns::state(self.word) == value;
-        self.watch.lead(group, |waiter| waiter.until(is_due));
+        self.monitor.on_leader(group, |waiter| waiter.until(is_due));
     }
 
     /// Sets the value, once every item has finished the phases before.
     #[inline(always)]
     pub fn release<const N: usize>(&mut self, group: &mut Group<'_, N>, value: u32) {
         self.fetched = None;
-        self.watch.follow_up(group, || turns::release(self.word, value.into()));
+        self.monitor.on_leader_no_wait(group, || turns::release(self.word, value.into()));
     }
 }
 
-/// A kernel parameter: a `SemaphoreArray`.
+/// A kernel parameter: a `SemaphoreArray`, which is many semaphores in one argument.
+///
+/// ```
+/// use crosslane::prelude::*;
+/// use crosslane::sync::{SemaphoreArray, SemaphoreArrayRef};
+///
+/// #[kernel]
+/// fn signal(group: &mut Group<32>, ready: SemaphoreArrayRef) {
+///     ready.at(group.index()).release(group, 1);
+/// }
+///
+/// let queue = Device::open("cpu")?.queue()?;
+/// let mut ready = SemaphoreArray::new(queue.device(), 3)?;
+/// let launch = queue.launch(signal(&ready).groups(3))?;
+/// ready.wait(2, 1)?;
+/// launch.wait()?;
+/// # Ok::<(), crosslane::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct SemaphoreArrayRef<'a, S: Wide = System> {
     anchor: &'a Anchor,
-    watch: Watch<'a>,
+    monitor: Monitor<'a>,
     scope: PhantomData<S>,
 }
 
@@ -74,17 +113,17 @@ impl<'a, S: Wide> SemaphoreArrayRef<'a, S> {
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(anchor: &'a Anchor, halt: Halt<'a>) -> Self {
-        // SAFETY: passed on from the caller.
-        Self { anchor, watch: unsafe { Watch::new(anchor, halt) }, scope: PhantomData }
+        // SAFETY: the caller guarantees a primitive of this kind and scope that lives for `'a`.
+        Self { anchor, monitor: unsafe { Monitor::new(anchor, halt) }, scope: PhantomData }
     }
 
-    /// How many semaphores it has.
+    /// The number of semaphores in the array.
     #[inline(always)]
     pub fn count(&self) -> usize {
         self.anchor.size
     }
 
-    /// One of them.
+    /// The semaphore at `index`.
     ///
     /// # Panics
     /// If there is no such semaphore.
@@ -92,8 +131,8 @@ impl<'a, S: Wide> SemaphoreArrayRef<'a, S> {
     #[track_caller]
     pub fn at(&self, index: usize) -> SemaphoreRef<'a, S> {
         assert!(index < self.count(), "the array has no semaphore of that index");
-        // SAFETY: in bounds.
+        // SAFETY: the array lives for `'a`, and the assertion keeps `index` within it.
         let word = unsafe { self.anchor.semaphore(index) };
-        SemaphoreRef { word, fetched: None, watch: self.watch }
+        SemaphoreRef { word, fetched: None, monitor: self.monitor }
     }
 }

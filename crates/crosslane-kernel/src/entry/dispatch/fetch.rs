@@ -2,26 +2,32 @@
 
 use super::block;
 use super::word;
-use crate::arch;
+use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed};
 use crate::atomic::{fence, scope::System};
 use crate::gpu::ballot;
+use crosslane_abi::WARP;
 use crosslane_abi::resident::{
     MAX_RECORD_BYTES, PREFIX, RING_WORDS, Setup, THREADS, WINDOW, WINDOW_WORDS, lap,
 };
 
-/// What a poll reads. When that comes back full, the next read takes a whole window.
+/// The words that one poll of the ring reads. If they were all new, the next fetch reads a whole
+/// window.
 pub const POLL_WORDS: u32 = MAX_RECORD_BYTES as u32 / 4;
 
-/// Reads from `cursor` on, and lowers the word at `prefix` to the first that the host has not
-/// written yet. Each Acquire, load or fence, pairs with the Release of the host's tags.
+/// Copies `ROWS` words for each thread from `cursor` on into the window. Lowers the shared word at
+/// the offset `prefix` to the index of the first word that the host has not yet written.
+///
+/// The Acquire, of the load or of the fence, pairs at system scope with the host's Release of each
+/// word's lap tag.
 #[inline(always)]
 fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
     let index = |row: usize| (row * THREADS) as u32 + arch::thread()[0];
     let mut words = [0; ROWS];
     for (row, value) in words.iter_mut().enumerate() {
         let place = (cursor + u64::from(index(row))) as usize % RING_WORDS;
-        // SAFETY: within the ring, which only the host writes.
+        // SAFETY: `place` is within the ring, which is pinned, outlives the dispatcher, and is
+        // written only by the host.
         *value = unsafe { word::<u64, System>(setup.ring.add(place)) }.load(if ROWS == 1 {
             Acquire
         } else {
@@ -33,8 +39,8 @@ fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
     }
     let mut first = u32::MAX;
     for (row, value) in words.into_iter().enumerate() {
-        block::write32(WINDOW + 4 * index(row), value as u32);
-        // SAFETY: whole warps are here.
+        dispatcher::write32(WINDOW + 4 * index(row), value as u32);
+        // SAFETY: `fetch` calls this function with whole warps.
         let stale = unsafe {
             ballot(u32::MAX, (value >> 32) as u32 != lap(cursor + u64::from(index(row))))
         };
@@ -42,26 +48,27 @@ fn read<const ROWS: usize>(setup: &Setup, cursor: u64, prefix: u32) {
             first = first.min(index(row) + stale.trailing_zeros());
         }
     }
-    if index(0).is_multiple_of(32) {
-        block::lower(prefix, first);
+    if index(0).is_multiple_of(WARP as u32) {
+        dispatcher::atomic_min(prefix, first);
     }
 }
 
-/// Fills the window, and returns how many of its words are the host's. All threads make the call,
-/// and `None` is for when the first says that it is time to leave.
+/// Reads a whole window if `is_wide`, and otherwise [`POLL_WORDS`]. Returns how many words at the
+/// window's start the host has written, or `None` if `should_exit` is true in thread 0. All threads
+/// make the call.
 #[inline(always)]
 pub fn fetch(
     setup: &Setup,
     cursor: u64,
     is_wide: bool,
-    is_time: impl FnOnce() -> bool,
+    should_exit: impl FnOnce() -> bool,
 ) -> Option<u32> {
     let thread = arch::thread()[0];
-    block::meet();
+    block::barrier_or_exit();
     if thread == 0 {
-        block::write32(PREFIX, if is_wide { WINDOW_WORDS } else { POLL_WORDS });
+        dispatcher::write32(PREFIX, if is_wide { WINDOW_WORDS } else { POLL_WORDS });
     }
-    if block::barrier(thread == 0 && is_time()) != 0 {
+    if dispatcher::barrier(thread == 0 && should_exit()) != 0 {
         return None;
     }
     if is_wide {
@@ -69,6 +76,6 @@ pub fn fetch(
     } else if thread < POLL_WORDS {
         read::<1>(setup, cursor, PREFIX);
     }
-    block::meet();
-    Some(block::read32(PREFIX))
+    block::barrier_or_exit();
+    Some(dispatcher::read32(PREFIX))
 }
