@@ -5,7 +5,7 @@ use crosslane::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crosslane::atomic::{fence, scope};
 
 cases! {
-    Rust: integers, floats;
+    Rust: integers, floats, subnormal_sums;
     Once: ptx_keeps_orderings_and_scopes;
 }
 
@@ -83,5 +83,36 @@ fn ptx_keeps_orderings_and_scopes() -> Outcome {
     expect("count_bytes", &["atom.relaxed.cta.shared.add.u32"]);
     expect("block_sum", &["ld.global.nc", "st.shared", "ld.shared"]);
     expect("float_sums", &["shfl.sync.down", "shfl.sync.up"]);
+    Ok(())
+}
+
+#[kernel]
+fn add_each(item: Item, addend: &f32, found: &mut f32, sums: &[Atomic<f32>]) {
+    *found = sums[item.index()].fetch_add(*addend, Relaxed);
+}
+
+fn subnormal_sums(device: &Device) -> Outcome {
+    // Zero, subnormals, the least normals, around 2^-100, and 1.
+    let edges = [
+        0,
+        1,
+        0x7f_ffff,
+        0x80_0000,
+        0x80_0001,
+        (27 << 23) - 1,
+        27 << 23,
+        (27 << 23) + 1,
+        127 << 23,
+    ];
+    let edges = edges.map(f32::from_bits).into_iter().flat_map(|x| [x, -x]);
+    let (old, addends): (Vec<f32>, Vec<f32>) =
+        edges.clone().flat_map(|a| edges.clone().map(move |b| (a, b))).unzip();
+    let queue = device.queue()?;
+    let (mut sums, mut found) = (queue.upload(&old)?, queue.zeroed(old.len())?);
+    queue.launch(add_each(&queue.upload(&addends)?, &mut found, &mut sums))?;
+    let bits = |xs: Vec<f32>| xs.into_iter().map(f32::to_bits).collect::<Vec<_>>();
+    let expected = old.iter().zip(&addends).map(|(a, b)| a + b).collect();
+    assert_eq!(bits(queue.download(&sums)?), bits(expected));
+    assert_eq!(bits(queue.download(&found)?), bits(old));
     Ok(())
 }

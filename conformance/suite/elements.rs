@@ -356,6 +356,12 @@ fn bad_launches_are_refused(device: &Device) -> Outcome {
         "`y` has 2 elements, but `x` has 3",
     );
     assert_eq!(error.site().unwrap().file(), file!());
+    let one = queue.zeroed(1)?;
+    fails(
+        queue.launch(add(&one, &mut queue.zeroed(5)?)),
+        ErrorKind::Length,
+        "declare `x` as `&[T]`",
+    );
     fails(queue.launch(transpose(&x, &mut y).over([2, 2])), ErrorKind::Length, "4 items");
     let mut empty = queue.zeroed(0)?;
     fails(queue.launch(running_total(&mut y, &mut empty)), ErrorKind::Length, "`total` needs 1");

@@ -14,7 +14,8 @@ use std::sync::mpsc::channel;
 cases! {
     Threaded: a_snapshot_shows_lanes_and_threads, a_cycle_of_tasks_is_an_error,
         a_timed_wait_in_a_cycle_only_times_out, a_cycle_through_a_scope_is_named,
-        reads_in_a_cycle_are_refused, a_scope_gives_up_a_task_that_cannot_start;
+        reads_in_a_cycle_are_refused, a_scope_gives_up_a_task_that_cannot_start,
+        an_await_in_a_cycle_is_an_error;
     RustThreaded: a_barrier_names_who_is_missing, device_scope_primitives_show_their_groups,
         the_watchdog_tells_of_a_stall_once;
     Rust: each_primitive_tells_its_state;
@@ -100,6 +101,23 @@ fn a_cycle_of_tasks_is_an_error(device: &Device) -> Outcome {
     gate.complete();
     assert!(told.recv().is_err());
     Ok(reader.wait()?)
+}
+
+fn an_await_in_a_cycle_is_an_error(device: &Device) -> Outcome {
+    let (queues, (results, seen)) = ([device.queue()?, device.queue()?], channel());
+    let task = |queue: &Queue| {
+        let ((tell, told), results) = (channel::<Event>(), results.clone());
+        let result = move || pollster::block_on(told.recv().unwrap().into_future());
+        queue.host_task((), move |()| results.send(result()).unwrap()).map(|task| (task, tell))
+    };
+    let (alone, tell) = task(&queues[0])?;
+    tell.send(alone)?;
+    fails(seen.recv()?, ErrorKind::Usage, "the `.await` at");
+
+    let ((first, tell_first), (second, tell_second)) = (task(&queues[0])?, task(&queues[1])?);
+    tell_first.send(second).and(tell_second.send(first))?;
+    fails(seen.recv()?.and(seen.recv()?), ErrorKind::Usage, "can never end: a host task");
+    Ok(())
 }
 
 fn a_timed_wait_in_a_cycle_only_times_out(device: &Device) -> Outcome {

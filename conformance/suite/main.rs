@@ -22,6 +22,7 @@ mod lifetimes;
 mod limits;
 mod memory;
 mod panics;
+mod paths;
 mod printing;
 mod process;
 mod queues;

@@ -2,11 +2,14 @@
 
 use crate::harness::{child, run};
 use crate::support::*;
+use crosslane::sync::{Channel, ChannelRef};
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
 
 cases! {
-    Rust: lines_are_whole_and_out_by_the_event;
-    Gpu: an_overflow_says_how_much;
-    Child: print_rounds, print_too_much;
+    Rust: lines_are_whole_and_out_by_the_event, any_amount_of_text_arrives,
+        a_running_kernels_text_arrives;
+    Child: print_rounds, print_much, print_and_stay;
 }
 
 #[derive(Debug)]
@@ -52,18 +55,54 @@ fn chatter(item: Item) {
     println!("{:099}", item.index());
 }
 
-fn print_too_much(device: &Device) -> Outcome {
-    Ok(device.queue()?.launch(chatter().over([20_000]))?.wait()?)
+#[kernel(task)]
+fn shout() {
+    (0..12).for_each(|_| print!("{:>60000}", '!'));
+    println!(
+        "{0:>60000}{0:>60000}{0:>60000}{0:>60000}{0:>60000}{0:>60000}{0:>60000}{0:>60000}{0:>60000}",
+        '?'
+    );
 }
 
-fn an_overflow_says_how_much(device: &Device) -> Outcome {
-    let (out, err) = run(&mut child("print_too_much", device.name()));
-    assert!(out.lines().all(|line| line.len() == 99));
-    let dropped = 20_000 - out.lines().count();
-    assert!(
-        err.contains(&format!("{} bytes in {dropped} calls were dropped", dropped * 100)),
-        "{err}"
-    );
+fn print_much(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    queue.launch(chatter().over([30_000]))?;
+    Ok(queue.launch(shout())?.wait()?)
+}
+
+/// Several times what a GPU's ring holds, and then one call that is longer than a record.
+fn any_amount_of_text_arrives(device: &Device) -> Outcome {
+    let (out, err) = run(&mut child("print_much", device.name()));
+    let mut lines: Vec<_> = out.lines().collect();
+    let last = [format!("{:>60000}", '!').repeat(12), format!("{:>60000}", '?').repeat(9)].concat();
+    assert!(lines.pop() == Some(&last) && err.is_empty(), "{err}");
+    lines.sort_unstable();
+    assert!(lines.into_iter().eq((0..30_000).map(|it| format!("{it:099}"))));
+    Ok(())
+}
+
+#[kernel]
+fn announce(group: &mut Group<1>, requests: ChannelRef<u32>) {
+    while let Ok(request) = requests.pop(group) {
+        group.phase((), |_, ()| println!("got {request}"));
+    }
+}
+
+/// The kernel runs until standard input ends.
+fn print_and_stay(device: &Device) -> Outcome {
+    let mut requests = Channel::new(device, 1)?;
+    let kernel = device.queue()?.launch_persistent(announce(&requests).groups(1))?;
+    requests.push(7)?;
+    std::io::stdin().read_to_end(&mut Vec::new())?;
+    Ok(requests.close().and_then(|()| kernel.wait())?)
+}
+
+fn a_running_kernels_text_arrives(device: &Device) -> Outcome {
+    let mut command = child("print_and_stay", device.name());
+    let (mut child, mut line) =
+        (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?, String::new());
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line)?;
+    assert_eq!((child.wait()?.success(), &*line), (true, "got 7\n"));
     Ok(())
 }
 

@@ -6,8 +6,10 @@ use std::sync::OnceLock;
 
 cases! {
     Threaded: the_exit_finishes_queued_work, the_exit_names_what_it_cannot_finish;
-    Once: a_forked_child_is_refused, a_task_runs_although_no_thread_can_start;
-    Child: queue_a_slow_task, leave_a_gate_and_a_failure, fork_and_submit, use_up_the_address_space;
+    Once: a_forked_child_is_refused, a_task_runs_although_no_thread_can_start,
+        a_second_panic_keeps_the_first_ones_message, finishing_drops_the_owners;
+    Child: queue_a_slow_task, leave_a_gate_and_a_failure, fork_and_submit, use_up_the_address_space,
+        panic_twice, finish_early;
 }
 
 fn queue_a_slow_task(device: &Device) -> Outcome {
@@ -78,5 +80,54 @@ fn use_up_the_address_space(device: &Device) -> Outcome {
 
 fn a_task_runs_although_no_thread_can_start() -> Outcome {
     assert_eq!(run(&mut child("use_up_the_address_space", "cpu")).0, "ran\n");
+    Ok(())
+}
+
+fn panic_twice(device: &Device) -> Outcome {
+    struct Bomb;
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("the second");
+        }
+    }
+
+    let task = device.queue()?.host_task((), |()| {
+        let _bomb = Bomb;
+        panic!("the first");
+    });
+    Ok(task?.wait()?)
+}
+
+fn a_second_panic_keeps_the_first_ones_message() -> Outcome {
+    let log = String::from_utf8(child("panic_twice", "cpu").output()?.stderr)?;
+    assert!(log.contains("the first") && log.contains("the second"), "{log}");
+    Ok(())
+}
+
+fn finish_early(device: &Device) -> Outcome {
+    struct Owner(Vec<u32>);
+
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            std::thread::sleep(MOMENT);
+            println!("dropped {:?}", self.0);
+        }
+    }
+
+    let (queue, mut owner) = (device.queue()?, Owner(vec![0]));
+    let (native, address) = (device.native(crosslane::device::Kind::Cpu)?, owner.0.as_mut_ptr());
+    // SAFETY: the owner keeps that one element, and looks at it only when it is dropped.
+    let mut x = unsafe { native.adopt_memory::<u32>(address.cast(), 1, owner) }?;
+    queue.host_task((), |()| std::thread::sleep(MOMENT))?;
+    queue.fill(5, &mut x)?;
+    drop(x);
+    crosslane::runtime::finish();
+    println!("finished");
+    Ok(())
+}
+
+fn finishing_drops_the_owners() -> Outcome {
+    assert_eq!(run(&mut child("finish_early", "cpu")).0, "dropped [5]\nfinished\n");
     Ok(())
 }

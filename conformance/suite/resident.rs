@@ -65,6 +65,7 @@ fn groups_of_one_item_all_run(device: &Device) -> Outcome {
 
 /// The gaps sweep across the moment at which the dispatcher leaves.
 fn no_command_is_lost_around_the_idle_time(device: &Device) -> Outcome {
+    let _path = Dispatched::on(device);
     let queue = resident(device)?;
     let mut x = queue.zeroed(1)?;
     for key in 0..600 {
@@ -90,6 +91,7 @@ fn mix_by_short_table(table: [u32; 50], x: &mut u32) {
 
 /// Small launches among large ones, long arguments, copies and another crate's kernel.
 fn ordinary_commands_keep_their_place(device: &Device) -> Outcome {
+    let _path = Dispatched::on(device);
     let (queue, mut random, mut expected) = (resident(device)?, 5, 0);
     let (mut x, mut spare) = (queue.zeroed(300_000)?, queue.zeroed(1)?);
     let mut foreign = queue.zeroed(1)?;
@@ -126,6 +128,7 @@ fn rotate<const N: usize>(group: &mut Group<N>, mut x: PerItem<u32>) {
 }
 
 fn groups_of_any_size_keep_their_barriers(device: &Device) -> Outcome {
+    let _path = Dispatched::on(device);
     fn check<const N: usize>(queue: &Queue) -> Outcome
     where
         rotate<N>: crosslane::Listed,
@@ -163,6 +166,7 @@ fn explode_in_group(group: &mut Group<64>, bad: usize, x: PerItem<u32>) {
 }
 
 fn panics_fail_only_their_commands(device: &Device) -> Outcome {
+    let _path = Dispatched::on(device);
     let queue = resident(device)?;
     let mut x = queue.zeroed(1)?;
     let mut victims = [1, 1, 256, 9000, 64, 6400].map(|len| queue.zeroed(len).unwrap());
@@ -187,6 +191,7 @@ fn panics_fail_only_their_commands(device: &Device) -> Outcome {
 
 /// More than may have a dispatcher, and each waits for the one before.
 fn many_queues_share_the_device(device: &Device) -> Outcome {
+    let _path = Dispatched::on(device);
     let queues = (0..10).map(|_| resident(device)).collect::<Result<Vec<_>, _>>()?;
     let mut x = queues[0].zeroed(5000)?;
     (0..1000).try_for_each(|key| mixes(&queues[key as usize % 10], &mut x, [key]))?;

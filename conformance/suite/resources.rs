@@ -112,6 +112,15 @@ fn record_fail_and_allocate(device: &Device) -> Outcome {
     let kept = kept_by_each(2048, || fail(200))?;
     assert!(kept < 256, "a failure keeps {kept} bytes");
 
+    let (before, profiled) = (LIVE.load(Relaxed), device.queue_builder().profiling(true).build()?);
+    let fill = |_| profiled.fill(1, &mut x).and_then(|it| it.wait().map(|()| it));
+    let last = (0..20_000).map(fill).reduce(Result::and).unwrap()?;
+    drop(profiled);
+    // A worker or the monitor may have the lane for a moment longer.
+    let kept = || LIVE.load(Relaxed).saturating_sub(before);
+    (0..500).take_while(|_| kept() > 200 << 10).for_each(|_| std::thread::sleep(MOMENT));
+    assert!(kept() <= 200 << 10 && last.times().is_ok(), "a profiled queue keeps {} bytes", kept());
+
     let before = LIVE.load(Relaxed);
     let buffers: Vec<_> = (0..512).map(|it| queue.zeroed::<u8>(64 << (it % 11))).collect();
     queue.wait()?;

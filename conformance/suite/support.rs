@@ -1,6 +1,7 @@
 //! Kernels and checks that many cases use.
 
 pub(crate) use crate::harness::{Outcome, cases};
+pub use crate::paths::{Dispatched, Fused, Native};
 pub use crate::twins::Twins;
 pub use crosslane::ErrorKind;
 pub use crosslane::event::{Status, UserEvent};

@@ -18,6 +18,7 @@ unsafe fn mix_at(address: usize, k: u32) {
 
 /// The word is not tracked, so only the edges order its updates, against the order of adding.
 fn edges_order_commands(device: &Device) -> Outcome {
+    let _path = Native::on(device);
     let (queue, mut builder) = (device.queue()?, Graph::builder());
     let mut x = queue.zeroed::<u32>(1)?;
     let (address, mut later) = (x.slice_mut(..)?.as_mut_ptr() as usize, None);
@@ -105,6 +106,7 @@ fn random_graphs_equal_the_serial_result(device: &Device) -> Outcome {
 }
 
 fn subgraphs_nest(device: &Device) -> Outcome {
+    let _path = Native::on(device);
     let queue = device.queue()?;
     let (mut x, mut y) = (queue.zeroed(9)?, queue.zeroed(9)?);
     let inner = queue.record(|| mixes(&queue, &mut x, [1, 2]))?;

@@ -32,6 +32,7 @@ fn add_first(from: &[u32], to: &mut u32) {
 
 /// Kernels that may be fused, among ones that read other items' results or shifted ranges.
 fn fused_kernels_give_the_same_bits(device: &Device) -> Outcome {
+    let _paths = (Native::on(device), Fused::on(device));
     let queue = device.queue()?;
     let mut results = Vec::new();
     for fuses in [None, Some(false), Some(true)] {
@@ -63,6 +64,7 @@ fn dislike(item: Item, x: &mut u32) {
 }
 
 fn a_fused_panic_names_its_kernel_and_item(device: &Device) -> Outcome {
+    let _paths = (Native::on(device), Fused::on(device));
     let queue = device.queue()?;
     let mut x = queue.zeroed(LEN)?;
     let graph = queue.record(|| {

@@ -13,6 +13,7 @@ cases! {
 }
 
 fn a_replay_is_ordered_by_its_buffers(device: &Device) -> Outcome {
+    let _path = Native::on(device);
     let ([recorder, queue], other) = (both_orders(device)?, device.queue()?);
     let (one, mut x) = (queue.upload(&[1])?, queue.zeroed(1)?);
     let graph = recorder
@@ -30,6 +31,7 @@ fn buffers_can_be_replaced(device: &Device) -> Outcome {
     // Large enough for the wide entry point, which a misaligned replacement has to do without.
     let len = 1 << 19;
     for others in 0..3 {
+        let _path = (others < 2).then(|| Native::on(device));
         let (mut x, mut y) = (queue.upload(&vec![1; len])?, queue.upload(&vec![2; len])?);
         let graph = queue.record(|| {
             queue.add(&x, &mut y)?;
@@ -60,6 +62,7 @@ fn buffers_can_be_replaced(device: &Device) -> Outcome {
 }
 
 fn bad_bindings_are_refused(device: &Device) -> Outcome {
+    let _path = Native::on(device);
     let queue = device.queue()?;
     let (mut x, mut y, mut z) = (queue.zeroed(2)?, queue.zeroed(2)?, queue.zeroed(2)?);
     let graph = queue.record(|| queue.add(&x, &mut y).map(drop))?;
@@ -94,6 +97,7 @@ fn adjust(flip: bool, by: u64, x: &mut u32, r#in: [u8; 3]) {
 }
 
 fn scalars_can_be_set(device: &Device) -> Outcome {
+    let _path = Native::on(device);
     let queue = device.queue()?;
     let (mut x, mut builder) = (queue.zeroed(1)?, Graph::builder());
     let first = builder.add(device, |cmd| cmd.mix(1, &mut x))?;
@@ -140,6 +144,7 @@ fn tick(period: u32, bad: u32, count: &mut u32, flag: &mut u32) {
 }
 
 fn a_loop_ends_at_its_flag_or_limit(device: &Device) -> Outcome {
+    let _path = Native::on(device);
     let queue = device.queue()?;
     let (mut count, mut flag, mut x) = (queue.zeroed(1)?, queue.upload(&[1])?, queue.zeroed(1000)?);
     let graph = queue.record(|| {
@@ -175,6 +180,7 @@ fn a_loop_of_shared_kernels_ends(device: &Device) -> Outcome {
 fn loops_nest_and_take_host_functions(device: &Device) -> Outcome {
     let queue = device.queue()?;
     for on_host in [false, true] {
+        let _path = (!on_host).then(|| Native::on(device));
         let [mut inner_count, mut inner_flag, mut count, mut flag] =
             [(); 4].map(|()| queue.zeroed(1).unwrap());
         let inner = queue
@@ -194,6 +200,7 @@ fn loops_nest_and_take_host_functions(device: &Device) -> Outcome {
 }
 
 fn a_panic_fails_one_replay(device: &Device) -> Outcome {
+    let _path = Native::on(device);
     let queue = device.queue()?;
     let (mut count, mut flag, mut builder) = (queue.zeroed(1)?, queue.zeroed(1)?, Graph::builder());
     builder.record(&queue)?;

@@ -12,7 +12,7 @@ use std::process::Command;
 cases! {
     Gpu: ptx_runs, bad_ptx_has_the_log, only_the_primary_context_is_adopted,
         a_fault_fails_its_device_alone, a_command_that_cannot_be_captured_still_replays,
-        another_librarys_capture_is_left_alone;
+        another_librarys_capture_is_left_alone, a_thread_without_a_context_stays_so;
     Gpu if has_ptxas: a_cubin_runs;
     Gpu if has_nvrtc: a_template_is_named_as_in_cpp;
     Child: fault;
@@ -194,5 +194,16 @@ fn fault(device: &Device) -> Outcome {
 /// A fault is sticky, so it gets a process of its own.
 fn a_fault_fails_its_device_alone(device: &Device) -> Outcome {
     run(&mut child("fault", device.name()));
+    Ok(())
+}
+
+fn a_thread_without_a_context_stays_so(device: &Device) -> Outcome {
+    let (queue, mut current) = (device.queue()?, 1_usize);
+    let mut x = queue.zeroed(1)?;
+    queue.launch(mix(3, &mut x))?;
+    assert_eq!(queue.download(&x)?, [3]);
+    // SAFETY: the result goes to a local.
+    unsafe { succeed("cuCtxGetCurrent", &[(&raw mut current) as usize]) };
+    assert_eq!(current, 0, "the runtime's context is still current");
     Ok(())
 }

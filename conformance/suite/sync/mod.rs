@@ -3,6 +3,7 @@
 mod barriers;
 mod channel_stress;
 mod channels;
+mod desertions;
 mod grids;
 mod litmus;
 mod locks;

@@ -9,6 +9,7 @@ cases! {
     Rust: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
         it_needs_somewhere_to_stop, other_work_goes_on, leaving_the_process_stops_it,
         later_commands_of_its_queue_hold_up_no_other;
+    Gpu: buffers_of_changing_sizes_do_not_run_out;
     Child: first_uses_beside_a_persistent_kernel, exit_while_it_runs;
 }
 
@@ -154,4 +155,18 @@ fn leaving_the_process_stops_it(device: &Device) -> Outcome {
     assert_eq!(run(&mut child("exit_while_it_runs", device.name())), Default::default());
     // The device is free again.
     Service::start(device)?.stop()
+}
+
+/// Together the buffers are larger than the device's memory, and no two have the same size.
+fn buffers_of_changing_sizes_do_not_run_out(device: &Device) -> Outcome {
+    let (queue, step) = (device.queue()?, device.info().memory / 256);
+    let mut service = Service::start(device)?;
+    for len in (8..28).chain(30..36).map(|it| it * step) {
+        let x = queue.zeroed::<u8>(len)?;
+        assert_eq!(queue.download(x.slice(len - 1..)?)?, [0]);
+        service.ask()?;
+    }
+    service.stop()?;
+    device.trim();
+    Ok(())
 }

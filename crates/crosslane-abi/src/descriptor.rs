@@ -92,3 +92,6 @@ pub fn id_bits(id: TypeId) -> u128 {
     // SAFETY: at run time a `TypeId` is a hash of 16 initialised bytes.
     unsafe { core::mem::transmute(id) }
 }
+
+/// The environment variable that tells `#[kernel]` that it is being expanded for the device compile.
+pub const DEVICE_COMPILE: &str = "CROSSLANE_DEVICE_COMPILE";

@@ -51,24 +51,29 @@ pub struct Header {
     pub ticket: u64,
     /// In host memory: the stream's latest ticket known to be finished.
     pub progress: *mut u64,
-    /// A set of the bits below.
-    pub flags: u32,
+    pub flags: LaunchFlags,
     /// The bytes of stack that each thread has below the entry point's own frame.
     pub stack: u32,
     /// Items along each axis, or groups for a group kernel.
     pub extent: [usize; 3],
 }
 
-impl Header {
-    /// On starting, report that the launch before this one has finished.
-    pub const REPORT_PREVIOUS: u32 = 1;
-    /// On ending, report that this launch has finished. Only for a launch of one block that cannot
-    /// panic.
-    pub const REPORT_SELF: u32 = 2;
-    /// On starting, let the GPU prepare the next kernel (programmatic dependent launch). That
-    /// kernel still waits for this one to end.
-    pub const LET_NEXT_START: u32 = 4;
+bitflags::bitflags! {
+    #[repr(transparent)]
+    #[derive(Clone, Copy)]
+    pub struct LaunchFlags: u32 {
+        /// On starting, report that the launch before this one has finished.
+        const REPORT_PREVIOUS = 1;
+        /// On ending, report that this launch has finished. Only for a launch of one block that cannot
+        /// panic.
+        const REPORT_SELF = 2;
+        /// On starting, let the GPU prepare the next kernel (programmatic dependent launch). That
+        /// kernel still waits for this one to end.
+        const LET_NEXT_START = 4;
+    }
+}
 
+impl Header {
     /// A bit of a ticket: the launch is part of a graph, and the other bits are its number in that
     /// graph.
     pub const IN_GRAPH: u64 = 1 << 63;
@@ -159,3 +164,6 @@ pub const fn fingerprint(facts: &[usize]) -> u32 {
     }
     hash
 }
+
+/// The most `Shares` parameters of a kernel. Each has a bit in the tag of a grid barrier.
+pub const MAX_SHARES: usize = 15;

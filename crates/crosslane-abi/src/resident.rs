@@ -40,38 +40,43 @@ pub fn lap(index: u64) -> u32 {
     ((index / RING_WORDS as u64) as u32).wrapping_add(1)
 }
 
+bitflags::bitflags! {
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct RecordFlags: u8 {
+        /// One thread runs the command, with no barrier.
+        const SOLO = 1;
+        /// The command is so short that the dispatcher does not report earlier commands before it runs.
+        const BRIEF = 2;
+        /// The kernel can panic.
+        const REPORTS = 4;
+        /// The command writes memory that the host can read.
+        const TO_HOST = 8;
+        /// The record is not a launch, but tells the dispatcher to exit.
+        const LEAVE = 16;
+    }
+}
+
 /// The first 8 bytes of a record. From the lowest bit: 8 bits of flags, 8 of the record's size in
 /// units of 16 bytes, and 16 each of the kernel's number, the blocks, and the threads in a block.
 #[derive(Clone, Copy)]
 pub struct Meta(pub u64);
 
 impl Meta {
-    /// One thread runs the command, with no barrier.
-    pub const SOLO: u8 = 1;
-    /// The command is so short that the dispatcher does not report earlier commands before it runs.
-    pub const BRIEF: u8 = 2;
-    /// The kernel can panic.
-    pub const REPORTS: u8 = 4;
-    /// The command writes memory that the host can read.
-    pub const TO_HOST: u8 = 8;
-    /// The record is not a launch, but tells the dispatcher to exit.
-    pub const LEAVE: u8 = 16;
-
     /// `bytes` is a multiple of 16.
     #[inline(always)]
-    pub fn new(kernel: u16, flags: u8, bytes: usize, [blocks, threads]: [u16; 2]) -> Self {
-        let low = u64::from(flags) | (bytes as u64 / 16) << 8 | u64::from(kernel) << 16;
+    pub fn new(kernel: u16, flags: RecordFlags, bytes: usize, [blocks, threads]: [u16; 2]) -> Self {
+        let low = u64::from(flags.bits()) | (bytes as u64 / 16) << 8 | u64::from(kernel) << 16;
         Self(low | u64::from(blocks) << 32 | u64::from(threads) << 48)
     }
 
     #[inline(always)]
-    pub fn flags(self) -> u8 {
-        self.0 as u8
+    pub fn flags(self) -> RecordFlags {
+        RecordFlags::from_bits_retain(self.0 as u8)
     }
 
     #[inline(always)]
-    pub fn has(self, flag: u8) -> bool {
-        self.flags() & flag != 0
+    pub fn has(self, flag: RecordFlags) -> bool {
+        self.flags().intersects(flag)
     }
 
     #[inline(always)]

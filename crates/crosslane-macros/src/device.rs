@@ -5,17 +5,14 @@ use crate::kernel::{Form, Kernel};
 use crate::launcher::{Side, impl_for_instances, instance_type};
 use crate::param::{Kind, Param, View};
 use crosslane_abi::descriptor::CARRIER_SECTION;
+use crosslane_abi::descriptor::DEVICE_COMPILE;
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use std::io::Write;
 use syn::ext::IdentExt;
 
-/// The device compiler sets this environment variable for its own runs of rustc. The macro lists
-/// each kernel that it expands in the file that the variable names.
-const VARIABLE: &str = "CROSSLANE_DEVICE_COMPILE";
-
 pub fn is_compiling() -> bool {
-    std::env::var_os(VARIABLE).is_some()
+    std::env::var_os(DEVICE_COMPILE).is_some()
 }
 
 /// A marker that tells a dependent crate's device compile that this crate has the GPU code of its
@@ -29,7 +26,7 @@ pub fn carrier() -> TokenStream {
 }
 
 fn list(kernel: &Kernel) -> std::io::Result<()> {
-    let path = std::env::var_os(VARIABLE).unwrap_or_default();
+    let path = std::env::var_os(DEVICE_COMPILE).unwrap_or_default();
     writeln!(std::fs::File::options().append(true).create(true).open(path)?, "{}", kernel.origin())
 }
 

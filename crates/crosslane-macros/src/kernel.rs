@@ -1,6 +1,7 @@
 //! A kernel as written, checked for the mistakes that its signature shows.
 
 use crate::param::{Buffer, Kind, Param, View, strip_parentheses};
+use crosslane_abi::MAX_SHARES;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::parse::Parser;
@@ -126,8 +127,11 @@ impl Kernel {
         let is_grid = |it: &Param| matches!(it.kind, Kind::Grid);
         if let Some(second) = nth(1, is_grid).or(nth(1, |it| it.is(View::Turn))) {
             return refuse(&second.declared, "a kernel takes at most one `Grid` and one `Turn`");
-        } else if let Some(extra) = nth(15, |it| it.is(View::Shares)) {
-            return refuse(&extra.declared, "a kernel takes at most 15 `Shares`");
+        } else if let Some(extra) = nth(MAX_SHARES, |it| it.is(View::Shares)) {
+            return refuse(
+                &extra.declared,
+                &format!("a kernel takes at most {MAX_SHARES} `Shares`"),
+            );
         } else if let (Some(shares), None) = (nth(0, |it| it.is(View::Shares)), nth(0, is_grid)) {
             let fix = "`Shares` need a group kernel with a `&mut Grid` parameter";
             return refuse(&shares.declared, fix);

@@ -118,6 +118,7 @@ pub mod prelude {
 pub mod __private {
     #[cfg(feature = "cuda")]
     pub use crate::backends::cuda::inspect as cuda;
+    pub use crate::base::counts;
     pub use crate::launch::arguments::{Binding, Link, Packed, scalar};
     pub use crate::program::images::{IMAGES, UNCOMPILED, Uncompiled};
     pub use crate::program::{Absence, Description, Form, Instances, Kernel, Parameter, Role};

@@ -97,8 +97,16 @@ impl Ramp {
     }
 }
 
+/// Dropping another library's tensor takes Python's lock. A thread that asks for that lock while
+/// Python shuts down is ended on the spot, which aborts the process.
+#[pyfunction]
+fn finish(python: Python<'_>) {
+    python.detach(crosslane::runtime::finish);
+}
+
 #[pymodule]
 fn lanes(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(finish, module)?,))?;
     module.add_class::<Ramp>()?;
     module.add_function(wrap_pyfunction!(affine, module)?)
 }

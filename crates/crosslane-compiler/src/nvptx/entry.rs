@@ -2,6 +2,7 @@
 //! and its linkable form.
 
 use crate::passes::{BODY, Facts};
+use crosslane_abi::LaunchFlags;
 use crosslane_abi::manifest::{Form, Kind, Parameter, Signature, WideEntry};
 use crosslane_abi::{BLOCK, Header, resident};
 use std::mem::offset_of;
@@ -157,8 +158,8 @@ fn kernel(name: &str, (signature, facts): (&Signature, &Facts), slots: &str, wor
     let limit_stack =
         if facts.stack > 0 { "call void @crosslane.limit_stack(i32 %stack)" } else { "" };
     // A grid that the launch shapes never reports itself.
-    let report_self = if signature.form == Form::Gpu { 0 } else { Header::REPORT_SELF };
-    let report_previous = Header::REPORT_PREVIOUS;
+    let report_self = if signature.form == Form::Gpu { 0 } else { LaunchFlags::REPORT_SELF.bits() };
+    let report_previous = LaunchFlags::REPORT_PREVIOUS.bits();
     // The store in `%report` is relaxed, at system scope, and pairs with the Acquire in the stream's
     // `poll`: the previous kernel's writes reached GPU memory before this one started, and the host
     // asks for this report only if that kernel left no result in host memory.

@@ -4,9 +4,10 @@ use super::memory::{Space, space_of};
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::passes::Facts;
 use anyhow::{Context, Result};
+use crosslane_abi::LaunchFlags;
 use crosslane_abi::manifest::{Form, Signature, Target};
 use crosslane_abi::operation::{Access, Order, Reach};
-use crosslane_abi::{CONTEXT_BYTES, Header, resident};
+use crosslane_abi::{CONTEXT_BYTES, resident};
 
 /// Where code runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -215,7 +216,7 @@ pub fn lower_overlap(module: &Module<'_>, target: Target) {
     let template = format!(
         "{{ .reg .pred p; .reg .b32 bit; griddepcontrol.wait; setp.lt.s32 p, $0, 0; @p exit; \
          and.b32 bit, $0, {}; setp.ne.u32 p, bit, 0; @p griddepcontrol.launch_dependents; }}",
-        Header::LET_NEXT_START
+        LaunchFlags::LET_NEXT_START.bits()
     );
     for call in module.calls("crosslane.overlap") {
         if target.waits_for_previous() {

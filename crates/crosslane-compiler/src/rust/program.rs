@@ -10,14 +10,12 @@ use crate::base::files::{self, Scratch};
 use crate::base::{hash, symbol};
 use crate::llvm::Context;
 use anyhow::{Context as _, Result, anyhow, ensure};
+use crosslane_abi::descriptor::DEVICE_COMPILE;
 use crosslane_abi::descriptor::{CARRIER_SECTION, SECTION};
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-
-/// Tells Crosslane's macros that this is the device compile, and where to list the kernels.
-const DEVICE_COMPILE: &str = "CROSSLANE_DEVICE_COMPILE";
 
 /// A value that is made at its first use, by one thread.
 type Lazy<T> = OnceLock<Result<T, String>>;

@@ -12,6 +12,7 @@
 #![allow(missing_docs)]
 
 use super::anchor::Signals;
+use super::spin::{SPIN_TIME, Spin};
 use crate::atomic::Ordering::{AcqRel, Relaxed};
 use crate::cpu::Chunk;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -21,8 +22,6 @@ use std::time::Instant;
 
 /// The pauses before a wait first reads the clock.
 const UNTIMED_PAUSES: u32 = 16;
-/// How long a wait spins before it yields; four times this if a GPU may end it.
-const SPIN_TIME: Duration = Duration::from_micros(4);
 const FIRST_SLEEP: Duration = Duration::from_micros(50);
 
 /// Rises whenever a group on a CPU sleeps in a wait. The runtime then starts further groups, one of
@@ -35,7 +34,7 @@ pub struct Backoff {
     pauses: u32,
     /// The calls of `contend` so far, up to 4: the exponent of its spin.
     conflicts: u32,
-    start: Option<Instant>,
+    spin: Spin,
     /// The `sleepers` word as this thread armed it, or 0, and whether the thread has slept since.
     armed: (u64, bool),
     /// When the wait times out. No sleep lasts beyond it.
@@ -46,7 +45,13 @@ impl Backoff {
     /// `crosses` says that a GPU may be the one to end the wait.
     #[inline]
     pub fn new(crosses: bool) -> Self {
-        Self { crosses, pauses: 0, conflicts: 0, start: None, armed: (0, false), deadline: None }
+        // An answer from a GPU takes longer than one from another core.
+        let spin = Spin::with_spin_time(if crosses {
+            const { SPIN_TIME.saturating_mul(4) }
+        } else {
+            SPIN_TIME
+        });
+        Self { crosses, pauses: 0, conflicts: 0, spin, armed: (0, false), deadline: None }
     }
 
     /// Waits for a moment. Returns whether the caller should now check for a reason to stop, which
@@ -57,11 +62,10 @@ impl Backoff {
             true => (Duration::from_millis(1), Duration::from_millis(1)),
             false => (Duration::from_micros(100), Duration::from_millis(100)),
         };
-        let waited = if self.pauses < UNTIMED_PAUSES { Duration::ZERO } else { self.waited() };
-        if waited < SPIN_TIME * if self.crosses { 4 } else { 1 } {
-            core::hint::spin_loop();
-        } else if waited < awake {
-            std::thread::yield_now();
+        let waited =
+            if self.pauses < UNTIMED_PAUSES { Duration::ZERO } else { self.spin.elapsed() };
+        if waited < awake {
+            self.spin.relax();
         } else {
             self.sleep(signals, (waited / 16).clamp(FIRST_SLEEP, longest));
         }
@@ -92,19 +96,13 @@ impl Backoff {
         }
     }
 
-    /// The time since the first call.
-    fn waited(&mut self) -> Duration {
-        let now = Instant::now();
-        now - *self.start.get_or_insert(now)
-    }
-
     /// Whether `limit` has passed since the wait first read the clock. Later sleeps end by then.
     pub fn has_waited(&mut self, limit: Duration) -> bool {
         if limit.is_zero() {
             return true;
         }
-        let waited = self.waited();
-        self.deadline = self.start.and_then(|start| start.checked_add(limit));
+        let waited = self.spin.elapsed();
+        self.deadline = self.spin.start().and_then(|start| start.checked_add(limit));
         waited >= limit
     }
 
@@ -164,6 +162,11 @@ impl<'a> Halt<'a> {
     #[inline(always)]
     pub fn new(chunk: &'a Chunk) -> Self {
         Self(chunk.halted.as_deref(), chunk.range.start)
+    }
+
+    /// Stops the launch's other groups, and makes the launch fail. Relaxed: as in `is_set`.
+    pub fn set(self) {
+        self.0.into_iter().for_each(|halted| halted.store(true, Relaxed));
     }
 
     /// Relaxed: the flag only ends waits, and publishes no data.

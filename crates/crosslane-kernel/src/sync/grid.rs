@@ -18,7 +18,7 @@ use core::marker::PhantomData;
 use crosslane_abi::Span;
 
 /// The tag of the barrier at which groups end. Each lower bit of a tag stands for one [`Shares`].
-const END: u16 = 1 << 15;
+const END: u16 = 1 << crosslane_abi::MAX_SHARES;
 
 /// A bit for each of the [`Shares`] that all groups may be reading.
 #[doc(hidden)]
@@ -182,7 +182,7 @@ pub struct Shares<'a, T, const LEN: usize> {
 impl<'a, T, const LEN: usize> Shares<'a, T, LEN> {
     /// # Safety
     /// For `'a`, only this launch uses the span, and only through shares of this `number`, which
-    /// is below 15. `state` is that of the group's grid.
+    /// is below `MAX_SHARES`. `state` is that of the group's grid.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(span: &'a Span, number: u32, state: &'a GridState) -> Self {

@@ -21,6 +21,8 @@ mod mutex;
 pub mod protocol;
 mod raw_channel;
 mod semaphore;
+#[doc(hidden)]
+pub mod spin;
 mod turn;
 
 // The two modules have one interface (`Backoff`, `Halt` and `wake`) and no logic in common: a CPU

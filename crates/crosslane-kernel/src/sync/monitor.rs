@@ -49,6 +49,26 @@ impl<'a> Monitor<'a> {
         action(signals, halt)
     }
 
+    /// Runs `section`. If that unwinds, the launch fails, even if the kernel catches the panic.
+    #[inline(always)]
+    pub fn fail_on_unwind<R>(&self, section: impl FnOnce() -> R) -> R {
+        struct Guard<'m, 'a>(&'m Monitor<'a>);
+
+        impl Drop for Guard<'_, '_> {
+            fn drop(&mut self) {
+                self.0.with(|_, _halt| {
+                    // Nothing unwinds on a GPU.
+                    #[cfg(not(crosslane_device))]
+                    _halt.set();
+                });
+            }
+        }
+
+        let (guard, result) = (Guard(self), section());
+        core::mem::forget(guard);
+        result
+    }
+
     /// Whether the primitive is broken or the launch has panicked. Relaxed: the flag only ends
     /// waits, and publishes no data.
     #[inline(always)]

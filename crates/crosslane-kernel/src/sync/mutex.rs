@@ -69,7 +69,7 @@ impl<'a, T: Pod + Send, S: Wide> MutexRef<'a, T, S> {
         let value = unsafe {
             Part::new(&raw mut (*self.anchor.start().cast::<MutexBody<T, S>>()).value, 1)
         };
-        let result = section(group, value);
+        let result = self.monitor.fail_on_unwind(|| section(group, value));
         self.monitor.on_leader_no_wait(group, || self.inner().release());
         result
     }

@@ -1,6 +1,7 @@
 //! What every other layer uses: errors, plain types, the worker pool, and the process's life.
 
 mod contain;
+pub mod counts;
 mod element;
 mod error;
 pub(crate) mod exit;

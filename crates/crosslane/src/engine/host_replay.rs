@@ -14,6 +14,7 @@ struct Queues<'a>(&'a Body, Vec<Arc<QueueCore>>);
 /// # Safety
 /// The caller is the replay's command, which has the use of its buffers.
 pub(super) unsafe fn run(body: &Body) -> Result<()> {
+    crate::base::counts::HOST_REPLAYS.add_one();
     let mut queues = Queues(body, Vec::new());
     for _ in 0..body.repeat().map_or(1, |repeat| repeat.limit) {
         // SAFETY: passed on from the caller. No command of the round is running when its flag is read.

@@ -5,12 +5,11 @@
 //! use these types.
 
 mod lock;
-mod spin;
 mod thread;
 
+pub(crate) use crosslane_kernel::sync::spin::{Spin, pause};
 pub(crate) use lock::{QuickGuard, QuickLock};
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard};
-pub(crate) use spin::{Spin, pause};
 pub(crate) use std::sync::atomic::{AtomicU8, AtomicU64, fence};
 pub(crate) use thread::{STACK_BYTES, is_runtime_thread, spawn, thread_number};
 

@@ -11,8 +11,7 @@
 use super::times::TimeLog;
 use super::{Producer, Reporter, Times};
 use crate::base::Error;
-use crate::facade::Spare;
-use crate::facade::{AtomicU64, Mutex, fence};
+use crate::facade::{AtomicU64, Mutex, Spare, fence};
 use crossbeam_utils::CachePadded;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

@@ -166,13 +166,18 @@ pub fn check_with_ticks<S: 'static, const N: usize>(
                 quiet: Some(quiet.clone()),
                 ..Execution::default()
             });
+            let await_quiet = || {
+                is_quiet.recv().unwrap();
+                // Only the last thread sends. This pairs with the others' fence in `Timeline::notify`.
+                loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+            };
             let state = Rc::new(new());
             for &thread in threads.iter().cycle().skip(first).take(N) {
                 let state = state.clone();
                 spawn(move || thread(&state));
             }
             rest();
-            is_quiet.recv().unwrap();
+            await_quiet();
 
             // The timer's own races are those of a thread in `threads` that does the same.
             loom::skip_branch();
@@ -181,7 +186,7 @@ pub fn check_with_ticks<S: 'static, const N: usize>(
                 EXECUTION.with_borrow_mut(|it| (it.awake, it.quiet) = (1, Some(quiet.clone())));
                 defer_panic(|| is_busy = tick(&state));
                 rest();
-                is_quiet.recv().unwrap();
+                await_quiet();
             }
             defer_panic(|| end(&state));
             time_out(usize::MAX);

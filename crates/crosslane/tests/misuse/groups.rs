@@ -28,4 +28,10 @@ fn diverges_on_the_thread_number(_group: &mut Group<32>) {
     let _ = crosslane::gpu::thread_index();
 }
 
+#[kernel]
+fn indexes_without_view(group: &mut Group<32>, mut out: PerItem<u32>) {
+    let tile = group.local(|_| 1_u32);
+    group.phase(&mut out, |item, out| *out = tile[31 - item.local()]);
+}
+
 fn main() {}

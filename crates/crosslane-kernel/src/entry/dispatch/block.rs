@@ -3,6 +3,7 @@
 use super::Job;
 use crate::arch;
 use crate::arch::dispatcher::{address, barrier, call_block, call_solo, load32, store4};
+use crosslane_abi::resident::RecordFlags;
 use crosslane_abi::resident::{Meta, PLACE, THREADS};
 
 /// A barrier at which all threads exit if one of the block's has exited in a panic.
@@ -47,7 +48,7 @@ pub unsafe fn run(Job { record, meta, .. }: Job, block: u32) {
     // Warps that the kernel does not need take part in each of its barriers, voting false. The
     // kernel's threads vote true there, so a count of zero means that they have all returned.
     while barrier(false) != 0 {}
-    if meta.has(Meta::REPORTS) {
+    if meta.has(RecordFlags::REPORTS) {
         barrier_or_exit();
     }
 }

@@ -7,6 +7,7 @@ use crate::arch::{self, dispatcher};
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::fence;
 use crate::atomic::scope::{Device, System};
+use crosslane_abi::resident::RecordFlags;
 use crosslane_abi::resident::{Meta, SCRATCH, Setup, WINDOW};
 
 /// The dispatcher exits after this long without a command.
@@ -83,7 +84,7 @@ impl<'a> Leader<'a> {
     fn take(&mut self, meta: Meta) -> Job {
         let record = self.at;
         (self.at, self.ticket) = (record + meta.bytes(), self.ticket + 1);
-        self.to_host |= meta.has(Meta::TO_HOST);
+        self.to_host |= meta.has(RecordFlags::TO_HOST);
         Job { record, meta, ticket: self.ticket }
     }
 
@@ -122,11 +123,11 @@ impl<'a> Leader<'a> {
         let (mut record, mut left) = (dispatcher::address(self.at), self.end - self.at);
         // Past the window's end the size may be anything, zero included.
         let fits = |meta: Meta, left: u32| meta.bytes().wrapping_sub(1) < left;
-        while meta.has(Meta::SOLO) && fits(meta, left) {
-            if !meta.has(Meta::BRIEF) {
+        while meta.has(RecordFlags::SOLO) && fits(meta, left) {
+            if !meta.has(RecordFlags::BRIEF) {
                 self.report();
             }
-            self.to_host |= meta.has(Meta::TO_HOST);
+            self.to_host |= meta.has(RecordFlags::TO_HOST);
             dispatcher::set_context(self.setup.control, self.ticket + 1);
             // Run this command, and those after it that are only `SOLO` and `BRIEF`, which need no
             // report or context. The loop is minimal, since each instruction takes a few
@@ -140,7 +141,7 @@ impl<'a> Leader<'a> {
                 unsafe { block::run_solo(record, meta) };
                 (record, left) = (record + meta.bytes(), left - meta.bytes());
                 (meta, count) = (next, count + 1);
-                if (meta.flags() != Meta::SOLO | Meta::BRIEF) | !fits(meta, left) {
+                if (meta.flags() != RecordFlags::SOLO | RecordFlags::BRIEF) | !fits(meta, left) {
                     break;
                 }
             }
@@ -182,8 +183,8 @@ impl<'a> Leader<'a> {
             match self.peek(self.at) {
                 None if self.refill() => {}
                 None => break,
-                Some(meta) if meta.has(Meta::LEAVE) => break,
-                Some(meta) if meta.has(Meta::SOLO) => {
+                Some(meta) if meta.has(RecordFlags::LEAVE) => break,
+                Some(meta) if meta.has(RecordFlags::SOLO) => {
                     if is_first {
                         self.run_solo(meta);
                     }
@@ -193,7 +194,7 @@ impl<'a> Leader<'a> {
                 }
                 Some(meta) if meta.blocks() > 1 => self.distribute(meta),
                 Some(meta) => {
-                    if is_first && !meta.has(Meta::BRIEF) {
+                    if is_first && !meta.has(RecordFlags::BRIEF) {
                         self.report();
                     }
                     return Some(self.take(meta));

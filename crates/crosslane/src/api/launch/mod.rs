@@ -35,6 +35,33 @@ pub struct Launch<'a, A> {
     buffers: PhantomData<&'a ()>,
 }
 
+/// A launch that has its range, which is only a [`Launch`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be launched yet",
+    label = "the kernel's arguments do not give its range",
+    note = "add `.over([n])` for an element kernel, `.groups(n)` for a group kernel, or \
+            `.grid(blocks, threads, shared_bytes)` for a CUDA grid"
+)]
+pub trait HasRange<'a>: Sealed {
+    #[doc(hidden)]
+    type Arguments: Arguments;
+
+    #[doc(hidden)]
+    fn as_launch(&mut self) -> &mut Launch<'a, Self::Arguments>;
+}
+
+impl<A> Sealed for Launch<'_, A> {}
+
+#[diagnostic::do_not_recommend]
+impl<'a, A: Arguments> HasRange<'a> for Launch<'a, A> {
+    type Arguments = A;
+
+    #[inline(always)]
+    fn as_launch(&mut self) -> &mut Self {
+        self
+    }
+}
+
 impl<A> Launch<'_, A> {
     /// # Safety
     /// The arguments are those that the kernel's functions unpack.

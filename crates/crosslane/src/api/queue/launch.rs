@@ -5,7 +5,7 @@ use crate::command::Action;
 use crate::engine::{Reach, Request};
 use crate::launch::arguments::{ErasedArguments, Link};
 use crate::launch::range::Range;
-use crate::launch::{Arguments, Launch};
+use crate::launch::{Arguments, HasRange, Launch};
 use crate::primitive::{Links, share_of_device};
 use crate::program::{Form, Kernel, Role};
 use crate::storage::{Access, Device, Use};
@@ -35,8 +35,8 @@ impl Command<'_> {
     /// primitive, or more groups than a cooperative launch can have. A panic in the
     /// kernel comes later, through the event and the buffers that it writes.
     #[inline(always)]
-    pub fn launch<A: Arguments>(self, mut launch: Launch<'_, A>) -> Result<Event> {
-        self.launch_lent(&mut launch)
+    pub fn launch<'a>(self, mut launch: impl HasRange<'a>) -> Result<Event> {
+        self.launch_lent(launch.as_launch())
     }
 
     /// Nothing is moved on the way: loading what was just stored in other pieces stalls.
@@ -162,8 +162,8 @@ impl Queue {
     /// See [`Command::launch`].
     #[track_caller]
     #[inline(always)]
-    pub fn launch<A: Arguments>(&self, mut launch: Launch<'_, A>) -> Result<Event> {
-        self.command().launch_lent(&mut launch)
+    pub fn launch<'a>(&self, mut launch: impl HasRange<'a>) -> Result<Event> {
+        self.command().launch_lent(launch.as_launch())
     }
 
     /// Starts a cooperative kernel that may run for as long as the program, and gives the handle
@@ -171,9 +171,11 @@ impl Queue {
     ///
     /// # Errors
     /// As for [`launch`](Self::launch), and [`Usage`](crate::ErrorKind::Usage) unless it is a group
-    /// kernel that takes a primitive or a grid.
+    /// kernel that takes a primitive or a grid. [`Unsupported`](crate::ErrorKind::Unsupported) on a GPU
+    /// that drives a display.
     #[track_caller]
-    pub fn launch_persistent<A: Arguments>(&self, mut launch: Launch<'_, A>) -> Result<Persistent> {
+    pub fn launch_persistent<'a>(&self, mut launch: impl HasRange<'a>) -> Result<Persistent> {
+        let launch = launch.as_launch();
         let (command, mut links) = (self.command(), None);
         let (kernel, mut parts) = (launch.kernel, launch.arguments.parts());
         let spec = (kernel, &launch.range, Manner::Persistent);

@@ -2,6 +2,7 @@
 
 use super::stream::CpuStream;
 use crate::base::Panic;
+use crate::base::counts::FUSED_RUNS;
 use crate::hal::{Culprit, Plan, Run, Step, Topology, Work};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -48,7 +49,10 @@ impl Schedule {
             });
             stages.extend(others.into_iter().map(|run| match run.steps.len() {
                 1 => Stage::One(run.steps.start),
-                _ => Stage::Fused(run.steps.clone(), run.tile, u64::MAX.into()),
+                _ => {
+                    FUSED_RUNS.add_one();
+                    Stage::Fused(run.steps.clone(), run.tile, u64::MAX.into())
+                }
             }));
         }
         Self(stages)

@@ -3,6 +3,7 @@ use crate::hal::host::{self, PARALLEL_BYTES};
 use crate::hal::{Launch, Plan, Progress, Report, Started, Stream, Ticket, Work};
 use crate::program::Form;
 use crosslane_kernel::cpu::{Blame, Chunk, Isa};
+use crosslane_kernel::sync::anchor::STOPPED;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -121,17 +122,26 @@ impl CpuStream {
         let is_grouped = matches!(launch.kernel.form, Form::Groups { .. });
         let chunk = if is_grouped { 1 } else { len.div_ceil(8 * self.workers.seats()) };
         // Relaxed: it only ends waits, and the crew's end orders `failure`.
-        let (halted, failure) = (Arc::new(AtomicBool::new(false)), OnceLock::new());
+        let (halted, failure) = (Arc::new(AtomicBool::new(false)), Mutex::new(None::<Box<Panic>>));
         self.workers.crew(self.priority, len.div_ceil(chunk), &|step| {
             let range = step * chunk..len.min((step + 1) * chunk);
             // SAFETY: passed on from the caller; each item is in one step.
             let attempt = || unsafe { self.chunk(launch, args, range, Some(halted.clone())) };
             if let Some(panic) = (!halted.load(Relaxed)).then(attempt).flatten() {
-                let _ = failure.set(panic);
+                // A group may be stopped by a panic that is still unwinding, which is then the cause.
+                let mut failure = failure.lock();
+                if failure.as_ref().is_none_or(|it| it.message == STOPPED) {
+                    *failure = Some(panic);
+                }
                 halted.store(true, Relaxed);
             }
         });
-        failure.into_inner()
+        // Only a panic that leaves a mutex's section halts the launch without failing a group.
+        let caught = || {
+            let message = "a panic left the section of a mutex, and was caught".into();
+            Box::new(Panic { kernel: None, message, file: String::new(), line: 0, item: None })
+        };
+        failure.into_inner().or_else(|| halted.load(Relaxed).then(caught))
     }
 
     /// Anything but a graph.

@@ -9,7 +9,7 @@ use crate::program::images::Compiled;
 use crate::program::{Kernel, images};
 use crosslane_abi::CONTEXT_BYTES;
 use crosslane_abi::manifest::Image;
-use crosslane_abi::resident::Meta;
+use crosslane_abi::resident::RecordFlags;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
 
@@ -48,7 +48,7 @@ pub struct Dispatcher {
 pub struct Callable {
     pub dispatcher: &'static Dispatcher,
     pub number: u16,
-    pub flags: u8,
+    pub flags: RecordFlags,
 }
 
 impl Function {
@@ -133,11 +133,11 @@ impl Gpu {
                         continue;
                     };
                     let flags = [
-                        (manifest.signature.block_size() == Some(1), Meta::SOLO),
-                        (manifest.effects.is_brief, Meta::BRIEF),
-                        (function.reports, Meta::REPORTS),
+                        (manifest.signature.block_size() == Some(1), RecordFlags::SOLO),
+                        (manifest.effects.is_brief, RecordFlags::BRIEF),
+                        (function.reports, RecordFlags::REPORTS),
                     ];
-                    let flags = flags.iter().filter(|it| it.0).map(|it| it.1).sum();
+                    let flags = flags.iter().filter(|it| it.0).map(|it| it.1).collect();
                     function.resident.get_or_init(|| Callable { dispatcher, number, flags });
                 }
             }

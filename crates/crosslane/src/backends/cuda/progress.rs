@@ -26,8 +26,8 @@ use super::{Gpu, bytes, foreign};
 use crate::base::{Priority, Result, bail};
 use crate::hal::{Culprit, Launch, Work};
 use crate::program::Form;
-use crosslane_abi::resident::Meta;
-use crosslane_abi::{Header, IN_FLIGHT};
+use crosslane_abi::resident::RecordFlags;
+use crosslane_abi::{Header, IN_FLIGHT, LaunchFlags};
 use parking_lot::Mutex;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -146,7 +146,7 @@ impl StreamState {
         gpu: &Gpu,
         launch: &Launch,
         args: &[MaybeUninit<u8>],
-        flags: u32,
+        flags: LaunchFlags,
     ) -> Result<Tail> {
         let (context, function) = (&gpu.context, gpu.function(launch.kernel)?);
         let shape = LaunchShape::of(function, launch);
@@ -164,7 +164,12 @@ impl StreamState {
             control: self.reports.control,
             ticket: self.last + 1,
             progress: self.reports.progress_word(),
-            flags: flags | if tail == Tail::ReportsItself { Header::REPORT_SELF } else { 0 },
+            flags: flags
+                | if tail == Tail::ReportsItself {
+                    LaunchFlags::REPORT_SELF
+                } else {
+                    LaunchFlags::empty()
+                },
             stack: function.stack,
             extent: launch.extent,
         };
@@ -229,7 +234,7 @@ impl StreamState {
     pub fn join(&mut self, record: &Record<'_>) {
         (self.last, self.tail) = (self.last + 1, Tail::Dispatched);
         self.resident.as_mut().expect("it has a dispatcher").push(self.last, record);
-        if record.meta.has(Meta::REPORTS) {
+        if record.meta.has(RecordFlags::REPORTS) {
             self.last_reporter = self.last;
         }
     }
@@ -262,8 +267,11 @@ impl StreamState {
         let tail = unsafe {
             match *work {
                 Work::Launch(launch, args) => {
-                    let flags =
-                        if !is_observable && can_report { Header::REPORT_PREVIOUS } else { 0 };
+                    let flags = if !is_observable && can_report {
+                        LaunchFlags::REPORT_PREVIOUS
+                    } else {
+                        LaunchFlags::empty()
+                    };
                     self.launch(gpu, launch, args, flags)?
                 }
                 Work::Foreign(code, launch, args) => {

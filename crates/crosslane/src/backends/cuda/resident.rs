@@ -10,11 +10,13 @@ use super::driver::{COOPERATIVE, Handle};
 use super::launch::{LaunchShape, parameter};
 use super::module::{Callable, Dispatcher};
 use super::reports::Reports;
+use crate::base::counts::DISPATCHER_STARTS;
 use crate::base::{Result, will_write};
 use crate::hal::{Launch, Work};
 use crosslane_abi::IN_FLIGHT;
 use crosslane_abi::resident::{
-    ARGUMENTS, MAX_BLOCKS, MAX_RECORD_BYTES, Mailbox, Meta, RING_WORDS, Setup, THREADS, lap,
+    ARGUMENTS, MAX_BLOCKS, MAX_RECORD_BYTES, Mailbox, Meta, RING_WORDS, RecordFlags, Setup,
+    THREADS, lap,
 };
 use parking_lot::Mutex;
 use std::mem::MaybeUninit;
@@ -48,14 +50,15 @@ impl<'a> Record<'a> {
         let LaunchShape { blocks: [blocks, ..], threads: [threads, ..], .. } =
             LaunchShape::of(function, launch);
         let bytes = ARGUMENTS + args.len().next_multiple_of(16);
-        let flags = flags | if launch.writes_host { Meta::TO_HOST } else { 0 };
+        let flags =
+            flags | if launch.writes_host { RecordFlags::TO_HOST } else { RecordFlags::empty() };
         let meta = Meta::new(number, flags, bytes, [blocks as u16, threads as u16]);
         // A wide entry point has fewer blocks than the narrow one that the dispatcher calls.
         let items: usize = launch.extent.iter().product();
         let is_small =
             blocks as usize <= MAX_ROUNDS * gpu.units && items <= blocks as usize * THREADS;
         // A solo kernel with groups of one item is run once, whatever its grid.
-        let is_whole = blocks == 1 || !meta.has(Meta::SOLO);
+        let is_whole = blocks == 1 || !meta.has(RecordFlags::SOLO);
         (is_small && is_whole && bytes <= MAX_RECORD_BYTES).then_some(Self {
             dispatcher,
             meta,
@@ -162,7 +165,7 @@ impl Resident {
     /// Has the dispatcher end, once all its commands have finished. Later work queues behind it.
     pub fn dismiss(&mut self) {
         if self.dispatcher.take().is_some() && !self.has_left() {
-            self.put_head(Meta::new(0, Meta::LEAVE, ARGUMENTS, [0; 2]), [0; 3]);
+            self.put_head(Meta::new(0, RecordFlags::LEAVE, ARGUMENTS, [0; 2]), [0; 3]);
         }
     }
 
@@ -230,6 +233,7 @@ impl Resident {
         unsafe {
             shape.start((&gpu.context, stream), Some(&COOPERATIVE), &mut [parameter(&setup)])
         }?;
+        DISPATCHER_STARTS.add_one();
         (self.run, self.first, self.dispatcher) = (setup.run, ticket, Some(dispatcher));
         let mut running = gpu.dispatchers.0.lock();
         running.retain(|(left, _)| !std::ptr::eq(*left, self.left));

@@ -13,7 +13,7 @@ use super::launch::{LaunchShape, parameter};
 use super::module::Function;
 use crate::base::Result;
 use crate::hal::{Culprit, Plan, Step, Work};
-use crosslane_abi::Header;
+use crosslane_abi::{Header, LaunchFlags};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -71,7 +71,7 @@ impl Leaf<'_> {
 
 /// The header of the launch that is leaf number `index`.
 fn header(function: &Function, replays: &Replays, index: usize, extent: [usize; 3]) -> Header {
-    let flags = if function.overlaps { Header::LET_NEXT_START } else { 0 };
+    let flags = if function.overlaps { LaunchFlags::LET_NEXT_START } else { LaunchFlags::empty() };
     let (ticket, progress) = (Header::IN_GRAPH | index as u64, std::ptr::null_mut());
     Header {
         control: replays.reports.control,
