@@ -5,6 +5,7 @@ mod assemble;
 mod builds;
 mod bundle;
 mod chart;
+mod layers;
 mod mpi;
 mod packaging;
 mod python;
@@ -21,6 +22,7 @@ use std::process::{Command, ExitCode, Stdio};
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo [ARGS]                                   run the example `solve`
   test [packaging]                              run the linters and all tests, or that part alone
+  layers                                        check that modules name only lower layers
   api                                           rewrite the listing of the public API
   bench [--device D] [--peers] [WORKLOAD...]    run the benchmarks
   bench-builds                                  time builds with and without the device compiler
@@ -59,6 +61,7 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
         }
         ("test", []) => test::all()?,
         ("test", [part]) if part == "packaging" => packaging::test()?,
+        ("layers", []) => layers::check()?,
         ("api", []) => api::write()?,
         ("bench-builds", []) => builds::compare()?,
         ("chart", []) => chart::write()?,

@@ -1,7 +1,7 @@
 //! The linters and all tests.
 
 use crate::tools;
-use crate::{api, assemble, build, chart, mpi, packaging, python, run};
+use crate::{api, assemble, build, chart, layers, mpi, packaging, python, run};
 use anyhow::Result;
 use std::process::Command;
 
@@ -15,6 +15,7 @@ pub fn all() -> Result<()> {
         cargo.envs(mpi.clone()).env("PYO3_NO_PYTHON", "1");
         cargo
     };
+    layers::check()?;
     lint(cargo)?;
     api::check()?;
     chart::check()?;

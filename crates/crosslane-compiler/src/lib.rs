@@ -4,14 +4,14 @@
 //! line of the rustc that is compiling a crate. It runs that command again for unoptimised bitcode,
 //! keeps what each kernel reaches, and retargets that with the LLVM that rustc itself uses.
 //!
-//! | Layer | Job |
-//! |---|---|
-//! | `base` | files, hashes and symbol names |
-//! | `llvm` | LLVM's C API, loaded at run time |
-//! | `rust` | bitcode for the crate, for its dependencies and for `core` |
-//! | `passes` | from the host's bitcode to a kernel that any GPU can run, or to the reason why not |
-//! | `nvptx` | entry points, device operations and PTX |
-//! | `driver` | the crate's kernels, the cache, errors, and the image |
+//! | Layer | Modules | Job |
+//! |---|---|---|
+//! | 1 | `base` | files, hashes and symbol names |
+//! | 2 | `llvm` | LLVM's C API, loaded at run time |
+//! | 3 | `rust` | bitcode for the crate, for its dependencies and for `core` |
+//! | 4 | `passes` | from the host's bitcode to a kernel that any GPU can run, or to the reason why not |
+//! | 5 | `nvptx` | entry points, device operations and PTX |
+//! | 6 | `driver` | the crate's kernels, the cache, errors, and the image |
 //!
 //! `CROSSLANE_DUMP`, at build time, names a folder that gets each compiled kernel's IR and PTX.
 
