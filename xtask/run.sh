@@ -7,20 +7,64 @@
 #   run.sh EXAMPLE [ARGS]   one of the programs in examples/
 #   run.sh python           the tests of the Python extension, which need NumPy and PyTorch
 #
-# CROSSLANE_MATRICES names the folder of the real matrices.
+# CROSSLANE_MATRICES names the folder of the real matrices. CROSSLANE_STRESS=full lengthens the stress
+# cases, and CROSSLANE_SHARDS (4) is the number of conformance processes that share the GPU.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 export CROSSLANE_REQUIRE=${CROSSLANE_REQUIRE-cuda}
 
+# Starts SUITE in the background, with the given variables: start NAME SUITE [VARIABLE=VALUE...]
+# Its output is printed in one piece when it ends.
+start() {
+  (
+    SECONDS=0
+    env "${@:3}" timeout 900 "$here/bin/$2" "${filter[@]}" >"$logs/$1.log" 2>&1
+    status=$?
+    ((status == 0)) && verdict=ok || verdict=FAILED
+    printf '%-6s %4d s  %s\n' $verdict $SECONDS "$1" >"$logs/$1.verdict"
+    flock "$logs" cat "$logs/$1.log" "$logs/$1.verdict"
+    exit $status
+  ) &
+  started+=($!)
+}
+
+# Starts one part of the conformance suite as COUNT processes: start_part PART COUNT
+start_part() {
+  for ((shard = 1; shard <= $2; shard++)); do
+    start "conformance $1 $shard of $2" conformance CROSSLANE_PART="$1" CROSSLANE_SHARD="$shard/$2"
+  done
+}
+
+run_tests() {
+  local filter=("$@") started=() shards=${CROSSLANE_SHARDS-4} status=0 process
+  if [[ ! $shards =~ ^[1-9][0-9]*$ ]]; then
+    echo "CROSSLANE_SHARDS is '$shards'; use a number from 1 up" >&2
+    return 2
+  fi
+  export CROSSLANE_STRESS=${CROSSLANE_STRESS-light}
+  logs=$(mktemp -d) || return
+  trap 'rm -r "$logs"' EXIT
+  # `timeout` puts each suite in a process group of its own, which Ctrl-C does not reach.
+  trap 'for process in "${started[@]}"; do kill $(pgrep -P "$process"); done 2>/dev/null; wait; exit 130' INT TERM
+
+  start_part shared "$shards"
+  for suite in model programs corpus; do start $suite $suite; done
+  local on_gpu=("${started[@]}")
+  start_part cpu 2
+  # Processes take turns on a GPU. The cases that talk to a running kernel get it to themselves.
+  for process in "${on_gpu[@]}"; do wait "$process" || status=1; done
+  start_part exclusive 1
+  for process in "${started[@]:${#on_gpu[@]}}"; do wait "$process" || status=1; done
+
+  echo
+  cat "$logs"/*.verdict
+  echo "took $SECONDS s"
+  return $status
+}
+
 case ${1-all} in
   all) "$0" test && "$0" bench ;;
-  test)
-    status=0
-    for suite in conformance model programs corpus; do
-      timeout 900 "$here/bin/$suite" "${@:2}" || status=1
-    done
-    exit $status
-    ;;
+  test) run_tests "${@:2}" ;;
   bench)
     arguments=("${@:2}")
     exec timeout 1800 "$here/bin/crosslane-bench" "${arguments[@]/#--peers/--peers=$here/peers}"

@@ -9,11 +9,14 @@ mod inputs;
 use crosslane::Device;
 use libtest_mimic::{Arguments, Trial};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 type Test = fn(&Device) -> Outcome;
 
 const DEVICES: [&str; 3] = ["cpu", "cuda:0", "cuda:0:resident"];
+/// A case that takes longer than this prints its duration.
+const SLOW: Duration = Duration::from_secs(1);
 
 fn main() -> ExitCode {
     let required = std::env::var("CROSSLANE_REQUIRE").unwrap_or_default();
@@ -28,8 +31,14 @@ fn main() -> ExitCode {
             let is_required =
                 required.split(',').any(|it| !it.is_empty() && device.starts_with(it));
             let is_here = Device::names().iter().any(|it| device.starts_with(it));
-            let trial = Trial::test(format!("{name} [{device}]"), move || {
-                Ok(test(&Device::open(device)?)?)
+            let name = format!("{name} [{device}]");
+            let trial = Trial::test(name.clone(), move || {
+                let start = Instant::now();
+                let outcome = test(&Device::open(device)?);
+                if start.elapsed() > SLOW {
+                    println!("{name} took {:.1?}", start.elapsed());
+                }
+                Ok(outcome?)
             });
             trials.push(trial.with_ignored_flag(!is_here && !is_required));
         }

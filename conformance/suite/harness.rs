@@ -1,4 +1,9 @@
 //! Runs the cases: on which devices, under what deadline, and in which process.
+//!
+//! | Variable | Keeps only |
+//! |---|---|
+//! | `CROSSLANE_PART` | the cases of one [`part`]: `cpu`, `shared` or `exclusive` |
+//! | `CROSSLANE_SHARD=i/N` | every `N`th of the remaining cases, from the `i`th, counting from 1 |
 
 use crosslane::Device;
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -6,7 +11,7 @@ use std::ffi::OsString;
 use std::process::{Command, ExitCode, Output};
 use std::sync::LazyLock;
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
@@ -32,6 +37,9 @@ const PAIRS: [(&str, &str); 17] = [
     ("opencl:1", "cuda:0"),
 ];
 const DEADLINE: Duration = Duration::from_secs(120);
+/// A case that takes longer than this prints its duration.
+const SLOW: Duration = Duration::from_secs(1);
+const PARTS: [&str; 3] = ["cpu", "shared", "exclusive"];
 
 #[derive(Clone, Copy)]
 pub enum Body {
@@ -56,7 +64,7 @@ pub struct Case {
     pub module: &'static str,
     pub name: &'static str,
     pub body: Body,
-    /// Without this it is ignored.
+    /// The case is ignored on a device for which this returns false.
     pub needs: Option<fn(&Device) -> bool>,
 }
 
@@ -104,9 +112,14 @@ pub fn run(command: &mut Command) -> (String, String) {
 }
 
 fn within_deadline(work: impl FnOnce() -> Outcome + Send + 'static) -> Result<(), Failed> {
-    let (sender, receiver) = channel();
+    let ((sender, receiver), start) = (channel(), Instant::now());
     std::thread::spawn(move || sender.send(work()));
-    match receiver.recv_timeout(DEADLINE) {
+    let outcome = receiver.recv_timeout(DEADLINE);
+    if start.elapsed() > SLOW {
+        // This lands between the case's name and its verdict.
+        print!("({:.1?}) ", start.elapsed());
+    }
+    match outcome {
         Ok(outcome) => Ok(outcome?),
         Err(RecvTimeoutError::Timeout) => Err(format!("no end after {DEADLINE:?}").into()),
         Err(RecvTimeoutError::Disconnected) => Err("panicked".into()),
@@ -148,6 +161,38 @@ fn trials(case: &'static Case, is_expected: &impl Fn(&str) -> bool) -> Vec<Trial
     }
 }
 
+/// Says what may run beside the trial called `name`.
+///
+/// Processes take turns on a GPU, a time slice each. An `exclusive` case passes work between the host
+/// and a running kernel many times, and beside another process would wait a slice for each. A
+/// `shared` case may use a GPU but tolerates other processes, and a `cpu` case uses none.
+fn part(name: &str) -> &'static str {
+    let devices = name.rsplit_once('[').map_or("", |(_, devices)| devices);
+    if devices.split(" > ").all(|it| it.starts_with("cpu")) {
+        "cpu"
+    } else if ["sync::", "resident::"].iter().any(|module| name.starts_with(module)) {
+        "exclusive"
+    } else {
+        "shared"
+    }
+}
+
+/// Applies `CROSSLANE_PART` and `CROSSLANE_SHARD` to the sorted trials.
+fn select(mut trials: Vec<Trial>) -> Result<Vec<Trial>, String> {
+    if let Ok(wanted) = std::env::var("CROSSLANE_PART") {
+        if !PARTS.contains(&&*wanted) {
+            return Err(format!("CROSSLANE_PART is `{wanted}`; use one of {}", PARTS.join(", ")));
+        }
+        trials.retain(|it| part(it.name()) == wanted);
+    }
+    let Ok(shard) = std::env::var("CROSSLANE_SHARD") else { return Ok(trials) };
+    let numbers = shard.split_once('/').and_then(|(i, n)| i.parse().ok().zip(n.parse().ok()));
+    let (index, count): (usize, usize) = numbers
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or(format!("CROSSLANE_SHARD is `{shard}`; use i/N with i from 1 to N, as in 2/4"))?;
+    Ok(trials.into_iter().skip(index - 1).step_by(count).collect())
+}
+
 pub fn main() -> ExitCode {
     if let [_, flag, name, device] = &std::env::args().collect::<Vec<_>>()[..]
         && flag == "--child"
@@ -183,5 +228,11 @@ pub fn main() -> ExitCode {
     let mut arguments = Arguments::from_args();
     // Some cases need a device to themselves.
     arguments.test_threads.get_or_insert(1);
-    libtest_mimic::run(&arguments, all).exit_code()
+    match select(all) {
+        Ok(trials) => libtest_mimic::run(&arguments, trials).exit_code(),
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
 }
