@@ -1,30 +1,30 @@
 //! Checks the PTX in built programs with `ptxas`, which needs no GPU.
 
-use crate::tools;
+use crate::{steps, tools};
 use anyhow::{Context, Result, ensure};
-use crosslane_abi::manifest::{Image, Kernel};
-use serde_json::Value;
+use cargo_metadata::Artifact;
+use crosslane_abi::manifest::{Image, Kernel, Manifest};
 use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// None of this crate's kernels may lose the address space of an access.
+/// The crate whose kernels may have no generic load, store or atomic.
 const SPECIFIC: &str = "port";
 
 /// Assembles each kernel of a build for an H100, each linkable body, and each dispatcher.
-pub fn all(messages: &[Value]) -> Result<()> {
+pub fn all(built: &[Artifact]) -> Result<()> {
     let (mut seen, mut jobs, mut specific) = (HashSet::new(), Vec::new(), 0);
-    for program in messages.iter().filter_map(|message| message["executable"].as_str()) {
+    for program in built.iter().filter_map(|it| it.executable.as_ref()) {
         let bytes = std::fs::read(program)?;
-        for image in Image::find_all(&bytes).flatten() {
+        for image in images(&bytes) {
             let mut add = |name: &str, extent, options: &'static [&'static str]| {
                 let ptx = image.code(extent).to_vec();
                 jobs.extend(seen.insert(ptx.clone()).then(|| (name.to_owned(), ptx, options)));
             };
             for kernel @ Kernel { signature, body, .. } in &image.manifest.kernels {
                 let module = kernel.module_for(90).context("a kernel has no code for an H100")?;
-                // A test of the runtime's depends on this one's typo.
+                // That kernel has a deliberate typo, for a test of the runtime.
                 if !signature.name.contains("misspelt") {
                     add(&signature.name, &module.code, &[]);
                 }
@@ -45,18 +45,20 @@ pub fn all(messages: &[Value]) -> Result<()> {
         }
     }
     ensure!(specific > 0, "the build made no PTX of `{SPECIFIC}`");
-    eprintln!("assembling {} modules", jobs.len());
-    let (ptxas, threads) = (&tools::ptxas()?, std::thread::available_parallelism()?.get());
-    let share = |first| {
-        let mut jobs = jobs.iter().skip(first).step_by(threads);
-        jobs.try_for_each(|(name, ptx, options)| {
-            one(ptxas, ptx, options).with_context(|| format!("in `{name}`"))
-        })
-    };
-    std::thread::scope(|scope| {
-        let shares: Vec<_> = (0..threads).map(|first| scope.spawn(move || share(first))).collect();
-        shares.into_iter().try_for_each(|it| it.join().expect("it does not panic"))
-    })
+    steps::note(&format!("assembling {} modules", jobs.len()));
+    let ptxas = &tools::ptxas()?;
+    let results = steps::in_parallel(jobs, |(name, ptx, options)| {
+        one(ptxas, &ptx, options).with_context(|| format!("in `{name}`"))
+    });
+    results.into_iter().collect()
+}
+
+/// The images in a program's file. `Image::find_all` tests each byte, which is slow in a debug build.
+pub fn images(program: &[u8]) -> Vec<Image<'_>> {
+    // Every image starts with the same mark, which is longer than this.
+    let start = &Image { manifest: Manifest::default(), code: &[] }.encode()[..8];
+    let starts = memchr::memmem::find_iter(program, start);
+    starts.filter_map(|at| Image::decode(&program[at..])).collect()
 }
 
 /// `ptx` ends in a zero byte.
@@ -64,7 +66,7 @@ pub fn one(ptxas: &Path, ptx: &[u8], options: &[&str]) -> Result<()> {
     let mut command = Command::new(ptxas);
     command.args(["-arch=sm_90a", "--output-file=/dev/null"]).args(options).arg("-");
     let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    child.stdin.take().context("it has no input")?.write_all(&ptx[..ptx.len() - 1])?;
+    child.stdin.take().context("ptxas has no input")?.write_all(&ptx[..ptx.len() - 1])?;
     let output = child.wait_with_output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(())

@@ -21,7 +21,7 @@ pub fn pack() -> Result<()> {
         ["conformance", "corpus", "port", "examples", "bench", "cli", "python-example"]
             .map(|name| format!("--package=crosslane-{name}")),
     );
-    let (messages, dist) = (build(&mut cargo)?, root().join("dist"));
+    let (built, dist) = (build(&mut cargo)?, root().join("dist"));
     if dist.exists() {
         fs::remove_dir_all(&dist)?;
     }
@@ -29,11 +29,10 @@ pub fn pack() -> Result<()> {
         fs::create_dir_all(dist.join(folder))?;
         fs::copy(from, dist.join(folder).join(name))
     };
-    for message in &messages {
-        let target = &message["target"];
-        if let (Some(path), Some(name)) = (message["executable"].as_str(), target["name"].as_str())
-        {
-            let folder = if target["kind"][0] == "example" { "examples" } else { "bin" };
+    for artifact in &built {
+        if let Some(path) = &artifact.executable {
+            let name = &artifact.target.name;
+            let folder = if artifact.target.is_example() { "examples" } else { "bin" };
             copy(path.as_ref(), folder, name)?;
             // Without `strip` the bundle is only larger.
             let _ = std::process::Command::new("strip").arg(dist.join(folder).join(name)).status();
@@ -42,7 +41,7 @@ pub fn pack() -> Result<()> {
     for name in ["run.sh", "cuda.cu", "solve.cu", "solve.py"] {
         copy(&root().join("bench/peers").join(name), "peers", name)?;
     }
-    python::install_extension(&messages, &dist.join("python"))?;
+    python::install_extension(&built, &dist.join("python"))?;
     copy(&root().join("examples/python/test_lanes.py"), "python", "test_lanes.py")?;
     copy(&root().join("xtask/run.sh"), "", "run.sh")?;
     println!("copy {} to the machine, and run its run.sh", dist.display());

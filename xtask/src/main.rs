@@ -1,4 +1,4 @@
-//! The commands behind `cargo xtask`.
+//! The commands behind `cargo xtask`, except `demo`, which `xtask/launcher` runs itself.
 
 mod api;
 mod assemble;
@@ -9,19 +9,22 @@ mod layers;
 mod mpi;
 mod packaging;
 mod python;
+mod steps;
 mod test;
 mod timeline;
 mod tools;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use cargo_metadata::{Artifact, Message};
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, ExitCode};
 
 const USAGE: &str = "usage: cargo xtask COMMAND
   demo [ARGS]                                   run the example `solve`
-  test [packaging]                              run the linters and all tests, or that part alone
+  test                                          run the linters and all tests
+  test quick                                    run a subset that takes a few minutes at most
+  test packaging                                build the README's program as a user would
   layers                                        check that modules name only lower layers
   api                                           rewrite the listing of the public API
   bench [--device D] [--peers] [WORKLOAD...]    run the benchmarks
@@ -41,9 +44,6 @@ fn main() -> ExitCode {
 fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
     let (name, rest) = arguments.split_first().context(USAGE)?;
     match (name.to_str().unwrap_or_default(), rest) {
-        ("demo", _) => {
-            return hand_over(&["--package=crosslane-examples", "--example=solve"], rest, &[]);
-        }
         ("bench", _) => {
             let mut peers = OsString::from("--peers=");
             peers.push(root().join("bench/peers"));
@@ -53,13 +53,10 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
             let has_both = rest.contains(&peers)
                 && rest.iter().any(|it| it.to_string_lossy().contains("opencl"));
             let pocl = has_both.then(tools::pocl).transpose()?;
-            return hand_over(
-                &["--package=crosslane-bench"],
-                &rest,
-                pocl.as_ref().map_or(&[], |it| it),
-            );
+            return bench(&rest, pocl.as_ref().map_or(&[], |it| it));
         }
         ("test", []) => test::all()?,
+        ("test", [part]) if part == "quick" => test::quick()?,
         ("test", [part]) if part == "packaging" => packaging::test()?,
         ("layers", []) => layers::check()?,
         ("api", []) => api::write()?,
@@ -80,42 +77,41 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace")
 }
 
-/// Runs one of our programs in the user's folder, and ends as it does.
-fn hand_over(
-    target: &[&str],
-    arguments: &[OsString],
-    environment: &[(&str, OsString)],
-) -> Result<ExitCode> {
-    let mut cargo = tools::cargo(&["run", "--release"]);
+/// Runs the benchmarks in the user's folder, and returns their exit code.
+fn bench(arguments: &[OsString], environment: &[(&str, OsString)]) -> Result<ExitCode> {
+    let mut cargo = tools::cargo(&["run", "--release", "--package=crosslane-bench"]);
     cargo
         .current_dir(std::env::current_dir()?)
         .arg("--manifest-path")
         .arg(root().join("Cargo.toml"));
-    let status =
-        cargo.envs(environment.iter().cloned()).args(target).arg("--").args(arguments).status()?;
+    let status = cargo.envs(environment.iter().cloned()).arg("--").args(arguments).status()?;
     Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }
 
+/// Runs a command that has to succeed, with its output in the current step's log.
 fn run(command: &mut Command) -> Result<()> {
-    eprintln!(
-        "$ {} {}",
-        command.get_program().display(),
-        command.get_args().collect::<Vec<_>>().join(" ".as_ref()).display()
-    );
-    let status = command
-        .status()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    ensure!(status.success(), "that command ended with {status}");
-    Ok(())
+    capture(command.stdout(steps::output()?)).map(drop)
 }
 
-/// The messages of a cargo build.
-fn build(cargo: &mut Command) -> Result<Vec<Value>> {
-    let output =
-        cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()).output()?;
-    ensure!(output.status.success(), "the build failed");
-    Ok(String::from_utf8(output.stdout)?
-        .lines()
-        .filter_map(|line| serde_json::from_str(line).ok())
-        .collect())
+/// Runs a command that has to succeed, and returns its standard output unless that is redirected.
+fn capture(command: &mut Command) -> Result<Vec<u8>> {
+    let program = command.get_program().display().to_string();
+    let arguments = command.get_args().collect::<Vec<_>>().join(" ".as_ref());
+    steps::note(&format!("$ {program} {}", arguments.display()));
+    let output = command.stderr(steps::output()?).output();
+    let output = output.with_context(|| format!("cannot run {program}"))?;
+    ensure!(output.status.success(), "{program} ended with {}", output.status);
+    Ok(output.stdout)
+}
+
+/// Runs a cargo build, and returns what it has built or found up to date.
+fn build(cargo: &mut Command) -> Result<Vec<Artifact>> {
+    let messages = capture(cargo.arg("--message-format=json-render-diagnostics"))?;
+    let mut artifacts = Vec::new();
+    for message in Message::parse_stream(&messages[..]) {
+        if let Message::CompilerArtifact(artifact) = message? {
+            artifacts.push(artifact);
+        }
+    }
+    Ok(artifacts)
 }

@@ -3,23 +3,24 @@
 use crate::tools::conda;
 use crate::{root, run};
 use anyhow::{Context, Result};
-use serde_json::Value;
+use cargo_metadata::Artifact;
 use std::path::Path;
 use std::process::Command;
 
 /// Copies the extension of a build into `folder`, by the name that Python imports.
-pub fn install_extension(messages: &[Value], folder: &Path) -> Result<()> {
-    let built = messages.iter().filter(|message| message["target"]["name"] == "lanes");
-    let mut files = built.filter_map(|message| message["filenames"][0].as_str());
-    let library = files.rfind(|it| it.ends_with(".so")).context("the extension was not built")?;
+pub fn install_extension(built: &[Artifact], folder: &Path) -> Result<()> {
+    let mut files =
+        built.iter().filter(|it| it.target.name == "lanes").flat_map(|it| &it.filenames);
+    let library = files.rfind(|it| it.extension() == Some("so"));
+    let library = library.context("the extension was not built")?;
     std::fs::create_dir_all(folder)?;
     Ok(std::fs::copy(library, folder.join("lanes.so")).map(drop)?)
 }
 
-pub fn test(messages: &[Value]) -> Result<()> {
+pub fn test(built: &[Artifact]) -> Result<()> {
     let program = conda(&["python=3.12", "numpy>=2.1", "mypy"], &[], "bin/python")?;
     let folder = root().join("target/python");
-    install_extension(messages, &folder)?;
+    install_extension(built, &folder)?;
     let python = || {
         let mut python = Command::new(&program);
         python

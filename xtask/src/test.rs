@@ -1,56 +1,164 @@
-//! The linters and all tests.
+//! `cargo xtask test`: the linters and all tests, or a quick subset.
+//!
+//! One cargo command builds the workspace, so each dependency has one set of features. The suites
+//! then run side by side, since many of their cases only wait.
 
-use crate::tools;
-use crate::{api, assemble, build, chart, layers, mpi, packaging, python, run};
+use crate::steps::{self, Report, Step};
+use crate::{api, assemble, build, chart, layers, mpi, packaging, python, run, tools};
 use anyhow::Result;
+use cargo_metadata::Artifact;
+use std::ffi::OsString;
 use std::process::Command;
+
+/// xtask is already built with its own features, and the demo is the example `solve` again.
+const WORKSPACE: [&str; 4] =
+    ["--workspace", "--all-features", "--exclude=xtask", "--exclude=crosslane-demo"];
+
+/// The slow steps start first, so that no core idles at the end.
+const SLOWEST_FIRST: [&str; 8] =
+    ["lint", "user_crates", "conformance ", "ptxas", "misuse", "loom", "documentation", "programs"];
+
+type Environment = Vec<(&'static str, OsString)>;
+
+pub fn all() -> Result<()> {
+    let (report, environment) = (Report::new()?, environment()?);
+    let cargo = |arguments: &[&str]| cargo(&environment, arguments);
+    // Two steps use `ptxas`, and must not both install it.
+    tools::ptxas()?;
+    check_sources(&report);
+    std::thread::scope(|scope| {
+        // Packaging has target folders of its own, and so needs nothing from the build.
+        scope.spawn(|| report.step("packaging", packaging::test));
+        let targets = ["build", "--lib", "--bins", "--tests", "--examples"];
+        let Some(built) = report.step("build", || build(cargo(&targets).args(WORKSPACE))) else {
+            return;
+        };
+        let mut steps = vec![
+            Step::new("lint", || lint(cargo).and_then(|()| api::check())),
+            Step::new("ptxas", || assemble::all(&built)),
+            Step::new("documentation", || run(cargo(&["test", "--doc"]).args(WORKSPACE))),
+            Step::new("python", || python::test(&built)),
+            Step::new("xtask", || run(&mut cargo(&["test", "--package=xtask"]))),
+        ];
+        steps.extend(suites(&built, &environment, |_| {}));
+        run_steps(&report, steps);
+    });
+    report.finish()
+}
+
+/// Clippy, the unit tests, the model, and the conformance suite on the device `cpu`.
+pub fn quick() -> Result<()> {
+    let (report, mut environment) = (Report::new()?, environment()?);
+    environment.push(("CROSSLANE_STRESS", "light".into()));
+    environment.push(("CROSSLANE_MODEL_PROGRAMS", "300".into()));
+    let cargo = |arguments: &[&str]| cargo(&environment, arguments);
+    check_sources(&report);
+    let targets = ["test", "--no-run", "--lib", "--test=conformance", "--test=model"];
+    if let Some(built) = report.step("build", || build(cargo(&targets).args(WORKSPACE))) {
+        let mut steps = vec![Step::new("lint", || clippy(cargo, &EVERYTHING))];
+        steps.extend(suites(&built, &environment, |conformance| _ = conformance.arg("[cpu]")));
+        run_steps(&report, steps);
+    }
+    report.finish()
+}
+
+/// Installs MPICH and PoCL, and returns the variables for the build and the suites.
+fn environment() -> Result<Environment> {
+    let required = std::env::var("CROSSLANE_REQUIRE").unwrap_or_default() + ",opencl";
+    let mut environment = mpi::install()?;
+    environment.extend(tools::pocl()?);
+    environment.push(("CROSSLANE_REQUIRE", required.into()));
+    // The extension uses Python's stable interface, so its build needs no interpreter.
+    environment.push(("PYO3_NO_PYTHON", "1".into()));
+    Ok(environment)
+}
+
+fn cargo(environment: &Environment, arguments: &[&str]) -> Command {
+    let mut cargo = tools::cargo(arguments);
+    cargo.envs(environment.clone());
+    cargo
+}
+
+fn run_steps(report: &Report, mut steps: Vec<Step<'_>>) {
+    let rank = |name: &str| SLOWEST_FIRST.iter().position(|it| name.contains(it));
+    steps.sort_by_key(|step| rank(&step.name).unwrap_or(usize::MAX));
+    report.side_by_side(steps);
+}
+
+/// A step for each test executable, which runs in its package's folder as under `cargo test`. The
+/// conformance suite runs one case at a time, so it is split into shards; `narrow` adjusts each.
+fn suites(
+    built: &[Artifact],
+    environment: &Environment,
+    narrow: impl Fn(&mut Command),
+) -> Vec<Step<'static>> {
+    let mut steps = Vec::new();
+    for suite in built.iter().filter(|it| it.profile.test) {
+        let (Some(program), Some(folder)) = (&suite.executable, suite.manifest_path.parent())
+        else {
+            continue;
+        };
+        let command = || {
+            let mut command = Command::new(program);
+            command.current_dir(folder).envs(environment.clone());
+            command
+                .env("CARGO_MANIFEST_DIR", folder)
+                .env("CARGO_MANIFEST_PATH", &suite.manifest_path);
+            command
+        };
+        let package = folder.strip_prefix(crate::root()).unwrap_or(folder);
+        if suite.target.name == "conformance" {
+            // Processes take turns on a GPU, which slows the cases that talk to a running kernel.
+            let shards = if has_gpu() { 1 } else { steps::cores().clamp(2, 8) };
+            for shard in (1..=shards).map(|shard| format!("{shard}/{shards}")) {
+                let mut command = command();
+                narrow(command.env("CROSSLANE_SHARD", &shard));
+                steps.push(Step::new(format!("conformance {shard}"), move || run(&mut command)));
+            }
+        } else {
+            let name = if suite.target.is_test() { &suite.target.name } else { "unit tests" };
+            let mut command = command();
+            steps.push(Step::new(format!("{package}, {name}"), move || run(&mut command)));
+        }
+    }
+    steps
+}
+
+fn has_gpu() -> bool {
+    std::path::Path::new("/dev/nvidiactl").exists()
+}
+
+/// The checks that compile nothing.
+fn check_sources(report: &Report) {
+    report.step("layers", layers::check);
+    report.step("chart", chart::check);
+    report.step("rustfmt", || {
+        tools::install_linters();
+        run(&mut tools::cargo(&["fmt", "--all", "--check"]))?;
+        ["rust", "cubecl"].into_iter().try_for_each(|peer| {
+            let manifest = format!("--manifest-path=bench/peers/{peer}/Cargo.toml");
+            run(&mut tools::cargo(&["fmt", "--check", &manifest]))
+        })
+    });
+}
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-targets", "--all-features"];
 
-pub fn all() -> Result<()> {
-    let mpi = mpi::install()?;
-    let cargo = |arguments: &[&str]| {
-        let mut cargo = tools::cargo(arguments);
-        // The extension uses Python's stable interface, so its build needs no interpreter.
-        cargo.envs(mpi.clone()).env("PYO3_NO_PYTHON", "1");
-        cargo
-    };
-    layers::check()?;
-    lint(cargo)?;
-    api::check()?;
-    chart::check()?;
-    let messages = build(cargo(&["build"]).args(EVERYTHING))?;
-    assemble::all(&messages)?;
-    let required = std::env::var("CROSSLANE_REQUIRE").unwrap_or_default() + ",opencl";
-    run(cargo(&["test", "--workspace", "--all-features", "--no-fail-fast"])
-        .envs(tools::pocl()?)
-        .env("CROSSLANE_REQUIRE", required))?;
-    python::test(&messages)?;
-    packaging::test()
+fn clippy(cargo: impl Fn(&[&str]) -> Command, arguments: &[&str]) -> Result<()> {
+    run(cargo(&["clippy"]).args(arguments).args(["--", "-Dwarnings"]))
 }
 
 fn lint(cargo: impl Fn(&[&str]) -> Command) -> Result<()> {
-    tools::install_linters();
-    run(&mut cargo(&["fmt", "--all", "--check"]))?;
-    for peer in ["rust", "cubecl"] {
-        run(&mut cargo(&[
-            "fmt",
-            "--check",
-            &format!("--manifest-path=bench/peers/{peer}/Cargo.toml"),
-        ]))?;
-    }
-    let clippy =
-        |arguments: &[&str]| run(cargo(&["clippy"]).args(arguments).args(["--", "-Dwarnings"]));
-    clippy(&EVERYTHING)?;
+    clippy(&cargo, &EVERYTHING)?;
     for feature in ["", "cuda", "opencl"] {
-        clippy(&["--package=crosslane", "--no-default-features", "--features", feature])?;
+        clippy(&cargo, &["--package=crosslane", "--no-default-features", "--features", feature])?;
     }
     // The kernel crate as the device compiler builds it.
     let device = ["--cfg=crosslane_device", "--cfg=crosslane_known_fmt", "-Dwarnings"];
     let kernel = ["clippy", "--package=crosslane-kernel", "--target-dir=target/device", "--"];
     run(cargo(&kernel).args(device).env("RUSTC_BOOTSTRAP", "1"))?;
     // The CubeCL peer is left out: its dependencies take longer to check than all the rest.
-    clippy(&["--manifest-path=bench/peers/rust/Cargo.toml", "--target-dir=target/peer"])?;
+    clippy(&cargo, &["--manifest-path=bench/peers/rust/Cargo.toml", "--target-dir=target/peer"])?;
     let packages = ["--package=crosslane", "--package=crosslane-build"];
     run(cargo(&["doc", "--no-deps", "--all-features"])
         .args(packages)

@@ -41,12 +41,11 @@ pub fn check() -> Result<()> {
 
 /// The name and text of each file.
 fn listings() -> Result<Vec<(String, String)>> {
-    // In the usual folder, `RUSTC_BOOTSTRAP` would have cargo build everything again.
-    let target = root().join("target/api");
+    let target = root().join("target");
     let mut doc = tools::cargo(&["doc", "--quiet", "--lib", "--no-deps", "--all-features"]);
     doc.args(CRATES.map(|name| format!("--package={name}"))).arg("--target-dir").arg(&target);
     let flags = "-Zunstable-options --output-format=json --document-hidden-items --cap-lints=allow";
-    run(doc.env("RUSTC_BOOTSTRAP", "1").env("RUSTDOCFLAGS", flags))?;
+    run(doc.env("RUSTDOC", root().join("xtask/rustdoc.sh")).env("RUSTDOCFLAGS", flags))?;
     let listing = |name: &str| {
         let json = target.join(format!("doc/{}.json", name.replace('-', "_")));
         let text = list(&json).with_context(|| format!("cannot list {}", json.display()))?;
@@ -58,7 +57,7 @@ fn listings() -> Result<Vec<(String, String)>> {
 fn list(json: &Path) -> Result<String> {
     let mut docs: Value = serde_json::from_slice(&fs::read(json)?)?;
     let index =
-        visible::items(docs["index"].as_object().context("it has no index")?, &docs["root"]);
+        visible::items(docs["index"].as_object().context("the JSON has no index")?, &docs["root"]);
     docs["index"] = index.clone().into();
     let pruned = json.with_extension("public.json");
     fs::write(&pruned, docs.to_string())?;

@@ -1,7 +1,6 @@
-//! What a built program holds. Without PTX it would still run, on the CPU.
+//! Inspects a built program. Running it proves too little: without PTX it still runs, on the CPU.
 
 use anyhow::{Context, Result, ensure};
-use crosslane_abi::manifest::Image;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -20,8 +19,9 @@ impl Program {
     /// The PTX that the crate `carrier` has for `kernel`, which has to be declared in `file` and to
     /// be accepted by `ptxas`.
     pub fn expect_kernel(&self, carrier: &str, kernel: &str, file: &str) -> Result<String> {
-        let image =
-            Image::find_all(&self.bytes).flatten().find(|it| it.manifest.crate_name == carrier);
+        let image = crate::assemble::images(&self.bytes)
+            .into_iter()
+            .find(|it| it.manifest.crate_name == carrier);
         let image = image.with_context(|| format!("the program has no image of `{carrier}`"))?;
         let found = image.manifest.kernels.iter().find(|it| it.signature.name == kernel);
         let found = found.with_context(|| format!("the image of `{carrier}` lacks `{kernel}`"))?;
@@ -42,7 +42,7 @@ impl Program {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crosslane_abi::manifest::Manifest;
+    use crosslane_abi::manifest::{Image, Manifest};
 
     #[test]
     fn a_program_without_the_kernels_code_is_refused() {

@@ -2,13 +2,13 @@
 
 use super::write;
 use crate::tools;
-use crate::{root, run};
+use crate::{capture, root, run};
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use cargo_metadata::MetadataCommand;
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use toml::toml;
 
 /// Commits the working tree to a new repository at `folder`, and returns its URL.
@@ -41,7 +41,7 @@ impl Registry {
     pub fn new(folder: &Path, home: &Path) -> Result<Self> {
         let mut vendor =
             tools::cargo(&["vendor", "--quiet", "--locked", "--respect-source-config"]);
-        run(vendor.arg(folder).stdout(Stdio::null()))?;
+        capture(vendor.arg(folder))?;
         let directory = folder.display().to_string();
         let config = toml! {
             [source]
@@ -63,7 +63,7 @@ impl Registry {
 /// A crate as `cargo publish` would upload it.
 pub struct Package {
     pub name: String,
-    /// It has features or programs, so a crate that depends on it may not compile all of it.
+    /// True if the package has features or programs, which a dependent crate may leave uncompiled.
     pub has_extras: bool,
     archive: PathBuf,
 }
@@ -71,36 +71,37 @@ pub struct Package {
 impl Package {
     /// Packages every crate of the workspace that can be published, in the folder `target`.
     pub fn all(target: &Path) -> Result<Vec<Self>> {
-        let mut metadata = tools::cargo(&["metadata", "--no-deps", "--format-version=1"]);
-        let metadata = metadata.stderr(Stdio::inherit()).output()?.stdout;
-        let metadata: Value = serde_json::from_slice(&metadata).context("cargo metadata failed")?;
-        let members = metadata["packages"].as_array().into_iter().flatten();
-        let public = members.filter(|it| it["publish"].as_array().is_none_or(|to| !to.is_empty()));
+        let metadata = MetadataCommand::new().current_dir(root()).no_deps().exec();
+        let members = metadata.context("cargo metadata failed")?.packages;
+        let public =
+            members.iter().filter(|it| it.publish.as_ref().is_none_or(|to| !to.is_empty()));
         let packages: Vec<_> = public.map(|it| Self::read(it, target)).collect::<Result<_>>()?;
 
-        // The builds that follow verify them.
+        // The builds that follow verify the packages.
         let mut cargo = tools::cargo(&["package", "--quiet", "--allow-dirty", "--no-verify"]);
         cargo.args(packages.iter().map(|it| format!("--package={}", it.name)));
         run(cargo.arg("--target-dir").arg(target))?;
         Ok(packages)
     }
 
-    fn read(member: &Value, target: &Path) -> Result<Self> {
-        let [name, version] = ["name", "version"].map(|it| member[it].as_str().unwrap_or_default());
-        for key in ["description", "license", "readme", "rust_version"] {
-            let spelt = key.replace('_', "-");
-            ensure!(member[key].is_string(), "the Cargo.toml of `{name}` lacks `{spelt}`");
+    fn read(member: &cargo_metadata::Package, target: &Path) -> Result<Self> {
+        let (name, version) = (&member.name, &member.version);
+        for (key, is_present) in [
+            ("description", member.description.is_some()),
+            ("license", member.license.is_some()),
+            ("readme", member.readme.is_some()),
+            ("rust-version", member.rust_version.is_some()),
+        ] {
+            ensure!(is_present, "the Cargo.toml of `{name}` lacks `{key}`");
         }
-        let mut targets = member["targets"].as_array().into_iter().flatten();
-        let has_features = member["features"].as_object().is_some_and(|it| !it.is_empty());
         Ok(Self {
-            name: name.into(),
-            has_extras: has_features || targets.any(|it| it["kind"][0] == "bin"),
+            name: name.to_string(),
+            has_extras: !member.features.is_empty() || member.targets.iter().any(|it| it.is_bin()),
             archive: target.join(format!("package/{name}-{version}.crate")),
         })
     }
 
-    /// Unpacks it into `folder`. Fails if it lacks a licence.
+    /// Unpacks the archive into `folder`. Fails if the package lacks a licence.
     pub fn unpack(&self, folder: &Path) -> Result<()> {
         fs::create_dir_all(folder)?;
         let mut tar = Command::new("tar");

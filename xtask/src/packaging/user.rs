@@ -1,6 +1,6 @@
 //! Cargo as a user runs it: with one compiler, one target folder, and nothing of our environment.
 
-use crate::tools;
+use crate::{steps, tools};
 use anyhow::{Context, Result, ensure};
 use std::env;
 use std::ffi::OsString;
@@ -35,7 +35,7 @@ impl<'a> User<'a> {
     /// Runs cargo in `folder`. A warning is a failure.
     pub fn cargo(&self, folder: &Path, arguments: &[&str]) -> Result<Printed> {
         let name = folder.file_name().unwrap_or_default().display();
-        eprintln!("{name}, Rust {}$ cargo {}", self.release, arguments.join(" "));
+        steps::note(&format!("{name}, Rust {}$ cargo {}", self.release, arguments.join(" ")));
         let output = self.command()?.current_dir(folder).args(arguments).output()?;
         let [out, log] =
             [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
@@ -80,7 +80,7 @@ impl<'a> User<'a> {
 fn install(release: &str) -> Result<PathBuf> {
     let library = format!("rust-std-{}-unknown-linux-gnu", env::consts::ARCH);
     let packages = ["rust", &library].map(|name| format!("{name}={release}.0"));
-    // Its other dependencies are a C toolchain, which the machine has.
+    // The other dependencies of these packages are a C toolchain, which the machine has.
     tools::conda(&packages.each_ref().map(String::as_str), &["--no-deps"], "bin")
         .with_context(|| format!("cannot install Rust {release}"))
 }
