@@ -3,8 +3,11 @@
 //! Kernels use these in place of `core`'s atomics. Those have no scope, and the device compiler
 //! refuses them wherever two items could share one.
 
-#[cfg_attr(crosslane_device, path = "gpu.rs")]
-#[cfg_attr(not(crosslane_device), path = "cpu.rs")]
+#[cfg(crosslane_device)]
+#[path = "gpu.rs"]
+mod backend;
+#[cfg(not(crosslane_device))]
+#[path = "cpu.rs"]
 mod backend;
 mod number;
 pub mod scope;
