@@ -106,7 +106,6 @@ fn random_graphs_equal_the_serial_result(device: &Device) -> Outcome {
 }
 
 fn subgraphs_nest(device: &Device) -> Outcome {
-    let _path = Native::on(device);
     let queue = device.queue()?;
     let (mut x, mut y) = (queue.zeroed(9)?, queue.zeroed(9)?);
     let inner = queue.record(|| mixes(&queue, &mut x, [1, 2]))?;

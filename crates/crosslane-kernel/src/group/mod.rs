@@ -7,8 +7,11 @@
 //! that a phase gets.
 
 mod collective;
-#[cfg_attr(crosslane_device, path = "gpu.rs")]
-#[cfg_attr(not(crosslane_device), path = "cpu.rs")]
+#[cfg(crosslane_device)]
+#[path = "gpu.rs"]
+mod engine;
+#[cfg(not(crosslane_device))]
+#[path = "cpu.rs"]
 mod engine;
 mod local;
 mod outputs;
