@@ -46,8 +46,9 @@ impl Handle {
 
     /// Refuses unless no other handle or command has the primitive.
     pub(super) fn exclusively(&mut self, verb: &str) -> Result<&State> {
-        // A snapshot may have it for a moment.
-        let mut is_shared = || Arc::get_mut(&mut self.state).is_none();
+        // Not `Arc::get_mut`: each thread that has used the handle keeps a weak reference. A
+        // snapshot may hold a strong one for a moment, and taking `LOOKING` waits for that to end.
+        let is_shared = || Arc::strong_count(&self.state) > 1;
         if is_shared() && (LOOKING.write(), is_shared()).1 {
             let state = &self.state;
             bail!(
@@ -55,12 +56,17 @@ impl Handle {
                 "cannot {verb} {state}: it has another clone, a graph or an unfinished launch"
             );
         }
+        // Acquire pairs with the Release in the drop of each other `Arc`, on any host thread.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         Ok(&self.state)
     }
 
     pub(super) fn reset(&mut self) -> Result<()> {
-        // SAFETY: nothing else has it.
-        unsafe { self.exclusively("reset")?.clear() }
+        // SAFETY: `exclusively` has found that no other handle or command has the primitive.
+        unsafe { self.exclusively("reset")?.clear() }?;
+        // A thread that used the handle before the reset must not break it by a later panic.
+        self.borrower = Borrower::default();
+        Ok(())
     }
 
     #[track_caller]
