@@ -225,11 +225,13 @@ impl QueueCore {
     /// may be waiting for this thread, whose command then waits in the lane like any other.
     fn take_turn<'a>(&self, turn: &'a ReentrantMutex<()>) -> Option<ReentrantMutexGuard<'a, ()>> {
         loop {
-            let guard = turn.try_lock_for(LOOK);
-            if guard.is_some()
-                || self.last_event().is_some_and(|it| blocker(it) != Blocker::Nothing)
-            {
-                return guard;
+            if let Some(guard) = turn.try_lock_for(LOOK) {
+                return Some(guard);
+            }
+            // On an out-of-order queue, the holder's command may be on any lane.
+            let tails = self.lanes.lock().tails();
+            if tails.iter().any(|&tail| blocker(tail) != Blocker::Nothing) {
+                return None;
             }
         }
     }
