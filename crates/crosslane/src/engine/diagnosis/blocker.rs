@@ -23,7 +23,8 @@ pub(crate) fn blocker(mut event: Event) -> Blocker {
         let Some(lane) = event.lane().filter(|lane| visited.insert(lane.id)) else {
             return if event.is_finished() { Blocker::Nothing } else { Blocker::Program };
         };
-        let (mut head, mut needed) = (None, None);
+        let mut head: Option<(Event, Blocker)> = None;
+        let mut needed = None;
         lane.inspect(|command| {
             let mut needs = command.needs.iter().map(|it| it.event);
             needed = needs.find(|it| !it.is_on(lane.timeline) && !it.is_finished());
@@ -40,7 +41,13 @@ pub(crate) fn blocker(mut event: Event) -> Blocker {
             head = Some((Event { value: command.value, ..event }, own));
             false
         });
-        // A driver call can hide the lane's commands, and may itself be blocked.
+        // If the event has finished meanwhile, the head is a later command, and says nothing.
+        let finished = event.timeline.finished();
+        if finished >= event.value {
+            break;
+        }
+        // A driver call can hide the lane's first commands, and may itself be blocked.
+        let head = head.filter(|(task, _)| task.value <= finished + 1);
         let Some((task, own)) = head else { return Blocker::Opaque };
         let awaited = waits::collect(|wait| {
             (wait.task == Some(task) && !wait.is_timed).then(|| wait.target.clone())
