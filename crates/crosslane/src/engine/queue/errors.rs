@@ -126,10 +126,11 @@ impl Errors {
     /// For a queue that is still alive when the process ends.
     pub fn report_at_exit(&self) {
         match &self.handler {
-            Some(handler) => {
+            // A handler that is itself ending the process must not be called to do so again.
+            Some(handler) if !handler.is_owned_by_current_thread() => {
                 drop(self.await_handler(handler, Patience::within(Duration::from_secs(1))))
             }
-            None => self.complain_of_unseen("the process ends"),
+            _ => self.complain_of_unseen("the process ends"),
         }
     }
 
