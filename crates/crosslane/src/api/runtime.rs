@@ -17,8 +17,9 @@
 
 pub use crate::engine::diagnosis::Snapshot;
 
-/// Looks at every queue, thread and primitive of the process, and stops none of them. That takes
-/// 10 ms if a kernel may be waiting in a primitive, since its groups are asked.
+/// Inspects every queue, thread and primitive of the process, and stops none of them. That takes 10
+/// ms if a kernel may be waiting in a primitive, since the snapshot asks which of its groups are
+/// waiting.
 pub fn snapshot() -> Snapshot {
     crate::engine::diagnosis::snapshot(None)
 }
@@ -27,8 +28,8 @@ pub fn snapshot() -> Snapshot {
 /// names on standard error those that cannot and any failure that nobody has seen. It also waits
 /// until the owners of adopted objects that no command uses any more have been dropped.
 ///
-/// An extension of an interpreter calls this before the interpreter shuts down, since host tasks and
-/// such owners may need it.
+/// An extension of an interpreter calls this before the interpreter shuts down, since host tasks
+/// and such owners may need it.
 pub fn finish() {
     crate::engine::exit::finish();
 }

@@ -9,13 +9,17 @@ use crate::timeline::{Event, Producer, caller};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// How long no command may finish while one runs code that may be waiting for the program.
+/// How long the exit waits without progress while a command runs opaque code, which may be waiting
+/// for the program.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// The same while every command is known to wait for the program, whose other threads still run.
+/// How long the exit waits without progress when every lane is known to wait for the program, whose
+/// other threads still run.
 const GRACE: Duration = Duration::from_millis(200);
 
+/// Waits for the commands that can finish, and reports the others and all unseen failures. Then
+/// waits for the owners of adopted objects to be dropped.
 pub(crate) fn finish() {
-    // A host task would wait for itself.
+    // A host task would wait for itself, and a forked child has none of the runtime's threads.
     if caller().is_some() || crate::base::is_forked() {
         return;
     }
@@ -65,7 +69,8 @@ fn drain() -> Vec<(Arc<Lane>, u64)> {
     }
 }
 
-/// Leaves out a running persistent kernel, which is meant to end with the process.
+/// The lane's first unfinished command, other than a running persistent kernel, which is meant to
+/// end with the process.
 fn first_unfinished(lane: &Lane) -> Option<Label> {
     let mut first = None;
     lane.inspect(|command| {

@@ -11,13 +11,16 @@ use std::sync::Arc;
 /// The queues that one replay submits to, one for each device. No other replay uses them meanwhile.
 struct Queues<'a>(&'a Body, Vec<Arc<QueueCore>>);
 
+/// Runs a graph once or, for a loop, until its flag is set or its limit is reached.
+///
 /// # Safety
 /// The caller is the replay's command, which has the use of its buffers.
 pub(super) unsafe fn run(body: &Body) -> Result<()> {
     crate::base::counts::HOST_REPLAYS.add_one();
     let mut queues = Queues(body, Vec::new());
     for _ in 0..body.repeat().map_or(1, |repeat| repeat.limit) {
-        // SAFETY: passed on from the caller. No command of the round is running when its flag is read.
+        // SAFETY: the caller has the use of the buffers. `run_once` waits for all its commands, so
+        // none is running when the flag is read.
         let is_over = unsafe {
             run_once(body, &mut queues)
                 .and_then(|()| body.repeat().map_or(Ok(true), |it| is_set(it)))
@@ -26,7 +29,7 @@ pub(super) unsafe fn run(body: &Body) -> Result<()> {
             Ok(false) => {}
             Ok(true) => break,
             Err(error) => {
-                // A loop's later rounds now never come.
+                // A loop's later rounds will never run, so peers must stop waiting for them.
                 body.repeat().into_iter().for_each(|_| break_primitives(body, &error));
                 return Err(error);
             }
@@ -43,6 +46,8 @@ pub(super) fn break_primitives(body: &Body, cause: &Error) {
     }
 }
 
+/// Submits every node of the graph, waits for all of them, and returns the first failure.
+///
 /// # Safety
 /// As for [`run`].
 unsafe fn run_once(body: &Body, queues: &mut Queues<'_>) -> Result<()> {
@@ -60,7 +65,7 @@ unsafe fn run_once(body: &Body, queues: &mut Queues<'_>) -> Result<()> {
         // The kernels that run may be waiting for one that now never will.
         break_primitives(body, error);
     }
-    // From the end, so that the thread seldom sleeps more than once.
+    // Waiting for the last event first means that the thread seldom sleeps more than once.
     events.iter().rev().for_each(|event| _ = event.finishes(Patience::Forever));
     events.iter().find_map(|event| event.failure()).map_or(submitted, Err)
 }
@@ -68,7 +73,8 @@ unsafe fn run_once(body: &Body, queues: &mut Queues<'_>) -> Result<()> {
 /// Submits a recorded command, and tracks none of its buffers.
 ///
 /// # Safety
-/// Until the event finishes the node lives, and nothing else makes a conflicting use of its buffers.
+/// Until the event finishes the node lives, and nothing else makes a conflicting use of its
+/// buffers.
 unsafe fn submit(queue: &QueueCore, node: &Node, options: &Options<'_>) -> Result<Event> {
     let (mut action, mut payload) =
         (node.action.again().unwrap_or(Action::Marker), node.payload.clone());
@@ -82,6 +88,8 @@ unsafe fn submit(queue: &QueueCore, node: &Node, options: &Options<'_>) -> Resul
     Ok(queue.enqueue(options, request)?.expect("only `Reach::IfReady` gives no event"))
 }
 
+/// Reads a loop's flag, and returns whether it is nonzero.
+///
 /// # Safety
 /// Nothing is writing the loop's flag.
 unsafe fn is_set(Repeat { flag, .. }: &Repeat) -> Result<bool> {
@@ -92,6 +100,8 @@ unsafe fn is_set(Repeat { flag, .. }: &Repeat) -> Result<bool> {
 }
 
 impl Queues<'_> {
+    /// This replay's queue for `device`. A spare one from an earlier replay is reused if there is
+    /// any.
     fn of(&mut self, device: &Device) -> Result<&QueueCore> {
         let is_for = |queue: &QueueCore| queue.shared.device == *device;
         if let Some(index) = self.1.iter().position(|it| is_for(it)) {
@@ -104,7 +114,7 @@ impl Queues<'_> {
             None => {
                 let (order, resident) = (Order::OutOfOrder, device.prefers_resident());
                 let properties = Properties { order, resident, ..Properties::default() };
-                // The replay reports the failures.
+                // The handler discards failures, since the replay's own command reports them.
                 QueueCore::new(device.clone(), properties, Some(Box::new(drop)), None)?
             }
         };

@@ -1,6 +1,8 @@
-//! Runs commands: orders them, puts them on lanes, starts them, and notices that they have finished.
+//! Runs commands: orders them, puts them on lanes, starts them, and notices that they have
+//! finished.
 //!
-//! [`QueueCore::enqueue`] is the one path that every command takes. `lane` has what happens next.
+//! [`QueueCore::enqueue`] is the one path that every command takes. The module `lane` describes
+//! what happens to it next.
 
 pub(crate) mod diagnosis;
 pub(crate) mod exit;

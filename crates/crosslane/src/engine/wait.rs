@@ -12,7 +12,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// For how long the start of a host task's wait is searched for a cycle.
+/// For about this long, a host task that has begun to wait keeps searching for a cycle of waits.
 pub(crate) const LAST_LOOK: Duration = Duration::from_millis(500);
 
 impl Event {
@@ -41,8 +41,8 @@ impl Event {
         }
         let _span = trace::host_wait(site);
         let mut waiting = Waiting::at(site, patience.left().is_some());
-        // Only the start of a host task's wait can close a cycle, so each task looks for one at first.
-        // It looks a few times, since a command can be out of sight for a moment.
+        // Only the start of a host task's wait can close a cycle, so each task searches for one at
+        // first. It searches a few times, since `Lane::inspect` can miss a command for a moment.
         let mut period = Duration::from_millis(1);
         while caller().is_some() && patience.left().is_none() && period < LAST_LOOK {
             if self.finishes_as(Patience::within(period), &mut waiting) {
@@ -65,7 +65,8 @@ impl Event {
         }
     }
 
-    /// Waits until a driver has the command, and gives its ticket, or until it has finished.
+    /// Waits until a driver has the command, and returns its ticket. Returns `None` if the command
+    /// finishes first.
     #[track_caller]
     pub(crate) fn hand_over(self) -> Result<Option<Ticket>> {
         let (mut spin, mut next_look) = (Spin::new(), LISTED);

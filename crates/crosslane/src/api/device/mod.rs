@@ -17,12 +17,13 @@ impl Device {
         self.queue_builder().build()
     }
 
-    /// For a queue with other properties.
+    /// Starts building a queue with other properties than the default ones.
     pub fn queue_builder(&self) -> QueueBuilder {
         QueueBuilder::new(self.clone())
     }
 
-    /// What only a CPU has; on another device, a [`Mismatch`](crate::ErrorKind::Mismatch).
+    /// The details that only a CPU has. Another device gives
+    /// [`Mismatch`](crate::ErrorKind::Mismatch).
     pub fn cpu(&self) -> Result<&CpuDetail> {
         match &self.info().detail {
             Detail::Cpu(detail) => Ok(detail),
@@ -30,7 +31,8 @@ impl Device {
         }
     }
 
-    /// What only a CUDA device has; on another, a [`Mismatch`](crate::ErrorKind::Mismatch).
+    /// The details that only a CUDA device has. Another device gives
+    /// [`Mismatch`](crate::ErrorKind::Mismatch).
     pub fn cuda(&self) -> Result<&CudaDetail> {
         match &self.info().detail {
             Detail::Cuda(detail) => Ok(detail),
@@ -38,7 +40,8 @@ impl Device {
         }
     }
 
-    /// What only an OpenCL device has; on another, a [`Mismatch`](crate::ErrorKind::Mismatch).
+    /// The details that only an OpenCL device has. Another device gives
+    /// [`Mismatch`](crate::ErrorKind::Mismatch).
     pub fn opencl(&self) -> Result<&OpenClDetail> {
         match &self.info().detail {
             Detail::OpenCl(detail) => Ok(detail),
@@ -46,12 +49,13 @@ impl Device {
         }
     }
 
-    /// How many groups of the kernel `K` can run here at once, which is the most that a
-    /// cooperative launch may have. A kernel that takes a primitive is also a type of its name.
+    /// How many groups of the kernel `K` can run here at once, which is the most that a cooperative
+    /// launch may have. For a kernel that takes a primitive, `#[kernel]` defines a type of the same
+    /// name to use as `K`.
     ///
     /// # Errors
-    /// [`Usage`](crate::ErrorKind::Usage) unless it is a group kernel, or why this device cannot
-    /// run it.
+    /// [`Usage`](crate::ErrorKind::Usage) unless `K` is a group kernel, or the reason why this
+    /// device cannot run it.
     pub fn resident_groups<K: Listed>(&self) -> Result<usize> {
         let kernel = K::kernel();
         if !matches!(kernel.form, Form::Groups { .. }) {
@@ -62,8 +66,8 @@ impl Device {
     }
 
     /// Gives the memory of dropped buffers back to the system. On a GPU this may wait for every
-    /// running kernel. So while one there may be waiting for the program, the memory is only made
-    /// available to buffers of other sizes.
+    /// running kernel. So while a kernel on that GPU may be waiting for the program, the memory is
+    /// only made available to buffers of other sizes.
     pub fn trim(&self) {
         self.pool().trim(false);
     }

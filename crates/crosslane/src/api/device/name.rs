@@ -1,4 +1,4 @@
-//! Device names.
+//! Parses and prints device names, such as `cpu:threads=4` and `cuda:0`.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ pub(super) enum Name {
 }
 
 impl Name {
-    /// Says what is wrong with `text`, if it is not a name.
+    /// Parses a device name. The error says what is wrong with `text`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (backend, rest) = text.split_once(':').unwrap_or((text, "0"));
         let number = |text: &str, least: usize| {

@@ -47,10 +47,11 @@ mod opencl {
     }
 }
 
-/// Those that were adopted have no name.
+/// The open devices, each with the name that it was opened by. Adopted devices have no such name.
 static OPEN: Mutex<Vec<(Option<Name>, Device)>> = Mutex::new(Vec::new());
 
-/// A GPU's threads copy to and from pinned memory; more than this add no bandwidth.
+/// The most workers that a device with a driver gets. They copy to and from pinned memory, and more
+/// would add no bandwidth.
 const GPU_THREADS: usize = 8;
 
 impl Device {
@@ -68,7 +69,7 @@ impl Device {
     /// | `opencl:N` | a device of any OpenCL driver, which runs only [`foreign`](crate::foreign) kernels |
     ///
     /// # Errors
-    /// [`NoDevice`](ErrorKind::NoDevice), with the reason and the devices that there are.
+    /// [`NoDevice`](ErrorKind::NoDevice), with the reason and a list of this machine's devices.
     pub fn open(name: &str) -> Result<Self> {
         crate::trace::start_from_environment().and(diagnosis::start_from_environment())?;
         let open = |text: &str, origin: &str| {
@@ -107,7 +108,8 @@ impl Device {
         ["cpu".into()].into_iter().chain(gpus).chain(others).collect()
     }
 
-    /// The device for someone else's context. Adopting one twice gives the same device.
+    /// Returns the device for another library's context. Adopting a context twice gives the same
+    /// device.
     ///
     /// # Errors
     /// [`Unsupported`](ErrorKind::Unsupported) for a CPU, and for a CUDA context that is not its
@@ -181,9 +183,12 @@ fn open(name: Name) -> Result<Device> {
 }
 
 impl Device {
+    /// Makes a device of an opened back end, and installs the process's handlers for `fork` and
+    /// exit.
     pub(crate) fn assemble(name: String, workers: &'static Workers, opened: Opened) -> Self {
         crate::base::watch_forks();
-        // After the driver has started, and so has registered its own exit handlers.
+        // Exit handlers run in reverse order. The driver has registered its own by now, so ours
+        // runs while the driver still works.
         crate::base::exit::finish_with(exit::finish);
         Self::new(name, workers, opened)
     }

@@ -18,18 +18,20 @@ impl<T: Element> Drop for Lent<T> {
         // SAFETY: the stream lives until the tensor is deleted, which is now.
         match unsafe { end_of(buffer.device(), stream) } {
             Ok(event) => region.storage.tracker.lock().record(&region.range(), Use::Read, event),
-            // There is no telling when the memory is free.
+            // Without an event, the runtime cannot tell when the consumer has finished, so it leaks
+            // the buffer.
             Err(_) => std::mem::forget(self.0.take()),
         }
     }
 }
 
-/// An event after the work that `stream` has now.
+/// Returns an event that finishes after all the work that is on `stream` now.
 ///
 /// # Safety
 /// The stream is alive.
 unsafe fn end_of(device: &Device, stream: Handle) -> Result<Event> {
-    /// One for each stream that still has such work, so that many tensors need no more.
+    /// One queue for each consumer's stream that still has work to follow, so that many tensors on
+    /// one stream share a queue.
     static FOLLOWERS: Mutex<Vec<(Handle, Queue)>> = Mutex::new(Vec::new());
     let (native, mut followers) = (device.own_native(), FOLLOWERS.lock());
     let known = followers.iter().position(|(it, queue)| *it == stream && queue.device() == device);

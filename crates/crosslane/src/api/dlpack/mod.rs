@@ -52,7 +52,7 @@ macro_rules! numbers {
 
 numbers! { 0: i8 i16 i32 i64; 1: u8 u16 u32 u64; 2: f16 f32 f64; 4: bf16; }
 
-/// Opens the device for what a producer's `__dlpack_device__` gives.
+/// Opens the device that the result of a producer's `__dlpack_device__` names.
 pub fn open((kind, number): (i32, i32)) -> Result<Device> {
     match kind {
         CPU | PINNED => Device::open("cpu"),
@@ -61,7 +61,7 @@ pub fn open((kind, number): (i32, i32)) -> Result<Device> {
     }
 }
 
-/// What `__dlpack_device__` is to give for a buffer.
+/// The DLPack device type and device number of a buffer, as `__dlpack_device__` returns them.
 pub fn place<T: Element>(buffer: &Buffer<T>) -> Result<(i32, i32)> {
     let device = buffer.device();
     match (device_types(device)?, buffer.memory(), device.backend().interop()) {
@@ -85,7 +85,7 @@ fn has_streams(device: &Device) -> bool {
     device.caps().dlpack.is_some() && device.backend().interop().is_some()
 }
 
-/// What to give a producer as its `stream`, for a tensor that `queue` will [`import`].
+/// The `stream` argument to give a producer, for a tensor that `queue` will [`import`].
 ///
 /// # Errors
 /// As for [`Native::stream`](crate::native::Native::stream).
@@ -99,8 +99,9 @@ pub fn stream(queue: &Queue) -> Result<Option<isize>> {
     Ok(Some(stream.expose_provenance().max(1) as isize))
 }
 
-/// A tensor's elements, as a buffer that keeps the tensor for as long as commands use it. Those
-/// follow what the producer has put on the queue's [`stream`].
+/// Makes a buffer of a tensor's elements, without a copy. The buffer keeps the tensor alive for as
+/// long as commands use it. Those commands follow the work that the producer has put on the queue's
+/// [`stream`].
 ///
 /// # Errors
 /// [`Mismatch`](crate::ErrorKind::Mismatch) for another element type or device, and
@@ -136,7 +137,8 @@ pub fn import<T: Number>(tensor: Tensor, queue: &Queue) -> Result<Buffer<T>> {
         );
     }
     let address = view.data.wrapping_byte_add(view.byte_offset as usize);
-    // SAFETY: the tensor has those elements and keeps them; the rest is `Tensor::from_raw`'s promise.
+    // SAFETY: the tensor has those elements and keeps them; the rest is `Tensor::from_raw`'s
+    // promise.
     let buffer = unsafe { device.own_native().adopt_memory::<T>(address, len, tensor) }?;
     if has_streams(device) {
         let (region, ready) = (buffer.into_slice().region, queue.barrier()?);
@@ -149,11 +151,12 @@ fn count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &len| count.saturating_mul(len))
 }
 
-/// Makes `stream` wait for the buffer's commands so far, so that work there may use its memory.
-/// For memory that the host can use, and without a stream, the caller waits instead.
+/// Makes `stream` wait for the buffer's commands so far, so that work there may use its memory. If
+/// `stream` is `None` and the host can use the memory, the calling thread waits instead.
 ///
 /// # Errors
-/// A failure of what wrote the buffer, if it is known by now; a later one goes to its queue.
+/// The failure of a command that wrote the buffer, if it is known by now. A later failure goes to
+/// that command's queue.
 ///
 /// # Safety
 /// `stream` is a live stream, or one of the special values.
@@ -185,7 +188,8 @@ pub unsafe fn hand_over<'a>(buffer: impl IntoSlice<'a>, stream: Option<isize>) -
     Ok(())
 }
 
-/// The stream that a consumer means, unless it is the host.
+/// Resolves DLPack's `stream` argument to a driver's stream, or to `None` if the consumer is the
+/// host.
 fn consumer(region: &Region<'_>, stream: Option<isize>) -> Result<Option<Handle>> {
     let device = &region.storage.device;
     match stream {
@@ -197,9 +201,11 @@ fn consumer(region: &Region<'_>, stream: Option<isize>) -> Result<Option<Handle>
     }
 }
 
-/// A buffer as a tensor of that shape, after a [`hand_over`] to `stream`. Once the tensor is
-/// deleted its memory is used again only after the work that `stream` then has; if that is being
-/// captured, never, since the graph may use it.
+/// Turns a buffer into a tensor of the given shape, after a [`hand_over`] to `stream`.
+///
+/// When the tensor is deleted, its memory is reused only after the work that is on `stream` at that
+/// time. If the stream is being captured then, the memory is never reused, since the captured graph
+/// may use it.
 ///
 /// # Errors
 /// [`Length`](crate::ErrorKind::Length) if the shape is not the buffer's length, or as for
@@ -236,7 +242,8 @@ pub unsafe fn export<T: Number>(
         strides: lists[shape.len()..].as_ptr(),
         byte_offset: 0,
     };
-    // Another thread may delete it, and the legacy stream follows every per-thread one.
+    // Another thread may delete the tensor, and it would have a different per-thread stream. So the
+    // legacy stream, which follows every per-thread one, stands in for stream 2.
     let stream = consumer(&region, stream.filter(|it| *it != 2).or(Some(1))).ok().flatten();
     Ok(Tensor::new(view, layout, (Lent(Some(buffer), stream), lists)))
 }

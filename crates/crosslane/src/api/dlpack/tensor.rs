@@ -14,7 +14,7 @@ pub(super) struct View {
     pub axes: i32,
     pub element: Type,
     pub shape: *const i64,
-    /// In elements. Null means row by row.
+    /// The strides, in elements. Null means contiguous and row-major.
     pub strides: *const i64,
     pub byte_offset: u64,
 }
@@ -60,7 +60,7 @@ struct Versioned {
     view: View,
 }
 
-/// Which structure a [`Tensor`] is.
+/// Which of DLPack's two structures a [`Tensor`] points to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Layout {
@@ -81,14 +81,14 @@ impl Tensor {
     /// Takes over a producer's tensor.
     ///
     /// # Safety
-    /// It is a valid structure of that layout, which nobody else deletes. Its producer has kept
-    /// the stream rule for the queue that will [`import`](super::import) it, and does not use its
-    /// memory again before a [`hand_over`](super::hand_over).
+    /// `tensor` points to a valid structure of that layout, which nobody else deletes. Its producer
+    /// has kept the stream rule for the queue that will [`import`](super::import) it, and does not
+    /// use its memory again before a [`hand_over`](super::hand_over).
     pub unsafe fn from_raw(tensor: NonNull<c_void>, layout: Layout) -> Self {
         Self(tensor, layout)
     }
 
-    /// Gives it to a consumer, who is to call its deleter.
+    /// Gives up ownership of the tensor to a consumer, which must call its deleter.
     pub fn into_raw(self) -> NonNull<c_void> {
         std::mem::ManuallyDrop::new(self).0
     }
@@ -106,16 +106,17 @@ impl Tensor {
         shape.or_else(|()| bail!(Usage, "the tensor's shape is missing or negative"))
     }
 
-    /// One of its own lists with a number for each axis, unless that is missing.
+    /// Reads `list`, which is this tensor's shape or strides and has a number for each axis.
+    /// Returns `None` if the list is missing.
     pub(super) fn per_axis(&self, list: *const i64) -> Option<&[i64]> {
         match usize::try_from(self.view().ok()?.0.axes).ok()? {
             0 => Some(&[]),
-            // SAFETY: the tensor is valid.
+            // SAFETY: `list` belongs to this valid tensor, so it has `axes` numbers.
             axes => (!list.is_null()).then(|| unsafe { std::slice::from_raw_parts(list, axes) }),
         }
     }
 
-    /// With whether it is read-only.
+    /// The tensor's `DLTensor`, and whether the tensor is read-only.
     pub(super) fn view(&self) -> Result<(View, bool)> {
         let (legacy, versioned) =
             (self.0.cast::<Legacy>().as_ptr(), self.0.cast::<Versioned>().as_ptr());
@@ -140,7 +141,7 @@ impl Tensor {
         struct Whole<H, O>(H, O);
 
         unsafe extern "C" fn delete<H, O>(whole: *mut c_void) {
-            // SAFETY: it is the box below, and a deleter is called once.
+            // SAFETY: `whole` is the box that `leak` made, and a deleter is called once.
             drop(unsafe { Box::from_raw(whole.cast::<Whole<H, O>>()) });
         }
 
@@ -162,7 +163,7 @@ impl Tensor {
 
 impl Drop for Tensor {
     fn drop(&mut self) {
-        // SAFETY: the tensor is valid, and this owns it.
+        // SAFETY: the tensor is valid, and `self` owns it, so the deleter is called only once.
         unsafe {
             let deleter = match self.1 {
                 Layout::Legacy => (*self.0.cast::<Legacy>().as_ptr()).deleter,

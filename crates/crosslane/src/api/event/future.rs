@@ -1,3 +1,5 @@
+//! Awaiting an event from asynchronous code.
+
 use crate::base::{Error, ErrorKind, Result, Site};
 use crate::engine::LAST_LOOK;
 use crate::engine::diagnosis::{Cycle, find_cycle};
@@ -7,8 +9,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-/// A short command ends sooner than a sleeping executor wakes, so for this long the future asks
-/// to be polled again. Other tasks run in between.
+/// For this long the future asks to be polled again at once, because a short command ends sooner
+/// than a sleeping executor wakes. Other tasks run in between.
 const EAGER: Duration = Duration::from_micros(50);
 
 /// Waits for an [`Event`] without blocking. Dropping or forgetting it does not affect the command.
@@ -18,7 +20,8 @@ pub struct EventFuture {
     first_poll: Option<Instant>,
     subscription: Option<Subscription>,
     site: Site,
-    /// Listed while a host task awaits the event, so that others can find a cycle through that task.
+    /// The entry in the list of waits while a host task awaits the event, so that other tasks can
+    /// find a cycle through that task.
     waiting: Option<Waiting>,
 }
 
@@ -34,7 +37,8 @@ impl IntoFuture for Event {
 }
 
 impl EventFuture {
-    /// Whether the host task that polls this future is one that the event has to wait for.
+    /// Searches for a cycle: the future never completes if the host task that polls it is one that
+    /// the event has to wait for.
     fn find_cycle(&mut self) -> Cycle {
         let event = self.event;
         self.waiting = None;
@@ -43,7 +47,8 @@ impl EventFuture {
         } else if event.is_behind_caller() {
             return Cycle::Found("it is in a host task that comes first".into());
         }
-        // Listed before the search, so that of two tasks that close a cycle at once, one finds it.
+        // The wait is listed before the search, so that of two tasks that close a cycle at once,
+        // one finds it.
         self.waiting.insert(Waiting::at(self.site, false)).list(|| Target::Event(event));
         find_cycle(event)
     }

@@ -1,3 +1,5 @@
+//! Markers: reusable events that are recorded on a queue.
+
 use crate::Queue;
 use crate::base::{Result, bail};
 use crate::timeline::Event;
@@ -34,10 +36,10 @@ impl Marker {
         Ok(event)
     }
 
-    /// The current version.
+    /// The event of the latest [`record`](Self::record).
     ///
     /// # Errors
-    /// [`Usage`](crate::ErrorKind::Usage) if it was never recorded.
+    /// [`Usage`](crate::ErrorKind::Usage) if the marker was never recorded.
     pub fn event(&self) -> Result<Event> {
         let Some(event) = *self.latest.lock() else {
             bail!(Usage, "cannot wait for a marker that was never recorded");

@@ -12,10 +12,12 @@ use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-/// By device, language, code, options, name and signature.
+/// Identifies a compiled kernel by its device, language, code, options, name and signature.
 type Key = (usize, Language, Vec<u8>, Vec<String>, String, Vec<ParameterLayout>);
 type Loaded = (&'static Kernel, &'static Code, &'static Device);
 
+/// Compiles a foreign kernel, or returns the result of an earlier call with the same arguments.
+///
 /// # Safety
 /// As for `Device::foreign`, and the device accepts the language.
 pub(super) unsafe fn compile(
@@ -65,7 +67,8 @@ pub(super) unsafe fn compile(
 }
 
 impl Code {
-    /// Refuses a launch that the driver would. A grid without threads leaves them to the driver.
+    /// Refuses a launch that the driver would refuse. If `grid` has zero threads, the driver
+    /// chooses the size of a group.
     #[inline]
     pub(crate) fn check(
         &self,

@@ -36,7 +36,7 @@ use signature::Values;
 use std::fmt;
 use std::marker::PhantomData;
 
-/// A foreign kernel on one device, with the signature `S`. It stays until the process ends.
+/// A foreign kernel on one device, with the signature `S`. It stays loaded until the process ends.
 pub struct Foreign<S> {
     kernel: &'static Kernel,
     code: &'static Code,
@@ -48,8 +48,9 @@ impl Device {
     /// Compiles the kernel `name` of `source` for this device. Compiling the same again gives the
     /// same kernel.
     ///
-    /// `S` lists its parameters. An OpenCL kernel may also have a last `local` pointer, which `S`
-    /// leaves out: like CUDA's `extern __shared__` array, it gets a launch's `shared_bytes`.
+    /// `S` lists the kernel's parameters. An OpenCL kernel may also have a last `local` pointer,
+    /// which `S` leaves out: like CUDA's `extern __shared__` array, it gets a launch's
+    /// `shared_bytes`.
     ///
     /// # Errors
     /// [`Compile`](crate::ErrorKind::Compile), with the compiler's log;
@@ -77,11 +78,11 @@ impl Device {
         Ok(Foreign { kernel, code, device, signature: PhantomData })
     }
 
-    /// Says why this device cannot run kernels in `language`, if it cannot.
+    /// Checks that this device can run kernels in `language`. The error says why it cannot.
     ///
     /// # Errors
-    /// [`Mismatch`](crate::ErrorKind::Mismatch) if it is another back end's, and
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the driver or NVRTC is what lacks.
+    /// [`Mismatch`](crate::ErrorKind::Mismatch) if the language is another back end's, and
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if the driver or NVRTC lacks support for it.
     pub fn accepts(&self, language: Language) -> Result<()> {
         self.backend().accepts(language).map_err(|why| {
             Error::new(why.kind(), format!("{} cannot run {language}: {why}", self.name()))
@@ -90,8 +91,8 @@ impl Device {
 }
 
 impl<S: Signature> Foreign<S> {
-    /// The kernel with a tuple of arguments: a value for each [`Value`], `&buffer` or a slice for
-    /// each [`Reads`], and `&mut buffer` or a mutable slice for each [`Writes`].
+    /// Binds the kernel to a tuple of arguments: a value for each [`Value`], `&buffer` or a slice
+    /// for each [`Reads`], and `&mut buffer` or a mutable slice for each [`Writes`].
     #[inline]
     pub fn call<'a, A>(&self, arguments: A) -> Call<'a, impl Arguments + use<'a, A, S>>
     where
@@ -99,11 +100,11 @@ impl<S: Signature> Foreign<S> {
     {
         let mut values = Values::new(self.code);
         S::pack(arguments, &mut values);
-        // SAFETY: they are packed by the signature that the kernel was declared with.
+        // SAFETY: the arguments are packed by the signature that the kernel was declared with.
         Call(unsafe { Launch::new(self.kernel, values) })
     }
 
-    /// The device that it was compiled for.
+    /// The device that the kernel was compiled for.
     pub fn device(&self) -> &Device {
         self.device
     }
@@ -128,14 +129,15 @@ impl<S> fmt::Debug for Foreign<S> {
 pub struct Call<'a, A>(Launch<'a, A>);
 
 impl<'a, A> Call<'a, A> {
-    /// CUDA's `<<<blocks, threads, shared_bytes>>>`. To OpenCL a block is a work-group.
+    /// Sets the launch's grid, like CUDA's `<<<blocks, threads, shared_bytes>>>`. On OpenCL a block
+    /// is a work-group.
     #[inline]
     pub fn grid(self, blocks: [u32; 3], threads: [u32; 3], shared_bytes: u32) -> Launch<'a, A> {
         self.0.with_range(Range::Grid { blocks, threads, shared_bytes })
     }
 
-    /// On OpenCL, one item for each point of `[x]`, `[x, y]` or `[x, y, z]`, in groups that the
-    /// driver chooses. CUDA has no such launch, and refuses it.
+    /// On OpenCL, runs one item for each point of `[x]`, `[x, y]` or `[x, y, z]`, in groups that
+    /// the driver chooses. CUDA has no such launch, and refuses it.
     #[inline]
     pub fn over<const D: usize>(self, extent: [usize; D]) -> Launch<'a, A> {
         self.0.with_range(Range::over(extent))

@@ -121,7 +121,7 @@ tuples! {
 /// A foreign launch's arguments.
 pub struct Values<'a> {
     code: &'static Code,
-    /// How many have been packed.
+    /// How many arguments have been packed.
     count: usize,
     bindings: SmallVec<[Binding<'a>; 6]>,
     words: SmallVec<[u128; 12]>,
@@ -142,7 +142,8 @@ impl Values<'_> {
 
 #[inline]
 fn as_bytes(words: &mut [u128]) -> &mut [MaybeUninit<u8>] {
-    // SAFETY: the same memory, to which only spans and values without padding are written.
+    // SAFETY: the slice covers exactly the memory of `words`, to which only spans and values
+    // without padding are written.
     unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) }
 }
 

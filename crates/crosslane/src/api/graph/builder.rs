@@ -1,3 +1,5 @@
+//! Records commands from queues, or adds them one by one, and builds a graph of them.
+
 use super::{Graph, Inner};
 use crate::base::{Order, Result, bail};
 use crate::engine::Recording;
@@ -14,14 +16,15 @@ use std::sync::Arc;
 
 /// A graph that is being recorded or built; see [`Graph::builder`].
 ///
-/// Its commands are checked as usual, and do not run. The event that each gives names it, for
-/// [`after`](Command::after), [`edge`](Self::edge) and [`set`](super::Replay::set); a wait for one
-/// is an error. Commands that use one buffer keep the order in which they were added.
+/// Recorded commands are checked as usual, but do not run. Each returns an event that identifies it
+/// to [`after`](Command::after), [`edge`](Self::edge) and [`set`](super::Replay::set); waiting for
+/// such an event is an error. Commands that use one buffer keep the order in which they were added.
 #[must_use = "call `build` to get the graph"]
 pub struct GraphBuilder {
     recording: Recording,
-    /// Those that record, and those of them that `add` made.
+    /// Every queue that records into this graph.
     queues: Vec<Queue>,
+    /// The queues that `add` has made, one for each device. They are also in `queues`.
     own: Vec<Queue>,
     fuses: bool,
 }
@@ -33,8 +36,9 @@ impl GraphBuilder {
         Self { recording, queues: Vec::new(), own: Vec::new(), fuses: true }
     }
 
-    /// Takes all that this thread submits to `queue`, until this is built or dropped. The queue's
-    /// order and barriers become edges. Other threads' commands are refused meanwhile.
+    /// Records every command that this thread submits to `queue`, until the builder is built or
+    /// dropped. The queue's order and barriers become edges. Other threads' commands are refused
+    /// meanwhile.
     ///
     /// # Errors
     /// [`Usage`](crate::ErrorKind::Usage) if the queue is recording already.
@@ -64,7 +68,7 @@ impl GraphBuilder {
     /// Makes the command `later` follow the command `earlier`.
     ///
     /// # Errors
-    /// [`Usage`](crate::ErrorKind::Usage) if either is not of this graph.
+    /// [`Usage`](crate::ErrorKind::Usage) if either event is not that of a command in this graph.
     pub fn edge(&mut self, earlier: Event, later: Event) -> Result<()> {
         let mut recording = self.recording.lock();
         let recorder = recording.as_mut().expect("only `build` takes the recorder");
@@ -76,8 +80,9 @@ impl GraphBuilder {
         Ok(())
     }
 
-    /// Whether a CPU runs neighbouring element kernels over one range tile by tile, so that what
-    /// they pass on stays in its cache. The results are the same. It is on by default.
+    /// Turns kernel fusion on or off; it is on by default. With fusion, a CPU runs neighbouring
+    /// element kernels of the same range tile by tile, so that the data that they pass on stays in
+    /// its cache. The results are the same.
     pub fn fusion(&mut self, fuses: bool) {
         self.fuses = fuses;
     }

@@ -1,3 +1,5 @@
+//! Prints a graph in Graphviz's DOT language.
+
 use super::Graph;
 
 /// Keeps text from being read as DOT's syntax, its escapes, or HTML entities.

@@ -32,33 +32,35 @@ use std::sync::Arc;
 
 /// Commands and their order, to [`replay`](crate::Queue::replay). Clones are the same graph.
 ///
-/// It keeps the buffers and primitives that its commands use, so they may be dropped.
+/// A graph keeps alive the buffers and primitives that its commands use, so the program may drop
+/// them.
 #[derive(Clone)]
 pub struct Graph(Arc<Inner>);
 
 struct Inner {
-    /// As recorded, each with the commands that it follows.
+    /// The commands in the order of recording, each with the indices of the commands that it
+    /// follows.
     nodes: Vec<(Arc<Node>, Vec<usize>)>,
-    /// The event before that of the first command.
+    /// The event just before the first command's, from which a command's index is counted.
     origin: Event,
     body: Arc<Body>,
     /// What a replay does to buffers, as a whole.
     uses: Vec<Usage>,
-    /// Whether it writes each storage that it uses, by address.
+    /// For each storage that the graph uses, by address, whether the graph writes it.
     written: std::collections::HashMap<usize, bool>,
     /// Events from outside, which every replay follows.
     externals: Vec<Event>,
 }
 
 impl Graph {
-    /// For a graph from several queues, or one that is built command by command.
-    /// [`Queue::record`](crate::Queue::record) is the short way for one queue.
+    /// Starts a graph that is recorded from several queues, or one that is built command by
+    /// command. [`Queue::record`](crate::Queue::record) is the short way for one queue.
     #[track_caller]
     pub fn builder() -> GraphBuilder {
         GraphBuilder::new()
     }
 
-    /// A replay, whose buffers and scalars can be changed, or which can be made a loop.
+    /// Describes a replay, in which buffers and scalars can be changed, or the graph run as a loop.
     pub fn replay(&self) -> Replay<'_> {
         self.into()
     }
@@ -68,7 +70,7 @@ impl Graph {
         self.0.nodes.len()
     }
 
-    /// Whether it has no commands.
+    /// Whether the graph has no commands.
     pub fn is_empty(&self) -> bool {
         self.0.nodes.is_empty()
     }

@@ -1,3 +1,5 @@
+//! Replays a graph, optionally with other buffers or scalars, or as a loop.
+
 use super::Graph;
 use crate::Buffer;
 use crate::base::{Element, Error, Result, Scalar, bail};
@@ -15,7 +17,8 @@ use std::sync::Arc;
 
 /// One replay of a graph, for [`Queue::replay`](crate::Queue::replay); see [`Graph::replay`].
 ///
-/// Its changes hold for this replay alone. A mistake in them is reported when it is submitted.
+/// The changes made here apply to this replay alone. A mistake in them is reported when the replay
+/// is submitted.
 #[must_use = "nothing runs until this is given to `Queue::replay`"]
 pub struct Replay<'a> {
     graph: &'a Graph,
@@ -32,8 +35,8 @@ impl<'a> From<&'a Graph> for Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    /// Reads `other` wherever the graph reads `recorded`, which it does not write. The two have
-    /// the same length, device and kind of memory.
+    /// Makes the replay read `other` wherever the graph reads `recorded`. The graph must not write
+    /// `recorded`, and the two must have the same length, device and kind of memory.
     pub fn bind<T: Element>(
         self,
         recorded: &Buffer<T>,
@@ -90,8 +93,8 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// Runs the graph again and again, until it has left `flag` other than zero or has run `limit`
-    /// times. The flag is one element that the graph writes, and is first looked at after one run.
+    /// Repeats the graph until `flag` is nonzero after a run, or the graph has run `limit` times.
+    /// The flag is one element that the graph writes, and is first looked at after one run.
     pub fn until(self, flag: impl IntoSlice<'a, Element = u32>, limit: u64) -> Self {
         let flag = flag.into_slice();
         self.attempt(|this| {
@@ -141,7 +144,7 @@ impl Command<'_> {
     /// Runs a graph, given as `&graph` or as a [`Replay`], as one command. In a recording, that
     /// makes it a subgraph.
     ///
-    /// It is ordered against other commands by all the buffers that it uses. If one of its
+    /// The replay is ordered against other commands by all the buffers that it uses. If one of its
     /// commands fails, the replay does, and all that it writes is poisoned. Each command runs on
     /// the device that it was recorded for, whichever queue this is.
     ///

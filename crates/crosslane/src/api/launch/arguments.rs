@@ -48,7 +48,8 @@ impl<'a> Binding<'a> {
         Self::read(parameter, slice.0)
     }
 
-    /// The launcher holds the turnstile by `&mut`.
+    /// Binds a turnstile's buffer. The kernel may write it, because the generated launcher borrows
+    /// the turnstile by `&mut`.
     #[inline]
     pub fn turnstile<T: Element>(
         parameter: &'static Parameter,
@@ -81,13 +82,14 @@ pub fn scalar<T: Scalar>(value: T) -> T {
     value
 }
 
+/// The arguments of a kernel with `N` buffers, `M` primitives and the scalars `S`.
 pub struct Packed<'a, const N: usize, const M: usize, S> {
     bindings: [Binding<'a>; N],
     links: [Link<'a>; M],
     args: Args<N, M, S>,
 }
 
-// SAFETY: the spans are filled in and read only during a submit.
+// SAFETY: the raw pointers in the spans are filled in and read only during a submit.
 unsafe impl<const N: usize, const M: usize, S: Send> Send for Packed<'_, N, M, S> {}
 
 impl<'a, const N: usize, const M: usize, S> Packed<'a, N, M, S> {
@@ -108,7 +110,8 @@ impl<const N: usize, const M: usize, S> Arguments for Packed<'_, N, M, S> {
     #[inline]
     fn parts(&mut self) -> ErasedArguments<'_> {
         let start = std::ptr::from_mut(&mut self.args).cast();
-        // SAFETY: the bytes of `args`. The runtime writes only the spans and anchors, at their start.
+        // SAFETY: the slice covers exactly the bytes of `args`. The runtime writes only the spans
+        // and anchors, at their start.
         let args = unsafe { std::slice::from_raw_parts_mut(start, size_of::<Args<N, M, S>>()) };
         ErasedArguments { bindings: &self.bindings, links: &self.links, args }
     }
@@ -122,7 +125,7 @@ pub struct ErasedArguments<'a> {
     pub(crate) args: &'a mut [MaybeUninit<u8>],
 }
 
-/// A primitive that a kernel takes. Without a state it is the launch's own grid barrier.
+/// A primitive that a kernel takes. `None` stands for the launch's own grid barrier.
 #[derive(Clone, Copy)]
 pub struct Link<'a>(pub(crate) Option<&'a Arc<State>>);
 

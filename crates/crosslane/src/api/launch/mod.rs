@@ -35,7 +35,8 @@ pub struct Launch<'a, A> {
     buffers: PhantomData<&'a ()>,
 }
 
-/// A launch that has its range, which is only a [`Launch`].
+/// Implemented only by [`Launch`], which has its range. A kernel call that still needs a range
+/// cannot be launched.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be launched yet",
     label = "the kernel's arguments do not give its range",
@@ -134,7 +135,7 @@ impl<'a, A> NeedsGroups<'a, A> {
 }
 
 impl<'a, A> NeedsGrid<'a, A> {
-    /// CUDA's `<<<blocks, threads, shared_bytes>>>`.
+    /// Sets the launch's grid, like CUDA's `<<<blocks, threads, shared_bytes>>>`.
     pub fn grid(self, blocks: [u32; 3], threads: [u32; 3], shared_bytes: u32) -> Launch<'a, A> {
         self.0.with_range(Range::Grid { blocks, threads, shared_bytes })
     }

@@ -7,7 +7,7 @@ use crate::program::{Form, Kernel, Parameter, Role};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Range {
-    /// By the lengths of the buffers.
+    /// The range follows from the lengths of the buffers.
     Implied,
     Extent([usize; 3]),
     Grid {
@@ -24,7 +24,8 @@ impl Range {
         Self::Extent(std::array::from_fn(|axis| extent.get(axis).copied().unwrap_or(1)))
     }
 
-    /// Items, groups or blocks along each axis.
+    /// Returns the number of items, groups or blocks along each axis, and the shape of a block.
+    /// Refuses buffers whose lengths do not match that range.
     #[inline(always)]
     pub fn resolve(&self, kernel: &Kernel, bindings: &[Binding<'_>]) -> Result<([usize; 3], Grid)> {
         let (name, limits) = (kernel.name, Limits::PORTABLE);

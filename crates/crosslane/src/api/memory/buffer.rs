@@ -1,3 +1,5 @@
+//! Buffers: typed arrays that a device owns.
+
 use super::loan::Loan;
 use super::{HostMut, HostRef, IntoSlice, IntoSliceMut, Slice, SliceMut};
 use crate::base::{Element, Memory, Result, bail};
@@ -29,7 +31,8 @@ pub struct Buffer<T: Element> {
 }
 
 impl<T: Element> Buffer<T> {
-    /// All of it has to be initialised, or overwritten, before the user gets it.
+    /// Wraps `storage`. The caller has to initialise or overwrite every element before the program
+    /// gets the buffer.
     pub(crate) fn uninitialised(storage: Arc<Storage>, len: usize) -> Self {
         Self { storage, len, element: PhantomData }
     }
@@ -39,34 +42,34 @@ impl<T: Element> Buffer<T> {
         self.len
     }
 
-    /// Whether it has no elements.
+    /// Whether the buffer has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The device that it belongs to.
+    /// The device that the buffer belongs to.
     pub fn device(&self) -> &Device {
         &self.storage.device
     }
 
-    /// Where it lives.
+    /// The kind of memory that holds the buffer.
     pub fn memory(&self) -> Memory {
         self.storage.kind()
     }
 
-    /// A range of it, for a command to read.
+    /// A range of the buffer, for a command to read.
     #[track_caller]
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'_, T>> {
         self.into_slice().slice(range)
     }
 
-    /// A range of it, for a command to write. Commands on disjoint ranges are independent.
+    /// A range of the buffer, for a command to write. Commands on disjoint ranges are independent.
     #[track_caller]
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<SliceMut<'_, T>> {
         self.into_slice_mut().slice_mut(range)
     }
 
-    /// Two ranges that one command can use together.
+    /// Splits the buffer at `middle` into two ranges that one command can use together.
     #[track_caller]
     pub fn split_at_mut(&mut self, middle: usize) -> Result<(SliceMut<'_, T>, SliceMut<'_, T>)> {
         self.into_slice_mut().split_at_mut(middle)
@@ -96,8 +99,8 @@ impl<T: Element> Buffer<T> {
         Ok((contents, Loan::new(region, how)?))
     }
 
-    /// Takes the event of its first write. If that was only recorded, it has failed with the
-    /// reason why the buffer cannot be read yet.
+    /// Takes the event of the buffer's first write. If that write was only recorded in a graph, its
+    /// event has failed with the reason why the buffer cannot be read yet, and poisons the buffer.
     pub(crate) fn initialised_by(self, event: Event) -> Self {
         if event.is_finished() && event.failure().is_some() {
             self.storage.tracker.lock().poison(event);

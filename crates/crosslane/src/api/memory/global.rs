@@ -1,3 +1,5 @@
+//! Globals: static arrays of which each device has its own copy.
+
 use super::Slice;
 use crate::base::{Element, Memory, Result};
 use crate::hal::{Copy, Direction};
@@ -29,7 +31,8 @@ use crate::storage::{Device, Storage};
 pub struct Global<T: Element> {
     pub(crate) initial: &'static [T],
     pub(crate) len: usize,
-    /// Its address is its identity, and interior mutability keeps equal statics apart.
+    /// A global is identified by its address. Interior mutability keeps the compiler from merging
+    /// statics that have equal contents.
     _distinct: core::sync::atomic::AtomicBool,
 }
 

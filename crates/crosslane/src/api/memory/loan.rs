@@ -40,7 +40,8 @@ pub struct HostRef<'a, T> {
     pub(super) _loan: Loan<'a>,
 }
 
-/// A buffer's contents, as a mutable slice; see [`Buffer::on_host_mut`](crate::Buffer::on_host_mut).
+/// A buffer's contents, as a mutable slice; see
+/// [`Buffer::on_host_mut`](crate::Buffer::on_host_mut).
 pub struct HostMut<'a, T> {
     pub(super) contents: *mut [T],
     pub(super) _loan: Loan<'a>,
@@ -48,9 +49,9 @@ pub struct HostMut<'a, T> {
 
 macro_rules! slice_like {
     ($($name:ident)*) => {$(
-        // SAFETY: it stands for a reference to the slice.
+        // SAFETY: the raw pointer stands for a reference to the slice.
         unsafe impl<T: Send + Sync> Send for $name<'_, T> {}
-        // SAFETY: as above.
+        // SAFETY: as for `Send`.
         unsafe impl<T: Send + Sync> Sync for $name<'_, T> {}
 
         impl<T> Deref for $name<'_, T> {
@@ -75,7 +76,7 @@ slice_like!(HostRef HostMut);
 
 impl<T> DerefMut for HostMut<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`, for readers too.
+        // SAFETY: as in `deref`. The buffer's readers have finished too, and new ones are kept out.
         unsafe { &mut *self.contents }
     }
 }

@@ -29,7 +29,7 @@ pub struct Rect {
 }
 
 impl Rect {
-    /// `rows` runs of `width` elements, each right after the last until a pitch says otherwise.
+    /// A rectangle of `rows` rows of `width` elements. The rows are adjacent unless a pitch is set.
     pub fn new(width: usize, rows: usize) -> Self {
         Self { width, rows, from_pitch: width, to_pitch: width }
     }

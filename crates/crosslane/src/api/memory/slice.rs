@@ -1,3 +1,5 @@
+//! Slices: the ranges of buffers that commands read and write.
+
 use crate::base::{Element, Error, ErrorKind, Result, Sealed};
 use crate::storage::Region;
 use std::fmt;
@@ -55,12 +57,12 @@ impl<'a, T: Element> Slice<'a, T> {
         self.region.bytes / size_of::<T>()
     }
 
-    /// Whether it has no elements.
+    /// Whether the slice has no elements.
     pub fn is_empty(&self) -> bool {
         self.region.bytes == 0
     }
 
-    /// Its address on its device (on OpenCL, a stand-in for one), for
+    /// The slice's address on its device (on OpenCL, a stand-in for one), for
     /// [`copy_raw`](crate::queue::Command::copy_raw). The runtime does not track such uses.
     pub fn as_ptr(&self) -> *const T {
         self.region.address().cast()
@@ -101,7 +103,7 @@ impl<T: Element> SliceMut<'_, T> {
         self.0.len()
     }
 
-    /// Whether it has no elements.
+    /// Whether the slice has no elements.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -117,7 +119,7 @@ impl<T: Element> SliceMut<'_, T> {
         Ok(Self(self.0.slice(range)?))
     }
 
-    /// Two ranges that one command can use together.
+    /// Splits the slice at `middle` into two ranges that one command can use together.
     #[track_caller]
     pub fn split_at_mut(self, middle: usize) -> Result<(Self, Self)> {
         Ok((Self(self.0.slice(..middle)?), Self(self.0.slice(middle..)?)))

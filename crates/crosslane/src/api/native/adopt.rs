@@ -1,4 +1,4 @@
-//! Someone else's objects, made ours.
+//! Adopts another library's streams, events and memory as queues, events and buffers.
 
 use super::{Native, OwnedEvent};
 use crate::base::{Element, Memory, Result, bail};
@@ -19,8 +19,8 @@ impl Drop for Borrowed {
 }
 
 impl Native {
-    /// An in-order queue on someone else's stream. See [`stream`](Self::stream) for how to mix
-    /// its commands with other work there.
+    /// Makes an in-order queue on another library's stream. See [`stream`](Self::stream) for how to
+    /// mix its commands with other work there.
     ///
     /// # Safety
     /// `stream` is a stream of this back end, and stays alive until `owner` is dropped. It is not
@@ -36,10 +36,12 @@ impl Native {
         builder.build_on(Some((stream, Keeper::new(&self.0, owner))))
     }
 
-    /// An event that finishes after someone else's does, as that is recorded now. The caller may
-    /// release it on return. On OpenCL, flush its command queue; there the driver gets the commands
-    /// that depend on it, which [`stream`](Self::stream) and [`event`](Self::event) wait for, only
-    /// once it has finished.
+    /// Makes an event that finishes after another library's `event`, as that is recorded now. The
+    /// caller may release `event` on return.
+    ///
+    /// On OpenCL, flush the event's command queue. There, commands that depend on the event reach
+    /// the driver only once it has finished, and [`stream`](Self::stream) and
+    /// [`event`](Self::event) wait for that.
     ///
     /// # Safety
     /// `event` is a live event of this back end.
@@ -60,13 +62,14 @@ impl Native {
         }
     }
 
-    /// A queue for nothing but waits. Their dependents report a failure.
+    /// Makes a queue that only waits for other libraries' work. It discards failures, which the
+    /// commands that depend on its events report.
     pub(crate) fn follower(&self) -> Result<Queue> {
         self.interop().and_then(|_| self.0.queue_builder().resident(false).on_error(drop).build())
     }
 
-    /// An event of `queue` after the work that `stream` has now. It suits a destructor: it waits
-    /// for no other work, and may be called inside a `submit`.
+    /// Returns an event of `queue` that follows the work that is on `stream` now. A destructor can
+    /// call this: it waits for no other work, and is allowed inside a `submit`.
     ///
     /// # Safety
     /// The stream is alive.
@@ -80,10 +83,11 @@ impl Native {
         }
     }
 
-    /// A buffer of `len` elements in someone else's memory. On a CPU that is any host memory.
+    /// Makes a buffer of `len` elements in memory that another library owns. On a CPU that is any
+    /// host memory.
     ///
     /// # Errors
-    /// [`Length`](crate::ErrorKind::Length) if the driver knows it to be shorter, and
+    /// [`Length`](crate::ErrorKind::Length) if the driver knows the memory to be shorter, and
     /// [`Usage`](crate::ErrorKind::Usage) if it is null or not aligned for `T`.
     ///
     /// # Safety

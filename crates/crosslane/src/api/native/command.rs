@@ -7,16 +7,17 @@ use crate::timeline::Event;
 use std::ffi::c_void;
 
 impl Command<'_> {
-    /// Has `issue` put another library's work on the queue's stream, with no host wait. It gets
-    /// the stream, and a [`Region`](super::Region) for each of `buffers`, which order the command
-    /// as they do a host task. On CUDA the device's context is current meanwhile.
+    /// Has `issue` put another library's work on the queue's stream, with no host wait. `issue`
+    /// gets the stream, and a [`Region`](super::Region) for each of `buffers`, which order the
+    /// command as they would order a host task. On CUDA the device's context is current meanwhile.
     ///
-    /// A graph can record it. On CUDA its work is then captured where that succeeds, so `issue`
-    /// need not run for each replay.
+    /// A graph can record the command. On CUDA its work is then captured where that succeeds, so
+    /// `issue` need not run for each replay.
     ///
     /// # Errors
     /// [`Mismatch`](ErrorKind::Mismatch) unless the queue is of the back end `kind` and has the
-    /// buffers. It does not go to a fallback. An error or a panic in `issue` fails the command.
+    /// buffers. The command does not go to a fallback. An error or a panic in `issue` fails the
+    /// command.
     ///
     /// # Safety
     /// `issue` does not call this runtime. Its work is all on that stream, or joined to it, stays

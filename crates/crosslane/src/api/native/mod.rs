@@ -1,4 +1,5 @@
-//! The driver's own objects: ours for other libraries to use, and theirs for us.
+//! Interoperation through the driver's own objects: other libraries can use the runtime's, and the
+//! runtime can adopt theirs.
 //!
 //! | | CUDA | OpenCL | Who owns it |
 //! |---|---|---|---|
@@ -11,7 +12,7 @@
 //! object that outlives its use anyway.
 //!
 //! The runtime does not track what is done through a handle. A
-//! [native command](crate::queue::Command::native) is the way to have that done.
+//! [native command](crate::queue::Command::native) does have its buffers tracked.
 
 mod adopt;
 mod command;
@@ -35,9 +36,9 @@ pub struct Native(Device);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Region {
-    /// The address of its first element, or on OpenCL its `cl_mem`.
+    /// The address of the range's first element, or on OpenCL its `cl_mem`.
     pub handle: *mut c_void,
-    /// How many bytes into the `cl_mem` it starts. Elsewhere this is zero.
+    /// The range's offset in bytes within the `cl_mem`. On other back ends this is zero.
     pub offset: usize,
     /// The number of elements.
     pub len: usize,
@@ -55,7 +56,7 @@ impl Region {
 pub struct OwnedEvent(Handle, &'static dyn Interop);
 
 impl OwnedEvent {
-    /// The event, for as long as this lives.
+    /// The driver's handle, which is valid until this value is dropped.
     pub fn handle(&self) -> *mut c_void {
         self.0.0
     }
@@ -63,7 +64,7 @@ impl OwnedEvent {
 
 impl Drop for OwnedEvent {
     fn drop(&mut self) {
-        // SAFETY: it owns the event.
+        // SAFETY: `self` owns the event, and releases it only here.
         unsafe { self.1.release_event(self.0) }
     }
 }
@@ -75,7 +76,7 @@ impl fmt::Debug for OwnedEvent {
 }
 
 impl Device {
-    /// The way to this device's handles, for code that is written for the back end `kind`.
+    /// Gives access to this device's handles, for code that is written for the back end `kind`.
     ///
     /// # Errors
     /// [`Mismatch`](crate::ErrorKind::Mismatch) if the device is another back end's.
@@ -135,7 +136,7 @@ impl Native {
 
     /// The stream of an in-order queue, once all its commands so far are on it or finished.
     ///
-    /// Work that you put on it follows those commands. After such work call
+    /// Work that you put on the stream follows those commands. After such work call
     /// [`Queue::barrier`], which makes later commands, host tasks too, follow that work.
     ///
     /// # Errors
@@ -153,10 +154,11 @@ impl Native {
     /// An event of the driver's that does not finish before `event` does. This waits until the
     /// driver has the command, or, if only the host can run that, until it has finished.
     ///
-    /// On CUDA it also follows the later commands that the driver already has on that stream.
+    /// On CUDA the returned event also follows the later commands that the driver already has on
+    /// that stream.
     ///
     /// # Errors
-    /// Also the command's failure, if that is known by now.
+    /// Besides the errors of every method, the command's failure, if that is known by now.
     #[track_caller]
     pub fn event(&self, event: Event) -> Result<OwnedEvent> {
         let interop = self.interop()?;
@@ -164,7 +166,7 @@ impl Native {
         self.event_after(interop, event)
     }
 
-    /// The same for an event of any device.
+    /// Like [`event`](Self::event), but accepts an event of any device.
     #[track_caller]
     pub(crate) fn event_after(
         &self,
@@ -178,11 +180,12 @@ impl Native {
             return Ok(OwnedEvent(handle, interop));
         }
         event.wait()?;
-        // SAFETY: it takes no handle.
+        // SAFETY: no stream is passed, so there is no handle that could be invalid.
         unsafe { interop.new_event(None) }.map(|handle| OwnedEvent(handle, interop))
     }
 
-    /// Where a buffer or a slice is. Its commands may still be running.
+    /// The driver's handle for a buffer or a slice. This does not wait: commands that use the
+    /// buffer may still be running.
     pub fn memory<'a>(&self, buffer: impl IntoSlice<'a>) -> Result<Region> {
         let slice = buffer.into_slice();
         self.check_region(&slice.region)?;

@@ -1,3 +1,5 @@
+//! Builds a queue with the properties that the program chooses.
+
 use super::Queue;
 use crate::base::{Error, Order, Priority, Properties, Result};
 use crate::engine::{Handler, QueueCore};
@@ -45,9 +47,9 @@ impl QueueBuilder {
         self
     }
 
-    /// Makes small launches on a GPU many times cheaper, with the same meaning. A dispatcher
-    /// kernel runs them from a ring in pinned memory, and leaves when the queue is idle. Any other
-    /// command takes the ordinary way, in order. Only CUDA has this; elsewhere it changes nothing.
+    /// Makes small launches on a GPU many times cheaper, with the same meaning. A dispatcher kernel
+    /// runs them from a ring in pinned memory, and exits when the queue is idle. Any other command
+    /// takes the ordinary way, in order. Only CUDA has this; elsewhere it changes nothing.
     pub fn resident(mut self, resident: bool) -> Self {
         self.properties.resident = resident;
         self
@@ -55,9 +57,10 @@ impl QueueBuilder {
 
     /// Gives each cause of failure to `handler`, once, whether or not anyone waits.
     ///
-    /// It runs on one of the runtime's threads, or in [`Queue::wait`], which returns only after it
-    /// has had the failures of the commands waited for. A wait in a host task or in another handler
-    /// does not wait for a call that is under way, since that call may be waiting for it in turn.
+    /// The handler runs on one of the runtime's threads, or in [`Queue::wait`], which returns only
+    /// after the handler has had the failures of the commands waited for. A wait in a host task or
+    /// in another handler does not wait for a call that is under way, since that call may be
+    /// waiting for it in turn.
     pub fn on_error(mut self, handler: impl Fn(Error) + Send + 'static) -> Self {
         self.handler = Some(Box::new(handler));
         self

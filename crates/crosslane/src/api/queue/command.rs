@@ -1,3 +1,5 @@
+//! A command's options, and its route to a queue or to that queue's fallback.
+
 use crate::Queue;
 use crate::base::{Error, Result, Site, bail};
 use crate::command::Action;
@@ -41,7 +43,7 @@ impl<'q> Command<'q> {
         describe(self)
     }
 
-    /// The device of its queue.
+    /// The device of the command's queue.
     pub fn device(&self) -> &'q Device {
         self.queue.device()
     }
@@ -53,20 +55,20 @@ impl<'q> Command<'q> {
         self
     }
 
-    /// [`after`](Self::after) each of `events`.
+    /// Calls [`after`](Self::after) for each of `events`.
     pub fn after_all(mut self, events: impl IntoIterator<Item = Event>) -> Self {
         self.options.after.extend(events);
         self
     }
 
-    /// What traces call it.
+    /// Sets the command's name in traces.
     pub fn name(mut self, name: &'q str) -> Self {
         self.options.name = Some(name);
         self
     }
 
-    /// Goes to `queue` if the first queue refuses it, say because its buffers are on another
-    /// device or its device cannot run the kernel.
+    /// Sends the command to `queue` if the first queue refuses it, say because its buffers are on
+    /// another device or its device cannot run the kernel.
     pub fn fallback(mut self, queue: &'q Queue) -> Self {
         self.fallback = Some(queue);
         self
@@ -80,12 +82,13 @@ impl<'q> Command<'q> {
         self.nothing("barrier", Reach::Barrier)
     }
 
-    /// An event that follows all earlier commands of the queue and holds back none.
+    /// Submits a marker, whose event follows all earlier commands of the queue and holds back none.
     pub fn marker(self) -> Result<Event> {
         self.nothing("marker", Reach::Marker)
     }
 
-    /// For the runtime's own commands, which may come about inside a `submit`.
+    /// Exempts the command from the check for nested submits. The runtime's own commands may arise
+    /// inside a `submit`.
     pub(crate) fn unnested(self) -> Self {
         Self { outer: None, ..self }
     }
@@ -99,6 +102,7 @@ impl<'q> Command<'q> {
         Self { fallback: None, ..self }
     }
 
+    /// Submits a command that does no work, and only orders others.
     fn nothing(self, label: &'static str, reach: Reach) -> Result<Event> {
         self.route(|queue| {
             self.send(queue, &mut Request { reach, ..Request::new(label, Action::Marker, &[]) })
@@ -144,7 +148,7 @@ impl<'q> Command<'q> {
         queue: &Queue,
         request: &mut Request<'_>,
     ) -> Result<Option<Event>> {
-        // On `cpu:inline` a host task runs in here, and is free to submit.
+        // On `cpu:inline` a host task runs inside `enqueue`, and is free to submit.
         let _restore = Describing::set(None);
         queue.0.enqueue(&self.options, request)
     }

@@ -13,15 +13,16 @@ use crate::{Global, Queue};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-/// A write this small is always staged, so that the caller does not wait for it.
+/// A write of at most this many bytes is always staged, so that the caller does not wait for it.
 const SMALL_WRITE: usize = 256 << 10;
-/// A larger write is staged in ordinary memory, since pinning is slow.
+/// A write of more bytes than this is staged in ordinary memory, since pinning is slow.
 const PINNED_STAGING: usize = 64 << 20;
 
 /// One end of a copy: a buffer, or ordinary host memory.
 type End<'a> = Option<&'a Storage>;
 
-/// The stream of `device` makes the copy if it can reach both ends, and else a host thread does.
+/// Chooses the action for a copy. The stream of `device` makes the copy if it can reach both ends,
+/// and otherwise a host thread does.
 pub(super) fn plan(device: &Device, copy: Copy, from: End<'_>, to: End<'_>) -> Action {
     let on_host = |end: End<'_>| end.is_none_or(Storage::is_host_accessible);
     let reaches = |end: End<'_>| match device.caps().has_own_memory {
@@ -84,7 +85,8 @@ pub(super) fn check_lengths(what: &str, from: usize, to: usize) -> Result<()> {
 }
 
 impl Command<'_> {
-    /// Copies between buffers of the same length, on any two devices. One of them is the queue's.
+    /// Copies between buffers of the same length, on any two devices. One of those devices must be
+    /// the queue's.
     pub fn copy<'a, T: Element>(
         self,
         from: impl IntoSlice<'a, Element = T>,
@@ -99,7 +101,7 @@ impl Command<'_> {
         })
     }
 
-    /// Copies rows that need not be adjacent. The first starts at the start of each slice.
+    /// Copies rows that need not be adjacent. The first row starts at the start of each slice.
     pub fn copy_2d<'a, T: Element>(
         self,
         from: impl IntoSlice<'a, Element = T>,
@@ -147,7 +149,8 @@ impl Command<'_> {
         self.send(queue, &mut Request::new("copy", action, &[(from, Use::Read), to]))
     }
 
-    /// Copies host data into a buffer of the same length. The data has been taken on return.
+    /// Copies host data into a buffer of the same length. `data` has been read by the time this
+    /// returns.
     pub fn write<'a, T: Element>(
         self,
         data: &[T],
@@ -164,9 +167,11 @@ impl Command<'_> {
         let (device, target) = (queue.device(), (to, Use::Overwrite));
         check_device(&to, device, || "the buffer to write".into())?;
         let copy = |from| Copy::contiguous(from, to.address(), data.len());
-        // Straight from the caller's memory if that means waiting for nothing else.
+        // A large write is copied straight from the caller's memory, if it need not wait for
+        // another command.
         if data.len() > SMALL_WRITE {
-            // Asked for its effect: the host learns which earlier commands have finished.
+            // The result is not needed: the call polls the device, so that the host learns which
+            // earlier commands have finished.
             queue.is_empty();
             let (action, accesses) =
                 (plan(device, copy(data.as_ptr()), None, Some(to.storage)), [target]);
@@ -241,7 +246,7 @@ impl Command<'_> {
         })
     }
 
-    /// Starts to move a [`Memory::Unified`] buffer to one side.
+    /// Starts to move a [`Memory::Unified`] buffer to the host or to the device.
     pub fn prefetch<'a>(self, buffer: impl IntoSlice<'a>, to: Place) -> Result<Event> {
         let region = buffer.into_slice().region;
         self.hint("prefetch", region, |address, bytes| Action::Prefetch { address, bytes, to })

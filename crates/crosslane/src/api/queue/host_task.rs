@@ -1,3 +1,5 @@
+//! Host tasks: closures that run on a host thread, in order with a queue's other commands.
+
 use super::Command;
 use super::views::{Accesses, Lend, Views};
 use crate::base::{Result, bail};
@@ -15,8 +17,8 @@ pub(super) type View<'v, 'a, V> = <<V as Views<'a>>::Lent as Lend>::View<'v>;
 impl Command<'_> {
     /// Runs a closure on one of the runtime's threads, with views of the given buffers.
     ///
-    /// It may block: kernels and other host tasks go on without it. A panic in it is an error like
-    /// a kernel's.
+    /// The closure may block: kernels and other host tasks go on without it. A panic in it is an
+    /// error like a kernel's.
     ///
     /// ```
     /// # let queue = crosslane::Device::open("cpu")?.queue()?;
@@ -43,7 +45,8 @@ impl Command<'_> {
     ) -> Result<Event> {
         let mut accesses = Accesses::default();
         let mut lent = buffers.lend(&mut accesses);
-        // SAFETY: this runs as a command that has these accesses, or ones like them at `spans`.
+        // SAFETY: the closure runs as a command that has these accesses or, in a replay, equivalent
+        // ones at the addresses in `spans`.
         let function = Arc::new(Mutex::new(move |spans: &[Span]| unsafe {
             lent.move_to(&mut spans.iter());
             function(lent.open()?);
@@ -82,8 +85,11 @@ impl Command<'_> {
         })
     }
 
+    /// Submits a host task that need not be `'static`. `wrap` can put another closure around it.
+    ///
     /// # Safety
-    /// What the task borrows lives until the event finishes, or the work given to `wrap` is dropped.
+    /// What the task borrows lives until the event finishes, or the work given to `wrap` is
+    /// dropped.
     pub(super) unsafe fn borrowing_task<'a, V: Views<'a>>(
         self,
         buffers: V,
@@ -92,7 +98,7 @@ impl Command<'_> {
     ) -> Result<Event> {
         let mut accesses = Accesses::default();
         let mut lent = buffers.lend(&mut accesses);
-        // SAFETY: this runs as the command, which has those accesses.
+        // SAFETY: the closure runs as the command, which has those accesses.
         let work: Box<dyn FnOnce() -> Result<()> + Send + '_> = Box::new(move || unsafe {
             task(lent.open()?);
             lent.close()
@@ -102,7 +108,8 @@ impl Command<'_> {
         let mut work = Some(wrap(unsafe {
             std::mem::transmute::<Box<dyn FnOnce() -> Result<()> + Send + '_>, HostTask>(work)
         }));
-        // Only a recording queue refuses a task, and then the task is gone.
+        // Only a recording queue refuses a task, and it drops the task, so a fallback cannot get
+        // it.
         self.route(|queue| {
             let Some(task) = work.take() else {
                 bail!(Usage, "the first queue has dropped the task")

@@ -1,3 +1,5 @@
+//! Validates a kernel's launch, fills in its arguments, and submits it.
+
 use super::Command;
 use super::command::check_device;
 use crate::base::{Memory, Result, bail};
@@ -39,7 +41,8 @@ impl Command<'_> {
         self.launch_lent(launch.as_launch())
     }
 
-    /// Nothing is moved on the way: loading what was just stored in other pieces stalls.
+    /// Takes the launch by reference. Moving it would load values that were just stored in pieces
+    /// of other sizes, which stalls the CPU.
     #[inline(always)]
     fn launch_lent<A: Arguments>(&self, launch: &mut Launch<'_, A>) -> Result<Event> {
         let manner = if launch.is_cooperative { Manner::Cooperative } else { Manner::Plain };
@@ -50,7 +53,8 @@ impl Command<'_> {
         self.route(|queue| self.launch_on(queue, spec, parts, &mut None))
     }
 
-    /// Leaves in `kept` the links of a persistent launch.
+    /// Validates the launch for `queue`, and submits it there. If the launch has primitives, their
+    /// links are also stored in `kept`, for a persistent launch's handle.
     fn launch_on(
         &self,
         queue: &Queue,
@@ -70,7 +74,7 @@ impl Command<'_> {
         for (binding, span) in bindings.iter().zip(args.chunks_exact_mut(size_of::<Span>())) {
             let (region, parameter) = (binding.region(device)?, binding.parameter);
             check_device(&region, device, || format!("`{}` of kernel `{name}`", parameter.name))?;
-            // The borrow checker rules this out for buffers.
+            // The borrow checker rules out such aliasing for buffers, but not for globals.
             let clashes = |(other, how): &Access<'_>| {
                 std::ptr::eq(other.storage, region.storage)
                     && (parameter.writes || *how != Use::Read)
@@ -95,7 +99,7 @@ impl Command<'_> {
         let mut launch = hal::Launch { per_item, is_aligned, writes_host, ..plain };
         let mut linked = None;
         if manner != Manner::Plain || !links.is_empty() {
-            // A copy, so that `launch` itself needs no address.
+            // A copy is passed by reference, so that `launch` itself can stay in registers.
             let (anchors, mut copy) = (&mut args[bindings.len() * size_of::<Span>()..], launch);
             (linked, launch) = (link_primitives(device, &mut copy, manner, links, anchors)?, copy);
             kept.clone_from(&linked);
@@ -171,8 +175,8 @@ impl Queue {
     ///
     /// # Errors
     /// As for [`launch`](Self::launch), and [`Usage`](crate::ErrorKind::Usage) unless it is a group
-    /// kernel that takes a primitive or a grid. [`Unsupported`](crate::ErrorKind::Unsupported) on a GPU
-    /// that drives a display.
+    /// kernel that takes a primitive or a grid. [`Unsupported`](crate::ErrorKind::Unsupported) on a
+    /// GPU that drives a display.
     #[track_caller]
     pub fn launch_persistent<'a>(&self, mut launch: impl HasRange<'a>) -> Result<Persistent> {
         let launch = launch.as_launch();

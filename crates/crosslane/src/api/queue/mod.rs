@@ -27,8 +27,8 @@ use std::time::Duration;
 
 /// Takes commands for one device, from any number of threads. Clones are the same queue.
 ///
-/// Submitting returns at once. Dropping the queue does not wait: its commands still run, and the end
-/// of the process waits for them.
+/// Submitting returns at once. Dropping the queue does not wait: its commands still run, and the
+/// end of the process waits for them.
 #[derive(Clone)]
 pub struct Queue(pub(crate) Arc<QueueCore>);
 
@@ -89,12 +89,13 @@ impl Queue {
         self.0.last_event()
     }
 
-    /// Makes the next command depend on `event`. Until then, [`wait`](Self::wait) waits for it.
+    /// Makes the next command depend on `event`. Until that command is submitted,
+    /// [`wait`](Self::wait) waits for it.
     pub fn depend_on(&self, event: Event) {
         self.0.depend_on(event);
     }
 
-    /// Whether its commands go into a graph, and do not run.
+    /// Whether the queue's commands go into a graph, and do not run.
     pub fn is_recording(&self) -> bool {
         self.0.is_recording()
     }
@@ -104,13 +105,13 @@ impl Queue {
         self.0.shared.id
     }
 
-    /// The device that runs its commands.
+    /// The device that runs the queue's commands.
     #[inline]
     pub fn device(&self) -> &Device {
         &self.0.shared.device
     }
 
-    /// What it was built with.
+    /// The properties that the queue was built with.
     pub fn properties(&self) -> &Properties {
         &self.0.shared.properties
     }

@@ -15,7 +15,7 @@ impl Command<'_> {
     /// Copies a buffer into host memory of the same length, and waits for that.
     ///
     /// # Errors
-    /// Also the failure of whatever should have written the buffer.
+    /// The command's refusal, or the failure of a command that should have written the buffer.
     #[track_caller]
     pub fn read<'a, T: Element>(
         self,

@@ -17,7 +17,7 @@ type Unstarted = Mutex<Option<HostTask>>;
 pub struct Scope<'scope, 'env: 'scope> {
     queue: &'scope Queue,
     tasks: Mutex<Vec<(Event, Weak<Unstarted>)>>,
-    /// Invariant in both, as in `std::thread::Scope`.
+    /// Makes the scope invariant in both lifetimes, as `std::thread::Scope` is.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
@@ -74,7 +74,8 @@ impl<'scope> Scope<'scope, '_> {
                         result = result.and(Err(refusal));
                         continue;
                     }
-                    // It has started, so it is waiting in the same cycle, and is refused too.
+                    // The task has started, so it is waiting in the same cycle, and its wait is
+                    // refused too.
                     task.finishes(Patience::Forever);
                 }
                 result = result.map(|failed| failed.or(task.failure().map(|_| task)));
@@ -96,7 +97,7 @@ impl Queue {
     /// ```
     ///
     /// # Errors
-    /// That of `body`, or else of the first task that failed.
+    /// The error of `body`, or else that of the first task that failed.
     #[track_caller]
     pub fn scope<'env, R>(
         &'env self,

@@ -1,4 +1,4 @@
-//! Making buffers, and commands without options.
+//! The methods of `Queue` that make buffers, or submit a command without options.
 
 use super::Views;
 use super::host_task::View;
@@ -41,7 +41,8 @@ impl Queue {
     /// Waits for a buffer's contents, and returns them.
     ///
     /// # Errors
-    /// Also the failure of whatever should have written the buffer.
+    /// As for [`read`](Self::read), including the failure of a command that should have written the
+    /// buffer.
     #[track_caller]
     pub fn download<'a, T: Element>(
         &self,
@@ -62,7 +63,7 @@ impl Queue {
     /// See [`Command::copy_raw`](super::Command::copy_raw).
     ///
     /// # Safety
-    /// As stated there.
+    /// The same as for [`Command::copy_raw`](super::Command::copy_raw).
     #[track_caller]
     pub unsafe fn copy_raw<T: Element>(
         &self,

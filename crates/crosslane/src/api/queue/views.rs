@@ -12,7 +12,8 @@ use std::slice::Iter;
 /// The buffers of a host task: `&Buffer` and [`Slice`], which it sees as `&[T]`; `&mut Buffer` and
 /// [`SliceMut`], which it sees as `&mut [T]`; a tuple of up to six of those; or `()`.
 ///
-/// They can be on any device. What is in a GPU's own memory is copied out for the task, and back.
+/// The buffers can be on any device. Data in a GPU's own memory is copied to the host for the task,
+/// and back if the task may write it.
 pub trait Views<'a>: Sealed {
     #[doc(hidden)]
     type Lent: Lend;
@@ -37,10 +38,14 @@ pub trait Lend: Send + 'static {
     /// Takes a new address for each buffer.
     fn move_to(&mut self, spans: &mut Iter<'_, Span>);
 
+    /// Returns the task's views, after copying to the host what is in a GPU's own memory.
+    ///
     /// # Safety
     /// The command is running.
     unsafe fn open(&mut self) -> Result<Self::View<'_>>;
 
+    /// Copies back to a GPU's own memory what the task may have written.
+    ///
     /// # Safety
     /// The command is running, and `open` succeeded.
     unsafe fn close(&mut self) -> Result<()>;
@@ -49,7 +54,7 @@ pub trait Lend: Send + 'static {
 pub struct Lent<T, const WRITES: bool> {
     address: *mut T,
     len: usize,
-    /// The back end of memory that the host cannot use, and the host's copy of it.
+    /// If the host cannot use the memory: its back end, and the host's copy of the contents.
     remote: Option<(&'static dyn Backend, Vec<T>)>,
 }
 
@@ -68,7 +73,7 @@ impl<T: Element, const WRITES: bool> Lent<T, WRITES> {
     /// The command is running.
     unsafe fn fetch(&mut self) -> Result<*mut [T]> {
         let Some((backend, values)) = &mut self.remote else {
-            // An empty range of a GPU's memory is never followed.
+            // This may be a GPU's address if the range is empty, but then it is never read.
             return Ok(std::ptr::slice_from_raw_parts_mut(self.address, self.len));
         };
         let bytes = self.len * size_of::<T>();
@@ -96,7 +101,8 @@ impl<T: Element> Lend for Lent<T, false> {
     }
 
     unsafe fn open(&mut self) -> Result<&[T]> {
-        // SAFETY: initialised host memory, which nothing writes while the command runs.
+        // SAFETY: `fetch` gives initialised host memory, which nothing writes while the command
+        // runs.
         unsafe { Ok(&*self.fetch()?) }
     }
 
@@ -118,7 +124,8 @@ impl<T: Element> Lend for Lent<T, true> {
     }
 
     unsafe fn open(&mut self) -> Result<&mut [T]> {
-        // SAFETY: initialised host memory, which nothing else uses while the command runs.
+        // SAFETY: `fetch` gives initialised host memory, which nothing else uses while the command
+        // runs.
         unsafe { Ok(&mut *self.fetch()?) }
     }
 
@@ -126,7 +133,7 @@ impl<T: Element> Lend for Lent<T, true> {
         let Some((backend, values)) = &self.remote else { return Ok(()) };
         let copy =
             Copy::contiguous(values.as_ptr().cast(), self.address.cast(), size_of_val(&**values));
-        // SAFETY: as in `fetch`.
+        // SAFETY: both sides hold that many bytes, and the command has the use of them.
         unsafe { backend.transfer(&copy, Direction::ToDevice) }
     }
 }

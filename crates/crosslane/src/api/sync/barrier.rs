@@ -1,3 +1,5 @@
+//! The host's side of a barrier.
+
 use super::handle::{Handle, owner};
 use crate::atomic::scope::{System, Wide};
 use crate::base::{Result, bail};
@@ -41,8 +43,8 @@ impl<S: Wide> Barrier<S> {
     /// A barrier for that many groups and host threads together.
     ///
     /// # Errors
-    /// [`Usage`](crate::ErrorKind::Usage) for none, and [`Limit`](crate::ErrorKind::Limit) for
-    /// 2³² or more.
+    /// [`Usage`](crate::ErrorKind::Usage) for zero participants, and
+    /// [`Limit`](crate::ErrorKind::Limit) for 2³² or more.
     #[track_caller]
     pub fn new(device: &Device, participants: usize) -> Result<Self> {
         if participants == 0 {
@@ -65,11 +67,12 @@ impl<S: Wide> Barrier<S> {
 impl Barrier<System> {
     #[inline]
     fn body(&self) -> &barrier::Barrier<Word<System>> {
-        // SAFETY: it was made as that, in the host's reach.
+        // SAFETY: `new` made the body with this type, and at system scope the host can access it.
         unsafe { self.handle.anchor.body() }
     }
 
-    /// Arrives, and waits for the others. What each wrote before it arrived is then visible.
+    /// Arrives, and waits for the others. What each participant wrote before it arrived is then
+    /// visible.
     #[inline]
     #[track_caller]
     pub fn wait(&mut self) -> Result<()> {

@@ -1,3 +1,5 @@
+//! The host's side of the primitives that count: counting semaphores and wait groups.
+
 use super::handle::{Handle, owner};
 use crate::atomic::scope::{System, Wide};
 use crate::base::{ErrorKind, Result};
@@ -55,7 +57,7 @@ impl<S: Wide> CountingSemaphore<S> {
 
 impl CountingSemaphore<System> {
     fn body(&self) -> &PermitsBody<System> {
-        // SAFETY: it was made as that, in the host's reach.
+        // SAFETY: `new` made the body with this type, and at system scope the host can access it.
         unsafe { self.handle.anchor.body() }
     }
 
@@ -111,7 +113,7 @@ impl<S: Wide> WaitGroup<S> {
 
 impl WaitGroup<System> {
     fn body(&self) -> &Jobs<Word<System>> {
-        // SAFETY: it was made as that, in the host's reach.
+        // SAFETY: `new` made the body with this type, and at system scope the host can access it.
         unsafe { self.handle.anchor.body() }
     }
 

@@ -1,4 +1,5 @@
-//! What the owners share: a counted reference that breaks its primitive in a panic, and waiting.
+//! The part that the owners of all primitives have in common: a counted reference that breaks the
+//! primitive in a panic, and the host's way of waiting.
 
 use crate::base::{ErrorKind, Result, bail, is_abandoning};
 use crate::engine::diagnosis;
@@ -22,7 +23,7 @@ pub struct Handle {
     borrower: Borrower,
 }
 
-/// An owner.
+/// The host's owner of a primitive, such as a `Barrier` or a `Channel`.
 pub trait Primitive {
     fn handle(&self) -> &Handle;
 }
@@ -39,12 +40,14 @@ impl Handle {
         })
     }
 
+    /// Marks the handle as one that no peer waits for, so that its owner's panic breaks nothing.
     pub(super) fn bystander(mut self) -> Self {
         self.is_participant = false;
         self
     }
 
-    /// Refuses unless no other handle or command has the primitive.
+    /// Returns the state if no other handle, graph or launch has the primitive. `verb` names the
+    /// refused operation in the error.
     pub(super) fn exclusively(&mut self, verb: &str) -> Result<&State> {
         // Not `Arc::get_mut`: each thread that has used the handle keeps a weak reference. A
         // snapshot may hold a strong one for a moment, and taking `LOOKING` waits for that to end.
@@ -76,6 +79,8 @@ impl Handle {
         self.fail_because(ErrorKind::Cancelled, format_args!("was cancelled at {file}:{line}"));
     }
 
+    /// Notes this thread or host task as the handle's latest user, whose panic breaks the
+    /// primitive.
     #[inline]
     fn note_user(&self) {
         if self.is_participant {
@@ -83,7 +88,7 @@ impl Handle {
         }
     }
 
-    /// Call after each change of the primitive.
+    /// Wakes the primitive's sleeping waiters. Call it after each change of the primitive.
     #[inline]
     pub(super) fn wake(&self) {
         self.note_user();
@@ -101,7 +106,8 @@ impl Handle {
         }
     }
 
-    /// Repeats `attempt` until it succeeds, which wins over a break or a timeout that comes later.
+    /// Repeats `attempt` until it succeeds. After a break or a timeout it makes one last attempt,
+    /// so that a success which came first is not lost.
     #[inline]
     #[track_caller]
     pub(super) fn until(
@@ -144,6 +150,7 @@ impl Drop for Handle {
     }
 }
 
+/// One wait of a host thread in a primitive: its back-off, timeout and entry in the list of waits.
 pub(super) struct Waiter<'a> {
     state: &'a Arc<State>,
     waiting: Waiting,
@@ -152,7 +159,8 @@ pub(super) struct Waiter<'a> {
 }
 
 impl Waiter<'_> {
-    /// A protocol's `pause`, which gives up if the primitive is broken or the time is over.
+    /// Backs off between two attempts of a protocol. Returns false if the primitive is broken or
+    /// the time is over.
     #[inline]
     pub fn pause(&mut self) -> bool {
         let is_late = self.timeout.is_some_and(|limit| self.backoff.has_waited(limit));
@@ -162,15 +170,16 @@ impl Waiter<'_> {
         !is_late && !self.state.is_broken() && self.backoff.pause(self.state.signals())
     }
 
-    /// Whether no other handle, graph or launch has the primitive. It says no until the wait is long.
+    /// Whether no other handle, graph or launch has the primitive. Returns false until the wait has
+    /// lasted long enough to be listed.
     pub fn is_alone(&self) -> bool {
-        // The list of waits has the other reference.
+        // One reference is the handle's, and the other belongs to the list of waits.
         let is_alone = self.waiting.is_listed() && Arc::strong_count(self.state) == 2;
-        // Acquire pairs with the Release in the drop of each other `Arc`.
+        // Acquire pairs with the Release in the drop of each other `Arc`, on any host thread.
         is_alone.then(|| std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire)).is_some()
     }
 
-    /// Why the wait has ended without success.
+    /// Ends a failed wait with its error: what broke the primitive, or else a timeout.
     #[cold]
     #[track_caller]
     pub fn give_up<T>(self) -> Result<T> {
@@ -185,7 +194,8 @@ impl Waiter<'_> {
         ))
     }
 
-    /// As `pause`, for a lock that is held only briefly, which the timeout does not cut short.
+    /// Like `pause`, for a lock that is held only briefly. The timeout does not cut this wait
+    /// short.
     #[inline]
     pub fn contend(&mut self) -> bool {
         self.backoff.contend(self.state.signals());
@@ -197,24 +207,24 @@ impl Waiter<'_> {
 macro_rules! owner {
     ($name:ident[$($generics:tt)*][$($arguments:tt)*]) => {
         impl<$($generics)*> $name<$($arguments)*> {
-            /// The device that it was made for.
+            /// The device that the primitive was made for.
             pub fn device(&self) -> &$crate::storage::Device {
                 &self.handle.device
             }
 
-            /// Breaks it: its kernels stop, and they and its host calls fail with
+            /// Breaks the primitive: its kernels stop, and they and its host calls fail with
             /// [`Cancelled`](crate::ErrorKind::Cancelled).
             #[track_caller]
             pub fn cancel(&self) {
                 self.handle.cancel();
             }
 
-            /// Makes it as it was when new, whether or not it is broken. What a mutex or a
-            /// turnstile guards stays as it is.
+            /// Returns the primitive to its initial state, whether or not it is broken. What a
+            /// mutex or a turnstile guards stays as it is.
             ///
             /// # Errors
-            /// [`Usage`](crate::ErrorKind::Usage) while it has another clone, a graph or an
-            /// unfinished launch.
+            /// [`Usage`](crate::ErrorKind::Usage) while the primitive has another clone, a graph or
+            /// an unfinished launch.
             pub fn reset(&mut self) -> $crate::base::Result<()> {
                 self.handle.reset()
             }

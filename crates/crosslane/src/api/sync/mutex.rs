@@ -1,3 +1,5 @@
+//! The host's side of a mutex, and its guard.
+
 use super::handle::{Handle, owner};
 use crate::atomic::scope::{System, Wide};
 use crate::base::{Element, ErrorKind, Result};
@@ -15,8 +17,8 @@ use std::time::Duration;
 /// A value that one host thread or one group has at a time. A kernel takes it as a
 /// [`MutexRef`](crate::sync::MutexRef).
 ///
-/// The host and a GPU take turns when both want it. A host thread breaks it only by panicking
-/// while it holds the lock.
+/// The host and a GPU take turns when both want the lock. A host thread breaks the mutex only by
+/// panicking while it holds the lock.
 #[derive(Clone)]
 pub struct Mutex<T: Element, S: Wide = System> {
     handle: Handle,
@@ -40,20 +42,20 @@ impl<T: Element, S: Wide> Mutex<T, S> {
             ..Spec::of::<MutexBody<T, S>>("mutex", Protocol::Mutex, 1)
         };
         let handle = Handle::new::<S>(device, spec)?.bystander();
-        // SAFETY: in bounds, and nothing else has it yet.
+        // SAFETY: the value lies within the body, and nothing else has the new mutex yet.
         unsafe { handle.write_body(Self::VALUE, bytemuck::bytes_of(&value)) }?;
         Ok(Self { handle, types: PhantomData })
     }
 
-    /// The value, without locking.
+    /// Returns a copy of the value, without locking.
     ///
     /// # Errors
-    /// What broke it, or [`Usage`](ErrorKind::Usage) while it has another clone or an unfinished
-    /// launch.
+    /// The failure that broke the mutex, or [`Usage`](ErrorKind::Usage) while it has another clone
+    /// or an unfinished launch.
     pub fn get(&mut self) -> Result<T> {
         let (state, mut value) = (self.handle.exclusively("read")?, T::zeroed());
         state.check()?;
-        // SAFETY: in bounds, and nothing else has it.
+        // SAFETY: the value lies within the body, and `exclusively` has found no other user.
         unsafe { state.read_body(Self::VALUE, bytemuck::bytes_of_mut(&mut value)) }?;
         Ok(value)
     }
@@ -61,7 +63,8 @@ impl<T: Element, S: Wide> Mutex<T, S> {
 
 impl<T: Element> Mutex<T, System> {
     fn inner(&self) -> Lock<'_, Word<System>, NearWord> {
-        // SAFETY: the body starts with the bridge, in the host's reach.
+        // SAFETY: the body starts with the lock's bridge, and at system scope the host can access
+        // it.
         unsafe { self.handle.anchor.lock(self.handle.anchor.body()) }
     }
 
@@ -93,7 +96,7 @@ impl<T: Element> Mutex<T, System> {
     }
 }
 
-/// The value of a [`Mutex`], for as long as this lives.
+/// Access to the value of a locked [`Mutex`]. Dropping the guard unlocks the mutex.
 #[must_use = "dropping it unlocks the mutex"]
 pub struct MutexGuard<'a, T: Element> {
     mutex: &'a Mutex<T>,

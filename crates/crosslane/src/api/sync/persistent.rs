@@ -1,3 +1,5 @@
+//! The handle of a persistent kernel, which waits for it or stops it.
+
 use crate::Queue;
 use crate::base::{Error, ErrorKind, Result, Site};
 use crate::primitive::Links;
@@ -18,7 +20,7 @@ pub struct Persistent {
 }
 
 impl Persistent {
-    /// The end of the kernel.
+    /// The event that finishes when the kernel ends.
     pub fn event(&self) -> Event {
         self.event
     }

@@ -1,3 +1,5 @@
+//! The host's side of semaphores that pass a turn from one participant to the next.
+
 use super::handle::{Handle, owner};
 use crate::atomic::scope::{System, Wide};
 use crate::base::{Result, bail};
@@ -8,10 +10,10 @@ use crosslane_kernel::sync::protocol::{Line, turns};
 use std::marker::PhantomData;
 use std::time::Duration;
 
-/// A turnstile: a number that starts at zero, which each participant waits for and then sets for
+/// A turn counter: a number that starts at zero, which each participant waits for and then sets for
 /// the next. A kernel takes it as a [`SemaphoreRef`](crate::sync::SemaphoreRef).
 ///
-/// It guards nothing by itself. [`Turnstile`](super::Turnstile) does, and
+/// A semaphore guards no data by itself. [`Turnstile`](super::Turnstile) does, and
 /// [`CountingSemaphore`](super::CountingSemaphore) counts permits.
 #[derive(Clone)]
 pub struct Semaphore<S: Wide = System> {
@@ -30,7 +32,7 @@ pub struct SemaphoreArray<S: Wide = System> {
 owner!(Semaphore[S: Wide][S]);
 owner!(SemaphoreArray[S: Wide][S]);
 
-/// A body of `count` words, each on its own line.
+/// Describes a body of `count` words, each on its own cache line.
 pub(super) fn spec(what: &'static str, count: usize) -> Result<Spec> {
     let bytes = byte_size::<Line<u64>>(count)?;
     Ok(Spec { bytes, zeroed: bytes, ..Spec::of::<()>(what, Protocol::Semaphores, count) })
@@ -41,7 +43,8 @@ impl Handle {
         if index >= self.anchor.size {
             bail!(Length, "{} has {} semaphores, and none at {index}", **self, self.anchor.size);
         }
-        // SAFETY: only the owners of semaphores at system scope call this, and it is in bounds.
+        // SAFETY: only the owners of semaphores at system scope call this, and `index` is in
+        // bounds.
         Ok(unsafe { self.anchor.semaphore(index) })
     }
 
@@ -97,14 +100,14 @@ impl Semaphore<System> {
 }
 
 impl<S: Wide> SemaphoreArray<S> {
-    /// That many semaphores, all at zero.
+    /// An array of `count` semaphores, all at zero.
     #[track_caller]
     pub fn new(device: &Device, count: usize) -> Result<Self> {
         let handle = Handle::new::<S>(device, spec("semaphore array", count)?)?;
         Ok(Self { handle, scope: PhantomData })
     }
 
-    /// How many semaphores it has.
+    /// How many semaphores the array has.
     pub fn count(&self) -> usize {
         self.handle.anchor.size
     }

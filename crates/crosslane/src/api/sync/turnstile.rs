@@ -1,3 +1,5 @@
+//! The host's side of a turnstile: a buffer whose tiles the groups of a launch take in turn.
+
 use super::handle::{Handle, owner};
 use super::semaphore;
 use crate::Buffer;
@@ -15,7 +17,8 @@ use crosslane_kernel::sync::anchor::Anchor;
 /// and `&mut turnstile` as they would the buffer.
 pub struct Turnstile<T: Element> {
     handle: Handle,
-    /// Its tracking also orders the launches' uses of the handle's memory.
+    /// The tiles. The tracking of this buffer also orders the launches' uses of the handle's
+    /// memory.
     buffer: Buffer<T>,
 }
 
@@ -25,7 +28,7 @@ impl<T: Element> Turnstile<T> {
     /// Cuts `buffer` into tiles of `tile_len` elements. The last may be short.
     ///
     /// # Errors
-    /// [`Length`](crate::ErrorKind::Length) if either is empty, and
+    /// [`Length`](crate::ErrorKind::Length) if the buffer is empty or `tile_len` is zero, and
     /// [`Limit`](crate::ErrorKind::Limit) for more tiles than a launch can have groups.
     #[track_caller]
     pub fn new(buffer: Buffer<T>, tile_len: usize) -> Result<Self> {
@@ -52,12 +55,12 @@ impl<T: Element> Turnstile<T> {
         Ok(Self { handle, buffer })
     }
 
-    /// How many tiles it has.
+    /// How many tiles the turnstile has.
     pub fn tiles(&self) -> usize {
         self.handle.anchor.size
     }
 
-    /// The buffer.
+    /// Gives the buffer back.
     pub fn into_buffer(self) -> Buffer<T> {
         self.buffer
     }

@@ -1,4 +1,5 @@
-//! Follows what an event is waiting for, to learn whether it is safe to wait for it without a limit.
+//! Follows the chain of commands that an event depends on, to learn whether a thread can wait for
+//! the event without a time limit.
 
 use crate::engine::Stage;
 use crate::timeline::{Event, Target, waits};
@@ -9,17 +10,20 @@ use std::collections::HashSet;
 pub(crate) enum Blocker {
     /// The command finishes by itself.
     Nothing,
-    /// It runs code that the runtime cannot see into, such as a host task, which may wait for
-    /// anything.
+    /// The command runs code that the runtime cannot see into, such as a host task, and so may be
+    /// waiting for anything.
     Opaque,
-    /// Only the program can make it go on: by a user event, through a primitive, or not at all.
+    /// The command needs the program to act: to set a user event, or to stop a persistent kernel. A
+    /// command in a cycle of waits, which never finishes, also counts.
     Program,
 }
 
+/// Finds the first unfinished command of the event's lane, follows what that command waits for from
+/// lane to lane, and classifies the command at the end of the chain.
 pub(crate) fn blocker(mut event: Event) -> Blocker {
     let mut visited = HashSet::new();
     while !event.is_finished() {
-        // An event without a lane is a user event, and a lane that comes twice is in a cycle.
+        // An event without a lane is a user event, and a lane that is visited twice is in a cycle.
         let Some(lane) = event.lane().filter(|lane| visited.insert(lane.id)) else {
             return if event.is_finished() { Blocker::Nothing } else { Blocker::Program };
         };
@@ -30,7 +34,7 @@ pub(crate) fn blocker(mut event: Event) -> Blocker {
             needed = needs.find(|it| !it.is_on(lane.timeline) && !it.is_finished());
             let is_behind_others = lane.is_shared() || lane.queue().device.is_held();
             let own = match command.links {
-                // It is about to start.
+                // A held command whose dependencies are met is about to start.
                 _ if command.stage == Stage::Held => Blocker::Nothing,
                 Some(links) if links.is_persistent => Blocker::Program,
                 Some(links) if links.is_open() => Blocker::Opaque,

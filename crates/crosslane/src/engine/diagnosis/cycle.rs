@@ -1,13 +1,15 @@
-//! Finds a wait that waits for itself.
+//! Detects deadlock: a host task that waits for an event which cannot finish before the task does.
 //!
-//! Dependencies alone make no cycle, so each has a host task that waits for an event. A command
-//! needs all before it on its lane, their dependencies, and what their tasks are waiting for.
+//! Dependencies point only to earlier commands, so every cycle includes a host task that waits for
+//! an event. The search is breadth-first. A command needs all the commands before it on its lane,
+//! their dependencies, and the events that the host tasks among them are waiting for.
 
 use crate::engine::Label;
 use crate::timeline::{Event, Target, caller, waits};
 use std::collections::HashMap;
 
-/// A host task's command, and the event that it waits for without a timeout.
+/// Lists the host tasks that wait for an event without a timeout, as pairs of the task's own event
+/// and the awaited one.
 pub(super) fn task_waits() -> Vec<(Event, Event)> {
     waits::collect(|wait| match wait.target {
         Target::Event(event) if !wait.is_timed => Some((wait.task?, event)),
@@ -17,18 +19,21 @@ pub(super) fn task_waits() -> Vec<(Event, Event)> {
 
 /// A search that has found no cycle.
 pub(super) struct Searched {
+    /// Whether the search could inspect every unfinished command that it reached.
     is_whole: bool,
 }
 
-/// If `awaited` cannot finish before `task` does, the commands in between and then the task.
+/// If `awaited` cannot finish before `task` does, returns the commands on the path from the one to
+/// the other, with the task last. `waits` comes from [`task_waits`].
 pub(super) fn between(
     awaited: Event,
     task: Event,
     waits: &[(Event, Event)],
 ) -> Result<Vec<Label>, Searched> {
-    // Each event that is needed, and the step and the command that need it.
+    // The search's queue. Each needed event comes with the index of the step that found it and the
+    // command that needs it, from which the path is rebuilt.
     let mut steps: Vec<(Event, Option<(usize, Label)>)> = vec![(awaited, None)];
-    // By lane, how far it has been searched.
+    // `searched` maps a lane's id to the highest value that has been searched on that lane.
     let (mut searched, mut next, mut is_whole) = (HashMap::new(), 0, true);
     while let Some(&(event, _)) = steps.get(next) {
         let step = next;
@@ -64,6 +69,7 @@ pub(super) fn between(
     Err(Searched { is_whole })
 }
 
+/// Puts a path from [`between`] in words, starting and ending with the host task.
 pub(super) fn describe(path: &[Label]) -> String {
     let names: Vec<_> = path.last().into_iter().chain(path).map(Label::to_string).collect();
     format!("{} waits for {}", names[0], names[1..].join(", which waits for "))
@@ -72,13 +78,14 @@ pub(super) fn describe(path: &[Label]) -> String {
 /// The result of a search for a cycle.
 pub(crate) enum Cycle {
     None,
-    /// Some command in the way could not be inspected just then.
+    /// No cycle was found, but some command could not be inspected just then.
     Unknown,
-    /// With the cycle in words.
+    /// There is a cycle, which the text describes.
     Found(String),
 }
 
-/// Whether this thread is a host task that `event` has to wait for.
+/// Searches for a cycle that this thread closes by waiting for `event`. There is one only if the
+/// thread is running a host task that `event` has to wait for.
 pub(crate) fn find_cycle(event: Event) -> Cycle {
     // A user event has no lane, and so needs no command.
     let Some(task) = caller().filter(|_| event.lane().is_some()) else { return Cycle::None };

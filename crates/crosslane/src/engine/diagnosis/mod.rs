@@ -15,12 +15,13 @@ use crate::timeline::Target;
 use std::fmt;
 use std::time::Duration;
 
-/// A shorter wait is a poll, which a snapshot would make many times as slow.
+/// A timeout's error includes a snapshot only if the wait was at least this long. A shorter wait is
+/// a poll, which a snapshot would make many times as slow.
 const WORTH_EXPLAINING: Duration = Duration::from_millis(10);
 
 /// What each lane is running, and what each held command, host thread and group is waiting for.
 ///
-/// Its text is for people, and may change between releases.
+/// A snapshot's text is for people, and may change between releases.
 #[derive(Clone)]
 pub struct Snapshot {
     causes: Vec<String>,

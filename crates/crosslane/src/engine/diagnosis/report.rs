@@ -7,11 +7,13 @@ use crate::timeline::{Event, Target, Wait, waits};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How many lanes and threads are shown, and how many commands of a lane.
+/// The most lanes, threads or cycles that a snapshot shows.
 const MOST: usize = 32;
+/// The most commands that a snapshot shows of one lane.
 const COMMANDS: usize = 8;
 /// How far down a lane is searched for the launches that a primitive is waiting for.
 const DEPTH: usize = 10_000;
+/// How long a snapshot waits to learn the states of primitives.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 struct Command {
@@ -25,18 +27,18 @@ struct Command {
 struct Report {
     causes: Vec<String>,
     details: Vec<String>,
-    /// Those that something may be waiting in.
+    /// The primitives that a thread or a kernel may be waiting in.
     primitives: Vec<Arc<State>>,
-    /// The launches with primitives that have not started.
+    /// The launches that use primitives and have not started, each with its primitives.
     late: Vec<(Label, Vec<Arc<State>>)>,
 }
 
-/// `abandoned` is what this thread has just given up waiting for.
+/// Takes a snapshot of the process. `abandoned` is what this thread has just given up waiting for.
 pub(crate) fn snapshot(abandoned: Option<Target>) -> Snapshot {
     let (_looking, mut report) = (LOOKING.read(), Report::default());
     let task_waits = cycle::task_waits();
     for (index, &(task, awaited)) in task_waits.iter().enumerate().take(MOST) {
-        // Without the earlier tasks' waits, so that a cycle is named once.
+        // The earlier tasks' waits are left out of the search, so that each cycle is named once.
         let path = cycle::between(awaited, task, &task_waits[index..]).ok();
         report.causes.extend(path.map(|path| format!("a cycle: {}", cycle::describe(&path))));
     }
@@ -66,7 +68,7 @@ impl Report {
         }
     }
 
-    /// Also notes it as a cause, if it is one.
+    /// Describes the target of a wait. A primitive or an unset user event is also noted as a cause.
     fn name(&mut self, target: &Target) -> String {
         let event = match target {
             Target::Event(event) => *event,
@@ -162,8 +164,8 @@ impl Report {
     }
 }
 
-/// How each stands, or nothing if that takes too long. It takes copies from a GPU, whose driver may
-/// be part of the hang, so another thread does it.
+/// Describes the state of each primitive, or returns an empty list after `PATIENCE`. Reading a
+/// state takes copies from a GPU, whose driver may be part of the hang, so another thread reads.
 fn ask(states: Vec<Arc<State>>) -> Vec<String> {
     if states.is_empty() {
         return Vec::new();
@@ -173,17 +175,18 @@ fn ask(states: Vec<Arc<State>>) -> Vec<String> {
         [] => state.progress(),
         _ => format!("{}; waiting groups: {}", state.progress(), runs(&groups)),
     };
-    // Without a thread there is no answer.
+    // If the thread cannot start, the sender is dropped and the list is empty.
     let _ = crate::facade::spawn(1, move || {
         let lines = states.iter().zip(State::waiting_groups(&states)).map(describe).collect();
-        // While the snapshot still has `LOOKING`.
+        // The references are dropped before the answer is sent, while the snapshot still holds
+        // `LOOKING`, so that `reset` does not take them for the program's clones.
         drop(states);
         let _ = sender.send(lines);
     });
     answers.recv_timeout(PATIENCE).unwrap_or_default()
 }
 
-/// Rising numbers as `0-2, 5`.
+/// Formats ascending numbers as ranges, such as `0-2, 5`.
 fn runs(numbers: &[usize]) -> String {
     let run = |run: &[usize]| match run {
         [first, .., last] => format!("{first}-{last}"),

@@ -1,4 +1,5 @@
-//! The thread of `CROSSLANE_WATCHDOG`, which exists only if that is set.
+//! The watchdog: a thread that prints a snapshot when a lane or a wait makes no progress. It runs
+//! only if `CROSSLANE_WATCHDOG` is set.
 
 use super::{indented, snapshot};
 use crate::base::{Result, bail};
@@ -36,7 +37,8 @@ fn parse(text: &str) -> Option<Duration> {
     (time >= Duration::from_millis(1)).then_some(time)
 }
 
-/// A lane at a count, or a thread's wait since a time.
+/// A state that is a stall if it lasts: a lane, by its id and its count of finished commands, or a
+/// wait, by its thread and its start.
 #[derive(PartialEq, Eq, Hash)]
 enum Stand {
     Lane(u64, u64),
@@ -44,7 +46,7 @@ enum Stand {
 }
 
 fn watch(limit: Duration) {
-    // Since when each has stood, and whether that has been reported.
+    // For each state, when it was first seen and whether it has been reported.
     let mut known: HashMap<Stand, (Instant, bool)> = HashMap::new();
     loop {
         std::thread::sleep(limit / 4);
@@ -52,7 +54,7 @@ fn watch(limit: Duration) {
         let lanes = Lane::busy()
             .into_iter()
             .map(|(lane, _)| Stand::Lane(lane.id, lane.timeline.finished()));
-        // A wait for a lane that moves is no hang.
+        // A wait for a command is left out: it hangs only if the command's lane stalls.
         let waits = waits::collect(|wait| {
             let is_for_lane = matches!(wait.target, crate::timeline::Target::Event(it) if it.timeline.maker().is_none());
             (!is_for_lane).then(|| Stand::Wait(wait.thread.id(), wait.since))
@@ -64,7 +66,7 @@ fn watch(limit: Duration) {
         known = lanes.chain(waits).map(since).collect();
         if known.values().any(|&(since, is_told)| !is_told && now - since >= limit) {
             known.values_mut().for_each(|(since, is_told)| *is_told |= now - *since >= limit / 2);
-            // With no standard error there is nobody to tell.
+            // A failure to write to standard error is ignored, since it cannot be reported.
             let report =
                 format!("crosslane: no progress for {limit:?}{}\n", indented(&snapshot(None)));
             let _ = std::io::stderr().write_all(report.as_bytes());

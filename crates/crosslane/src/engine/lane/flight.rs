@@ -1,17 +1,17 @@
 //! Flights: the commands that a driver has been handed, and that have not been seen to finish.
 //!
-//! Only the runner's holder adds flights, at the back. Nobody is told when a device finishes work, so
-//! whoever wants to know polls the stream and *retires* flights from the front: a waiter, the
-//! runner's holder now and then, and the device's monitor for everyone else. The flights' lock makes
-//! one of them at a time the timeline's owner, so commands finish in order.
+//! Only the runner's holder adds flights, at the back. Nobody is told when a device finishes work,
+//! so whoever wants to know polls the stream and *retires* flights from the front: a waiter, the
+//! runner's holder now and then, and the device's monitor for everyone else. The flights' lock
+//! makes one of them at a time the timeline's owner, so commands finish in order.
 //!
 //! A command that failed before the driver got it is a *refused* flight. It has no ticket of its
 //! own, and waits in line only to keep that order.
 //!
-//! No flight is forgotten, because the monitor has the lane whenever the list is not empty:
-//! `is_watched` is set by the hold of the lock that adds a flight, and cleared only by one that finds
-//! none. So a poll that finds the lock taken can simply leave. Subscribers are woken after the lock
-//! has been released, since a waker may start commands.
+//! No flight is forgotten, because the monitor watches the lane whenever the list is not empty:
+//! `is_watched` is set in the critical section that adds a flight, and cleared only in one that
+//! finds none. So a poll that finds the lock taken can simply return. Subscribers are woken after
+//! the lock has been released, since a waker may start commands.
 
 use super::inspect::{Label, Stage, Unfinished};
 use super::{Cause, Lane};
@@ -27,7 +27,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-/// The lock is usually held for a few microseconds, which is too short to sleep for.
+/// How long to spin for the flights' lock. It is usually held for a few microseconds, which is too
+/// short to sleep for.
 const LOCK_SPIN: Duration = Duration::from_micros(50);
 
 /// A launch's kernel and extent.
@@ -35,13 +36,15 @@ type Launched = Option<(&'static Kernel, [usize; 3])>;
 
 #[derive(Default)]
 pub(super) struct Flights {
-    /// Consecutive commands.
+    /// The flights, oldest first. Their values on the timeline are consecutive.
     list: VecDeque<Flight>,
-    /// The dependencies of each flight in turn.
+    /// The dependencies of all flights, concatenated in the order of `list`.
     dependencies: VecDeque<Dependency>,
+    /// The latest ticket that the stream has given.
     last_ticket: Ticket,
     /// How many of the flights were refused.
     refused: usize,
+    /// Whether the lane is on the monitor's list.
     is_watched: bool,
     /// A thread has let go of the lock to write kernels' text, and will then go on retiring.
     is_printing: bool,
@@ -53,7 +56,7 @@ struct Flight {
     ticket: Ticket,
     refused: Option<Cause>,
     launch: Launched,
-    /// How many entries it has in `Flights::dependencies`.
+    /// How many entries of `Flights::dependencies` belong to this flight.
     dependencies: usize,
     receipt: Receipt,
 }
@@ -89,9 +92,10 @@ impl Lane {
         held.unwrap_or_else(|| self.flights.lock())
     }
 
-    /// How many commands may go to the stream in one batch with the next, which has these
-    /// dependencies. The error is a command that has to finish first: to make room, or because it was
-    /// refused and the next one has to inherit that.
+    /// Returns how many further commands may go to the stream in one batch with the next command,
+    /// which has these dependencies. The error is the event of a command that has to finish first:
+    /// either the stream is full, or that command was refused and the next has to inherit its
+    /// failure.
     pub(super) fn room_for_batch(&self, dependencies: &[Dependency]) -> Result<usize, Event> {
         let (Caps { depth, batch_depth, .. }, mut flights) =
             (*self.queue.device.caps(), self.lock_flights());
@@ -109,8 +113,8 @@ impl Lane {
         }
     }
 
-    /// Adds the command `value`, and one of the `rest` for each further ticket. Sees to it that
-    /// somebody polls for them, and returns how many there are.
+    /// Adds a flight for the command `value`, and one from `rest` for each further ticket. Makes
+    /// sure that the monitor polls for them, and returns how many flights were added.
     pub(super) fn add_flights(
         &self,
         value: u64,
@@ -120,8 +124,8 @@ impl Lane {
     ) -> usize {
         let others = tickets.as_ref().map_or(0..0, |it| it.start + 1..it.end);
         let count = 1 + (others.end - others.start);
-        // A store would have to take the receipt out of the submitter's cache, so none is made to
-        // a field that is empty.
+        // A store would take the receipt's cache line away from the submitter. Unlike `take`,
+        // `take_if` makes no store to a field that is already empty.
         let (probe, links) = (receipt.probe.take_if(|_| true), receipt.links.take_if(|_| true));
         let (receipt, mut flights) = (Receipt { probe, links, ..*receipt }, self.lock_flights());
         flights.push(value, tickets.map(|it| it.start), (launch, receipt, dependencies));
@@ -141,7 +145,8 @@ impl Lane {
         count as usize
     }
 
-    /// Has the device itself hold this lane's later commands until `event`, if it can.
+    /// Makes this lane's stream wait for `event` on the device. Returns false if the device cannot,
+    /// and the host then has to hold the next command back.
     pub(super) fn follow(&self, event: Event) -> bool {
         let follow = || {
             let other = event.lane().filter(|other| other.queue.device == self.queue.device)?;
@@ -157,7 +162,8 @@ impl Lane {
         self.flights.lock().get(value).filter(|it| it.refused.is_none()).map(|it| it.ticket)
     }
 
-    /// Whether the driver will wake `monitor` at the end of `value`, so that it need not spin.
+    /// Asks the driver to wake `monitor` when the command `value` finishes, if the device shares
+    /// the host's cores. Returns false if the monitor has to spin instead.
     pub(super) fn notifies(&self, value: u64, monitor: &Waker) -> bool {
         let notify = |ticket| self.stream.get().is_some_and(|it| it.notify(ticket, monitor));
         self.shares_cores() && self.ticket(value).is_none_or(notify)
@@ -173,14 +179,15 @@ impl Lane {
         is_with_device
     }
 
-    /// Leaves the waking of subscribers, here and on the `others` that it polls, to the caller.
+    /// Like `retire`, but wakes no subscriber. It adds the lanes that it polls to `others`, and the
+    /// caller notifies their timelines and this one.
     fn retire_quietly(&self, wanted: Option<u64>, others: &mut SmallVec<[Arc<Self>; 8]>) -> bool {
         // Lanes poll each other below, so none may wait for another's lock.
         let Some(mut flights) = self.flights.try_lock().filter(|it| !it.is_printing) else {
             return true;
         };
-        // To ask the driver on behalf of a command that it has yet to get would hold up the thread
-        // that feeds it. The monitor polls for whatever is in that command's way.
+        // The driver is not asked about a command that it has yet to get, since that would hold up
+        // the thread that feeds it. The monitor polls for whatever is in that command's way.
         let ticket = wanted.and_then(|it| flights.get(it)).map(|it| it.ticket);
         let stream = self.stream.get().filter(|_| !flights.list.is_empty());
         let mut progress = stream.map_or(Ok(Progress::default()), |stream| stream.poll(ticket));
@@ -192,7 +199,8 @@ impl Lane {
         let reached = progress.map(|it| it.finished);
         while let Some(flight) = flights.list.front() {
             let mut dependencies = flights.dependencies.range(..flight.dependencies);
-            // The device has met these, but their own lanes may not know yet.
+            // The device has met the flight's dependencies, but their own lanes may not have
+            // retired them yet. They must do so first, so that a failure is inherited.
             let is_met = |&Dependency { event, .. }: &Dependency| {
                 if let Some(other) = (!event.is_finished()).then(|| event.lane()).flatten() {
                     other.retire_quietly(Some(event.value), others);
@@ -222,7 +230,8 @@ impl Lane {
         wanted.is_some_and(|value| flights.get(value).is_some())
     }
 
-    /// As `inspect`, for the commands that the device has. A driver call may be holding them up.
+    /// The part of `inspect` that visits the flights. It visits none if the lock stays taken, which
+    /// a blocked driver call can cause.
     pub(super) fn inspect_flights(&self, visit: &mut impl FnMut(Unfinished<'_>) -> bool) {
         let Some(mut flights) = self.flights.try_lock_for(Duration::from_millis(100)) else {
             return;
@@ -237,7 +246,8 @@ impl Lane {
         });
     }
 
-    /// Takes the lane off the monitor's list, unless it has flights.
+    /// Marks the lane as unwatched, unless it has flights. Returns whether the monitor may drop the
+    /// lane from its list.
     pub fn try_unwatch(&self) -> bool {
         let mut flights = self.flights.lock();
         flights.is_watched = !flights.list.is_empty() || flights.is_printing;

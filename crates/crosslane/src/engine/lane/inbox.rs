@@ -1,9 +1,9 @@
 //! How a lane's commands and its runner pass between threads.
 //!
-//! The runner is a value, and holding it is the right to start commands. It lies in the inbox unless
-//! a thread has taken it: a worker, a thread that waits for the lane, or the submitter itself where
-//! starting only means handing work to a driver. The inbox's lock guards everything in [`Inbox`],
-//! and is never held while a command starts. A lane is in one of these states:
+//! The runner is a value, and holding it is the right to start commands. It lies in the inbox
+//! unless a thread has taken it: a worker, a thread that waits for the lane, or the submitter
+//! itself where starting only means handing work to a driver. The inbox's lock guards everything in
+//! [`Inbox`], and is never held while a command starts. A lane is in one of these states:
 //!
 //! | State | In the inbox | Who goes on |
 //! |---|---|---|
@@ -12,10 +12,10 @@
 //! | scheduled | `is_scheduled` | a worker, for which the pool holds a job |
 //! | parked | `is_parked` | the event that the next command needs, through [`Wake`] |
 //!
-//! No command is left behind, because each change that can leave unstarted commands beside an unused
-//! runner is followed, under the same hold of the lock, by taking the runner or by
-//! [`Inbox::claim_worker`]. There are three such changes: a submit, the runner's return, and a wake.
-//! A lane is marked as parked before it subscribes, so a wake always finds the mark to clear.
+//! No command is left behind, because each change that can leave unstarted commands beside an
+//! unused runner is followed, in the same critical section, by taking the runner or by
+//! [`Inbox::claim_worker`]. There are three such changes: a submit, the runner's return, and a
+//! wake. A lane is marked as parked before it subscribes, so a wake always finds the mark to clear.
 
 use super::Lane;
 use super::runner::{Role, Runner, Stop};
@@ -29,24 +29,26 @@ use std::sync::Arc;
 use std::task::Wake;
 use std::time::Duration;
 
-/// A worker that took a batch this small waits before it looks again, since each look takes the
-/// inbox out of the submitter's cache: a moment after one command, and longer after several,
-/// unless something needs the worker or the lane.
+/// After a batch smaller than this, a worker lingers before it checks the inbox again, since each
+/// check takes the inbox out of the submitter's cache. It waits `LINGER` after a single command and
+/// `LINGER_IN_STREAM` after several, unless something needs the worker or the lane.
 const SMALL_BATCH: usize = 256;
 const LINGER: Duration = Duration::from_micros(2);
 const LINGER_IN_STREAM: Duration = Duration::from_micros(20);
 
 pub(super) struct Inbox {
     pub batch: Batch,
+    /// The value on the timeline of the latest command submitted.
     pub submitted: u64,
-    /// `submitted` when a thread last waited on this lane. `Caps::long_run` commands later, a worker
-    /// takes over from the submitter.
+    /// `submitted` when a thread last waited on this lane. `Caps::long_run` commands later, a
+    /// worker takes over from the submitter.
     submitted_at_last_wait: u64,
-    /// Absent while a thread drives the lane. That thread looks at the inbox before it leaves.
+    /// The runner, or `None` while a thread drives the lane. That thread checks the inbox before it
+    /// leaves.
     pub runner: Option<Box<Runner>>,
-    /// A worker will look at the inbox.
+    /// Whether a worker is due to check the inbox.
     is_scheduled: bool,
-    /// An event will wake the lane.
+    /// Whether the lane has subscribed to an event, and waits to be woken by it.
     is_parked: bool,
     /// The next command is one that only a worker may start.
     needs_worker: bool,
@@ -57,7 +59,7 @@ pub(super) struct Inbox {
 pub(crate) struct PendingStart(Arc<Lane>, Option<(Box<Runner>, u64)>);
 
 impl PendingStart {
-    /// Call with no lock held.
+    /// Starts the command on this thread, or schedules a worker to. Call it with no lock held.
     pub fn run(self) {
         let Self(lane, runner) = self;
         match runner {
@@ -68,7 +70,8 @@ impl PendingStart {
 }
 
 impl Lane {
-    /// Adds a command, and takes its action. The caller runs the result once it has let go of its locks.
+    /// Adds a command to the inbox, moving its action out of `action`. The caller runs the returned
+    /// [`PendingStart`] once it has released its locks.
     #[inline]
     pub fn push(
         self: &Arc<Self>,
@@ -95,7 +98,8 @@ impl Lane {
     fn is_fed_by_worker(&self, inbox: &Inbox) -> bool {
         match self.queue.device.mode() {
             Mode::Queued => {
-                // The count is in the worker's cache while it is at work.
+                // While a worker is busy, the timeline's count is in that worker's cache, so
+                // `is_busy` is tested first to avoid reading the count.
                 let is_busy = inbox.is_scheduled || inbox.runner.is_none();
                 let Caps { long_run, backlog, .. } = *self.queue.device.caps();
                 let Properties { resident, order, .. } = self.queue.properties;
@@ -108,7 +112,7 @@ impl Lane {
         }
     }
 
-    /// Starts the commands up to `value` on this thread, unless another thread is at it.
+    /// Starts the commands up to `value` on this thread, unless another thread holds the runner.
     pub(super) fn start_as_waiter(&self, value: u64) {
         let mut inbox = self.inbox.lock();
         inbox.submitted_at_last_wait = inbox.submitted;
@@ -124,8 +128,8 @@ impl Lane {
         workers.push(self, priority);
     }
 
-    /// Starts commands up to `limit`, then puts the runner back and sees to whatever is left.
-    /// Returns the inbox if a worker should linger on it.
+    /// Starts commands up to `limit`, then puts the runner back and, if commands are left, parks
+    /// the lane or schedules a worker. Returns the inbox if a worker should linger on it.
     fn drive(
         &self,
         mut runner: Box<Runner>,
@@ -174,6 +178,7 @@ impl Lane {
 }
 
 impl Inbox {
+    /// An empty inbox for a lane whose timeline stands at `submitted`.
     pub fn after(submitted: u64) -> Self {
         let runner = Some(Box::new(Runner::after(submitted)));
         let (batch, is_scheduled, is_parked, needs_worker) = Default::default();
@@ -188,11 +193,13 @@ impl Inbox {
         }
     }
 
+    /// Whether the runner is in the inbox and has a command to start, and the lane is not parked.
     fn has_work(&self) -> bool {
         !self.is_parked && self.runner.as_ref().is_some_and(|it| it.next_value() <= self.submitted)
     }
 
-    /// Whether the caller has to schedule a worker.
+    /// Marks the lane as scheduled if it needs a worker and has none. If this returns true, the
+    /// caller must call `Lane::schedule`.
     fn claim_worker(&mut self) -> bool {
         !self.is_scheduled && self.has_work() && !std::mem::replace(&mut self.is_scheduled, true)
     }
@@ -203,7 +210,7 @@ impl Inbox {
         Some(runner)
     }
 
-    /// The runner, for a thread that is not a worker.
+    /// Takes the runner for a submitter or a waiter, unless the next command needs a worker.
     fn lend(&mut self) -> Option<Box<Runner>> {
         if self.needs_worker { None } else { self.take() }
     }

@@ -15,12 +15,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Arc, Weak};
 
+/// Every lane of the process, oldest first.
 static LANES: Mutex<Vec<Weak<Lane>>> = Mutex::new(Vec::new());
 
+/// Where an unfinished command is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Stage {
+    /// A driver has the command.
     WithDevice,
+    /// A host thread is running or starting the command.
     Running,
+    /// The command has not started.
     Held,
 }
 
@@ -34,13 +39,13 @@ pub(crate) struct Label {
 }
 
 impl Label {
-    /// For a command whose action is no longer at hand.
+    /// The label of a started command, whose action is no longer available.
     pub(super) fn started(kernel: Option<&'static Kernel>, site: Site) -> Self {
         Self { kernel, otherwise: "a command", site }
     }
 
-    /// Whether it is a kernel that the device compiler has checked, and so cannot block on anything
-    /// but a primitive.
+    /// Whether the command is a kernel that the device compiler has checked, and so cannot block on
+    /// anything but a primitive.
     pub fn is_checked_kernel(&self) -> bool {
         self.kernel.is_some_and(|it| !it.is_unsafe && it.compiled().is_ok())
     }
@@ -69,6 +74,7 @@ impl fmt::Display for Label {
     }
 }
 
+/// What [`Lane::inspect`] shows of one command.
 pub(crate) struct Unfinished<'a> {
     pub value: u64,
     pub stage: Stage,
@@ -77,15 +83,16 @@ pub(crate) struct Unfinished<'a> {
     pub links: Option<&'a Arc<Links>>,
 }
 
-/// What the runner's holder tells of its batch, which is otherwise out of sight.
+/// What the runner's holder publishes about its batch, which other threads cannot otherwise see.
 #[derive(Default)]
 pub(super) struct Window {
-    /// The latest command started. Relaxed: a look between two stores only misnames one that is
-    /// about to end.
+    /// The value of the latest command started; `site` and `kernel` describe the same command. All
+    /// three are Relaxed and pair with nothing: a read between two of the stores only misnames a
+    /// command that is about to end.
     value: AtomicU64,
     site: AtomicPtr<Location<'static>>,
     kernel: AtomicPtr<Kernel>,
-    /// During a command that may block.
+    /// Set while the runner's holder runs a command that may block.
     blocking: QuickLock<Option<Blocking>>,
 }
 
@@ -93,15 +100,17 @@ struct Blocking {
     value: u64,
     label: Label,
     links: Option<Arc<Links>>,
-    /// Valid while it is in the window.
+    /// The later commands of the batch. They are borrowed only for as long as this value is in
+    /// `Window::blocking`, whatever the lifetime says.
     rest: Rest<'static>,
 }
 
-// SAFETY: of the commands only the kinds, receipts and dependencies are read, and nothing changes
-// them meanwhile.
+// SAFETY: other threads read only the kinds, receipts and dependencies of the commands in `rest`,
+// and nothing changes those while this value is in the window.
 unsafe impl Send for Blocking {}
 
 impl Window {
+    /// Publishes `command` as the latest one started.
     #[inline]
     pub fn note(&self, value: u64, command: &Command) {
         let kernel = command.action.launched().map_or(std::ptr::null(), |it| from_ref(it.0));
@@ -110,7 +119,7 @@ impl Window {
         self.value.store(value, Relaxed);
     }
 
-    /// Runs the command `value`, with the `rest` of its batch in sight.
+    /// Runs the command `value`, and meanwhile lets other threads inspect the `rest` of its batch.
     pub fn showing<R>(
         &self,
         value: u64,
@@ -126,7 +135,8 @@ impl Window {
             }
         }
 
-        // SAFETY: only the lifetime changes, and `Shut` takes it back before this returns.
+        // SAFETY: only the lifetime changes, and `Shut` removes the reference from the window
+        // before this returns.
         let rest = unsafe { std::mem::transmute::<Rest<'_>, Rest<'static>>(rest) };
         let (label, links, _shut) = (Label::of(command), command.receipt.links.clone(), Shut(self));
         *self.blocking.lock() = Some(Blocking { value, label, links, rest });
@@ -134,7 +144,7 @@ impl Window {
     }
 
     fn latest(&self) -> Option<(u64, Label)> {
-        // SAFETY: each is null or was a static reference.
+        // SAFETY: each pointer is null, or `note` made it from a `'static` reference.
         let (site, kernel) =
             unsafe { (self.site.load(Relaxed).as_ref()?, self.kernel.load(Relaxed).as_ref()) };
         Some((self.value.load(Relaxed), Label::started(kernel, site)))
@@ -152,7 +162,7 @@ impl Lane {
         lanes.push(Arc::downgrade(self));
     }
 
-    /// Oldest first.
+    /// Every lane that still exists, oldest first.
     pub fn all() -> Vec<Arc<Self>> {
         LANES.lock().iter().filter_map(Weak::upgrade).collect()
     }
@@ -167,8 +177,9 @@ impl Lane {
         Self::all().into_iter().filter_map(count).collect()
     }
 
-    /// Visits its unfinished commands in order until `visit`, which takes no lock, returns false.
-    /// Those in the batch of a running kernel that cannot block are left out.
+    /// Visits the lane's unfinished commands in order until `visit` returns false. `visit` must
+    /// take no lock. While a kernel that cannot block is running, the rest of its batch is left
+    /// out.
     pub fn inspect(&self, mut visit: impl FnMut(Unfinished<'_>) -> bool) {
         let (mut seen, mut goes_on) = (self.timeline.finished(), true);
         let mut visit = |it: Unfinished<'_>| {
@@ -194,6 +205,7 @@ impl Lane {
     }
 }
 
+/// Visits unstarted commands, of which the first has the value `first`.
 fn held(rest: Rest<'_>, first: u64, visit: &mut impl FnMut(Unfinished<'_>) -> bool) {
     (first..).zip(rest.iter()).all(|(value, (command, needs, _))| {
         let (label, links) = (Label::of(command), command.receipt.links.as_ref());

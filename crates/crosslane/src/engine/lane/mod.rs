@@ -36,13 +36,14 @@ use std::sync::{Arc, OnceLock, Weak};
 
 pub(crate) struct Lane {
     pub timeline: &'static Timeline,
-    /// Unique in the process.
+    /// A number that no other lane in the process has.
     pub id: u64,
     me: Weak<Self>,
     queue: Arc<QueueShared>,
-    /// Made when first needed.
+    /// The back end's stream, which is made when first needed.
     stream: OnceLock<Box<dyn Stream>>,
-    /// Other libraries may put work on the stream. Relaxed: it only bounds waits.
+    /// Whether other libraries may put work on the stream. Relaxed, with no partner: the flag only
+    /// decides whether a wait gets a time limit.
     is_shared: AtomicBool,
     inbox: CachePadded<QuickLock<Inbox>>,
     flights: CachePadded<Mutex<Flights>>,
@@ -89,7 +90,8 @@ impl Lane {
         self.stream.get_or_init(|| stream);
     }
 
-    /// The driver's stream, if all the lane's work goes on it, for another library to use.
+    /// Gives the driver's stream to another library, or `None` if not all the lane's work goes on
+    /// it.
     pub fn share(&self) -> Result<Option<Handle>> {
         let (stream, interop) = (self.stream()?, self.queue.device.backend().interop());
         self.is_shared.store(true, Relaxed);
@@ -101,7 +103,8 @@ impl Lane {
         self.is_shared.load(Relaxed)
     }
 
-    /// Only the runner's holder, or the lane's maker, may be the first to call this.
+    /// The lane's stream, which the first call makes. Only the runner's holder, or the lane's
+    /// maker, may make that first call.
     pub fn stream(&self) -> Result<&dyn Stream> {
         if let Some(stream) = self.stream.get() {
             return Ok(&**stream);
@@ -112,7 +115,8 @@ impl Lane {
         Ok(&**self.stream.get_or_init(|| stream))
     }
 
-    /// Ends the next command. Call `Timeline::notify` after, with no lock held.
+    /// Finishes the lane's oldest unfinished command: releases its primitives, reports its failure
+    /// and advances the timeline. Call `Timeline::notify` afterwards, with no lock held.
     #[inline]
     fn finish(&self, value: u64, receipt: &mut Receipt, outcome: Outcome) {
         let links = receipt.links.take();
@@ -139,6 +143,7 @@ impl Lane {
         self.timeline.advance(value);
     }
 
+    /// Turns a stream's report into an outcome, naming the kernel that panicked if one did.
     #[inline]
     fn outcome(&self, report: Report, launch: Option<(&Kernel, [usize; 3])>) -> Outcome {
         let error = report.panic.and_then(|panic| {
@@ -190,7 +195,8 @@ impl From<Cause> for Outcome {
     }
 }
 
-/// A lane with commands left is kept alive by the pool, an event or the monitor.
+/// A lane is dropped only after its last command: until then the worker pool, an event's
+/// subscription or the monitor keeps it alive.
 impl Drop for Lane {
     fn drop(&mut self) {
         self.timeline.release();

@@ -1,8 +1,8 @@
 //! The thread that polls a device for the lanes that no waiter is polling.
 //!
-//! It looks once a millisecond, which is enough to deliver errors and printed text and to free
-//! memory. While a held command or a future is waiting for the device, it spins, unless the device
-//! needs the cores and can wake it.
+//! The monitor polls once a millisecond, which is enough to deliver errors and printed text and to
+//! free memory. While a held command or a future is waiting for the device, it spins, unless the
+//! device needs the cores and can wake it.
 
 use super::Lane;
 use crate::facade::{Spin, spawn};
@@ -15,9 +15,9 @@ use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
 const PERIOD: Duration = Duration::from_millis(1);
-/// One subscriber is often followed by another.
+/// How long the monitor keeps spinning after a subscriber's wait, since another often follows.
 const STAY_EAGER: Duration = Duration::from_micros(200);
-/// A lane that is in use stays on the list, so that its submitter need not add it again.
+/// How long an idle lane stays on the list, so that its submitter need not add it again.
 const STAY_WATCHED: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
@@ -28,7 +28,9 @@ pub(crate) struct Monitor {
 
 #[derive(Default)]
 struct State {
+    /// The lanes that are to be added to the monitor's list.
     arrivals: Vec<Arc<Lane>>,
+    /// Whether the monitor has been asked to poll without waiting for its next period.
     expedited: bool,
 }
 
@@ -62,11 +64,13 @@ impl Monitor {
         self.wake.notify_one();
     }
 
-    /// The lanes that have had a flight since they were last on the list.
+    /// Takes the lanes that have got a flight while they were off the monitor's list.
     pub fn take_arrivals(&self) -> Vec<Arc<Lane>> {
         std::mem::take(&mut self.state.lock().arrivals)
     }
 
+    /// Makes the monitor poll at once, because a lane has a new subscriber or the driver has
+    /// signalled.
     pub fn expedite(&self) {
         self.state.lock().expedited = true;
         self.wake.notify_one();
@@ -101,7 +105,8 @@ impl Monitor {
                         eager_until = now + STAY_EAGER;
                     }
                 } else if is_tick || now > watched.moved + PERIOD {
-                    // A driver call only for a lane that shows no progress by itself.
+                    // Asking about a ticket may cost a driver call, so that is done only for a lane
+                    // that shows no progress without one.
                     lane.retire(None);
                     if lane.timeline.finished() == watched.finished {
                         for next in

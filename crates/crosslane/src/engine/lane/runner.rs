@@ -13,6 +13,7 @@ pub(super) enum Role {
     Worker,
 }
 
+/// Why [`Runner::run`] has returned.
 pub(super) enum Stop {
     /// The batch is used up.
     Empty,
@@ -24,6 +25,8 @@ pub(super) enum Stop {
     NeedsWorker,
 }
 
+/// A lane's current batch, and the position in it. Holding the runner is the right to start
+/// commands.
 #[repr(align(128))]
 pub(super) struct Runner {
     batch: Batch,
@@ -34,6 +37,7 @@ pub(super) struct Runner {
 }
 
 impl Runner {
+    /// An empty runner whose first command will come after `value`.
     pub fn after(value: u64) -> Self {
         Self { batch: Batch::default(), next: 0, started: value }
     }
@@ -46,10 +50,12 @@ impl Runner {
         self.next < self.batch.len()
     }
 
+    /// The unstarted commands of the batch.
     pub fn rest(&self) -> Rest<'_> {
         self.batch.rest(self.next)
     }
 
+    /// How many commands the batch had when it was taken from the inbox.
     pub fn taken(&self) -> usize {
         self.batch.len()
     }

@@ -25,11 +25,12 @@ pub(super) struct Start<'a> {
     pub event: Event,
     pub dependencies: &'a [Dependency],
     pub payload: &'a [MaybeUninit<u8>],
-    /// The commands after it in its batch.
+    /// The commands that follow this one in its batch.
     pub rest: Rest<'a>,
 }
 
 impl Start<'_> {
+    /// Starts `command`, and perhaps some that follow it in one batch.
     #[inline(always)]
     pub fn run(&self, command: &mut Command) -> Count {
         match self.is_for_stream(&command.action) {
@@ -46,6 +47,8 @@ impl Start<'_> {
         })
     }
 
+    /// Whether the lane's stream runs `action`, and not a host thread. For a replay, this also has
+    /// the stream prepare the plan.
     #[inline]
     fn is_for_stream(&self, action: &Action) -> bool {
         let Action::Replay(body) = action else { return action.work(self.payload).is_some() };
@@ -54,7 +57,8 @@ impl Start<'_> {
         plan.is_some_and(|plan| self.lane.stream().is_ok_and(|it| it.prepare(plan)))
     }
 
-    /// Lets the command go on only if `event` has finished, or does so very soon.
+    /// Succeeds if `event` has finished, and otherwise stops the runner as blocked. If a device has
+    /// the event's command, a worker or a waiter first polls it for up to `POLL`.
     fn require(&self, event: Event) -> Result<(), Stop> {
         if !event.is_finished()
             && let Some(other) = event.lane()
@@ -87,6 +91,7 @@ impl Start<'_> {
         Ok(1)
     }
 
+    /// Runs a command on this thread, once all earlier commands and its dependencies have finished.
     fn on_host(&self, command: &mut Command) -> Count {
         let device = &self.lane.queue.device;
         match (self.role, &command.action) {
@@ -164,15 +169,16 @@ impl Start<'_> {
     ) -> Result<Started, Cause> {
         let timed = receipt.probe.as_mut().map(|probe| probe.start()).is_some();
         self.upstream_failure().map_or(Ok(()), |cause| Err(Cause::Upstream(cause)))?;
-        // SAFETY: the queue validated the work; the tracking of buffers keeps its memory valid; each
-        // conflicting use has finished or is earlier in the stream; the runner is this thread's.
+        // SAFETY: the queue validated the work; the tracking of buffers keeps its memory valid;
+        // each conflicting use has finished or is earlier in the stream; the runner is this
+        // thread's.
         self.lane
             .stream()
             .and_then(|it| unsafe { it.submit(work, timed, more) })
             .map_err(Cause::Own)
     }
 
-    /// For a stream that runs work on the calling thread.
+    /// Runs a command to its end, on a stream that runs work on the calling thread.
     #[inline(always)]
     fn run_to_end(&self, Command { action, receipt, .. }: &mut Command) -> Count {
         let work = action.work(self.payload).expect("the command is for a stream");
@@ -197,6 +203,7 @@ impl Start<'_> {
         self.finish(receipt, outcome)
     }
 
+    /// Submits a command to a stream that runs work later, and adds it to the lane's flights.
     fn hand_to_driver(&self, Command { action, receipt, .. }: &mut Command) -> Count {
         let (lane, work) =
             (self.lane, action.work(self.payload).expect("the command is for a stream"));
@@ -206,8 +213,9 @@ impl Start<'_> {
                 Err(earlier) => self.require(earlier)?,
             }
         };
-        // A driver runs work even if its input has failed. That leaves only poisoned buffers, unless
-        // the work talks to the host. Such work is held until its inputs are known to be good.
+        // A driver runs work even if its input has failed. Usually that only writes junk to buffers
+        // that are poisoned anyway, but a kernel that prints or uses a primitive could pass the
+        // junk on. Such work is held until its inputs are known to be good.
         if matches!(work, Work::Launch(launch, _) if launch.is_open || launch.kernel.prints()) {
             let mut inputs = self.dependencies.iter().filter(|it| it.inherits);
             inputs.try_for_each(|it| self.require(it.event))?;

@@ -1,7 +1,8 @@
 //! A queue's failures, until the program has seen them.
 //!
-//! Seeing an error, by any wait, accounts for every command that had been submitted to the queue
-//! by then and fails with that cause. So what `wait` reports does not depend on timing.
+//! Once any wait has returned an error, the queue does not report the same cause again for a
+//! command that had been submitted by then, even if that command fails later. So what `wait`
+//! reports does not depend on timing.
 
 use super::QueueShared;
 use crate::base::{Error, Job, Priority, Result, bail, complain, contain};
@@ -20,7 +21,7 @@ use std::time::Duration;
 const RECENT: usize = 64;
 
 thread_local! {
-    /// How many calls of handlers this thread is in.
+    /// How many calls of error handlers are on this thread's stack.
     static HANDLERS_RUNNING: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -28,21 +29,24 @@ pub(crate) type Handler = Box<dyn Fn(Error) + Send>;
 
 pub(crate) struct Errors {
     queue: u64,
-    /// Commands submitted. Relaxed: written under the lock of the lanes, and a reader needs only
-    /// the submits that happened before it.
+    /// How many commands have been submitted. Relaxed: it is written under the lock of the lanes,
+    /// and a reader needs to see only the submits that happened before its read.
     submitted: CachePadded<AtomicU64>,
     /// How many errors `wait` has returned. Relaxed: changed under the lock of `state`.
     clock: AtomicU64,
     state: Mutex<State>,
-    /// Locked while it runs; it may itself wait on the queue.
+    /// The program's error handler, which is locked while it runs. The lock is reentrant because
+    /// the handler may itself wait on the queue.
     handler: Option<ReentrantMutex<Handler>>,
 }
 
 #[derive(Default)]
 struct State {
-    /// With the latest command that failed of each.
+    /// The unreported causes, oldest first, each with the serial number of the latest command that
+    /// failed by it.
     pending: VecDeque<(Error, u64)>,
-    /// The latest that `wait` returned, for the threads that were waiting at the time.
+    /// The latest errors that `wait` has returned, kept for other threads that were waiting at the
+    /// time.
     reported: VecDeque<Error>,
 }
 
@@ -76,6 +80,7 @@ impl Errors {
         }
     }
 
+    /// Takes the oldest pending failure that the program has not seen.
     fn next(&self, state: &mut State) -> Option<Error> {
         let mut entries = std::iter::from_fn(|| state.pending.pop_front());
         entries.find(|(error, serial)| !error.was_seen(self.queue, *serial)).map(|(error, _)| error)
@@ -101,9 +106,12 @@ impl Errors {
         Err(error)
     }
 
+    /// Makes sure that the handler gets the pending failures, by calling it or by waiting for the
+    /// thread that does.
     fn await_handler(&self, handler: &ReentrantMutex<Handler>, patience: Patience) -> Result<()> {
         if patience.left().is_some() && !handler.is_owned_by_current_thread() {
-            // A call could outlast the timeout, so the job that `report` has pushed makes it.
+            // Calling the handler here could outlast the timeout, so this only waits for the job
+            // that `report` has given to a worker.
             let mut spin = Spin::new();
             while !self.state.lock().pending.is_empty() || handler.is_locked() {
                 if patience.left() == Some(Duration::ZERO) {
@@ -115,7 +123,8 @@ impl Errors {
                 spin.patiently();
             }
         } else if crate::timeline::caller().is_some() || HANDLERS_RUNNING.get() > 0 {
-            // The thread that has the handler may be waiting for this one, and delivers them all.
+            // A thread that is running the handler may be waiting for this one, so this must not
+            // block. That thread then delivers all the pending failures.
             handler.try_lock().inspect(|handler| self.deliver(handler));
         } else {
             self.deliver(&handler.lock());
@@ -123,7 +132,7 @@ impl Errors {
         Ok(())
     }
 
-    /// For a queue that is still alive when the process ends.
+    /// Delivers or prints the unseen failures of a queue that is still alive when the process ends.
     pub fn report_at_exit(&self) {
         match &self.handler {
             // A handler that is itself ending the process must not be called to do so again.

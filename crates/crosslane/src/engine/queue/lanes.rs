@@ -1,8 +1,9 @@
 //! Which lane a command goes on.
 //!
-//! An in-order queue has one. An out-of-order queue looks for a lane on which the command would
-//! wait for nothing that it does not depend on. When all are busy it shares one, but never one
-//! that waits for a host task or a user event: that lane is set aside and a new one made.
+//! An in-order queue has one lane. An out-of-order queue looks for a lane on which the command
+//! would wait for nothing that it does not depend on. When all lanes are busy the command shares
+//! one, but never one that waits for a host task or a user event: that lane is *set aside*, and a
+//! new one takes its place.
 //!
 //! On a CPU, passing a dependency between threads takes longer than running a brief kernel. So
 //! brief kernels that wait for nothing else have one lane to themselves.
@@ -22,28 +23,34 @@ use std::thread::ThreadId;
 const MANY_ASIDE: usize = 1024;
 
 pub(super) struct Lanes {
+    /// The lanes that new commands are spread over.
     active: Vec<LaneTail>,
+    /// The lane for brief kernels on a CPU.
     brief: Option<LaneTail>,
-    /// The most active lanes.
+    /// The limit on the number of active lanes.
     width: usize,
-    /// By the address of the timeline.
+    /// The lanes that have been set aside, by `key`.
     aside: HashMap<usize, LaneTail>,
+    /// The size of `aside` at which its finished lanes are next removed.
     sweep_at: usize,
-    /// The latest command that follows all earlier ones, and the keys of the lanes that have been
-    /// set aside, or have had a command while aside, since.
+    /// The latest command that follows all earlier ones.
     pub latest_marker: Option<Event>,
+    /// The keys of the lanes in `aside` that `latest_marker` may not cover: those that have been
+    /// set aside, or have got a command while aside, since that marker.
     unmarked: HashSet<usize>,
+    /// The index of the active lane that was last chosen for sharing, which goes round robin.
     turn: usize,
     /// On an out-of-order queue, the latest barrier.
     pub fence: Option<Event>,
-    /// What the next command depends on.
+    /// The events from `Queue::depend_on`, which the next command depends on.
     pub external: Vec<Event>,
-    /// Empty, with room for a command's dependencies.
+    /// An empty vector that each submit reuses for its dependencies, to avoid allocating.
     pub scratch: Vec<Dependency>,
     pub last: Option<Event>,
-    /// What the submitter gave up waiting for; see `QueueCore::throttle`.
+    /// The event that a submitter last gave up waiting for; see `QueueCore::throttle`.
     pub stalled_on: Option<Event>,
-    /// Takes the commands in place of the lanes, from that thread if one is given.
+    /// While the queue is recording, the graph that takes its commands, and the only thread that
+    /// may submit, if there is such a limit.
     pub recording: Option<(Recording, Option<ThreadId>)>,
 }
 
@@ -51,7 +58,7 @@ pub(super) struct Lanes {
 #[repr(align(128))]
 pub(super) struct LaneTail {
     pub lane: Arc<Lane>,
-    /// The end of its latest command.
+    /// The event of the lane's latest command.
     pub tail: Event,
 }
 
@@ -62,6 +69,7 @@ impl LaneTail {
     }
 }
 
+/// Identifies an event's lane by the address of its timeline.
 fn key(event: Event) -> usize {
     std::ptr::from_ref(event.timeline).addr()
 }
@@ -101,7 +109,7 @@ impl Lanes {
         (self.width == 1).then(|| &self.active[0])
     }
 
-    /// The unfinished ends of the lanes.
+    /// The event of each lane's latest command, if that is unfinished.
     #[inline]
     pub fn tails(&mut self) -> SmallVec<[Event; 16]> {
         if !self.aside.is_empty() {
@@ -125,6 +133,7 @@ impl Lanes {
         self.external.retain(|it| !events.contains(&(key(*it), it.value)));
     }
 
+    /// Chooses the lane for a command; see the module's header.
     #[inline]
     pub fn place(
         &mut self,
@@ -178,7 +187,8 @@ impl Lanes {
         self.sweep_at = (2 * self.aside.len()).max(self.width);
     }
 
-    /// If very many lanes have been set aside, the end of the newest.
+    /// If `MANY_ASIDE` lanes are set aside, the last event of the newest, for the submitter to wait
+    /// for.
     #[inline]
     pub fn excess(&mut self) -> Option<Event> {
         if self.aside.len() < self.sweep_at {

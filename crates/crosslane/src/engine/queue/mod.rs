@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The part of a queue that submitters use. It goes with the last clone of the `Queue`.
+/// The part of a queue that submitters use. It is dropped with the last clone of the `Queue`.
 #[repr(align(128))]
 pub(crate) struct QueueCore {
     pub shared: Arc<QueueShared>,
@@ -38,9 +38,9 @@ pub(crate) struct QueueShared {
     pub device: Device,
     pub properties: Properties,
     pub errors: Errors,
-    /// Set if the device has a driver.
+    /// The device's monitor, if the device has a driver.
     pub monitor: Option<Arc<Monitor>>,
-    /// For the queue of a replay by the host: the event of that replay.
+    /// While the host replays a graph through this queue, the event of that replay.
     pub replay: Mutex<Option<Event>>,
     /// The owner of an adopted stream.
     _keeper: Option<Keeper>,
@@ -133,7 +133,8 @@ impl QueueCore {
         self.lanes.lock().only()
     }
 
-    /// Keeps the commands so far from reporting a failure that the program is causing.
+    /// Marks `error` as seen for all commands so far, so that the queue does not report a failure
+    /// that the program causes on purpose.
     pub fn expect(&self, error: &Error) {
         error.mark_seen(self.shared.id, self.shared.errors.submitted());
     }

@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::thread::ThreadId;
 
-/// Empty once the recording has ended.
+/// The recorder that a graph's queues share. It is `None` once the recording has ended.
 pub(crate) type Recording = Arc<Mutex<Option<Recorder>>>;
 
 impl QueueCore {
-    /// With a `thread`, commands from any other are refused.
+    /// Sends the queue's commands to `recording`. If `thread` is given, other threads' commands are
+    /// refused.
     pub(crate) fn start_recording(
         &self,
         recording: &Recording,
@@ -34,7 +35,7 @@ impl QueueCore {
         self.lanes.lock().recording.is_some()
     }
 
-    /// What `enqueue` does on a recording queue.
+    /// Adds a command to the graph: this is `enqueue` for a queue that is recording.
     #[cold]
     pub(super) fn enter_graph(
         &self,

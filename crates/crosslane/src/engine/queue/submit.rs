@@ -22,7 +22,7 @@ use std::time::Duration;
 const BACKLOG: u64 = 8192;
 const STRIDE: u64 = 1024;
 
-/// How often a submitter that is waiting asks what its lane is waiting for.
+/// How long a submitter waits before it asks what the lane in its way is waiting for.
 const LOOK: Duration = Duration::from_millis(1);
 /// How long a submitter that is far ahead waits for code that may be waiting for it in turn.
 const OPAQUE_PATIENCE: Duration = Duration::from_millis(100);
@@ -34,9 +34,10 @@ pub(crate) struct Options<'a> {
     pub site: Site,
 }
 
-/// A valid command. It is passed by reference, and its action moved only once: copies are much of a submit's cost.
+/// A validated command. It is passed by reference, and its action is moved only once, because
+/// copies are much of a submit's cost.
 pub(crate) struct Request<'a> {
-    /// For traces, unless the command has a name.
+    /// What traces call the command, unless the program has named it.
     pub label: &'static str,
     pub action: Action,
     pub accesses: &'a [Access<'a>],
@@ -45,21 +46,26 @@ pub(crate) struct Request<'a> {
     pub links: Option<Arc<Links>>,
 }
 
-/// How a command on an out-of-order queue stands to the others.
+/// How a command is ordered against the others of an out-of-order queue, and any special rule for
+/// submitting it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
+    /// The command is ordered only by its dependencies and the latest barrier.
     Alone,
-    /// After all earlier ones.
+    /// The command follows all earlier ones.
     Marker,
-    /// After its dependencies or, without any, all earlier ones; and before all later ones.
+    /// The command follows its explicit dependencies or, if it has none, all earlier commands. All
+    /// later commands follow it.
     Barrier,
-    /// Alone, and submitted only if it could start at once.
+    /// Like `Alone`, but the command is submitted only if it could start at once.
     IfReady,
-    /// Alone, and its submitter counts on its running now, so it cannot be recorded.
+    /// Like `Alone`, but the submitter counts on the command running now, so it cannot be recorded.
     Awaited,
-    /// Alone, with buffers that its submitter need not have borrowed.
+    /// Like `Alone`, but the submitter need not have borrowed the buffers, so they are checked
+    /// against the host's loans.
     Unborrowed,
-    /// A marker of the runtime's own, which follows only the writes of one range of a buffer.
+    /// A marker that the runtime adds, which depends on the writes of one range of a buffer and
+    /// takes none of the program's explicit dependencies.
     Summary,
 }
 
@@ -70,15 +76,16 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Drops what a command on `lane` need not look at again: what has succeeded, and what is implied
-/// by the lane's order or by a later dependency, unless its failure would matter. Returns whether
-/// any that is left is on another lane.
+/// Removes the dependencies that a command on `lane` need not check again: those that have
+/// succeeded, and those implied by the lane's order or by a later dependency, unless the command
+/// would inherit their failure. Returns whether any that is left is on another lane.
 #[inline]
 fn prune(dependencies: &mut Vec<Dependency>, lane: &Timeline) -> bool {
     let (mut has_foreign, mut kept, all) = (false, 0, &mut dependencies[..]);
     for index in 0..all.len() {
         let Dependency { event, inherits } = all[index];
-        // The lane's own count is not looked up: it is in the cache of whichever thread runs it.
+        // The lane's own count is not read, since it is in the cache of whichever thread runs the
+        // lane.
         let is_foreign = !event.is_on(lane);
         let matters = match is_foreign {
             true => !event.is_finished() || inherits && event.failure().is_some(),
@@ -102,7 +109,9 @@ fn prune(dependencies: &mut Vec<Dependency>, lane: &Timeline) -> bool {
 }
 
 impl QueueCore {
-    /// Returns `None` only for [`Reach::IfReady`].
+    /// Submits a command, or records it, and returns its event. Returns `None` if a
+    /// [`Reach::IfReady`] command cannot start at once, or a [`Reach::Summary`] marker finds the
+    /// queue recording.
     pub(crate) fn enqueue(
         &self,
         options: &Options<'_>,
@@ -205,7 +214,8 @@ impl QueueCore {
         Ok(Some(event))
     }
 
-    /// Without the marker, each of many reads would depend on each of many writes.
+    /// Submits a marker that stands for all the writes that `read` depends on, and then the
+    /// command. Without the marker, each of many reads would depend on each of many writes.
     #[cold]
     fn enqueue_after_summary(
         &self,
@@ -221,8 +231,8 @@ impl QueueCore {
         self.enqueue(options, request)
     }
 
-    /// Waits until the commands of other submitters to `cpu:inline` have run. Gives up if one of those
-    /// may be waiting for this thread, whose command then waits in the lane like any other.
+    /// Waits until the commands of other submitters to `cpu:inline` have run. Gives up if one of
+    /// those may be waiting for this thread, whose command then waits in the lane like any other.
     fn take_turn<'a>(&self, turn: &'a ReentrantMutex<()>) -> Option<ReentrantMutexGuard<'a, ()>> {
         loop {
             if let Some(guard) = turn.try_lock_for(LOOK) {
@@ -236,7 +246,7 @@ impl QueueCore {
         }
     }
 
-    /// Keeps memory flat when the submitter outruns the device.
+    /// Waits for `overdue`, which keeps memory flat when the submitter outruns the device.
     ///
     /// The wait ends if the lane may be waiting for this very thread, and such a lane is not waited
     /// for again until it moves.

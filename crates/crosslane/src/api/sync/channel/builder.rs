@@ -1,3 +1,5 @@
+//! Builds a channel, and lays out its memory according to who uses each end.
+
 use super::Channel;
 use crate::atomic::scope::{System, Wide};
 use crate::base::{Element, Result, bail};
@@ -18,7 +20,7 @@ pub enum Side {
     Host,
     /// The kernels of the channel's device.
     Device,
-    /// All of those.
+    /// Host threads, and the kernels of both `Host` and `Device`.
     #[default]
     Both,
 }
@@ -33,10 +35,10 @@ pub struct ChannelBuilder<T> {
 }
 
 impl<T: Element> Channel<T, System> {
-    /// For a channel whose ends are each used by one side.
+    /// Starts building a channel whose ends can each be restricted to one [`Side`].
     ///
     /// A host and a GPU that share an end have to agree on every call, across the bus. An end that
-    /// one side has to itself spares that.
+    /// only one side uses avoids that cost.
     pub fn builder(device: &Device, capacity: usize) -> ChannelBuilder<T> {
         ChannelBuilder {
             device: device.clone(),

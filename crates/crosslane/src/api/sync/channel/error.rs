@@ -1,3 +1,5 @@
+//! The errors of a host thread's pushes and pops.
+
 use crate::base::{Error, ErrorKind};
 use crate::sync::Refusal;
 use std::fmt;
@@ -6,14 +8,14 @@ use std::fmt;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ChannelError {
-    /// It has no room, and the time to wait for some is over.
+    /// The channel has no room, and the time to wait for room is over.
     Full,
-    /// It has no item, and the time to wait for one is over.
+    /// The channel has no item, and the time to wait for one is over.
     Empty,
-    /// It is closed and, for a pop, empty. A call that would wait for ever, because the channel has
-    /// no other clone, graph or launch, gets this too.
+    /// The channel is closed and, for a pop, empty. A call that would wait for ever, because the
+    /// channel has no other clone, graph or launch, gets this too.
     Closed,
-    /// It is broken and, for a pop, empty; or the host may not use that end.
+    /// The channel is broken and, for a pop, empty; or the host may not use that end.
     Failed(Error),
 }
 

@@ -13,13 +13,14 @@ type Result<T> = std::result::Result<T, ChannelError>;
 const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 
 /// A thread that keeps catching up with the other end takes that end's cache lines away item by
-/// item, which slows both tenfold. So after `STREAK` looks at the other end that each came within
-/// `CLOSE` calls of the last, and found something without a wait, it stands back for a moment.
+/// item, which slows both tenfold. So a thread pauses for `DISTANCE` after more than `STREAK` reads
+/// of the other end's position that each came within `CLOSE` items of the last and found something
+/// without a wait.
 const STREAK: u8 = 2;
 const CLOSE: u32 = 64;
 const DISTANCE: Duration = Duration::from_nanos(1500);
 
-/// How far ahead, in bytes, a thread asks for the slots that the other end used last.
+/// How far ahead, in bytes, a thread prefetches the slots that the other end used last.
 const AHEAD: usize = 128;
 
 #[inline(always)]
@@ -27,9 +28,10 @@ fn starts_line<T>(slot: *mut T) -> bool {
     slot.addr() % 64 < size_of::<T>()
 }
 
+/// How closely a thread follows the other end of the channel; see `STREAK`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Pace {
-    /// Items since the last look.
+    /// How many items the thread has moved since it last read the other end's position.
     items: u32,
     streak: u8,
 }
@@ -129,7 +131,8 @@ impl<T: Element> Channel<T, System> {
     fn push_some(&mut self, items: &[T], timeout: Option<Duration>) -> Result<usize> {
         self.handle.check().map_err(ChannelError::Failed)?;
         let grant = self.claim(PUSH, items.len(), timeout)?;
-        // SAFETY: the places are this thread's until the commit, and a pipe is what it has.
+        // SAFETY: the granted slots are this thread's until the commit, and are no more than
+        // `items` holds. A channel at system scope has a pipe.
         unsafe {
             self.runs(grant, |slots, at, len| {
                 if starts_line(slots) {
@@ -161,7 +164,8 @@ impl<T: Element> Channel<T, System> {
             return Ok(0);
         }
         let (grant, to) = (self.claim(POP, items.len(), timeout)?, items.as_mut_ptr());
-        // SAFETY: the places are this thread's until the commit, and no more than `items` holds.
+        // SAFETY: the granted slots are this thread's until the commit, and are no more than
+        // `items` holds. A channel at system scope has a pipe.
         unsafe {
             self.runs(grant, |slots, at, len| {
                 if starts_line(slots) {
@@ -234,13 +238,14 @@ impl<T: Element> Channel<T, System> {
             (unsafe { self.handle.anchor.pipe() }, self.handle.waiter(timeout));
         let (mut pauses, mut is_last) = (0_u32, false);
         while refusal != Refusal::Closed && !is_last {
-            // A pop looks once more after a break, for what was pushed before it.
+            // A pop tries once more after the channel breaks, for what was pushed before it.
             is_last = !waiter.pause();
             if is_last && (end == PUSH || !self.handle.is_broken()) {
                 break;
             }
             pauses += u32::from(pauses < u32::MAX);
-            // Nobody else can push or pop any more. The look below sees what the last of them did.
+            // If this is the only handle, nobody else can push or pop any more. The claim below
+            // sees everything that the others did before they went.
             let is_alone = timeout.is_none() && waiter.is_alone();
             match pipe.claim((end, wanted), || waiter.contend(), || {}) {
                 Ok(grant) if pauses > 4 => {

@@ -1,3 +1,5 @@
+//! The host's side of a channel: its type, its length, and closing it.
+
 mod builder;
 mod error;
 mod items;
@@ -53,15 +55,17 @@ impl<T: Element, S: Wide> Channel<T, S> {
         Self::make(device, capacity, [Side::Both; 2])
     }
 
-    /// The most items that it holds.
+    /// The most items that the channel can hold.
     pub fn capacity(&self) -> usize {
         self.handle.anchor.size
     }
 
-    /// How many items it holds. For a GPU's own memory that takes a copy, and so may fail.
+    /// How many items the channel holds now. If it is in a GPU's own memory, finding out takes a
+    /// copy, which may fail.
     pub fn len(&self) -> Result<usize> {
         let anchor = &self.handle.anchor;
-        // SAFETY: the body is that of the scope's protocol, and is followed only within reach.
+        // SAFETY: the body is that of the scope's protocol, and is dereferenced only if the host
+        // can access it.
         unsafe {
             if S::REACH == Reach::System {
                 return Ok(anchor.pipe().len());
@@ -74,23 +78,24 @@ impl<T: Element, S: Wide> Channel<T, S> {
         }
     }
 
-    /// Whether it holds none.
+    /// Whether the channel holds no items.
     pub fn is_empty(&self) -> Result<bool> {
         Ok(self.len()? == 0)
     }
 
-    /// Whether it has no room.
+    /// Whether the channel has no room for another item.
     pub fn is_full(&self) -> Result<bool> {
         Ok(self.len()? == self.capacity())
     }
 
-    /// Refuses all later pushes. The items that it holds can still be popped.
+    /// Refuses all later pushes. The items already in the channel can still be popped.
     #[track_caller]
     pub fn close(&self) -> Result<()> {
         let handle = &self.handle;
         handle.check()?;
         if S::REACH != Reach::System {
-            // Relaxed: a kernel that sees this closes the ring itself.
+            // Relaxed, with no partner: the flag publishes no data, since a kernel that sees it
+            // closes the ring itself.
             handle.signals().closing.store(1, Relaxed);
             handle.wake();
             return handle.signal_gpu(offset_of!(Near, signals) + offset_of!(Signals, closing));
@@ -106,7 +111,9 @@ impl<T: Element, S: Wide> Channel<T, S> {
         copied.and_then(|()| if is_closed { Ok(()) } else { waiter.give_up() })
     }
 
-    /// The second copy starts when the first has ended, which is the fence between them.
+    /// Tells a GPU's producers that the channel is closing, and waits until their last push is
+    /// visible. Each copy to or from the GPU starts after the one before has ended, which acts as a
+    /// fence between setting `closing` and reading the producers' lock.
     #[track_caller]
     fn stop_gpu_producers(&self) -> Result<()> {
         let (handle, ends) = (&self.handle, offset_of!(Near, ends));
@@ -118,11 +125,11 @@ impl<T: Element, S: Wide> Channel<T, S> {
         {
             handle.check()?;
         }
-        // That lock has device scope, so the last count may still be on its way.
+        // The producers' lock has device scope, so their last count may not have reached the host.
         let last = handle.gpu_word(producers + offset_of!(End<NearWord>, position))?;
         // SAFETY: a channel at system scope has a pipe.
         let count = &unsafe { handle.anchor.pipe() }.shared.counts[PUSH].items;
-        // Acquire pairs with the Release in the kernel's commit.
+        // Acquire pairs with the Release in the kernel's commit, at system scope.
         handle.until(None, |_| count.load(Acquire).wrapping_sub(last) as i64 >= 0)
     }
 }
