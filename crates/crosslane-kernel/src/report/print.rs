@@ -21,7 +21,8 @@ impl Write for Cursor {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for byte in text.bytes() {
             if self.wanted.contains(&self.len) {
-                // SAFETY: within the record that this thread has reserved, and has room for.
+                // SAFETY: the byte is in a record that this thread has reserved, and that the host
+                // has freed.
                 unsafe { self.ring.add(self.position % PRINT_BYTES).write(byte) };
                 self.position += 1;
             }
@@ -38,11 +39,13 @@ fn print(text: fmt::Arguments<'_>) {
     reserve_and_write(text);
 }
 
+/// Formats `text` once to measure it, and then once more for each record that it takes.
 #[inline(never)]
 fn reserve_and_write(text: fmt::Arguments<'_>) {
     let render = |ring, position, wanted: Range<usize>| {
         let mut cursor = Cursor { ring, position, wanted, len: 0 };
-        // A failing `Display` only shortens the text, and any may give less the second time.
+        // A `Display` that fails only shortens the text. One that writes less than it did when the
+        // text was measured is padded with spaces.
         let _ = cursor.write_fmt(text);
         while cursor.len < cursor.wanted.end {
             let _ = cursor.write_str(" ");
@@ -52,8 +55,8 @@ fn reserve_and_write(text: fmt::Arguments<'_>) {
     let (len, mut done) = (render(core::ptr::null_mut(), 0, 0..0), 0);
     while done < len {
         let part = (len - done).min(Text::RECORD_BYTES);
-        // SAFETY: the control block and its ring outlive the launch, and `reserve` gives this thread
-        // bytes of its own, from a whole word on.
+        // SAFETY: the control block and its ring outlive the launch, and `reserve` gives this
+        // thread bytes of its own, from a whole word on.
         unsafe {
             let control = arch::global(arch::control());
             let shared = arch::global((*control).text);
@@ -61,7 +64,7 @@ fn reserve_and_write(text: fmt::Arguments<'_>) {
             let Some(start) = reserve(&raw mut (*control).printed, shared, size) else { return };
             let ring = (&raw mut (*shared).bytes).cast::<u8>();
             let header = Atomic::<u64, System>::from_ptr(ring.add(start % PRINT_BYTES).cast());
-            // Relaxed: the host heeds a pending header only after the launch.
+            // Relaxed: the host reads past a pending header only after the launch has ended.
             header.store(part as u64 | Text::PENDING, Relaxed);
             render(ring, start + 8, done..done + part);
             // Release, at system scope, pairs with the host's Acquire of the header.
@@ -71,8 +74,8 @@ fn reserve_and_write(text: fmt::Arguments<'_>) {
     }
 }
 
-/// Reserves `size` bytes of the ring and waits until they are free. Returns their position, or `None`
-/// if the host has stopped reading.
+/// Reserves `size` bytes of the ring and waits until they are free. Returns their position, or
+/// `None` if the host has stopped reading.
 ///
 /// # Safety
 /// The pointers are those of the launch's control block.
@@ -90,7 +93,7 @@ unsafe fn reserve(printed: *mut Printed, shared: *mut Text, size: u64) -> Option
                 .map(|word| Atomic::<u64, System>::from_ptr(word)),
         )
     };
-    // Relaxed: the count only deals out bytes, and the flags guard no data.
+    // Relaxed, at device scope: the count only deals out bytes, and the flags guard no data.
     let (start, mut since) = (reserved.fetch_add(size, Relaxed), None);
     while is_cut.load(Relaxed) == 0 {
         // Acquire, at device scope, pairs with the Release below: the host's zeroing came first.
@@ -101,8 +104,8 @@ unsafe fn reserve(printed: *mut Printed, shared: *mut Text, size: u64) -> Option
             arch::sleep(20_000);
             continue;
         }
-        // This is the first record that does not fit, so this thread asks the host on behalf of all.
-        // Acquire, at system scope, pairs with the host's Release of that word.
+        // This is the first record that does not fit, so this thread asks the host on behalf of
+        // all. Acquire, at system scope, pairs with the host's Release of that word.
         let (latest, now) = (host_consumed.load(Acquire), arch::clock());
         if latest != known {
             consumed.store(latest, Release);

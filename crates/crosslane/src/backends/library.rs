@@ -1,4 +1,4 @@
-//! What the back ends that load a driver at run time share.
+//! Loads a driver's shared library at run time, and builds a table of its functions.
 
 use std::ffi::OsString;
 
@@ -19,8 +19,8 @@ pub fn load(
     Ok((Box::leak(Box::new(library)), name.to_string_lossy().into()))
 }
 
-/// A table of a library's functions, with the parts that older versions lack in brackets. A
-/// function gives a `Status` unless it says otherwise.
+/// Declares a table of a library's functions. The brackets list optional tables, of functions that
+/// older versions lack. A function returns a `Status` unless it names another type.
 macro_rules! functions {
     (
         $table:ident [$($field:ident: $kind:ty),*]
@@ -33,7 +33,7 @@ macro_rules! functions {
         }
 
         impl $table {
-            /// Gives the name of a function that is missing.
+            /// Looks up every function. The error is the name of one that is missing.
             ///
             /// # Safety
             /// The library is the one whose header has these signatures.

@@ -1,10 +1,12 @@
-//! Copies, fills, hints and native commands, put on a stream.
+//! Puts copies, fills, memory hints and native commands on a CUDA stream.
 
 use super::context::{Context, cuda};
 use super::driver::{Copy2d, Handle, Side};
 use crate::base::{Advice, Place, Result};
 use crate::hal::{Copy, Work};
 
+/// Puts `work` on the stream, unless it is a marker, a launch or a graph.
+///
 /// # Safety
 /// As for `Stream::submit`.
 pub unsafe fn issue(context: &Context, stream: Handle, work: &Work<'_>) -> Result<()> {
@@ -30,7 +32,8 @@ pub unsafe fn copy(context: &Context, stream: Handle, copy: &Copy) -> Result<()>
         if rows == 1 || (from_pitch, to_pitch) == (width, width) {
             return cuda!(context, cuMemcpyAsync(to, from, copy.bytes(), stream));
         }
-        // The driver has a largest pitch, and may refuse any that it did not choose.
+        // The driver limits the pitch, and may refuse any pitch that it did not choose itself. The
+        // rows are then copied one by one.
         let (from, to) = (Side::unified(from, from_pitch), Side::unified(to, to_pitch));
         let fits = from_pitch.max(to_pitch) <= i32::MAX as usize;
         if fits
@@ -51,7 +54,8 @@ unsafe fn fill(
     bytes: usize,
     pattern: &[u8],
 ) -> Result<()> {
-    /// Strided sets are slow, so only this many repeats are set, and then copied along.
+    /// Strided memsets are slow, so only this many repeats of the pattern are set. Copies then
+    /// double the filled part until it covers the range.
     const SEED: usize = 1 << 14;
     let (size, (words, rest)) = (pattern.len(), pattern.as_chunks());
     let by_word = rest.is_empty() && to.addr().is_multiple_of(4);

@@ -6,15 +6,18 @@ use super::driver::Handle;
 use crate::base::{Priority, Result};
 use std::time::{Duration, Instant};
 
-/// The driver gives intervals as `f32` milliseconds, so a distant anchor would cost precision.
+/// How long one anchor is used. The driver gives intervals as `f32` milliseconds, so an old anchor
+/// would cost precision.
 const ANCHOR_LIFE: Duration = Duration::from_secs(1);
 
-/// An event on a stream of its own, and the host's time when it was recorded.
+/// The *anchor*: a stream of the clock's own, an event on it, and the host's time when that event
+/// was recorded.
 #[derive(Default)]
 pub struct Clock(Option<(Handle, Handle, Instant)>);
 
 impl Clock {
-    /// Both events have been recorded, and `end` is about to finish if it has not.
+    /// The host's times of two events. Both have been recorded, and `end` has finished or is about
+    /// to.
     pub fn span(&mut self, gpu: &Gpu, start: Handle, end: Handle) -> Result<(Instant, Instant)> {
         let (anchor, time) = self.anchor(gpu)?;
         let context = &gpu.context;

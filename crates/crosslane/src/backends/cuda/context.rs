@@ -8,6 +8,7 @@ use crate::hal::NativeCall;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
+/// A device's primary context, which is retained for the life of the process.
 #[derive(Clone, Copy)]
 pub struct Context {
     pub driver: &'static Driver,
@@ -32,8 +33,12 @@ macro_rules! cuda {
 pub(super) use cuda;
 
 impl Context {
-    /// On a thread of the program's, the same context, or none, is current afterwards. If another library
-    /// is capturing a graph on any thread, the call is neither refused nor spoils the capture.
+    /// Runs `call` with this context current.
+    ///
+    /// Afterwards the thread has the context that it had before, or none if it had none. Only a
+    /// runtime thread that had none keeps this one. The call runs in relaxed capture mode, so if
+    /// another library is capturing a graph on any thread, the call is not refused and does not
+    /// invalidate that capture.
     #[inline]
     pub fn call(&self, call: impl FnOnce(&Driver) -> Status) -> Status {
         const RELAXED: u32 = 2;
@@ -75,15 +80,17 @@ impl Context {
         self.driver.check("cuCtxSetCurrent", status).and(result)
     }
 
-    /// Whether a query found its stream or event finished.
+    /// Runs `query`, and returns whether it found its stream or event finished.
     pub fn is_ready(&self, query: impl FnOnce(&Driver) -> Status) -> Result<bool> {
         match self.call(query) {
-            // The rest say that someone is capturing, and nothing about the work.
+            // The statuses 900 to 908 are errors of stream capture, and say nothing about the work.
             NOT_READY | 900..=908 => Ok(false),
             status => self.driver.check("the GPU", status).map(|()| true),
         }
     }
 
+    /// Whether `stream` is being captured into a graph.
+    ///
     /// # Safety
     /// The stream is alive.
     pub unsafe fn is_capturing(&self, stream: Handle) -> Result<bool> {
@@ -92,7 +99,8 @@ impl Context {
         unsafe { cuda!(self, cuStreamIsCapturing(stream, &raw mut status)) }.map(|()| status != 0)
     }
 
-    /// A stream that does not wait for the default stream. `urgency` is 0, 1 or 2.
+    /// Creates a stream that does not synchronise with the default stream. `urgency` is 0, 1 or 2,
+    /// from the lowest priority to the highest.
     pub fn stream(&self, urgency: c_int) -> Result<Handle> {
         const NON_BLOCKING: u32 = 1;
         let (mut least, mut greatest, mut stream) = (0, 0, Handle::NULL);
@@ -115,7 +123,7 @@ impl Context {
         Ok(event)
     }
 
-    /// Host memory that the GPU can use, for the life of the process.
+    /// Allocates pinned host memory, which the GPU can use. It is never freed.
     pub fn pinned(&self, bytes: usize) -> Result<*mut u8> {
         let mut address = std::ptr::null_mut();
         // SAFETY: the result goes to a local.
@@ -124,5 +132,5 @@ impl Context {
     }
 }
 
-/// Portable and mapped.
+/// `CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP`.
 pub const PINNED_FLAGS: u32 = 1 | 2;

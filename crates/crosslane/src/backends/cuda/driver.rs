@@ -14,7 +14,7 @@ pub const DEINITIALIZED: Status = 4;
 pub const NOT_READY: Status = 600;
 pub const NOT_SUPPORTED: Status = 801;
 
-/// One side of a `CUDA_MEMCPY2D`.
+/// The source or the destination fields of a `CUDA_MEMCPY2D`.
 #[repr(C)]
 pub struct Side {
     x: usize,
@@ -68,7 +68,8 @@ pub struct LaunchAttribute {
     value: [u64; 8],
 }
 
-/// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, allowed.
+/// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`, which asks for programmatic dependent
+/// launch.
 pub static OVERLAP: LaunchAttribute = LaunchAttribute { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
 
 /// `CU_LAUNCH_ATTRIBUTE_COOPERATIVE`.
@@ -226,7 +227,7 @@ impl Driver {
             Ok(driver) => driver,
             Err(symbol) => bail!(NoDevice, "the NVIDIA driver {name} lacks `{symbol}`"),
         };
-        // SAFETY: it has no precondition.
+        // SAFETY: `cuInit` has no precondition.
         let status = unsafe { (driver.cuInit)(0) };
         if status != SUCCESS {
             bail!(NoDevice, "the NVIDIA driver did not start: {}", driver.describe(status));
@@ -237,7 +238,8 @@ impl Driver {
 
     fn describe(&self, status: Status) -> String {
         let mut text = std::ptr::null();
-        // SAFETY: on success the driver gives a static string. It is not asked while it shuts down.
+        // SAFETY: on success the driver gives a static string. A driver that is shutting down is
+        // not called.
         unsafe {
             if status != DEINITIALIZED && (self.cuGetErrorString)(status, &raw mut text) == SUCCESS
             {
@@ -247,6 +249,7 @@ impl Driver {
         format!("CUDA error {status}")
     }
 
+    /// Turns the status of the driver function named `call` into a `Result`.
     #[inline]
     pub fn check(&self, call: &str, status: Status) -> Result<()> {
         let kind = match status {

@@ -12,9 +12,10 @@ use super::memory::OrderedPool;
 use crate::base::{Priority, Result, bail};
 use parking_lot::Mutex;
 
-/// By priority.
+/// How many streams of each priority are in reserve when the first hold is given.
 const RESERVE: [usize; 3] = [8, 112, 8];
 
+/// A GPU's count of holds, and its reserve of streams.
 #[derive(Default)]
 pub struct Holds(Mutex<State>);
 
@@ -24,7 +25,7 @@ struct State {
     streams: [Vec<Handle>; 3],
 }
 
-/// One hold, which ends when this is dropped.
+/// One hold, which ends when it is dropped.
 pub struct Hold(&'static Gpu);
 
 impl Hold {
@@ -54,17 +55,20 @@ impl Drop for Hold {
 }
 
 impl Holds {
-    /// Runs `work`, which may wait for the whole GPU, and gives no hold meanwhile. Returns `None`
-    /// instead if there is a hold.
+    /// Runs `work`, which may wait for the whole GPU, and blocks new holds meanwhile. Returns
+    /// `None` without running it if there is a hold.
     pub fn try_device_wide<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
         let state = self.0.lock();
         (state.holds == 0).then(work)
     }
 
+    /// Whether there is a hold.
     pub fn any(&self) -> bool {
         self.0.lock().holds > 0
     }
 
+    /// Creates a stream. During a hold it takes one from the reserve instead, of another priority
+    /// if need be.
     pub fn stream(&self, context: &Context, priority: Priority) -> Result<Handle> {
         let mut state = self.0.lock();
         if state.holds == 0 {

@@ -1,4 +1,4 @@
-//! What `crosslane inspect` asks of the first GPU's driver.
+//! Answers the questions that `crosslane inspect` has for the first GPU's driver.
 
 use super::context::cuda;
 use super::{describe, primary_context};
@@ -19,6 +19,6 @@ pub fn resources(ptx: &[u8], entry: &str) -> Result<[usize; 2]> {
     let context = primary_context(0)?;
     let module = context.load_ptx(ptx, None)?;
     let resources = context.resources(context.find(module, entry)?);
-    // SAFETY: nothing has been launched from it.
+    // SAFETY: no kernel of the module has been launched.
     unsafe { cuda!(context, cuModuleUnload(module)) }.and(resources)
 }

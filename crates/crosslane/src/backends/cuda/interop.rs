@@ -1,4 +1,4 @@
-//! CUDA's objects, given to other libraries and taken from them.
+//! Implements [`Interop`]: shares CUDA contexts, memory, streams and events with other libraries.
 
 use super::Gpu;
 use super::context::cuda;
@@ -16,12 +16,13 @@ impl Interop for &'static Gpu {
         Some((Handle(address.cast()), 0))
     }
 
-    /// Adopting takes no reference.
+    /// CUDA memory has no reference count, so there is nothing to release.
     fn return_memory(&self, _: NonNull<u8>) {}
 
     unsafe fn adopt_memory(&self, memory: Handle, bytes: usize) -> Result<(NonNull<u8>, Memory)> {
         const HOST: u64 = 1;
-        /// Its type, whether it is managed, its GPU, its address there, and its allocation.
+        /// `CUpointer_attribute`s: the memory's type, whether it is managed, its GPU's ordinal, its
+        /// address on the GPU, and the start and size of its allocation.
         const ATTRIBUTES: [u32; 6] = [2, 8, 9, 3, 11, 12];
         let (address, mut values) = (memory.0.cast::<u8>(), [0_u64; 6]);
         let rooms = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
@@ -83,9 +84,9 @@ impl Interop for &'static Gpu {
             // A wait for such an event would draw the waiting stream into the capture.
             bail!(Usage, "the stream is being captured");
         }
-        // One that was never recorded counts as finished.
+        // An event that was never recorded counts as finished.
         let event = self.context.event(false)?;
-        // SAFETY: passed on from the caller; the event is this call's.
+        // SAFETY: passed on from the caller; the event was created just above.
         unsafe {
             let recorded =
                 stream.map_or(Ok(()), |it| cuda!(self.context, cuEventRecord(event, it)));
@@ -94,7 +95,8 @@ impl Interop for &'static Gpu {
     }
 
     unsafe fn release_event(&self, event: Handle) {
-        // SAFETY: passed on from the caller. The driver keeps it for the waits on it.
+        // SAFETY: passed on from the caller. The driver keeps the event until the waits on it are
+        // over.
         let _ = unsafe { cuda!(self.context, cuEventDestroy_v2(event)) };
     }
 

@@ -1,4 +1,4 @@
-//! A launch's grid, and the call that starts it.
+//! Works out a launch's entry point and grid, and starts it on a stream.
 
 use super::context::{Context, cuda};
 use super::driver::{Handle, LaunchAttribute, LaunchConfig, OVERLAP};
@@ -9,11 +9,13 @@ use crate::program::Form;
 use crosslane_abi::BLOCK;
 use std::ffi::c_void;
 
-/// With fewer items than this, one for each thread is needed to fill the GPU.
+/// The fewest items for which the wide entry point is used. Below this, it takes a thread for each
+/// item to fill the GPU.
 const WIDE_ITEMS: usize = 1 << 19;
-/// The same for groups and blocks.
+/// The fewest groups for which the wide entry point is used, for the same reason.
 const WIDE_GROUPS: usize = 1 << 18;
 
+/// The entry point of a launch, with its grid and its dynamic shared memory.
 #[derive(Clone, Copy)]
 pub struct LaunchShape {
     pub function: Handle,
@@ -55,7 +57,7 @@ impl LaunchShape {
     }
 
     /// # Safety
-    /// `parameters` point to the function's, and are valid for it in this grid.
+    /// `parameters` point to values of the function's parameters, which are valid for this grid.
     #[inline]
     pub unsafe fn start(
         &self,
@@ -74,6 +76,7 @@ impl LaunchShape {
     }
 }
 
+/// The address of `value`, as an entry of a kernel's parameter array.
 pub fn parameter<T: ?Sized>(value: &T) -> *const c_void {
     std::ptr::from_ref(value).cast()
 }

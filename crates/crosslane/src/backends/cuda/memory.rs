@@ -1,8 +1,9 @@
 //! Allocates and frees a GPU's memory.
 //!
-//! An ordinary free waits for the whole GPU, so a hold forbids it (see `holds.rs`). A large block that
-//! is allocated during a hold therefore comes from the driver's stream-ordered allocator, to which it
-//! can go back at any time. So a service beside a persistent kernel can use buffers of ever new sizes.
+//! An ordinary free waits for the whole GPU, so a hold forbids it (see `holds.rs`). A large block
+//! that is allocated during a hold therefore comes from the driver's stream-ordered allocator,
+//! which takes blocks back without that wait. This lets a service beside a persistent kernel keep
+//! allocating buffers of new sizes.
 
 use super::Gpu;
 use super::context::{Context, PINNED_FLAGS, cuda};
@@ -15,16 +16,18 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Smaller blocks come in so few sizes that all the spare ones take little memory.
+/// The smallest block that comes from the stream-ordered allocator. Smaller blocks have so few
+/// sizes that keeping all the spare ones takes little memory.
 const LARGE: usize = 32 << 20;
 
 /// A `CUmemoryPool`, and the stream that orders its allocations and frees and nothing else.
 pub struct OrderedPool {
     handle: Handle,
     stream: Handle,
-    /// The addresses of the blocks that are out.
+    /// The addresses of the blocks that have been allocated from this pool and not yet freed.
     blocks: Mutex<HashSet<usize>>,
-    /// The pool may have memory that no block uses. Relaxed: it only saves driver calls.
+    /// Set if the pool may hold memory that no block uses. Relaxed: the flag guards no data, and
+    /// only saves driver calls.
     has_spare: AtomicBool,
 }
 
@@ -32,8 +35,9 @@ impl OrderedPool {
     pub fn new(context: &Context) -> Result<Self> {
         const RELEASE_THRESHOLD: u32 = 4;
         let (mut handle, properties) = (Handle::NULL, PoolProperties::on(context.device));
-        // SAFETY: the result goes to a local, and the attribute is 64 bits. With that threshold the
-        // driver never releases memory by itself, which could wait for the GPU.
+        // With the largest release threshold the driver never releases memory by itself, which
+        // could wait for the GPU.
+        // SAFETY: the result goes to a local, and the attribute's value has 64 bits.
         unsafe {
             cuda!(context, cuMemPoolCreate(&raw mut handle, &raw const properties))?;
             cuda!(context, cuMemPoolSetAttribute(handle, RELEASE_THRESHOLD, &u64::MAX))?;
@@ -83,12 +87,13 @@ pub(super) fn allocate(gpu: &Gpu, kind: Memory, bytes: usize) -> Result<Option<N
                     None => cuda!(context, cuMemAlloc_v2(&raw mut address, bytes)),
                 }
             }
-            // The driver would try, and take the machine down with it.
+            // The driver would try to pin that much, and starve the machine of memory.
             Memory::Pinned if bytes > total_memory() / 4 * 3 => Ok(()),
             Memory::Pinned => {
                 cuda!(context, cuMemHostAlloc(&raw mut address, bytes, PINNED_FLAGS))
             }
-            // More than the GPU has free would be granted, and can then hang it.
+            // The driver grants more managed memory than the GPU has free, and using it can hang
+            // the GPU.
             Memory::Unified => {
                 match cuda!(context, cuMemGetInfo_v2(&raw mut free, &raw mut total)) {
                     Ok(()) if bytes <= free => {
@@ -105,6 +110,8 @@ pub(super) fn allocate(gpu: &Gpu, kind: Memory, bytes: usize) -> Result<Option<N
     }
 }
 
+/// Frees a block. Returns false, and frees nothing, if a hold forbids the free.
+///
 /// # Safety
 /// As for `Backend::free`.
 pub(super) unsafe fn free(gpu: &Gpu, kind: Memory, address: *mut u8) -> bool {

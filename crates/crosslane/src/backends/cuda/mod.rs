@@ -1,4 +1,8 @@
-//! The CUDA back end.
+//! The CUDA back end: opens an NVIDIA GPU through the driver API, and implements [`Backend`] for
+//! it.
+//!
+//! `stream.rs` and `progress.rs` run work and learn of its end. `holds.rs` keeps blocking driver
+//! calls away from kernels that may never end.
 
 mod bytes;
 mod clock;
@@ -32,34 +36,35 @@ use parking_lot::Mutex;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
-/// `kDLCUDA`, `kDLCUDAHost` and `kDLCUDAManaged`.
+/// DLPack's device types `kDLCUDA`, `kDLCUDAHost` and `kDLCUDAManaged`.
 const DLPACK_TYPES: [i32; 3] = [2, 3, 13];
 
-/// A device lives as long as the process, and so do its driver objects: destroying one can wait
-/// for a running kernel. Those not in use wait here for the next user.
+/// An open GPU. It lives as long as the process, and so do its driver objects, because destroying
+/// one can wait for a running kernel. Unused objects are kept here for their next user.
 #[repr(align(128))]
 struct Gpu {
     context: Context,
     number: usize,
     architecture: (u32, u32),
-    /// Multiprocessors.
+    /// The number of multiprocessors.
     units: usize,
-    /// Launches ask for programmatic dependent launch, which takes a fifth off the driver's cost.
-    /// Each kernel then begins by waiting for the one before.
+    /// The GPU supports programmatic dependent launch, which takes a fifth off the driver's cost of
+    /// a launch. A kernel that is launched that way begins by waiting for the one before.
     overlaps: bool,
-    /// The process runs under `compute-sanitizer`. Asking about a stream whose kernel has ended then
-    /// waits for every other kernel, even one that waits for the asker. Asking an event does not.
+    /// The process runs under `compute-sanitizer`. There, querying a stream whose kernel has ended
+    /// waits for every other kernel, even one that waits for the querying thread. Querying an event
+    /// does not wait.
     is_sanitized: bool,
     workers: &'static Workers,
     holds: holds::Holds,
-    /// Made before the first hold, if the driver can.
+    /// The stream-ordered allocator, which is created before the first hold if the driver has one.
     ordered_pool: OnceLock<Option<memory::OrderedPool>>,
     /// The GPU drives a display, so its driver ends any kernel after a few seconds.
     limits_run_time: bool,
     functions: module::Functions,
     dispatcher_modules: Mutex<module::Dispatchers>,
     dispatchers: resident::Running,
-    /// Unset if the driver cannot do graphs.
+    /// The runtime's own kernels for graphs. Unset if the driver cannot run native graphs.
     helpers: OnceLock<graph::Helpers>,
     clock: Mutex<clock::Clock>,
     spare_streams: Mutex<Vec<progress::StreamState>>,
@@ -112,16 +117,17 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         spare_bounces: Default::default(),
     };
     let gpu: &Gpu = Box::leak(Box::new(gpu));
-    // Loading can wait for running kernels, so it is done before there are any.
+    // Loading a module can wait for running kernels, so all are loaded before any kernel runs.
     gpu.load_functions();
     if let Some(Ok(helpers)) = driver.graphs.as_ref().map(|_| graph::Helpers::load(gpu)) {
         gpu.helpers.get_or_init(|| helpers);
     }
     let caps = Caps {
-        // One driver reaches all its GPUs.
+        // The driver can copy directly between any two of its GPUs.
         address_space: Some("cuda"),
         dlpack: Some(DLPACK_TYPES),
-        // Only the dispatcher takes batches. Each launch in flight has a record for its panic.
+        // Only the dispatcher takes batches. The limit is the number of fault records, since each
+        // launch in flight needs its own.
         batch_depth: IN_FLIGHT,
         ..Caps::DRIVER
     };

@@ -13,7 +13,8 @@ use crosslane_abi::resident::RecordFlags;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
 
-/// A GPU's function for each of [`images::all`]. One that fails to load is not tried again.
+/// A GPU's function for each kernel of [`images::all`]. A kernel that fails to load is not tried
+/// again.
 pub struct Functions(&'static [OnceLock<Result<Function>>]);
 
 impl Default for Functions {
@@ -22,20 +23,22 @@ impl Default for Functions {
     }
 }
 
+/// A Rust kernel that is loaded on one GPU.
 pub struct Function {
     pub handle: Handle,
     /// An entry point that takes this many consecutive items in each thread, or groups in each
     /// block.
     pub wide: Option<(Handle, usize)>,
     pub group_memory: usize,
-    /// The bytes of stack that it may use below its entry point's frame.
+    /// The bytes of stack that a thread may use below the entry point's frame.
     pub stack: u32,
-    /// It can panic or print.
+    /// The kernel can panic or print.
     pub reports: bool,
     pub prints: bool,
-    /// It begins by waiting for the kernel before it, so it may be started early.
+    /// The kernel begins by waiting for the one before it, so the GPU may start it early.
     pub overlaps: bool,
-    /// Set once the dispatcher of its image is loaded, if it suits that.
+    /// Set once the dispatcher of the kernel's image is loaded, if the dispatcher can call the
+    /// kernel.
     pub resident: OnceLock<Callable>,
 }
 
@@ -57,7 +60,7 @@ impl Function {
     }
 }
 
-/// How loading the modules of resident queues went, once all are loaded.
+/// The outcome of loading the dispatchers' modules, or `None` while that is still to be done.
 #[derive(Default)]
 pub struct Dispatchers(Option<Result<()>>);
 
@@ -73,14 +76,15 @@ impl Gpu {
         function.as_ref().map_err(Clone::clone)
     }
 
-    /// Has the driver compile the modules side by side. A kernel that fails says so at its launch.
+    /// Loads every kernel, on several threads so that the driver compiles them in parallel. A
+    /// kernel that fails to load gives its error when it is launched.
     pub(super) fn load_functions(&self) {
         let pending = parking_lot::Mutex::new(images::all().iter());
         let next = || pending.lock().next();
         let share = || std::iter::from_fn(next).for_each(|kernel| drop(self.function_of(kernel)));
         std::thread::scope(|scope| {
             for _ in 1..crate::backends::cpu::cores().min(images::all().len()) {
-                // If no thread starts, this one does it all.
+                // If no thread can be spawned, the calling thread loads every kernel.
                 drop(std::thread::Builder::new().spawn_scoped(scope, share));
             }
             share();
@@ -160,10 +164,12 @@ impl Gpu {
         Ok(Some(Box::leak(Box::new(Dispatcher { function, shared_bytes }))))
     }
 
-    /// The driver cannot size a thread's stack if calls recurse or go through pointers. Where it
-    /// can, it would grow the stacks at a launch, which waits for every running kernel.
+    /// Raises the context's stack limit to what `function` needs. The driver cannot size a thread's
+    /// stack if calls recurse or go through pointers. Where it can, it would grow the stacks at a
+    /// launch, which waits for every running kernel.
     ///
-    /// Returns the bytes that the function has beyond its own frame, which are `below` by default.
+    /// Returns the bytes of stack that the function has beyond its own frame: `below`, unless
+    /// `CROSSLANE_CUDA_STACK` sets the size.
     pub(super) fn reserve_stack(&self, function: Handle, below: usize) -> Result<u32> {
         // Kernels are loaded side by side, and the limit must only rise.
         static ALONE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
@@ -198,7 +204,7 @@ impl Context {
             .map(|()| function)
     }
 
-    /// `option` is one for the driver's compiler, with its value.
+    /// Loads PTX that ends in a zero. `option` is a `CUjit_option` and its value.
     pub(super) fn load_ptx(&self, ptx: &[u8], option: Option<(u32, usize)>) -> Result<Handle> {
         if ptx.last() != Some(&0) {
             bail!(Unsupported, "its PTX is cut short");

@@ -1,6 +1,8 @@
-//! Has the driver compile a kernel again if a few registers keep one more block off a multiprocessor.
+//! Recompiles a kernel with fewer registers if a few of them are all that keeps more blocks off a
+//! multiprocessor.
 //!
-//! `ptxas` knows a block's size, but stops at 36 or 130 registers as readily as at 32 or 128.
+//! `ptxas` knows a block's size, but does not aim for the register counts at which occupancy
+//! changes: it settles for 36 or 130 registers as readily as for 32 or 128.
 
 use super::context::{Context, cuda};
 use super::driver::Handle;
@@ -8,12 +10,14 @@ use crate::base::Result;
 use crosslane_abi::manifest::Kernel;
 use crosslane_abi::{BLOCK, CONTEXT_BYTES, WARP};
 
-/// Of a multiprocessor, on every GPU that Crosslane supports. A thread gets a multiple of 8.
+/// The registers of one multiprocessor, on every GPU that Crosslane supports. Each thread gets a
+/// multiple of 8.
 const REGISTERS: usize = 1 << 16;
-/// The most that may be spilled for the sake of another block.
+/// The most bytes that a thread may spill to its stack for the sake of higher occupancy.
 const MAX_SPILL_BYTES: usize = 8;
 
-// Options of the driver's compiler. The second needs CUDA 12.1, and the kernel's `.maxntid`.
+// `CU_JIT_MAX_REGISTERS` and `CU_JIT_MIN_CTA_PER_SM`. The second needs CUDA 12.1, and a `.maxntid`
+// on the kernel.
 const MAX_REGISTERS: u32 = 0;
 const MIN_BLOCKS: u32 = 31;
 
@@ -64,7 +68,7 @@ impl Context {
         let is_better =
             measure(second).is_ok_and(|it| it.0 >= wanted && it.2 <= frame + MAX_SPILL_BYTES);
         let (kept, other) = if is_better { (second, first) } else { (first, second) };
-        // SAFETY: nothing has been launched from it.
+        // SAFETY: no kernel of the module has been launched.
         unsafe { cuda!(self, cuModuleUnload(other)) }.map(|()| kept)
     }
 }

@@ -12,14 +12,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const WORDS: usize = PRINT_BYTES / 8;
 
-/// Made for a stream's first launch that prints.
+/// A stream's ring of printed text, which is allocated for the stream's first launch that prints.
 #[derive(Default)]
 pub struct PrintRing(Option<Reader>);
 
 struct Reader {
-    /// In pinned memory, for the life of the process.
+    /// The ring, in pinned memory that is never freed.
     text: *mut Text,
-    /// The bytes of the ring that have been read, in all.
+    /// The total number of bytes that the host has read from the ring.
     position: u64,
     /// The program has been told that the kernels have given up waiting for room.
     is_cut: bool,
@@ -29,7 +29,9 @@ struct Reader {
 unsafe impl Send for Reader {}
 
 impl PrintRing {
-    /// Call before a launch that prints. `is_idle` says that all earlier ones have been retired.
+    /// Prepares the ring for a launch that prints: allocates it on first use, and resets it if
+    /// kernels have given up on it. `is_idle` says that all earlier launches that print have been
+    /// retired, without which there is no reset.
     pub fn open(
         &mut self,
         (context, stream): (&Context, Handle),
@@ -63,17 +65,18 @@ impl Reader {
         unsafe { AtomicU64::from_ptr(self.text.byte_add(offset).cast()) }
     }
 
-    /// The word at the reader's position, which is left zero for the next lap.
+    /// Consumes the word at the reader's position, and leaves it zero for the next lap.
     fn take(&mut self) -> u64 {
         let word = self.head();
         self.position += 8;
-        // Relaxed: between the Acquire of the record's header and the Release of `consumed`. It is
-        // no swap, since the host and a GPU never read-modify-write the same word.
+        // Relaxed: these come between the Acquire of the record's header and the Release of
+        // `consumed`. A swap is avoided, since the host and a GPU never read-modify-write one word.
         let value = word.load(Relaxed);
         word.store(0, Relaxed);
         value
     }
 
+    /// The word at the reader's position.
     fn head(&self) -> &'static AtomicU64 {
         self.word(offset_of!(Text, bytes) + self.position as usize / 8 % WORDS * 8)
     }
@@ -83,7 +86,8 @@ impl Reader {
         // The kernels get no more room until the end of this call, so the loop ends.
         // Acquire pairs with the system-scope Release by which a thread completes its record.
         while let header @ 1.. = self.head().load(Acquire) {
-            // The thread of a record that stays pending has panicked in the midst of it.
+            // A record that is still pending after its launch belongs to a thread that panicked
+            // while writing it, and is skipped.
             let is_pending = header & Text::PENDING != 0;
             if is_pending && !is_over {
                 break;

@@ -11,9 +11,9 @@
 //! The progress word is in pinned memory. Only the GPU writes it, in the stream's order, so it only
 //! rises; any host thread may read it. Everything else here is behind the stream's lock.
 //!
-//! No end goes unseen. Only the latest work can rely on way 3, and before anything is put behind it,
-//! `run` gives it way 2 or 4 unless it has way 1 or has finished. The GPU wakes nobody: the lane polls
-//! while it has flights, and `query` asks the driver at least every [`QUERY_PERIOD`].
+//! No end goes unseen. Only the latest work can rely on way 3, and before anything is put behind
+//! it, `run` gives it way 2 or 4 unless it has way 1 or has finished. The GPU wakes nobody: the
+//! lane polls while it has flights, and `query` asks the driver at least every [`QUERY_PERIOD`].
 
 use super::context::cuda;
 use super::driver::{COOPERATIVE, Handle, OVERLAP};
@@ -33,53 +33,63 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// While a kernel is expected to report, the driver is still asked this often: that is how a
-/// crashed context shows, and what makes some drivers start queued work.
+/// Even while a kernel is expected to write the progress word, the driver is queried this often. A
+/// query is how a crashed context shows, and it makes some drivers start queued work.
 const QUERY_PERIOD: Duration = Duration::from_micros(200);
 
-/// Outlives its lane, and is used again by the next. Tickets go on rising.
+/// A CUDA stream and what the host knows of its work. The state outlives its lane and is reused by
+/// a later one, whose tickets continue from `last`.
 pub struct StreamState {
     pub handle: Handle,
     pub priority: Priority,
     pub reports: Reports,
-    /// By ticket.
+    /// A ring with an entry for each ticket in flight.
     slots: Box<[TicketState]>,
+    /// The ticket of the latest work.
     pub last: u64,
-    /// How the latest work's end can be told.
+    /// How the host can learn of the latest work's end.
     pub tail: Tail,
     /// Work up to this ticket is marked, since another stream is likely to wait for it.
     pub mark_until: u64,
-    /// The latest work that can panic or print.
+    /// The ticket of the latest work that can panic or print.
     pub last_reporter: u64,
-    /// The latest launch that may never end. Nothing is put behind it while it runs: streams share
-    /// the GPU's few command queues, so whatever waited for it there would hold up others.
+    /// The ticket of the latest *open* launch, one that may never end. Nothing is put behind it
+    /// while it runs: streams share the GPU's few command queues, so whatever waited for it there
+    /// would hold up other streams.
     pub open: u64,
-    /// It has its own lock, so that a poll can take text while a launch is blocked in the driver.
+    /// The ring has its own lock, so that a poll can take text while a launch is blocked in the
+    /// driver.
     pub print_ring: Arc<Mutex<PrintRing>>,
     /// The ticket that was polled for last, and when it was first polled or last queried.
     polled: (u64, Instant),
-    /// Each made on first need.
+    /// The state of graph replays and that of the dispatcher are each created on first need.
     pub replays: Option<Replays>,
     pub resident: Option<Resident>,
 }
 
+/// What kind of work is last on a stream, which decides how its end can be seen.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tail {
+    /// The work is a kernel that stores its own ticket in the progress word.
     ReportsItself,
-    /// The start of a kernel proves that its results are in place.
+    /// The work writes only GPU memory, so the start of the next kernel proves that its results are
+    /// in place.
     OnDevice,
-    /// It may have results on their way to the host.
+    /// The work may have results on their way to the host, for which the next kernel's start does
+    /// not vouch.
     ToHost,
-    /// It is in the dispatcher's ring, and an idle stream says nothing about it.
+    /// The work is in the dispatcher's ring, and an idle stream says nothing about it.
     Dispatched,
 }
 
-/// Events are made on first need, and say which ticket they were last recorded for.
+/// What the stream keeps for one ticket. The events are created on first need and reused, so each
+/// is stored with the ticket that it was last recorded for.
 #[derive(Clone, Default)]
 pub struct TicketState {
     mark: Option<(Handle, u64)>,
     pub times: Option<([Handle; 2], u64)>,
-    /// For an unretired replay that can panic: its record, and its launches.
+    /// If the work is an unretired replay that can panic: the number of its fault record, and its
+    /// launches by leaf.
     pub replay: Option<(u64, Arc<[Option<Culprit>]>)>,
 }
 
@@ -107,11 +117,12 @@ impl StreamState {
         &mut self.slots[ticket as usize % IN_FLIGHT]
     }
 
+    /// The event that was recorded after `ticket`, if there is one.
     pub fn mark_of(&mut self, ticket: u64) -> Option<Handle> {
         self.slot(ticket).mark.filter(|&(_, marked)| marked == ticket).map(|(event, _)| event)
     }
 
-    /// Marks the latest work.
+    /// Returns an event that follows the latest work, and records one if there is none yet.
     pub fn mark(&mut self, gpu: &Gpu) -> Result<Handle> {
         let (ticket, stream) = (self.last, self.handle);
         if let Some(event) = self.mark_of(ticket) {
@@ -121,7 +132,8 @@ impl StreamState {
             .slot(ticket)
             .mark
             .map_or_else(|| gpu.context.event(false), |(event, _)| Ok(event))?;
-        // SAFETY: both are alive. A wait on the event's earlier record keeps to that record.
+        // SAFETY: the event and the stream are alive. Recording an event again does not affect the
+        // waits that were issued earlier.
         unsafe { cuda!(gpu.context, cuEventRecord(event, stream)) }?;
         self.slot(ticket).mark = Some((event, ticket));
         Ok(event)
@@ -135,10 +147,12 @@ impl StreamState {
             None => [context.event(true)?, context.event(true)?],
         };
         self.slot(ticket).times = Some((events, ticket));
-        // SAFETY: both are alive.
+        // SAFETY: the event and the stream are alive.
         unsafe { cuda!(context, cuEventRecord(events[which], stream)) }
     }
 
+    /// Launches a Rust kernel as the next ticket, and returns how its end can be seen.
+    ///
     /// # Safety
     /// As for `Stream::submit`.
     unsafe fn launch(
@@ -194,14 +208,16 @@ impl StreamState {
     }
 
     /// Whether the host can learn that the latest work has finished without a new mark, whatever is
-    /// put behind it. The progress word is read last, since the GPU keeps taking it out of the cache.
+    /// put behind it. The progress word is read last, since the GPU keeps taking it out of the
+    /// cache.
     pub fn completion_is_observable(&mut self, finished: impl Fn() -> u64) -> bool {
         self.tail == Tail::ReportsItself
             || self.mark_of(self.last).is_some()
             || finished() >= self.last
     }
 
-    /// Gives the record to the dispatcher, unless none can be started.
+    /// Gives the record to the dispatcher, starting one if need be, and returns its ticket. Returns
+    /// `None` if no dispatcher can be started.
     #[inline]
     pub fn dispatch(
         &mut self,
@@ -223,13 +239,15 @@ impl StreamState {
         Ok(Some(self.last))
     }
 
-    /// Whether its dispatcher is running, or has left commands behind, so that a poll will start one.
+    /// Whether `record` can go into the ring without starting a dispatcher: either the right one is
+    /// running, or it has left commands behind, for which a poll will start it again.
     #[inline]
     pub fn joins(&self, record: &Record<'_>, finished: impl Fn() -> u64) -> bool {
         let is_on = |it: &Resident| it.takes(record) && (!it.has_left() || finished() < self.last);
         self.tail == Tail::Dispatched && self.resident.as_ref().is_some_and(is_on)
     }
 
+    /// Puts `record` into the dispatcher's ring as the next ticket.
     #[inline]
     pub fn join(&mut self, record: &Record<'_>) {
         (self.last, self.tail) = (self.last + 1, Tail::Dispatched);
@@ -239,6 +257,8 @@ impl StreamState {
         }
     }
 
+    /// Puts `work` on the CUDA stream, without the dispatcher, and returns its ticket.
+    ///
     /// # Safety
     /// As for `Stream::submit`.
     pub unsafe fn run(
@@ -298,13 +318,15 @@ impl StreamState {
         if is_open {
             self.open = ticket;
         } else if ticket <= self.mark_until {
-            // Without the mark, the host holds whatever depends on this.
+            // If the mark fails, the host holds back whatever depends on this work.
             let _ = self.mark(gpu);
         }
         Ok(ticket)
     }
 
-    /// Asks the driver about `wanted` if that is the way to learn of it, or it is time to.
+    /// Queries the driver if nothing else can show that `wanted` has finished, or if
+    /// [`QUERY_PERIOD`] has passed. Returns a ticket that is known to have finished, if it learns
+    /// of one. Also restarts a dispatcher that has left commands in its ring.
     pub fn query(
         &mut self,
         gpu: &Gpu,

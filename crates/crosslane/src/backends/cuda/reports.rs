@@ -11,7 +11,7 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
-/// In pinned memory, which the GPU writes.
+/// What the GPU writes for the host, in pinned memory.
 #[repr(C)]
 struct Inbound {
     progress: AtomicU64,
@@ -19,10 +19,11 @@ struct Inbound {
     faults: [Fault; IN_FLIGHT],
 }
 
+/// The addresses of a progress word, a ring of fault records and a control block.
 #[derive(Clone, Copy)]
 pub struct Reports {
     inbound: *mut Inbound,
-    /// In GPU memory.
+    /// The control block, in GPU memory.
     pub control: *mut Control,
 }
 
@@ -32,7 +33,8 @@ unsafe impl Send for Reports {}
 unsafe impl Sync for Reports {}
 
 impl Reports {
-    /// Sets the control block up in the order of `stream`, with `extra` bytes of GPU memory after it.
+    /// Allocates the memory, with `extra` bytes of GPU memory after the control block, and
+    /// initialises the control block in the order of `stream`.
     pub fn new(context: &Context, stream: Handle, extra: usize) -> Result<Self> {
         let inbound = context.pinned(size_of::<Inbound>())?.cast::<Inbound>();
         let (mut control, bytes) = (std::ptr::null_mut(), size_of::<Control>() + extra);
@@ -70,12 +72,14 @@ impl Reports {
         unsafe { (*self.inbound).progress.load(Acquire) }
     }
 
-    /// The record of the launch or replay with that number.
+    /// The fault record of the launch or replay with that number.
     pub fn fault(&self, number: u64) -> *mut Fault {
         let first = self.inbound.wrapping_byte_add(offset_of!(Inbound, faults)).cast::<Fault>();
         first.wrapping_add(number as usize % IN_FLIGHT)
     }
 
+    /// The panic of the launch with that ticket, if it had one.
+    ///
     /// # Safety
     /// The launch has finished, and fewer than `IN_FLIGHT` tickets have been given since.
     pub unsafe fn panic(&self, ticket: u64) -> Option<Box<Panic>> {
@@ -85,7 +89,8 @@ impl Reports {
     }
 }
 
-/// The ids in a fault mean the same in every kernel, so any that lists them will do.
+/// Turns a fault record into a panic. The ids of places and messages mean the same in every kernel,
+/// so they are looked up in any manifest that lists them.
 pub fn describe(fault: &Fault) -> Box<Panic> {
     let sites = || images::all().iter().map(|kernel| &kernel.manifest.sites);
     let place = sites().flat_map(|it| &it.places).find(|(id, _)| *id == fault.place);

@@ -1,8 +1,9 @@
 //! The host's half of a resident queue: it writes launches into a ring, and starts the dispatcher
 //! whenever commands are waiting and none runs.
 //!
-//! The dispatcher leaves without asking. A command that it just missed is noticed by the next poll,
-//! which starts another from the first unfinished record, so none is lost or run twice.
+//! The dispatcher exits without asking the host. A command that it just missed is noticed by the
+//! next poll, which starts another dispatcher from the first unfinished record, so no command is
+//! lost or run twice.
 
 use super::Gpu;
 use super::context::cuda;
@@ -23,13 +24,14 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-/// Each takes at most a quarter of the registers, and one block, of every multiprocessor. One that
-/// has left commands in its ring is started again whatever the count.
+/// The most dispatchers that are started on one GPU. Each takes one block, and at most a quarter of
+/// the registers, of every multiprocessor. A dispatcher that has left commands in its ring is
+/// restarted even above this limit.
 const MAX_DISPATCHERS: usize = 2;
 /// A launch with more blocks than this for each multiprocessor is faster the ordinary way.
 const MAX_ROUNDS: usize = 2;
 
-/// The dispatchers that may be running on a GPU: where each says that it left, and its run.
+/// The dispatchers that may be running on a GPU: for each, its `Resident::left` word and its run.
 #[derive(Default)]
 pub struct Running(Mutex<Vec<(&'static AtomicU64, u64)>>);
 
@@ -68,17 +70,21 @@ impl<'a> Record<'a> {
     }
 }
 
+/// A stream's ring of commands, and the state of the dispatcher that reads it.
 pub struct Resident {
     ring: *mut [u32; 2],
+    /// In pinned memory. A dispatcher stores the number of its run here as it exits.
     left: &'static AtomicU64,
     mailbox: *mut Mailbox,
-    /// The next word of the ring, and by ticket, where each command's record starts.
+    /// The position of the next word to write, counted over all laps of the ring.
     cursor: u64,
+    /// By ticket, the position at which each command's record starts.
     starts: Box<[u64; IN_FLIGHT]>,
+    /// The number of the latest dispatcher launch.
     run: u64,
-    /// Up to this ticket all is finished once that run has ended.
+    /// All work up to this ticket has finished once the latest run has ended.
     first: u64,
-    /// The one that was started last, until it is told to leave.
+    /// The dispatcher that was started last, until it is told to exit.
     dispatcher: Option<&'static Dispatcher>,
 }
 
@@ -90,7 +96,8 @@ impl Resident {
         let (context, bytes, mut mailbox) =
             (&gpu.context, 8 * RING_WORDS + 128, std::ptr::null_mut());
         let ring = context.pinned(bytes)?;
-        // SAFETY: fresh memory of those sizes, which is never freed. The word follows the ring.
+        // SAFETY: the memory is fresh, has those sizes, and is never freed. `left` lies after the
+        // ring.
         let left = unsafe {
             ring.write_bytes(0, bytes);
             cuda!(context, cuMemAlloc_v2(&raw mut mailbox, size_of::<Mailbox>()))?;
@@ -110,7 +117,8 @@ impl Resident {
         })
     }
 
-    /// Acquire pairs with the dispatcher's Release as it leaves: its progress is then final.
+    /// Whether the latest dispatcher has exited. Acquire pairs with its system-scope Release as it
+    /// exits, so its progress is then final.
     #[inline]
     pub fn has_left(&self) -> bool {
         self.left.load(Acquire) == self.run
@@ -125,6 +133,7 @@ impl Resident {
         self.dispatcher.is_some_and(|it| std::ptr::eq(it, record.dispatcher))
     }
 
+    /// Appends `words` words to the ring. Each has four bytes of data and a tag for the lap.
     #[inline]
     fn put(&mut self, bytes: &[MaybeUninit<u8>], words: usize) {
         let (whole, rest) = bytes.as_chunks::<4>();
@@ -132,9 +141,10 @@ impl Resident {
         last[..rest.len()].copy_from_slice(rest);
         for index in 0..words {
             let at = self.cursor + index as u64;
-            // SAFETY: within the ring. The dispatcher is done with the last lap, since the ring
-            // outlasts the commands in flight, and it ignores a word until the tag is this lap's.
-            // That Release pairs with its Acquire.
+            // SAFETY: the word is within the ring. The dispatcher is done with the previous lap,
+            // since the ring has room for all commands in flight, and it ignores a word until the
+            // tag is this lap's. The Release of the tag pairs with the dispatcher's system-scope
+            // Acquire.
             unsafe {
                 let word = self.ring.add(at as usize % RING_WORDS).cast::<u32>();
                 let data = whole.get(index).unwrap_or(&last).as_ptr().cast::<MaybeUninit<u32>>();
@@ -155,14 +165,16 @@ impl Resident {
     #[inline]
     pub fn push(&mut self, ticket: u64, record: &Record<'_>) {
         self.starts[ticket as usize % IN_FLIGHT] = self.cursor;
-        // The GPU's reads have taken the lines ahead out of this core's hands.
+        // The GPU's reads have taken the cache lines ahead from this core, so prefetch them for
+        // writing.
         let slot = self.ring.wrapping_add(self.cursor as usize % RING_WORDS);
         [768, 832].into_iter().for_each(|ahead| will_write(slot, ahead));
         self.put_head(record.meta, record.extent);
         self.put(record.args, (record.meta.bytes() as usize - ARGUMENTS) / 4);
     }
 
-    /// Has the dispatcher end, once all its commands have finished. Later work queues behind it.
+    /// Tells the dispatcher to exit once all its commands have finished. Later work queues behind
+    /// it.
     pub fn dismiss(&mut self) {
         if self.dispatcher.take().is_some() && !self.has_left() {
             self.put_head(Meta::new(0, RecordFlags::LEAVE, ARGUMENTS, [0; 2]), [0; 3]);
@@ -172,12 +184,13 @@ impl Resident {
     /// Notes that the dispatcher is gone without having said so, after the panic of `failed`.
     pub fn note_exit_by_panic(&mut self, failed: u64) {
         self.first = failed;
-        // Relaxed: it only frees the dispatcher's place.
+        // Relaxed: the store publishes no data, and only frees the dispatcher's place in `Running`.
         self.left.store(self.run, Relaxed);
     }
 
-    /// Starts a dispatcher for the next record, unless the GPU has its share of them, or has a
-    /// kernel that may never make room. All earlier commands have finished or are ordinary.
+    /// Starts a dispatcher for the next record. Returns false if the GPU already has
+    /// [`MAX_DISPATCHERS`], or has a kernel that may never make room. All earlier commands have
+    /// finished or are ordinary launches.
     pub fn start(
         &mut self,
         gpu: &Gpu,
@@ -186,7 +199,7 @@ impl Resident {
         record: &Record<'_>,
     ) -> Result<bool> {
         let mut running = gpu.dispatchers.0.lock();
-        // Relaxed: a stale look only keeps one more launch ordinary.
+        // Relaxed: a stale value only sends one more launch the ordinary way.
         running.retain(|(left, run)| left.load(Relaxed) < *run && !std::ptr::eq(*left, self.left));
         if running.len() >= MAX_DISPATCHERS || gpu.holds.any() {
             return Ok(false);
@@ -195,7 +208,7 @@ impl Resident {
         self.launch(gpu, stream, (record.dispatcher, self.cursor), ticket).map(|()| true)
     }
 
-    /// Starts one again, for the commands after `finished`, which are in the ring.
+    /// Restarts the dispatcher for the commands after `finished`, which are in the ring.
     pub fn resume(&mut self, gpu: &Gpu, stream: (Handle, &Reports), finished: u64) -> Result<()> {
         let dispatcher = self.dispatcher.expect("one with commands left is not dismissed");
         let cursor = self.starts[(finished + 1) as usize % IN_FLIGHT];
@@ -219,7 +232,7 @@ impl Resident {
             ticket,
             run: self.run + 1,
         };
-        // Beside a kernel that may never end, it takes as little room as it can.
+        // Beside a kernel that may never end, the dispatcher takes as little room as it can.
         let blocks =
             gpu.holds.try_device_wide(|| gpu.units.clamp(2, MAX_BLOCKS) as u32).unwrap_or(2);
         let (function, shared_bytes) = (dispatcher.function, dispatcher.shared_bytes);
@@ -229,7 +242,8 @@ impl Resident {
             threads: [THREADS as u32, 1, 1],
             shared_bytes,
         };
-        // SAFETY: that is its parameter and its grid, and only valid launches go in the ring.
+        // SAFETY: these are the dispatcher's parameter and grid, and only valid launches go in the
+        // ring.
         unsafe {
             shape.start((&gpu.context, stream), Some(&COOPERATIVE), &mut [parameter(&setup)])
         }?;

@@ -1,4 +1,7 @@
-//! A CUDA stream, as a lane uses it.
+//! Implements [`Stream`] on a CUDA stream.
+//!
+//! The state that needs the stream's lock is in `progress.rs`. What a poll needs is kept outside
+//! that lock, so that polling goes on while a submitter is blocked in the driver.
 
 use super::Gpu;
 use super::context::cuda;
@@ -16,34 +19,36 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::Waker;
 
-/// After another stream has asked to wait for this one, this much more work is marked for it.
+/// Once another stream has asked to wait for this one, this many further tickets get a mark (an
+/// event), since more waits are likely.
 const MARK_RUN: u64 = 64;
 
 #[repr(align(128))]
 pub struct CudaStream {
     gpu: &'static Gpu,
     is_resident: bool,
-    /// Others may put work on it, which a capture would take for the graph's. Relaxed: it is set
-    /// and read under the lock of `state`.
+    /// Other libraries may put work on the stream, which a capture would take into the graph.
+    /// Relaxed: the flag is set and read under the lock of `state`.
     is_shared: AtomicBool,
-    /// While it is on an adopted stream, the one that its state came with.
+    /// If the stream is adopted, the handle that `state` came with, which is put back on drop.
     own: Option<Handle>,
-    /// Copies of the state's, for use without its lock.
+    /// This field and the next are copies of those in `state`, for use without its lock.
     reports: Reports,
     print_ring: Arc<Mutex<PrintRing>>,
-    /// The latest ticket that the driver has said is finished. Release pairs with the Acquire in
-    /// `poll`, to pass on what the querying thread learnt.
+    /// The latest ticket that a query of the driver has found finished. The Release in `poll` pairs
+    /// with the Acquire in `finished`, to pass on to other host threads what the querying thread
+    /// learnt.
     queried: AtomicU64,
-    /// The latest ticket that leaves something to collect. Relaxed: the lane's lock orders a
-    /// ticket's `submit` before its `retire`.
+    /// The latest ticket that may leave a panic or times for `retire` to collect. Relaxed: the
+    /// lane's lock orders a ticket's `submit` before its `retire`.
     last_report: AtomicU64,
     /// The latest ticket that prints. Relaxed: written under the ring's lock, and before the lane
     /// can retire that ticket.
     last_printer: AtomicU64,
-    /// The latest retired ticket. Relaxed: the lane's timeline orders a `retire` before a `submit` that
-    /// has waited for it, and a stale value only makes a `submit` wait.
+    /// The latest retired ticket. Relaxed: the lane's timeline orders a `retire` before a `submit`
+    /// that has waited for it, and a stale value only makes a `submit` wait.
     retired: CachePadded<AtomicU64>,
-    /// Taken on drop.
+    /// `None` only during the drop, which hands the state to the GPU's spare streams.
     state: Mutex<Option<StreamState>>,
 }
 
@@ -82,7 +87,7 @@ impl CudaStream {
         Ok(stream)
     }
 
-    /// The stream has to outlive this.
+    /// Wraps another library's `stream`, which has to outlive the result.
     pub(super) fn adopt(
         gpu: &'static Gpu,
         stream: Handle,
@@ -90,7 +95,7 @@ impl CudaStream {
     ) -> Result<Self> {
         let mut this = Self::new(gpu, properties)?;
         let own = this.with(|state| state.handle);
-        // SAFETY: the stream is alive. It may still be setting the state up.
+        // SAFETY: the stream is alive. The wait lets it finish initialising the state's GPU memory.
         unsafe { cuda!(gpu.context, cuStreamSynchronize(own)) }?;
         this.with(|state| state.handle = stream);
         (this.own, this.is_shared) = (Some(own), true.into());
@@ -99,7 +104,7 @@ impl CudaStream {
 
     #[inline]
     fn with<R>(&self, action: impl FnOnce(&mut StreamState) -> R) -> R {
-        action(self.state.lock().as_mut().expect("the state are taken only on drop"))
+        action(self.state.lock().as_mut().expect("the state is taken only on drop"))
     }
 
     #[inline]
@@ -107,19 +112,20 @@ impl CudaStream {
         self.reports.progress().max(self.queried.load(Ordering::Acquire))
     }
 
-    /// Makes the latest work's end show even if others keep the stream busy. If the mark fails, it
-    /// still shows once the stream is idle.
+    /// Records a mark if the host could not otherwise see the latest work end while other libraries
+    /// keep the stream busy. If the mark fails, the end still shows once the stream is idle.
     fn mark_if_unobservable(&self, state: &mut StreamState) {
         if state.open != state.last && !state.completion_is_observable(|| self.finished()) {
             let _ = state.mark(self.gpu);
         }
     }
 
-    /// One of this back end's streams.
+    /// Downcasts `stream`, if it belongs to this back end.
     pub(super) fn of(stream: &dyn Stream) -> Option<&Self> {
         (stream as &dyn Any).downcast_ref()
     }
 
+    /// Gives the handle to another library, unless the stream is resident.
     pub(super) fn share(&self) -> Option<Handle> {
         let share = |state: &mut StreamState| {
             self.is_shared.store(true, Ordering::Relaxed);
@@ -129,7 +135,8 @@ impl CudaStream {
         (!self.is_resident).then(|| self.with(share))
     }
 
-    /// Not behind a launch that may never end, nor where the dispatcher has the order.
+    /// Records an event after the work so far, for another library. Returns `None` behind a launch
+    /// that may never end, and on a resident stream, whose order is the dispatcher's.
     pub(super) fn export(&self) -> Option<Handle> {
         self.with(|state| {
             let is_plain = !self.is_resident && self.finished() >= state.open;
@@ -138,6 +145,7 @@ impl CudaStream {
         })
     }
 
+    /// Whether the stream can take work now. `record` is that work, if it suits the dispatcher.
     /// Nothing is put behind a dispatcher that has commands, or behind a launch that may never end.
     #[inline]
     fn has_room(&self, state: &StreamState, record: Option<&Record<'_>>) -> bool {
@@ -156,20 +164,22 @@ impl CudaStream {
         }
         let is_idle =
             self.retired.load(Ordering::Relaxed) >= self.last_printer.load(Ordering::Relaxed);
-        // Announced under the ring's lock before the launch, so that no poll takes it to be over.
+        // The ticket is stored under the ring's lock and before the launch, so that no poll takes
+        // this launch's pending records for those of a launch that has ended.
         let mut ring = self.print_ring.lock();
         self.last_printer.store(state.last + 1, Ordering::Relaxed);
         ring.open((&self.gpu.context, state.handle), &self.reports, is_idle)
     }
 
-    /// The dispatcher has no clock, so a timed launch takes the ordinary way.
+    /// The dispatcher's record for `work`, if the dispatcher can run it. It has no clock, so a
+    /// timed launch goes the ordinary way.
     #[inline]
     fn record<'a>(&self, work: &Work<'a>, timed: bool) -> Option<Record<'a>> {
         if self.is_resident && !timed { Record::of(self.gpu, work) } else { None }
     }
 }
 
-/// A lane is dropped only when its work has finished.
+/// Keeps the state for the next stream. A lane is dropped only when its work has finished.
 impl Drop for CudaStream {
     fn drop(&mut self) {
         let mut state = self.state.get_mut().take();
@@ -179,8 +189,9 @@ impl Drop for CudaStream {
     }
 }
 
-// SAFETY: a CUDA stream is in order, and so is the dispatcher, which nothing is put behind while it
-// has commands. Each of the ways in `progress.rs` shows an end only after the work's writes.
+// SAFETY: a CUDA stream runs its work in order. So does the dispatcher, and nothing is put behind
+// it while it has commands. Each of the ways in `progress.rs` shows an end only after the work's
+// writes.
 unsafe impl Stream for CudaStream {
     unsafe fn submit<'a>(
         &self,
@@ -231,7 +242,8 @@ unsafe impl Stream for CudaStream {
             if self.is_shared.load(Ordering::Relaxed) {
                 return false;
             }
-            // A copy behind a launch that may never end would hold up others.
+            // `Replays::new` puts work on the stream, which would hold up other streams if it
+            // waited behind a launch that may never end.
             if state.replays.is_none() && self.finished() >= state.open {
                 state.replays = Replays::new(gpu, helpers, state.handle).ok();
             }
@@ -248,15 +260,15 @@ unsafe impl Stream for CudaStream {
             // The dispatcher's commands are not in its stream's order.
             return false;
         }
-        // The wait has to come first in this stream's order, so what is before it cannot count
-        // on a later kernel to report it.
+        // The wait goes between this stream's latest work and the next kernel, so that work cannot
+        // count on the next kernel to report its end.
         let (is_observable, stream) = self.with(|state| {
             let is_observable = self.has_room(state, None)
                 && (state.completion_is_observable(|| self.finished())
                     || state.mark(self.gpu).is_ok());
             (is_observable, state.handle)
         });
-        // Under the other's lock, so that the event is not recorded again meanwhile.
+        // The other stream's lock keeps its event from being recorded again meanwhile.
         is_observable
             && other.with(|theirs| {
                 theirs.mark_until = theirs.last + MARK_RUN;
@@ -279,7 +291,8 @@ unsafe impl Stream for CudaStream {
         {
             self.queried.fetch_max(finished, Ordering::Release);
         }
-        // The count is read first, so that the text has all that the finished launches have printed.
+        // The count is read first, so that the text has all that the finished launches have
+        // printed.
         let (finished, printer) = (self.finished(), || self.last_printer.load(Ordering::Relaxed));
         let may_have_text = printer() > self.retired.load(Ordering::Relaxed);
         let printed = may_have_text.then(|| self.print_ring.lock().drain(finished >= printer()));
@@ -296,7 +309,7 @@ unsafe impl Stream for CudaStream {
         if ticket > self.last_report.load(Ordering::Relaxed) {
             return Report::default();
         }
-        // SAFETY: it has finished, and a lane has at most `IN_FLIGHT` unretired commands.
+        // SAFETY: the ticket has finished, and a lane has at most `IN_FLIGHT` unretired commands.
         let panic = unsafe { self.reports.panic(ticket) };
         let mut report = Report { panic, ..Report::default() };
         let times = self.with(|state| {

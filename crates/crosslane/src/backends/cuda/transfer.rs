@@ -11,18 +11,19 @@ use crate::hal::{Copy, Direction, host};
 
 const CHUNK: usize = 4 << 20;
 const CHUNKS: usize = 4;
-/// Up to this the driver's own staging is as fast.
+/// Up to this many bytes, the driver's own staging is as fast.
 const SMALL: usize = 1 << 20;
 
-/// What one transfer at a time uses.
+/// The stream, threads and pinned bounce buffers that one transfer at a time uses.
 pub struct Bounce {
     stream: Handle,
     team: Team,
-    /// Each with the event after the GPU's last use of it. Made on first need.
+    /// The pinned chunks, each with the event that follows the GPU's last use of it. They are
+    /// allocated on first need.
     chunks: Vec<(*mut u8, Handle)>,
 }
 
-// SAFETY: the chunks belong to it alone.
+// SAFETY: only the `Bounce` has pointers to its chunks.
 unsafe impl Send for Bounce {}
 
 /// # Safety
@@ -43,8 +44,9 @@ pub unsafe fn run(gpu: &Gpu, copy: &Copy, direction: Direction) -> Result<()> {
 }
 
 impl Bounce {
-    /// Out of streams, it waits for another transfer's: this may be the copy that stops a kernel,
-    /// and making that kernel's primitives took one.
+    /// Takes a spare `Bounce`, or creates one. If the reserve of streams is empty, this waits for
+    /// another transfer's `Bounce` instead of failing, since the copy may be the one that stops a
+    /// kernel. One exists, because creating that kernel's primitives took one.
     fn take(gpu: &Gpu) -> Result<Self> {
         loop {
             if let Some(bounce) = gpu.spare_bounces.lock().pop() {
@@ -67,7 +69,7 @@ impl Bounce {
         while self.chunks.len() < CHUNKS {
             self.chunks.push((context.pinned(CHUNK)?, context.event(false)?));
         }
-        // The two legs of piece `n`, and the event of its chunk.
+        // The copy of piece `n` into its chunk, the copy out of that chunk, and the chunk's event.
         let piece = |n: usize| {
             let (start, (chunk, event)) = (n * CHUNK, self.chunks[n % CHUNKS]);
             let bytes = CHUNK.min(copy.width - start);

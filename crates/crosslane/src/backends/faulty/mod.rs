@@ -1,7 +1,7 @@
 //! A back end for tests, which fails or stalls at a chosen call.
 //!
-//! It is a GPU in all that the runtime sees: the host cannot use its memory, and work finishes
-//! only some polls after it is handed over. Underneath it is a CPU.
+//! To the runtime it looks like a GPU: the host cannot use its memory, and work finishes only some
+//! polls after it is handed over. The CPU back end does the actual work.
 
 mod tests;
 
@@ -20,21 +20,23 @@ use std::task::Waker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fault {
-    /// That call alone fails.
+    /// The chosen call fails, and no other.
     Once,
-    /// It and all later ones fail, as after a lost context.
+    /// The chosen call and all later ones fail, as after a lost context.
     Sticky,
-    /// From that call on no work finishes, until the plan changes.
+    /// From the chosen call on no work finishes, until the script's plan changes.
     Stall,
-    /// That call and later ones of its function do not return until then.
+    /// The chosen call and later calls of its function do not return until the script's plan
+    /// changes.
     Block,
 }
 
 #[derive(Default)]
 struct Script {
-    /// With the function that it strikes. Each is counted alone, since their order varies.
+    /// The fault, and the function that it strikes. Each function's calls are counted separately,
+    /// since the order of different functions' calls varies.
     plan: Option<(Fault, &'static str)>,
-    /// How many of its calls go well first.
+    /// How many calls of that function succeed before the fault strikes.
     spared: usize,
     has_struck: bool,
     /// The addresses of the large blocks, which the pool can give back.
@@ -57,7 +59,7 @@ impl Faulty {
         (Device::assemble("faulty".into(), workers, opened), faulty)
     }
 
-    /// Counts a call, and makes it go as planned.
+    /// Counts a call of the function `name`, and fails or blocks it if the script says so.
     fn call(&self, name: &'static str) -> Result<()> {
         let mut script = self.script.lock();
         let Some((fault, _)) = script.plan.filter(|plan| plan.1 == name || script.has_struck)
@@ -148,7 +150,7 @@ struct FaultyStream {
 
 #[derive(Default)]
 struct Tickets {
-    /// Of the unretired tickets.
+    /// The reports of the unretired tickets, in order.
     reports: VecDeque<Report>,
     last: u64,
     finished: u64,
@@ -189,8 +191,8 @@ unsafe impl Stream for FaultyStream {
         self.device.call("wait_for").is_ok()
     }
 
-    /// Each poll that asks finishes one ticket, and only those count as calls, so that their number
-    /// hardly depends on timing.
+    /// Each poll with a `wanted` ticket finishes one ticket. Only polls that finish one count as
+    /// calls, so that the number of calls hardly depends on timing.
     fn poll(&self, wanted: Option<Ticket>) -> Result<Progress> {
         self.work.lock().lost.clone().map_or(Ok(()), Err)?;
         let Tickets { last, finished, .. } = *self.work.lock();

@@ -1,4 +1,5 @@
-//! One program, run again and again with the fault at each of its calls in turn.
+//! Tests the runtime against a failing driver: one program runs again and again, with the fault at
+//! each of its calls to the back end in turn.
 
 use super::{Fault, Faulty};
 use crate::base::{Error, ErrorKind, Memory, Order, Result};
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-/// Of each buffer: enough for the pool to give it back.
+/// The size of each buffer, which is large enough for the pool to give the block back.
 pub const BYTES: usize = 160 << 10;
 const LEN: usize = BYTES / 4;
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -20,7 +21,8 @@ fn mix(k: u32, x: &mut u32) {
     *x = x.wrapping_mul(31).wrapping_add(k);
 }
 
-/// Every kind of command, on two queues of the device and one of a CPU. The results are checked.
+/// Runs every kind of command, on two queues of the device and one of a CPU, and checks the
+/// results.
 fn program(device: &Device, token: Arc<()>) -> Result<()> {
     let (sender, failures) = channel::<Error>();
     let queue = |device: &Device, order| {
@@ -60,8 +62,9 @@ fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
-/// Runs the program with `fault` at each call of each function, until it ends before that call.
-/// `meanwhile` gets the program's result to come.
+/// Runs the program with `fault` at the first call of a function, then at the second, and so on
+/// until the program ends before that call; and does so for each function. Once the fault has
+/// struck, `meanwhile` gets the channel on which the program's result will arrive.
 fn at_each_call(fault: Fault, meanwhile: impl Fn(&Faulty, &'static str, Receiver<Result<()>>)) {
     let (device, faulty) = Faulty::open();
     for call in ["allocate", "load", "poll", "run", "stream", "transfer", "wait_for"] {
@@ -110,14 +113,15 @@ fn each_failure_gives_its_error() {
                         && error.to_string().contains("a planned fault"),
                     "{error}"
                 ),
-                // The host makes a wait that the device refuses.
+                // If the device refuses a wait between streams, the host waits instead.
                 Ok(()) => assert_eq!((fault, call), (Fault::Once, "wait_for")),
             }
         });
     }
 }
 
-/// cudarc 160.
+/// A queue, a buffer, a graph and a future can be dropped in any order, on any thread, while a
+/// replay is pending. Compare cudarc's issue 160.
 #[test]
 fn no_order_of_drops_leaks() -> Result<()> {
     let ((device, faulty), token) = (Faulty::open(), Arc::new(()));
@@ -166,7 +170,7 @@ fn a_call_that_blocks_holds_up_no_other_device() {
         let mut x = queue.upload(&[1]).unwrap();
         queue.launch(mix(1, &mut x)).unwrap().wait_timeout(DEADLINE).unwrap();
         assert_eq!(queue.download(&x).unwrap(), [32]);
-        // It returns, whatever lock the call holds.
+        // A snapshot returns, whatever lock the blocked call holds.
         crate::runtime::snapshot();
         faulty.script.lock().plan = None;
         result.recv_timeout(DEADLINE).unwrap().unwrap();

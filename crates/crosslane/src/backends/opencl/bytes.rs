@@ -1,6 +1,6 @@
-//! Copies and fills, put on a queue.
+//! Puts copies and fills on an OpenCL command queue.
 //!
-//! Each puts the event of its last command in `event`, unless that is null.
+//! Each function puts the event of its last command in `event`, unless that is null.
 
 use super::Cl;
 use super::driver::cl;
@@ -42,8 +42,9 @@ pub unsafe fn copy(cl: &Cl, queue: Handle, copy: &Copy, event: *mut Handle) -> R
         if is_flat || issued.is_ok() {
             return issued;
         }
-        // Within one buffer the pitches may not differ, and some drivers want room for a whole
-        // last pitch.
+        // The driver has refused the rectangle, so the rows are copied one by one. Within one
+        // buffer the pitches may not differ, and some drivers want room for a whole pitch in the
+        // last row.
         let event = |row| if row + 1 == rows { event } else { null_mut() };
         (0..rows).try_for_each(|row| self::copy(cl, queue, &copy.row(row), event(row)))
     }
@@ -63,7 +64,8 @@ pub unsafe fn fill(
     pattern: &[u8],
     event: *mut Handle,
 ) -> Result<()> {
-    /// How much of a pattern that the driver cannot repeat is sent, to be copied along.
+    /// If the driver cannot repeat a pattern, about this many bytes of repeats are uploaded. Copies
+    /// then double the filled part until it covers the range.
     const SEED: usize = 1 << 16;
     let (driver, (to, at)) = (cl.driver, locate(to).unwrap_or((Handle::NULL, 0)));
     // The driver's patterns are powers of two, up to 128 bytes, that divide the offset.

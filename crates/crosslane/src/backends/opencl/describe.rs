@@ -1,16 +1,16 @@
-//! Asks a device what it is.
+//! Queries an OpenCL device's properties and limits.
 
 use super::driver::{Driver, cl, info, text};
 use crate::base::{Capabilities, Detail, Info, Kind, Limits, OpenClDetail, Result, bail};
 use crate::hal::{ALIGNMENT, Handle};
 
-/// What only the back end needs.
+/// The properties that only the back end needs, and that `Info` therefore lacks.
 pub struct Traits {
     pub is_cpu: bool,
     pub has_compiler: bool,
     pub takes_spirv: bool,
     pub memory: usize,
-    /// Less the room to align it.
+    /// The most bytes in one buffer, less the room that aligning it takes.
     pub largest_buffer: usize,
     pub group_memory: usize,
     pub threads: [usize; 3],
@@ -38,11 +38,11 @@ const PLATFORM: u32 = 0x1031;
 const INTERMEDIATES: u32 = 0x105b;
 
 pub fn platform(driver: &Driver, device: Handle) -> Result<Handle> {
-    // SAFETY: the device is the driver's, and that is the answer's type.
+    // SAFETY: the device is the driver's, and this query returns a handle.
     unsafe { info!(driver, clGetDeviceInfo(device, PLATFORM) -> Handle) }
 }
 
-/// The numbers in `OpenCL 3.0 and more`.
+/// Parses the version out of a string like `OpenCL 3.0 vendor's text`.
 fn version(text: &str) -> (u32, u32) {
     let (major, minor) =
         text.split(' ').nth(1).and_then(|it| it.split_once('.')).unwrap_or_default();
@@ -52,7 +52,8 @@ fn version(text: &str) -> (u32, u32) {
 pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
     const CPU: usize = 2;
     let platform = platform(driver, device)?;
-    // SAFETY: both are the driver's, and each question below has the type that it is asked with.
+    // SAFETY: the device and the platform are the driver's, and each query below is made through
+    // the closure for the type that it returns.
     let (words, about, small, large, sizes) = unsafe {
         (
             |what| info!(driver, clGetDeviceInfo(device, what) -> list).map(text),

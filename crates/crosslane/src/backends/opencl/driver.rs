@@ -13,7 +13,7 @@ pub const SUCCESS: Status = 0;
 
 type Callback = unsafe extern "system" fn(Handle, Status, *mut c_void);
 type Triple = *const [usize; 3];
-/// A callback that is not given.
+/// The type of a callback or of its data, for which null is always passed.
 type Unused = *const c_void;
 
 // Since OpenCL 2.1.
@@ -74,8 +74,9 @@ functions! {
     clEnqueueCopyBufferRect(Handle, Handle, Handle, Triple, Triple, Triple, usize, usize, usize, usize, u32, *const Handle, *mut Handle);
 }
 
-/// Calls a function of the driver, and gives a `Result`. After `new` the function makes an object;
-/// after `enqueue` it takes a wait list, which is left empty, and where to put its event.
+/// Calls a function of the driver, and gives a `Result`. The `new` form is for a function that
+/// returns an object. The `enqueue` form is for one that ends in a wait list, which is left empty,
+/// and a place for its event.
 macro_rules! cl {
     ($driver:expr, new $function:ident($($argument:expr),* $(,)?)) => {{
         let (_call, mut status) = ($crate::base::exit::DriverCall::enter(), 0);
@@ -111,7 +112,7 @@ macro_rules! info {
 }
 pub(super) use info;
 
-/// The text in a `list`.
+/// The string in the bytes that `info!` gives for a `list`.
 pub fn text(bytes: Vec<u8>) -> String {
     String::from_utf8_lossy(&bytes).trim_end_matches('\0').trim().into()
 }

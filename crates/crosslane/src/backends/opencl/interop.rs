@@ -1,4 +1,4 @@
-//! OpenCL's objects, given to other libraries and taken from them.
+//! Implements [`Interop`]: shares OpenCL contexts, buffers, queues and events with other libraries.
 
 use super::driver::{cl, info};
 use super::stream::{COMPLETE, ClStream};
@@ -20,9 +20,9 @@ impl Interop for &'static Cl {
         const FLAGS: u32 = 0x1101;
         const SIZE: u32 = 0x1102;
         const CONTEXT: u32 = 0x1106;
-        /// Those that keep kernels or the host from reading or writing.
+        /// The `cl_mem_flags` that keep kernels or the host from reading or writing.
         const RESTRICTED: u64 = 2 | 4 | 1 << 7 | 1 << 8 | 1 << 9;
-        // SAFETY: passed on from the caller; those are the answers' types.
+        // SAFETY: passed on from the caller; the types are those that these queries return.
         unsafe {
             let size = info!(self.driver, clGetMemObjectInfo(buffer, SIZE) -> usize)?;
             if info!(self.driver, clGetMemObjectInfo(buffer, CONTEXT) -> Handle)? != self.context {
@@ -90,7 +90,7 @@ impl Interop for &'static Cl {
     }
 
     unsafe fn release_event(&self, event: Handle) {
-        // SAFETY: passed on from the caller. It fails only if the context is lost.
+        // SAFETY: passed on from the caller. The release fails only if the context is lost.
         let _ = unsafe { cl!(self.driver, clReleaseEvent(event)) };
     }
 

@@ -12,15 +12,15 @@ use std::ptr::{null, null_mut};
 
 struct Kernel {
     cl: &'static Cl,
-    /// Its arguments are state, so one thread at a time sets them and enqueues.
+    /// A `cl_kernel` stores its arguments, so one thread at a time sets them and enqueues it.
     handle: Mutex<Handle>,
-    /// It has a last `local` parameter, which the signature leaves out.
+    /// The kernel's last parameter is `local` memory, which the signature leaves out.
     takes_group_memory: bool,
 }
 
 impl Drop for Kernel {
     fn drop(&mut self) {
-        // SAFETY: it has a reference.
+        // SAFETY: the `Kernel` owns a reference to the handle.
         let _ = unsafe { cl!(self.cl.driver, clReleaseKernel(*self.handle.get_mut())) };
     }
 }
@@ -40,10 +40,11 @@ pub fn compile(
         let handle = build(cl, program, source, name);
         cl!(driver, clReleaseProgram(program)).and(handle)?
     };
-    // The compiler has exit handlers of its own by now.
+    // The driver's compiler has registered exit handlers of its own by now. Registering again makes
+    // the runtime's handler run before them.
     crate::base::exit::register();
     let mut kernel = Kernel { cl, handle: handle.into(), takes_group_memory: false };
-    // SAFETY: the kernel is alive, and those are the answers' types.
+    // SAFETY: the kernel is alive, and the types are those that these queries return.
     let (group_size, required, fixed) = unsafe {
         (
             info!(driver, clGetKernelWorkGroupInfo(handle, device, GROUP_SIZE) -> usize)?,
@@ -69,7 +70,7 @@ fn create(cl: &Cl, source: &Source<'_>) -> Result<Handle> {
     let Some(newer) =
         cl.driver.intermediate.as_ref().filter(|_| source.language == Language::SpirV)
     else {
-        // SAFETY: one text of that length, which is not zero.
+        // SAFETY: there is one source text, of `len` bytes, and `len` is not zero.
         return unsafe {
             cl!(cl.driver, new clCreateProgramWithSource(cl.context, 1, &raw const code, &raw const len))
         };
@@ -78,7 +79,7 @@ fn create(cl: &Cl, source: &Source<'_>) -> Result<Handle> {
         bail!(Compile, "those {len} bytes are not a SPIR-V module");
     }
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(source.code);
-    // SAFETY: that many bytes, aligned as words.
+    // SAFETY: `words` holds `len` bytes, aligned as SPIR-V's words need.
     unsafe { cl!(newer, new clCreateProgramWithIL(cl.context, words.as_ptr().cast(), len)) }
         .map_err(|error| Error::new(ErrorKind::Compile, error.message()))
 }
@@ -118,7 +119,7 @@ fn compare(cl: &Cl, kernel: Handle, layouts: &[ParameterLayout]) -> Result<bool>
     const LOCAL: u32 = 0x119c;
     const PRIVATE: u32 = 0x119e;
     let driver = cl.driver;
-    // SAFETY: the kernel is alive, and those are the answers' types.
+    // SAFETY: the kernel is alive, and the types are those that these queries return.
     let (count, space) = unsafe {
         (info!(driver, clGetKernelInfo(kernel, COUNT) -> u32)? as usize, |index: usize| {
             info!(driver, clGetKernelArgInfo(kernel, index as u32, SPACE) -> u32).ok()
@@ -161,8 +162,9 @@ fn compare(cl: &Cl, kernel: Handle, layouts: &[ParameterLayout]) -> Result<bool>
     Ok(has_local)
 }
 
-/// A kernel takes only whole buffers. So a slice that starts further in, or pinned memory, goes
-/// through a copy. A sub-buffer would do for few offsets, and may not be used beside its parent.
+/// A temporary copy of a buffer argument. A kernel takes only whole buffers, so pinned memory, and
+/// a slice that does not start at offset 0, go through a copy. A sub-buffer would suit few offsets,
+/// and may not be used at the same time as its parent.
 struct Staged<'a> {
     copy: Owned<'a>,
     address: *mut u8,
@@ -171,6 +173,8 @@ struct Staged<'a> {
 }
 
 impl Staged<'_> {
+    /// Enqueues the copy into the temporary buffer if `inward`, and otherwise the copy back.
+    ///
     /// # Safety
     /// The launch has the use of its range until the queue has made the copy.
     unsafe fn carry(&self, cl: &Cl, queue: Handle, inward: bool, event: *mut Handle) -> Result<()> {
@@ -195,7 +199,7 @@ impl Staged<'_> {
     }
 }
 
-/// Puts the event of its last command in `event`.
+/// Enqueues a launch and its staging copies, and puts the event of the last command in `event`.
 ///
 /// # Safety
 /// As for `Stream::submit`.

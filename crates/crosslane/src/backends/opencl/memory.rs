@@ -1,4 +1,4 @@
-//! Buffers, and the addresses that stand for them.
+//! Allocates OpenCL buffers, and maps between them and the addresses that stand for them.
 //!
 //! The runtime names memory by address, and a `cl_mem` has none. So each gets a range of
 //! addresses that no process can have. Pinned memory is a buffer that stays mapped, and is
@@ -13,6 +13,7 @@ use std::collections::HashMap;
 use std::num::NonZero;
 use std::ptr::{NonNull, null, null_mut};
 
+/// The top bit of an address that stands for a buffer. The buffer's number and an offset follow.
 const TAG: usize = 1 << 63;
 const OFFSET_BITS: u32 = 40;
 
@@ -23,7 +24,7 @@ const IN_HOST: u64 = 16;
 /// The buffers of all devices by number, and the numbers that are free.
 static BUFFERS: RwLock<(Vec<Handle>, Vec<usize>)> = RwLock::new((Vec::new(), Vec::new()));
 
-/// The buffer that an address stands for and the offset in it, unless it is the host's.
+/// The buffer that an address stands for, and the offset in it. `None` for host memory.
 #[inline]
 pub fn locate(address: *const u8) -> Option<(Handle, usize)> {
     let place = address.addr().checked_sub(TAG)?;
@@ -31,6 +32,7 @@ pub fn locate(address: *const u8) -> Option<(Handle, usize)> {
     Some((buffer.unwrap_or(Handle::NULL), place % (1 << OFFSET_BITS)))
 }
 
+/// Gives `buffer` a range of addresses, and returns its start.
 pub fn register(buffer: Handle, bytes: usize) -> Result<NonNull<u8>> {
     let (buffers, free) = &mut *BUFFERS.write();
     let most = TAG >> OFFSET_BITS;
@@ -52,13 +54,14 @@ pub fn unregister(address: NonNull<u8>) -> Handle {
 
 #[derive(Default)]
 pub struct Allocations {
-    /// A driver may promise more than it has, and fail on first use.
+    /// The bytes allocated so far. They are counted here because a driver may grant more than it
+    /// has, and fail on first use.
     bytes: Mutex<usize>,
     /// By address: the pinned buffers, and where each is mapped.
     pinned: Mutex<HashMap<usize, (Handle, Handle)>>,
 }
 
-/// A reference to a buffer. Commands that are queued keep their own.
+/// An owned reference to a buffer. Enqueued commands keep references of their own.
 pub struct Owned<'a>(&'a Cl, pub Handle);
 
 impl Owned<'_> {
@@ -69,7 +72,7 @@ impl Owned<'_> {
 
 impl Drop for Owned<'_> {
     fn drop(&mut self) {
-        // SAFETY: it has a reference. That fails only if the context is lost.
+        // SAFETY: this value owns a reference. The release fails only if the context is lost.
         let _ = unsafe { cl!(self.0.driver, clReleaseMemObject(self.1)) };
     }
 }
@@ -105,7 +108,7 @@ impl Cl {
         }
         let allocate = || match kind {
             Memory::Device => {
-                // SAFETY: nothing is copied.
+                // SAFETY: the flags lack `FROM_HOST`, and the pointer is null.
                 let buffer = unsafe { self.buffer(READ_WRITE, bytes, null()) }?;
                 register(buffer.1, bytes).inspect(|_| buffer.keep())
             }
@@ -121,7 +124,7 @@ impl Cl {
         const READS_AND_WRITES: u64 = 1 | 2;
         // A driver need align a mapping only to 128 bytes.
         let (driver, bytes) = (self.driver, bytes + ALIGNMENT);
-        // SAFETY: nothing is copied.
+        // SAFETY: the flags lack `FROM_HOST`, and the pointer is null.
         let buffer = unsafe { self.buffer(READ_WRITE | IN_HOST, bytes, null()) }?;
         // SAFETY: the queue and the buffer are alive, and the range is all of it.
         let mapped = self.now(|queue| unsafe {
@@ -144,7 +147,7 @@ impl Cl {
         let buffer = Owned(self, pinned.map_or_else(|| unregister(address), |it| it.0));
         self.forget_uses(buffer.1);
         if let Some((_, mapped)) = pinned {
-            // SAFETY: that is the buffer's mapping, which nothing uses.
+            // SAFETY: `mapped` is the buffer's mapping, which nothing uses any more.
             let _ = self.now(|queue| unsafe {
                 cl!(self.driver, enqueue clEnqueueUnmapMemObject(queue, buffer.1, mapped.0.cast()) => null_mut())
             });

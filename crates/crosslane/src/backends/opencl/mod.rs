@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use std::ptr::{NonNull, null};
 use std::sync::LazyLock;
 
-/// It lives as long as the process, and so does its context.
+/// An open OpenCL device. It lives as long as the process, and so does its context.
 struct Cl {
     driver: &'static Driver,
     device: Handle,
@@ -30,7 +30,8 @@ struct Cl {
     spare_queues: Mutex<Vec<Handle>>,
 }
 
-/// Listed once, so that the numbers hold, and by one thread, since some loaders race.
+/// The devices of all platforms. They are listed once, so that their numbers stay the same, and by
+/// one thread, since some loaders have races.
 fn devices() -> Result<&'static [Handle]> {
     static DEVICES: LazyLock<Result<Vec<Handle>>> = LazyLock::new(|| {
         let devices = Driver::get()?.devices();
@@ -58,7 +59,7 @@ pub(crate) fn open(number: usize) -> Result<Opened> {
 }
 
 /// # Safety
-/// They are a live context and a device.
+/// `context` is a live OpenCL context, and `device` an OpenCL device.
 pub(crate) unsafe fn adopt(context: Handle, device: Handle) -> Result<Opened> {
     const DEVICES: u32 = 0x1081;
     let driver = Driver::get()?;
@@ -78,7 +79,7 @@ impl Cl {
         let (info, traits) = describe::device(driver, device)?;
         let caps = Caps {
             largest_block: traits.largest_buffer,
-            // A kernel takes a whole `cl_mem`.
+            // A kernel's argument is a whole `cl_mem`, so buffers cannot share one.
             shares_blocks: false,
             uses_host_cores: traits.is_cpu,
             ..Caps::DRIVER
@@ -104,7 +105,7 @@ impl Cl {
         unsafe { cl!(self.driver, new clCreateCommandQueue(self.context, self.device, properties)) }
     }
 
-    /// Has `issue` put work on a queue of its own, and waits for that, even after a failure.
+    /// Calls `issue` with an idle queue, and waits for that queue to finish, even if `issue` fails.
     fn now<R>(&self, issue: impl FnOnce(Handle) -> Result<R>) -> Result<R> {
         let spare = self.spare_queues.lock().pop();
         let queue = spare.map_or_else(|| self.queue(false), Ok)?;
@@ -127,7 +128,7 @@ unsafe impl Backend for &'static Cl {
         true
     }
 
-    /// A release waits for nothing.
+    /// Releasing an OpenCL object never waits for the device, so a hold has nothing to prevent.
     fn hold(&self) -> Result<Hold> {
         Ok(Box::new(()))
     }

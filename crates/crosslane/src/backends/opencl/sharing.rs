@@ -1,8 +1,9 @@
 //! Keeps two command queues from using one buffer at once if either writes it.
 //!
-//! The runtime lets commands on disjoint ranges run side by side, and the specification leaves
-//! that undefined. Only commands that a queue already has are waited for, and those wait for the
-//! program only behind someone else's work on the same queue.
+//! The runtime lets commands on disjoint ranges of a buffer run side by side, but the OpenCL
+//! specification leaves that undefined. So a command waits for the conflicting commands that other
+//! queues already have. That adds no deadlock of the runtime's own: an enqueued command waits for
+//! the program only if it is behind another library's work on its queue.
 
 use super::Cl;
 use super::driver::{Status, cl, info};
@@ -16,15 +17,15 @@ use std::collections::BTreeMap;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-/// By buffer.
+/// The uses of each buffer that may be unfinished.
 #[derive(Default)]
 pub struct Uses(Mutex<BTreeMap<Handle, List>>);
 
-/// A buffer's latest read and write on each queue that may be unfinished. It has its own lock,
-/// which is held while a native command's closure runs.
+/// A buffer's latest read and latest write on each queue, if they may be unfinished. Each list has
+/// its own lock, which is held while a native command's closure runs.
 type List = Arc<Mutex<Vec<Use>>>;
 
-/// It has a reference to the queue and to the event.
+/// One command's use of a buffer. It owns a reference to the queue and one to the event.
 struct Use {
     queue: Handle,
     event: Handle,
@@ -32,8 +33,9 @@ struct Use {
 }
 
 impl Cl {
-    /// Has `issue` put work on `queue`, and the event of its end in the place given. The work uses
-    /// these addresses, and writes those that come with `true`. The caller releases the event.
+    /// Makes `queue` wait for conflicting uses on other queues, and then calls `issue`, which
+    /// enqueues the work and stores the event of its end. The work uses `addresses`, and writes
+    /// those that come with `true`. Returns the event, which the caller releases.
     pub(super) fn in_turn(
         &self,
         queue: Handle,
@@ -43,7 +45,8 @@ impl Cl {
         let located =
             addresses.into_iter().filter_map(|(it, writes)| Some((locate(it)?.0, writes)));
         let (mut buffers, driver): (SmallVec<[_; 8]>, _) = (located.collect(), self.driver);
-        // Locked in order, and once each; a write sorts first.
+        // The buffers' lists are locked in the order of their handles, and once each. A write sorts
+        // before a read, so it is the one that is kept.
         buffers.sort_unstable_by_key(|&(buffer, writes)| (buffer, !writes));
         buffers.dedup_by_key(|it| it.0);
         let lists: SmallVec<[List; 8]> = {
@@ -52,7 +55,7 @@ impl Cl {
         };
         let mut lists: SmallVec<[_; 8]> = lists.iter().map(|it| it.lock()).collect();
         let mut event = Handle::NULL;
-        // SAFETY: each use keeps its queue and its event alive, and the caller `queue`.
+        // SAFETY: each use keeps its queue and its event alive, and the caller keeps `queue` alive.
         unsafe {
             for (uses, &(_, writes)) in lists.iter_mut().zip(&buffers) {
                 let is_over = |it: &mut Use| {
@@ -71,7 +74,7 @@ impl Cl {
             }
             issue(&raw mut event)?;
             for (uses, &(_, writes)) in lists.iter_mut().zip(&buffers) {
-                // These fail only for a handle that is not alive.
+                // Retaining and releasing fail only for a handle that is not alive.
                 let _ = cl!(driver, clRetainEvent(event));
                 match uses.iter_mut().find(|it| it.queue == queue && it.writes == writes) {
                     Some(mine) => {
@@ -89,9 +92,9 @@ impl Cl {
     }
 
     /// # Safety
-    /// It is not used again.
+    /// The use's queue and event handles are not used through it again.
     unsafe fn forget_use(&self, it: &Use) {
-        // SAFETY: it has those references.
+        // SAFETY: the use owns both references.
         let _ = unsafe {
             (
                 cl!(self.driver, clReleaseEvent(it.event)),
@@ -100,10 +103,10 @@ impl Cl {
         };
     }
 
-    /// For a buffer that is about to be released.
+    /// Drops the uses of a buffer that is about to be released.
     pub(super) fn forget_uses(&self, buffer: Handle) {
         let Some(list) = self.uses.0.lock().remove(&buffer) else { return };
-        // SAFETY: they leave the list.
+        // SAFETY: each use is removed from the list, so it is not used again.
         list.lock().drain(..).for_each(|it| unsafe { self.forget_use(&it) });
     }
 }

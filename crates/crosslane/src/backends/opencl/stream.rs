@@ -1,4 +1,5 @@
-//! An in-order command queue, as a lane uses it. Each piece of work ends in an event.
+//! Implements [`Stream`] on an in-order command queue. Each piece of work ends in an OpenCL event,
+//! by which the host learns that it has finished.
 
 use super::driver::{Status, cl, failure, info};
 use super::{Cl, bytes, kernel};
@@ -12,35 +13,41 @@ use std::ffi::c_void;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+/// `CL_EVENT_COMMAND_EXECUTION_STATUS`.
 pub const STATUS: u32 = 0x11d3;
 pub const COMPLETE: Status = 0;
 
 #[repr(align(128))]
 pub struct ClStream {
     cl: &'static Cl,
-    /// It has a reference.
+    /// The stream owns one reference to the queue.
     queue: Handle,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Those after `retired`.
+    /// The work of the tickets after `retired`, in order.
     pieces: VecDeque<Piece>,
     retired: u64,
     finished: u64,
-    /// A driver need not start work that has not been flushed.
+    /// The latest ticket that has been flushed. A driver need not start work before that.
     flushed: u64,
+    /// The latest ticket whose event has been given a callback.
     notified: u64,
-    /// Up to this ticket there may be someone else's work on it, which may wait for the program.
+    /// Up to this ticket the queue may also hold another library's work, which may wait for the
+    /// program.
     mixed: u64,
-    /// What a queue does after a command has failed is up to its driver, so it is used no more.
+    /// The first failure. What a queue does after a command has failed is up to its driver, so the
+    /// queue is not used again.
     lost: Option<Error>,
 }
 
+/// The events of one ticket's work.
 struct Piece {
     end: Handle,
-    /// If it is timed: when it was enqueued, and a marker before it unless it is one command.
+    /// If the work is timed: when it was enqueued and, unless it is a single OpenCL command, a
+    /// marker before it.
     start: Option<(Instant, Option<Handle>)>,
 }
 
@@ -59,7 +66,7 @@ impl ClStream {
         Self { cl, queue, state: Mutex::default() }
     }
 
-    /// One of this back end's streams.
+    /// Downcasts `stream`, if it belongs to this back end.
     pub(super) fn of(stream: &dyn Stream) -> Option<&Self> {
         (stream as &dyn Any).downcast_ref()
     }
@@ -90,7 +97,7 @@ impl ClStream {
         unsafe { cl!(self.cl.driver, clFlush(self.queue)) }
     }
 
-    /// Gives the event of its end, for the caller to release.
+    /// Enqueues `work`, and returns the event of its end, which the caller releases.
     ///
     /// # Safety
     /// As for `Stream::submit`.
@@ -121,7 +128,7 @@ impl ClStream {
                         function.call(queue, spans).and_then(|()| self.marker(event))
                     })
                 }
-                // The order of its steps respects their edges.
+                // The order of a plan's steps respects their edges.
                 Work::Graph(plan) => {
                     for step in plan.steps.iter() {
                         cl.release_event(self.issue(&step.work)?);
@@ -136,12 +143,13 @@ impl ClStream {
         }
     }
 
-    /// On the host's clock, taking the moment that it was queued as common to both.
+    /// When a timed piece started and ended, on the host's clock. The two clocks are aligned at the
+    /// moment at which the piece was enqueued.
     fn times(&self, piece: &Piece) -> Option<(Instant, Instant)> {
         const QUEUED: u32 = 0x1280;
         const START: u32 = 0x1282;
         const END: u32 = 0x1283;
-        // SAFETY: the event is alive, and that is the answer's type.
+        // SAFETY: the event is alive, and the type is the one that this query returns.
         let time = |event, what| unsafe {
             info!(self.cl.driver, clGetEventProfilingInfo(event, what) -> u64).ok()
         };
@@ -155,7 +163,7 @@ impl ClStream {
 
     fn release(&self, Piece { end, start }: Piece) {
         let events = [Some(end), start.and_then(|it| it.1)].into_iter().flatten();
-        // SAFETY: the piece has a reference to each.
+        // SAFETY: the piece owns a reference to each event.
         events.filter(|it| *it != Handle::NULL).for_each(|it| unsafe { self.cl.release_event(it) });
     }
 
@@ -165,7 +173,7 @@ impl ClStream {
         let mut complete = None;
         for ticket in state.finished + 1..=state.last() {
             let event = state.event(ticket).expect("an unfinished ticket is unretired");
-            // SAFETY: the event is alive, and that is the answer's type.
+            // SAFETY: the event is alive, and the type is the one that this query returns.
             match unsafe { info!(self.cl.driver, clGetEventInfo(event, STATUS) -> Status) }? {
                 COMPLETE => complete = Some((event, ticket)),
                 status @ ..0 => return Err(failure("a command on the OpenCL device", status)),
@@ -180,7 +188,8 @@ impl ClStream {
         Ok(())
     }
 
-    /// Waits for work whose memory is about to be let go. It fails only if that work has.
+    /// Waits for all work on the queue, before its memory is let go. The wait fails only if that
+    /// work has failed.
     fn drain(&self) {
         // SAFETY: the queue is alive.
         let _ = unsafe { cl!(self.cl.driver, clFinish(self.queue)) };
@@ -196,13 +205,13 @@ fn is_native(work: &Work<'_>) -> bool {
 
 impl Drop for ClStream {
     fn drop(&mut self) {
-        // SAFETY: it has a reference.
+        // SAFETY: the stream owns a reference to the queue.
         let _ = unsafe { cl!(self.cl.driver, clReleaseCommandQueue(self.queue)) };
     }
 }
 
-// SAFETY: the queue is in order, and a wait for a complete event orders its command's writes before the host
-// and before the commands that wait for it.
+// SAFETY: the queue is in order, and a wait for a complete event orders its command's writes before
+// the host and before the commands that wait for it.
 unsafe impl Stream for ClStream {
     unsafe fn submit<'a>(
         &self,
@@ -235,7 +244,7 @@ unsafe impl Stream for ClStream {
         Ok(Started::Tickets(state.last()..state.last() + 1))
     }
 
-    /// A loop needs the host.
+    /// Accepts any plan without a loop. Only the host can decide whether a loop runs again.
     fn prepare(&self, plan: &Plan<'_>) -> bool {
         plan.repeat.is_none()
             && plan.steps.iter().all(|it| !matches!(it.work, Work::Graph(it) if !self.prepare(it)))
@@ -244,12 +253,14 @@ unsafe impl Stream for ClStream {
     fn wait_for(&self, other: &dyn Stream, ticket: Ticket) -> bool {
         let Some(other) = Self::of(other) else { return false };
         let mut theirs = other.state.lock();
-        // What the driver has can hold up commands on other ranges; see `sharing.rs`.
+        // Another library's work may never end. A command that waited behind it in the driver could
+        // hold up commands on other ranges of its buffers; see `sharing.rs`.
         let is_open_ended = theirs.finished < theirs.mixed;
         if is_open_ended || theirs.lost.is_some() || other.flush(&mut theirs).is_err() {
             return false;
         }
-        // SAFETY: both are alive and of one context, the event while the lock is held.
+        // SAFETY: the queue and the event belong to one context. The queue is alive, and so is the
+        // event while the lock is held.
         let follow = |event| unsafe { self.cl.follow(self.queue, event) }.is_ok();
         theirs.finished >= ticket || theirs.event(ticket).is_some_and(follow)
     }
@@ -264,13 +275,14 @@ unsafe impl Stream for ClStream {
 
     fn notify(&self, ticket: Ticket, waker: &Waker) -> bool {
         unsafe extern "system" fn wake(_: Handle, _: Status, waker: *mut c_void) {
-            // SAFETY: it is the box below, and the driver calls this once.
+            // SAFETY: `waker` is the box that `set` leaks below, and the driver calls this once.
             unsafe { Box::from_raw(waker.cast::<Waker>()) }.wake();
         }
         let mut state = self.state.lock();
         let set = |event| {
             let waker = Box::into_raw(Box::new(waker.clone()));
-            // SAFETY: the event is alive while the lock is held. If the call fails, the box is ours.
+            // SAFETY: the event is alive while the lock is held. If the call fails, the box is
+            // ours.
             unsafe {
                 let set =
                     cl!(self.cl.driver, clSetEventCallback(event, COMPLETE, wake, waker.cast()));

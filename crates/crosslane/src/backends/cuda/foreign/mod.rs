@@ -16,17 +16,17 @@ use std::mem::MaybeUninit;
 
 pub struct Kernel {
     function: Handle,
-    /// It has the prologue, and so two more parameters.
+    /// The kernel has the prologue of `prologue.rs`, and so two more parameters.
     pub reports_previous: bool,
-    /// Its prologue waits for the kernel before.
+    /// The prologue waits for the kernel before, so the GPU may start this one early.
     overlaps: bool,
 }
 
 /// The forms of a kernel's code that the driver can be given. There is at least one.
 pub struct Images {
-    /// Ends in a zero.
+    /// PTX text that ends in a zero byte.
     ptx: Option<Vec<u8>>,
-    /// Whole, by [`is_whole_elf`].
+    /// A cubin that has passed [`is_whole_elf`].
     cubin: Option<Vec<u8>>,
     symbol: String,
 }
@@ -68,7 +68,8 @@ pub unsafe fn compile(
     })
 }
 
-/// The driver takes no length, so a file that is cut short would make it read past the end.
+/// Whether `bytes` hold a complete 64-bit ELF file. The driver takes no length, so a truncated file
+/// would make it read past the end.
 fn is_whole_elf(bytes: &[u8]) -> bool {
     let number = |at: usize, len: usize| {
         let field = bytes.get(at..at + len).unwrap_or(&[0xff; 8]);
@@ -125,11 +126,12 @@ unsafe fn load(
             items: None,
         })
     };
-    // SAFETY: nothing has the module.
+    // SAFETY: after a failure nothing else has the module or its function.
     describe().inspect_err(|_| _ = unsafe { cuda!(context, cuModuleUnload(module)) })
 }
 
-/// Refuses a signature that the driver can tell is not the kernel's, less its `added` parameters.
+/// Refuses a signature whose parameters differ in number or size from the kernel's, if the driver
+/// can tell. The kernel's last `added` parameters are the prologue's, and are left out.
 fn compare(gpu: &Gpu, function: Handle, layouts: &[ParameterLayout], added: usize) -> Result<()> {
     let Some(newer) = &gpu.context.driver.parameters else { return Ok(()) };
     let size = |index| {
@@ -153,8 +155,8 @@ fn compare(gpu: &Gpu, function: Handle, layouts: &[ParameterLayout], added: usiz
     }
 }
 
-/// In a graph `report` is `None`. Otherwise it is a word of host memory, or null, and the ticket
-/// that the kernel stores there as it starts.
+/// Launches a foreign kernel. `report` is the progress word, or null, and the ticket that the
+/// prologue stores there as the kernel starts. In a graph it is `None`.
 ///
 /// # Safety
 /// As for `Stream::submit`.

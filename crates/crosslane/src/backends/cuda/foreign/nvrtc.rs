@@ -65,8 +65,8 @@ impl Nvrtc {
         }
     }
 
-    /// Gives PTX, which a driver older than this NVRTC does not load, and so a cubin too if this NVRTC
-    /// knows the GPU.
+    /// Compiles the kernel `name` to PTX and, if this NVRTC knows the GPU, to a cubin as well. The
+    /// cubin is for a driver that is older than this NVRTC, and so does not load its PTX.
     pub fn compile(
         &self,
         source: &Source<'_>,
@@ -141,7 +141,8 @@ impl Nvrtc {
     }
 }
 
-/// The option for machine code if NVRTC knows the GPU, and else for the newest PTX that the GPU runs.
+/// The architecture option: machine code if NVRTC knows the GPU, and otherwise the newest PTX that
+/// the GPU runs.
 fn target(known: &[c_int], gpu: c_int) -> Result<String> {
     match known.iter().filter(|it| (1..=gpu).contains(*it)).max() {
         Some(&newest) if newest == gpu => Ok(format!("--gpu-architecture=sm_{gpu}")),

@@ -1,20 +1,23 @@
-//! Starts a foreign PTX kernel as a Rust kernel starts, so that it is as cheap to launch: it waits
-//! for the kernel before, and reports that one's end. Without this each launch needs an event.
+//! Inserts into a foreign PTX kernel the prologue that a Rust kernel has, so that it is as cheap to
+//! launch. The prologue waits for the kernel before, and reports that kernel's end. Without it each
+//! launch needs an event.
 
 use super::ptx::Module;
 
-/// A progress word, or null, and a ticket.
+/// The parameters that the prologue adds: a progress word, or null, and a ticket.
 const PARAMETERS: &str = ".param .u64 crosslane_word, .param .u64 crosslane_ticket";
 
-/// The store is Relaxed at system scope, and pairs with the Acquire in `Reports::progress`.
+/// PTX by which the grid's first thread stores the ticket in the progress word. The store is
+/// Relaxed at system scope, and pairs with the Acquire in `Reports::progress`.
 const REPORT: &str = "{ .reg .pred %crosslane_p; .reg .b32 %crosslane_r<2>; .reg .b64 %crosslane_d<2>; \
     ld.param.u64 %crosslane_d0, [crosslane_word]; ld.param.u64 %crosslane_d1, [crosslane_ticket]; \
     mov.u32 %crosslane_r0, 0; PLACES \
     setp.eq.u32 %crosslane_p, %crosslane_r0, 0; setp.ne.and.u64 %crosslane_p, %crosslane_d0, 0, %crosslane_p; \
     @%crosslane_p st.volatile.global.u64 [%crosslane_d0], %crosslane_d1; }";
 
-/// The text with the prologue in the kernel `name`, on the lines that it had, and whether the
-/// prologue waits. `None` if the kernel is not as simple as expected.
+/// Returns `text` with the prologue in the kernel `name`, and whether the prologue waits for the
+/// kernel before. Line numbers do not change. Returns `None` if the kernel is not as simple as
+/// expected.
 pub fn add(text: &str, name: &str, may_overlap: bool) -> Option<(String, bool)> {
     let module = Module::parse(text).filter(|it| !it.has_name_starting_with("crosslane_"))?;
     let kernel = module.kernel_named_once(name)?;

@@ -30,7 +30,8 @@ pub struct Kernel<'a> {
     pub body_start: usize,
 }
 
-/// Leaves out comments and strings. `None` if one of those does not end.
+/// Splits `text` into tokens, leaving out comments and strings. Returns `None` if a comment or a
+/// string does not end.
 fn tokens(text: &str) -> Option<Vec<Token<'_>>> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || "_$%.".contains(c);
     let (mut tokens, mut rest) = (Vec::new(), text.trim_start());

@@ -11,16 +11,18 @@ use crate::hal::{Culprit, Plan, Step, Work};
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+/// A `CUgraph` that was captured from a plan.
 pub struct Source {
     gpu: &'static Gpu,
     pub graph: Handle,
     /// For each leaf, its key and, for a launch, its node.
     pub leaves: Vec<((u64, usize), Handle)>,
-    /// For each leaf, if any launch can panic.
+    /// What to say about each leaf if it panics. `None` if no launch can panic.
     pub culprits: Option<Arc<[Option<Culprit>]>>,
 }
 
-/// The nodes at which something ends, and whether each is a kernel of the program's.
+/// The last nodes of a step or plan, which its successors depend on, and whether each is a launch
+/// of a Rust kernel.
 type Ends = Vec<(Handle, bool)>;
 
 struct Capture<'a> {
@@ -35,8 +37,8 @@ struct Capture<'a> {
 }
 
 impl Source {
-    /// Nothing else uses the stream meanwhile. `None` if a call that cannot be captured has spoiled
-    /// the capture, which may leak the graph.
+    /// Captures `plan` on `stream`, which nothing else may use meanwhile. Returns `None` if a call
+    /// that cannot be captured has invalidated the capture, which may leak the graph.
     pub fn new(
         gpu: &'static Gpu,
         stream: Handle,
@@ -64,7 +66,7 @@ impl Source {
 impl Drop for Source {
     fn drop(&mut self) {
         if self.graph != Handle::NULL {
-            // SAFETY: the graph is whole, and nothing else has the handle.
+            // SAFETY: the driver has not freed the graph, and nothing else has the handle.
             let _ = unsafe { cuda!(self.gpu.context, graphs.cuGraphDestroy(self.graph)) };
         }
     }
@@ -77,12 +79,13 @@ impl Capture<'_> {
         let ended = unsafe {
             cuda!(self.source.gpu.context, graphs.cuStreamEndCapture(self.stream, &raw mut graph))
         };
-        // The driver frees the graph of a spoiled capture, even a loop's body that the outer graph
-        // still holds. Destroying either would free it again.
+        // The driver frees the graph of an invalidated capture, even if it is a loop's body that
+        // the outer graph still holds. Destroying either graph would free it again.
         ended.inspect_err(|_| self.source.graph = Handle::NULL)
     }
 
-    /// Adds to `graph`, behind `after`, what `issue` puts on the stream, and gives its ends.
+    /// Captures what `issue` puts on the stream into `graph`, behind the nodes `after`. Returns the
+    /// last nodes of what was captured.
     fn node(
         &mut self,
         graph: Handle,
@@ -148,7 +151,7 @@ impl Capture<'_> {
                 self.note(&Leaf::Step(step), Handle::NULL, None);
                 return Ok(after);
             }
-            // A node of its own keeps many edges from multiplying.
+            // An empty kernel joins the predecessors, so that each successor needs only one edge.
             Work::Marker => self.node(graph, &after, |stream| replays.nothing(gpu, stream))?,
             Work::Launch(launch, args) => {
                 let function = gpu.function(launch.kernel)?;
@@ -157,7 +160,8 @@ impl Capture<'_> {
                     (function.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
                 let parameters = &mut [parameter(&header), parameter(args)];
                 self.can_panic |= function.reports;
-                // SAFETY: it runs only in a replay, whose command is valid.
+                // SAFETY: the launch is only captured here. It runs in a replay, whose command is
+                // valid.
                 self.node(graph, &after, |stream| unsafe {
                     LaunchShape::of(function, launch).start((context, stream), overlap, parameters)
                 })?
@@ -179,6 +183,7 @@ impl Capture<'_> {
         Ok(ends.into_iter().map(|end| (end, matches!(work, Work::Launch(..)))).collect())
     }
 
+    /// Captures one pass over the plan's steps, behind the nodes `before`.
     fn once(&mut self, graph: Handle, plan: &Plan<'_>, before: &Ends) -> Result<Ends> {
         let (mut ends, mut is_last) = (Vec::<Ends>::new(), vec![true; plan.steps.len()]);
         let distinct = |mut ends: Ends| {
@@ -198,6 +203,7 @@ impl Capture<'_> {
         Ok(distinct(ends.into_iter().zip(is_last).filter(|it| it.1).flat_map(|it| it.0).collect()))
     }
 
+    /// Captures a plan, as a conditional `while` node if it repeats.
     fn body(&mut self, graph: Handle, plan: &Plan<'_>, before: Ends) -> Result<Ends> {
         let Some(repeat) = plan.repeat else { return self.once(graph, plan, &before) };
         let (gpu, replays, number, mut condition) = (self.source.gpu, self.replays, self.loops, 0);

@@ -1,4 +1,5 @@
-//! What a stream's replays share: a ring of records for their panics, and the counts of their loops.
+//! The state that a stream's replays share, and the kernels of `helpers.ptx` that maintain it: a
+//! ring of fault records, and the iteration counts of loops.
 //!
 //! A launch in a graph has the same header in every replay, so it cannot know its replay's ticket.
 //! Instead the last node of a graph that can panic moves on to the ring's next record, and the
@@ -13,9 +14,10 @@ use crate::hal::Loop;
 use crosslane_abi::{Control, Fault, Header, IN_FLIGHT};
 use std::mem::offset_of;
 
-/// A graph with more is replayed by the host.
+/// The most loops in a native graph. The host replays a graph that has more.
 const MAX_LOOPS: usize = 256;
 
+/// The kernels `nothing`, `end_replay` and `steer`.
 #[derive(Clone, Copy)]
 pub struct Helpers([Handle; 3]);
 
@@ -32,9 +34,9 @@ impl Helpers {
 
 pub struct Replays {
     helpers: Helpers,
-    /// The counts of the loops follow its control block.
+    /// The replays' fault records and control block. The loops' counts follow the control block.
     pub reports: Reports,
-    /// The replays so far that could panic.
+    /// How many replays that can panic have been launched.
     count: u64,
 }
 
@@ -43,7 +45,7 @@ impl Replays {
         Ok(Self { helpers, reports: Reports::new(&gpu.context, stream, 8 * MAX_LOOPS)?, count: 0 })
     }
 
-    /// The record of a replay that has just been launched, and can panic.
+    /// The number of the fault record of a replay that has just been launched, and can panic.
     pub fn next_record(&mut self) -> u64 {
         self.count += 1;
         self.count - 1
@@ -61,7 +63,7 @@ impl Replays {
     }
 
     /// # Safety
-    /// The values are that helper's parameters.
+    /// `values` are the parameters of the kernel with the index `helper`.
     unsafe fn launch<const N: usize>(
         &self,
         gpu: &Gpu,
@@ -81,13 +83,13 @@ impl Replays {
     }
 
     pub(super) fn nothing(&self, gpu: &Gpu, stream: Handle) -> Result<()> {
-        // SAFETY: it has no parameters.
+        // SAFETY: the kernel has no parameters.
         unsafe { self.launch(gpu, stream, 0, []) }
     }
 
     pub(super) fn end_replay(&self, gpu: &Gpu, stream: Handle) -> Result<()> {
         let (first, step) = (self.reports.fault(0) as u64, size_of::<Fault>() as u64);
-        // SAFETY: the control block, and the bounds of its ring.
+        // SAFETY: the kernel takes the control block, the bounds of its ring, and a record's size.
         unsafe {
             self.launch(
                 gpu,
@@ -98,7 +100,8 @@ impl Replays {
         }
     }
 
-    /// Starts a graph's loop of that number or, given its terms, decides whether it goes on.
+    /// Launches the kernel that sets the condition of loop `number`. Without `terms` it starts the
+    /// loop, and with them it decides whether the loop runs again.
     pub(super) fn steer(
         &self,
         gpu: &Gpu,

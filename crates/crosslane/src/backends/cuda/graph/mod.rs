@@ -1,5 +1,5 @@
-//! Native graphs. Each stream instantiates a graph on its first replay there, and keeps it for as
-//! long as the graph lives.
+//! Runs plans as CUDA graphs. Each stream instantiates a graph on its first replay there, and keeps
+//! the instance for as long as the graph lives. Later replays update the instance's parameters.
 
 mod capture;
 mod helpers;
@@ -18,30 +18,33 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// Each spoiled capture may leak, but its cause may pass, as a library's setting up does.
+/// How many invalidated captures a graph gets before the host replays it for good. Each may leak,
+/// but the cause can be temporary, such as a library that is setting itself up.
 const MAX_SPOILED: usize = 3;
 
-/// A graph's instances.
+/// A graph's executable instances, one or two for each stream that has replayed it.
 #[derive(Default)]
 pub(super) struct Execs {
     list: Mutex<Vec<Exec>>,
-    /// The captures that were spoiled. Relaxed: it guards no data.
+    /// How many captures were invalidated. Relaxed: the count guards no data.
     spoiled: AtomicUsize,
 }
 
+/// A `CUgraphExec`, which belongs to one stream.
 struct Exec {
     gpu: &'static Gpu,
     stream: Handle,
-    /// A loop is another instance.
+    /// Replaying the graph as a loop takes a separate instance.
     is_loop: bool,
-    /// What it was last set to run.
+    /// The version of the plan that the instance was last set to run.
     version: u64,
-    /// The graph that it was made from, by whose nodes it is updated.
+    /// The graph that was instantiated. Updates name its nodes.
     source: capture::Source,
     handle: Handle,
 }
 
-/// What a graph does, leaving out its edges: its commands and loops, those of subgraphs included.
+/// One command or loop of a graph or of its subgraphs. Leaves are numbered in the order in which
+/// [`leaves`] visits them.
 enum Leaf<'a> {
     Step(&'a Step<'a>),
     Loop { flag: usize, limit: u64 },
@@ -60,7 +63,7 @@ fn leaves<'a>(plan: &'a Plan<'a>, visit: &mut impl FnMut(Leaf<'a>)) {
 }
 
 impl Leaf<'_> {
-    /// Differs when the leaf does.
+    /// A value that changes whenever the leaf's parameters do.
     fn key(&self) -> (u64, usize) {
         match *self {
             Self::Step(step) => (step.version, 0),
@@ -126,7 +129,8 @@ impl Execs {
         Ok(is_ready)
     }
 
-    /// Returns the graph's launches by their number, if any of them can panic.
+    /// Launches the stream's instance. Returns the graph's launches by leaf, if any of them can
+    /// panic.
     ///
     /// # Safety
     /// As for `Stream::submit`, and `prepare` has just succeeded for this stream and plan.
@@ -171,7 +175,8 @@ impl Exec {
         self.stream == stream && self.is_loop == plan.repeat.is_some()
     }
 
-    /// Sets the parameters of the launches that differ. False if anything else does.
+    /// Updates the parameters of the launches that differ in `plan`. Returns false if anything else
+    /// differs, or the driver refuses.
     fn update(&mut self, replays: &Replays, plan: &Plan<'_>) -> Result<bool> {
         let (mut changed, mut index) = (Vec::new(), 0);
         leaves(plan, &mut |leaf| {
@@ -216,10 +221,11 @@ impl Exec {
         Ok(true)
     }
 
-    /// Takes all the parameters of a graph of the same shape, if the driver can.
+    /// Updates the instance with all the parameters of `source`, a graph of the same shape. Returns
+    /// false if the driver cannot.
     fn adopt(&mut self, source: &capture::Source, plan: &Plan<'_>) -> bool {
         let mut report = [0_usize; 3];
-        // SAFETY: both are alive, and the report goes to a local of its size.
+        // SAFETY: the instance and the graph are alive, and the report goes to a local of its size.
         let updated = unsafe {
             cuda!(
                 self.gpu.context,
