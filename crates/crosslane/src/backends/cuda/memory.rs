@@ -46,10 +46,19 @@ impl OrderedPool {
         Ok(Self { handle, stream: context.stream(1)?, blocks, has_spare })
     }
 
+    /// Leaves `address` as it is if the block is larger than the GPU's whole memory.
     fn allocate(&self, context: &Context, bytes: usize, address: &mut *mut u8) -> Result<()> {
-        // SAFETY: the pool and the stream are alive. After the wait any stream may use the block.
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pool and the stream are alive, and the results go to locals. After the wait
+        // any stream may use the block.
         unsafe {
-            cuda!(context, cuMemAllocFromPoolAsync(address, bytes, self.handle, self.stream))?;
+            cuda!(context, cuMemGetInfo_v2(&raw mut free, &raw mut total))?;
+            if bytes > total {
+                return Ok(());
+            }
+            // The pool may have grown before the allocation failed.
+            cuda!(context, cuMemAllocFromPoolAsync(address, bytes, self.handle, self.stream))
+                .inspect_err(|_| self.has_spare.store(true, Relaxed))?;
             cuda!(context, cuStreamSynchronize(self.stream))?;
         }
         self.blocks.lock().insert(address.addr());
