@@ -8,26 +8,30 @@ use std::sync::Once;
 
 /// An error outlives its command, so it keeps only the start of a long message.
 const MAX_MESSAGE_BYTES: usize = 4096;
-/// Code that catches its own panics may have any number.
+/// How many silenced panics a thread remembers. Code that catches its own panics could otherwise
+/// make the list grow without limit.
 const MAX_SILENCED: usize = 8;
 
 thread_local! {
+    /// Whether this thread is inside [`contain`].
     static CONTAINING: Cell<bool> = const { Cell::new(false) };
-    /// The latest panics in the current `contain`, whose messages the hook has kept back.
+    /// The latest panics inside [`contain`], whose messages the hook has not printed.
     static SILENCED: RefCell<Vec<Panic>> = const { RefCell::new(Vec::new()) };
     static HAS_PANICKED: Cell<bool> = const { Cell::new(false) };
+    /// The cause that was passed to [`abandon`], while this thread is inside that call.
     static ABANDONING: RefCell<Option<Error>> = const { RefCell::new(None) };
 }
 
-/// Drops a host task that will never run because of `cause`.
+/// Drops a host task that will never run because of `cause`. The destructors of the task's captures
+/// can read the cause with [`is_abandoning`].
 pub(crate) fn abandon<T>(task: T, cause: &Error) {
     let outer = ABANDONING.replace(Some(cause.clone()));
-    // The task is being skipped for a failure already.
+    // A panic in a destructor is ignored, because the task has already failed with `cause`.
     let _ = contain(|| drop(task));
     ABANDONING.set(outer);
 }
 
-/// The cause, if this thread is in [`abandon`].
+/// Why the task that this thread is dropping will never run, if the thread is inside [`abandon`].
 pub(crate) fn is_abandoning() -> Option<Error> {
     ABANDONING.try_with(|cause| cause.borrow().clone()).ok().flatten()
 }
@@ -37,7 +41,8 @@ pub(crate) fn has_panicked() -> bool {
     HAS_PANICKED.get()
 }
 
-/// Runs `work` and catches its panic. The panic has no file if the program has replaced the hook.
+/// Runs `work` and catches its panic. The panic's location comes from our panic hook, so it is
+/// missing if the program has replaced that hook.
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R, Box<Panic>> {
     watch_panics();
     let outer = CONTAINING.replace(true);
@@ -48,7 +53,8 @@ pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R, Box<Panic>> {
         let caught = describe(&*payload, None);
         // The payload's destructor is user code too.
         std::mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
-        // A destructor may have panicked, and caught that, while this panic unwound.
+        // Find the hook's record, which has the location. The latest record may be another panic's:
+        // a destructor can panic, and catch that, while this panic unwinds.
         let silenced = SILENCED.try_with(RefCell::take).unwrap_or_default();
         Box::new(silenced.into_iter().rfind(|it| it.message == caught.message).unwrap_or(caught))
     })
@@ -81,14 +87,16 @@ pub(crate) fn watch_panics() {
     }
 }
 
-/// Keeps back the message of a panic that `contain` will catch. Returns whether it has.
+/// Records a panic that `contain` will catch, in place of printing it. Returns false if the
+/// previous hook should print the panic.
 fn silence(info: &PanicHookInfo<'_>) -> bool {
     if !CONTAINING.get() {
         HAS_PANICKED.set(true);
         return false;
     }
     let panic = describe(info.payload(), info.location());
-    // These are the panics by which `core` aborts. Stable Rust has no `PanicHookInfo::can_unwind`.
+    // `core` aborts the process after a panic with one of these messages, so the silenced panics
+    // have to be printed now. Stable Rust has no `PanicHookInfo::can_unwind`.
     let aborts = ["panic in a destructor during cleanup", "panic in a function that cannot unwind"]
         .iter()
         .chain(&["unsafe precondition(s) violated", "misaligned pointer", "null pointer"])

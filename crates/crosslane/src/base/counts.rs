@@ -1,5 +1,6 @@
-//! How often the process has taken paths that give the same results as their alternatives, so that a
-//! test can tell which ran. Each is counted where it costs nothing that can be measured.
+//! Process-wide counters of execution paths. A fast path gives the same results as its fallback, so
+//! a test reads these to tell which one ran. Each counter is incremented where the cost cannot be
+//! measured.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,10 +9,13 @@ use std::sync::atomic::Ordering::Relaxed;
 pub static HOST_REPLAYS: Count = Count(AtomicU64::new(0));
 /// Runs of several kernels that a CPU has scheduled tile by tile.
 pub static FUSED_RUNS: Count = Count(AtomicU64::new(0));
-/// Launches of a resident queue's dispatcher, each of which is for at least one command.
+/// Launches of a resident queue's dispatcher kernel. Each launch serves at least one command.
 pub static DISPATCHER_STARTS: Count = Count(AtomicU64::new(0));
 
-/// A count that only rises. Relaxed: a reader waits for the commands that it asks about.
+/// A counter that only increases.
+///
+/// Accesses are Relaxed: a reader first waits for the commands that it asks about, and that wait
+/// orders their increments before the read.
 pub struct Count(AtomicU64);
 
 impl Count {

@@ -1,3 +1,5 @@
+//! The traits for what a buffer can hold and what a kernel can take by value.
+
 use bytemuck::Pod;
 use std::mem::MaybeUninit;
 
@@ -26,7 +28,7 @@ pub trait Scalar: Copy + Send + Sync + 'static {}
 #[diagnostic::do_not_recommend]
 impl<T: Copy + Send + Sync + 'static> Scalar for T {}
 
-/// A scalar's bytes, of which its padding is not initialised.
+/// The bytes of a scalar. Padding bytes are uninitialised.
 pub(crate) fn bytes_of<T: Scalar>(value: &T) -> &[MaybeUninit<u8>] {
     // SAFETY: the bytes of one live value, seen as a type that any bytes are valid for. A `Copy`
     // type has no interior mutability.

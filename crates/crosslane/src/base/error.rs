@@ -1,3 +1,5 @@
+//! The runtime's error type, and the helpers that create and print errors.
+
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,7 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, and where the command was submitted.
 ///
-/// A command that fails because of another gives a clone of that one's error.
+/// A command that fails because a dependency failed returns a clone of the dependency's error.
 ///
 /// ```
 /// # let queue = crosslane::Device::open("cpu")?.queue()?;
@@ -29,7 +31,7 @@ struct Inner {
     message: String,
     site: Option<Site>,
     panic: Option<Panic>,
-    /// For each queue, how many of its commands had been submitted when the user saw this error.
+    /// By queue id, how many commands that queue had been given when the user saw this error.
     seen: Mutex<BTreeMap<u64, u64>>,
 }
 
@@ -39,7 +41,7 @@ struct Inner {
 pub enum ErrorKind {
     /// The name is not that of a device on this machine.
     NoDevice,
-    /// A buffer, or a question, belongs to another device or back end.
+    /// A buffer or a query is for another device or back end.
     Mismatch,
     /// Lengths or ranges do not fit each other.
     Length,
@@ -47,20 +49,21 @@ pub enum ErrorKind {
     Limit,
     /// The device has too little free memory.
     OutOfMemory,
-    /// The device cannot do this, or the kernel was not compiled for it.
+    /// The device does not support the operation, or the kernel was not compiled for the device.
     Unsupported,
     /// A foreign kernel does not compile. The error has the compiler's log.
     Compile,
     /// The call is not allowed here or with this argument.
     Usage,
-    /// A kernel or a host task panicked (see [`Error::panic`]), or a thread that had a primitive.
+    /// A kernel or a host task panicked (see [`Error::panic`]), or a thread panicked while it was
+    /// using a synchronisation primitive.
     Panic,
     /// The program cancelled a primitive or a persistent kernel, failed a user event, or dropped
     /// one unset.
     Cancelled,
     /// A channel is closed.
     Closed,
-    /// A wait ran out of time. The command goes on.
+    /// A wait timed out. The command is not cancelled.
     Timeout,
     /// The driver or the operating system reported a failure.
     System,
@@ -70,7 +73,7 @@ pub enum ErrorKind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Panic {
-    /// The kernel's name, unless it was a host task.
+    /// The kernel's name, or `None` for a host task.
     pub kernel: Option<&'static str>,
     /// The panic's message.
     pub message: String,
@@ -78,7 +81,7 @@ pub struct Panic {
     pub file: String,
     /// The line in that file.
     pub line: u32,
-    /// The index of one item that panicked, unless it was a host task.
+    /// The index of one item that panicked, or `None` for a host task.
     pub item: Option<usize>,
 }
 
@@ -115,7 +118,8 @@ impl Error {
         Self::build(self.0.kind, message, self.0.site, self.0.panic.clone())
     }
 
-    /// An error of the same kind that takes no memory of its own, for a failure of long ago.
+    /// Returns a process-wide shared error of the same kind with a generic message. It replaces the
+    /// cause of an old failure, so that the cause's memory can be freed.
     pub(crate) fn abridged(&self) -> Self {
         static SHARED: Mutex<Vec<Error>> = Mutex::new(Vec::new());
         let mut shared = SHARED.lock();
@@ -144,22 +148,26 @@ impl Error {
         &self.0.message
     }
 
-    /// Whether both stem from one failure.
+    /// Whether `self` and `other` are clones of one error.
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Notes that the user knows of this cause for the first `commands` commands of `queue`.
+    /// Notes that the user has seen this error, which accounts for every failure that it caused
+    /// among the first `commands` commands of `queue`.
     pub(crate) fn mark_seen(&self, queue: u64, commands: u64) {
         let mut seen = self.0.seen.lock();
         let known = seen.entry(queue).or_default();
         *known = commands.max(*known);
     }
 
+    /// Whether the user has seen this error through any queue.
     pub(crate) fn has_been_seen(&self) -> bool {
         !self.0.seen.lock().is_empty()
     }
 
+    /// Whether the user saw this error after the command numbered `command` was submitted to
+    /// `queue`.
     pub(crate) fn was_seen(&self, queue: u64, command: u64) -> bool {
         self.0.seen.lock().get(&queue).is_some_and(|known| command <= *known)
     }
@@ -175,7 +183,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// The same as `Display`, since this is what `main` and `unwrap` print.
+/// Prints the same text as `Display`, because `main` and `unwrap` print errors with `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
@@ -184,7 +192,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-// The one mutable part is bookkeeping that a panic cannot leave half done.
+// The only mutable field is `seen`, which a panic cannot leave half updated.
 impl std::panic::UnwindSafe for Error {}
 impl std::panic::RefUnwindSafe for Error {}
 
@@ -198,6 +206,6 @@ pub(crate) use bail;
 
 /// Writes a line on standard error.
 pub(crate) fn complain(message: fmt::Arguments<'_>) {
-    // With no standard error there is nobody left to tell.
+    // A failed write is ignored: there is nowhere left to report it.
     let _ = writeln!(std::io::stderr(), "crosslane: {message}");
 }

@@ -17,15 +17,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
-/// Step 1.
+/// The engine's function that performs step 1.
 static FINISH: OnceLock<fn()> = OnceLock::new();
 
-/// The driver calls that are under way on the runtime's threads, plus `EXITING` from step 2 on.
+/// The number of driver calls in progress on the runtime's threads. Step 2 sets the `EXITING` bit.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 const EXITING: usize = 1 << (usize::BITS - 1);
 
 /// Makes `finish` step 1, and registers the exit handler.
 pub(crate) fn finish_with(finish: fn()) {
+    /// Runs step 1 when the main thread's thread-locals are destroyed.
     struct OnThreadExit;
 
     impl Drop for OnThreadExit {
@@ -39,7 +40,7 @@ pub(crate) fn finish_with(finish: fn()) {
     FINISH.get_or_init(|| finish);
     register();
     #[cfg(target_os = "linux")]
-    // SAFETY: two system calls without arguments.
+    // SAFETY: both system calls take no arguments and have no preconditions.
     if unsafe { libc::gettid() == libc::getpid() } {
         let _ = MAIN.try_with(|_| ());
     }
@@ -49,8 +50,9 @@ pub(crate) fn finish_with(finish: fn()) {
 pub(crate) fn register() {
     extern "C" fn handler() {
         finish_once();
-        // Relaxed: changes of one word are ordered among themselves, so a call is either counted
-        // or refused. The Acquire pairs with the Release in `DriverCall::drop`.
+        // Relaxed is enough against the `fetch_add` in `DriverCall::enter`: all updates of one
+        // atomic are totally ordered, so each call is either counted here or sees `EXITING`. The
+        // Acquire pairs with the Release in `DriverCall::drop`, so the counted calls have returned.
         CALLS.fetch_or(EXITING, Relaxed);
         Spin::new().until(Duration::from_secs(1), || CALLS.load(Acquire) == EXITING);
     }
@@ -66,17 +68,19 @@ fn finish_once() {
     }
 }
 
-/// A driver call by one of the runtime's threads, which step 2 waits for.
+/// Marks a driver call in progress on one of the runtime's threads. Step 2 waits up to a second for
+/// such calls to return.
 pub(crate) struct DriverCall(());
 
 impl DriverCall {
-    /// Never returns on one of the runtime's threads after step 2.
+    /// Call before entering a driver. Returns `None` on the program's own threads. On one of the
+    /// runtime's threads, blocks for ever once step 2 has begun.
     #[inline]
     pub fn enter() -> Option<Self> {
         if !is_runtime_thread() {
             return None;
         }
-        // Relaxed: see `handler`.
+        // Relaxed: see the `fetch_or` in `register`.
         if CALLS.fetch_add(1, Relaxed) & EXITING != 0 {
             drop(Self(()));
             // The process is about to end, and an error now would be reported as a command's.
@@ -90,6 +94,8 @@ impl DriverCall {
 
 impl Drop for DriverCall {
     fn drop(&mut self) {
+        // Release pairs with the Acquire in the exit handler, which then lets the drivers shut
+        // down.
         CALLS.fetch_sub(1, Release);
     }
 }

@@ -1,14 +1,18 @@
-//! A child of `fork` has none of the runtime's threads, and may have its locks held. It is refused.
+//! Detects that the process is a child of `fork`.
+//!
+//! Such a child has none of the runtime's threads, and may have inherited locks that those threads
+//! held. The runtime refuses to work in it.
 
 use super::{Result, bail};
 use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Relaxed: it is set while the child has one thread.
+/// Whether this process is a forked child. Relaxed: the flag is set while the child has only one
+/// thread.
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
-/// Call before the first thread starts.
+/// Registers the fork handler, once. Call before the runtime starts its first thread.
 pub(crate) fn watch_forks() {
     static ONCE: Once = Once::new();
     extern "C" fn in_child() {

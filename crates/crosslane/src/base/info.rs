@@ -1,20 +1,22 @@
+//! The public description of a device: its kind, limits and capabilities.
+
 use crosslane_kernel::group;
 
 /// What a device is and can do.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Info {
-    /// Its back end.
+    /// The back end that drives the device.
     pub kind: Kind,
-    /// The maker's name for it.
+    /// The manufacturer's name for the device.
     pub model: String,
-    /// Its memory, in bytes.
+    /// The size of the device's memory, in bytes.
     pub memory: usize,
-    /// Threads on a CPU; multiprocessors on a GPU; compute units on OpenCL.
+    /// The number of threads on a CPU, of multiprocessors on a GPU, or of compute units on OpenCL.
     pub units: usize,
-    /// What a launch may ask for.
+    /// The largest launch that a device accepts.
     pub limits: Limits,
-    /// What only some devices can do.
+    /// The optional features that a device supports.
     pub capabilities: Capabilities,
     pub(crate) detail: Detail,
 }
@@ -41,22 +43,23 @@ impl std::fmt::Display for Kind {
     }
 }
 
-/// What a launch may ask for.
+/// The largest launch that a device accepts.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Items in an element kernel's range.
+    /// The most items in an element kernel's range.
     pub items: usize,
-    /// Groups in a launch.
+    /// The most groups in a launch.
     pub groups: usize,
-    /// Items in a group.
+    /// The most items in a group.
     pub group_size: usize,
-    /// Bytes of group memory.
+    /// The most bytes of group memory for one group.
     pub group_memory: usize,
 }
 
 impl Limits {
-    /// CUDA's. The CPU keeps to them too, so that a launch that works there works anywhere.
+    /// CUDA's limits. The CPU enforces them too, so that a launch that works on the CPU is
+    /// portable.
     pub(crate) const PORTABLE: Self = Self {
         items: i32::MAX as usize * crosslane_abi::BLOCK,
         groups: i32::MAX as usize,
@@ -65,52 +68,53 @@ impl Limits {
     };
 }
 
-/// What only some devices can do.
+/// The optional features that a device supports.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Capabilities {
-    /// It has [`Memory::Unified`](crate::memory::Memory::Unified).
+    /// The device supports [`Memory::Unified`](crate::memory::Memory::Unified).
     pub unified_memory: bool,
-    /// It runs `#[kernel(gpu)]` kernels.
+    /// The device runs `#[kernel(gpu)]` kernels.
     pub gpu_kernels: bool,
-    /// It runs Rust kernels. For other kinds, see [`Device::accepts`](crate::Device::accepts).
+    /// The device runs Rust kernels. For other languages, see
+    /// [`Device::accepts`](crate::Device::accepts).
     pub rust_kernels: bool,
-    /// Its kernels can share the primitives of [`sync`](crate::sync) with the host.
+    /// The device's kernels can share the primitives of [`sync`](crate::sync) with the host.
     pub primitives: bool,
-    /// It runs [persistent](crate::Queue::launch_persistent) kernels. A GPU that drives a display
-    /// does not, since its driver ends any kernel after a few seconds.
+    /// The device runs [persistent](crate::Queue::launch_persistent) kernels. A GPU that drives a
+    /// display does not, because its driver ends any kernel after a few seconds.
     pub persistent_kernels: bool,
 }
 
-/// What only a CPU device has.
+/// Details that are specific to a CPU device.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CpuDetail {
-    /// The instructions that kernels use: `baseline`, `avx2` or `avx512`.
+    /// The instruction set that kernels use: `baseline`, `avx2` or `avx512`.
     pub vectors: &'static str,
 }
 
-/// What only a CUDA device has.
+/// Details that are specific to a CUDA device.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CudaDetail {
-    /// As (major, minor).
+    /// The GPU's compute capability, as (major, minor).
     pub compute_capability: (u32, u32),
     /// The latest CUDA version that the driver supports, as (major, minor).
     pub driver_version: (u32, u32),
 }
 
-/// What only an OpenCL device has.
+/// Details that are specific to an OpenCL device.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OpenClDetail {
-    /// The name of its platform.
+    /// The name of the device's platform.
     pub platform: String,
     /// The OpenCL version of the platform, as (major, minor).
     pub platform_version: (u32, u32),
     /// The OpenCL version of the device, as (major, minor).
     pub device_version: (u32, u32),
-    /// The maker's version of the driver.
+    /// The driver's version, in the manufacturer's own format.
     pub driver_version: String,
 }
 

@@ -1,4 +1,5 @@
-//! What every other layer uses: errors, plain types, the worker pool, and the process's life.
+//! What every other layer uses: errors, plain types, the worker pool, panic containment, and the
+//! handling of `fork` and exit.
 
 mod contain;
 pub mod counts;

@@ -1,6 +1,6 @@
 //! The plain options of queues and buffers, which every layer passes on.
 
-/// What a queue was built with.
+/// The options that a queue was built with.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Properties {
@@ -19,10 +19,10 @@ pub struct Properties {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Order {
-    /// Each starts when the one before has finished.
+    /// Each command starts when the previous one has finished.
     #[default]
     InOrder,
-    /// Each waits only for its dependencies, and for barriers.
+    /// Each command waits only for its dependencies, and for barriers.
     OutOfOrder,
 }
 
@@ -30,16 +30,16 @@ pub enum Order {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Priority {
-    /// After the others.
+    /// The queue's commands start after those of other priorities.
     Low,
     /// The default.
     #[default]
     Normal,
-    /// Before the others.
+    /// The queue's commands start before those of other priorities.
     High,
 }
 
-/// Where a buffer lives. On a CPU all three are ordinary memory.
+/// Where a buffer's memory is. On a CPU device, all three kinds are ordinary host memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Memory {
@@ -47,11 +47,11 @@ pub enum Memory {
     Device,
     /// Host memory that the device can copy at full speed, and that its kernels can use.
     Pinned,
-    /// Memory that moves to whichever side uses it.
+    /// Memory that migrates between the host and the device, to whichever uses it.
     Unified,
 }
 
-/// One side of a [`Memory::Unified`] buffer.
+/// Where the contents of a [`Memory::Unified`] buffer can reside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Place {
@@ -65,9 +65,9 @@ pub enum Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Advice {
-    /// Each side may keep a copy.
+    /// The buffer is seldom written, so the host and the device may each keep a copy.
     ReadMostly,
-    /// Keep it on this side.
+    /// Keep the buffer's contents in this place.
     Prefer(Place),
     /// Forget earlier advice.
     Normal,

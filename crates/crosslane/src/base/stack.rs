@@ -6,10 +6,12 @@ use corosensei::stack::DefaultStack;
 use std::cell::Cell;
 
 thread_local! {
-    /// For one of the program's own threads, whose stack may be of any size.
+    /// The stack on which one of the program's own threads runs kernels, because that thread's
+    /// stack may be of any size. Empty while the stack is in use.
     static SPARE: Cell<Option<DefaultStack>> = const { Cell::new(None) };
 }
 
+/// Runs `work` on a stack of `STACK_BYTES`. The runtime's own threads already have one.
 #[inline]
 pub(crate) fn on_kernel_stack<R>(work: impl FnOnce() -> R) -> Result<R> {
     if is_runtime_thread() {

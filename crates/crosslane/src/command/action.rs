@@ -11,14 +11,14 @@ use std::sync::Arc;
 
 pub(crate) enum Action {
     Marker,
-    /// Its payload is the arguments.
+    /// A launch of a Rust kernel. The payload is the arguments.
     Launch(Launch),
-    /// Likewise.
+    /// A launch of a foreign kernel. The payload is the packed arguments.
     Foreign(Launch),
-    /// Its payload is a span for each buffer.
+    /// A closure that enqueues work on the driver's stream. The payload is a span for each buffer.
     Native(Arc<NativeCall>),
     Copy(Copy),
-    /// Its payload is the pattern.
+    /// A fill. The payload is the pattern.
     Fill {
         to: *mut u8,
         bytes: usize,
@@ -33,30 +33,32 @@ pub(crate) enum Action {
         bytes: usize,
         advice: Advice,
     },
-    /// On the stream if the device can run all of it, and else on a host thread.
+    /// A replay of a graph. It runs on the stream if the device can run all of it, and otherwise on
+    /// a host thread.
     Replay(Arc<Body>),
-    // The rest run on a host thread, after everything before them has finished.
+    // The variants below run on a host thread, after all earlier commands have finished.
     /// A copy that no stream can make by itself.
     Transfer(Box<Transfer>),
-    /// The same for a fill.
+    /// A fill that no stream can make by itself.
     HostFill {
         to: *mut u8,
         bytes: usize,
     },
     /// The user's closure, which may block for ever.
     Task(HostTask),
-    /// One that can run again. Its payload is a span for each buffer.
+    /// A closure of the user's that can run more than once. The payload is a span for each buffer.
     Function(Arc<Mutex<HostFunction>>),
 }
 
 pub(crate) type HostTask = Box<dyn FnOnce() -> Result<()> + Send>;
 pub(crate) type HostFunction = dyn FnMut(&[Span]) -> Result<()> + Send;
 
-// SAFETY: the tracking of buffers gives the command the use of its addresses, on any thread.
+// SAFETY: only the raw addresses are not `Send`. Dependency tracking reserves their memory for the
+// command, on whichever thread it runs.
 unsafe impl Send for Action {}
 
 impl Action {
-    /// Whether it is sure to take a CPU no more than a microsecond or so.
+    /// Whether the action is sure to take a CPU no more than about a microsecond.
     pub fn is_brief(&self) -> bool {
         let Self::Launch(Launch { kernel, extent, waits: false, .. }) = self else { return false };
         let is_few =
@@ -64,7 +66,7 @@ impl Action {
         is_few && kernel.is_brief()
     }
 
-    /// Whether it may wait for the program itself.
+    /// Whether the action may wait for the program itself.
     #[inline]
     pub fn is_open_ended(&self) -> bool {
         match self {
@@ -74,7 +76,7 @@ impl Action {
         }
     }
 
-    /// What a stream does for it, unless only the host can.
+    /// The work that a stream runs for this action, or `None` if only the host can run the action.
     #[inline]
     pub fn work<'a>(&'a self, payload: &'a [MaybeUninit<u8>]) -> Option<Work<'a>> {
         Some(match *self {
@@ -104,7 +106,7 @@ impl Action {
         Some((launch.kernel, launch.extent))
     }
 
-    /// Drops what a started action owns, since its batch may lie unused for long.
+    /// Drops what a started action owns, because its batch may not be cleared for a long time.
     #[inline]
     pub fn release(&mut self) {
         if let Self::Replay(_) | Self::Native(_) = self {
@@ -112,7 +114,7 @@ impl Action {
         }
     }
 
-    /// The bytes that it copies, if it is a copy.
+    /// The number of bytes that the action copies, if it is a copy.
     pub fn copied_bytes(&self) -> Option<usize> {
         match self {
             Self::Copy(copy) => Some(copy.bytes()),
@@ -121,7 +123,7 @@ impl Action {
         }
     }
 
-    /// The same action once more, unless it can run only once.
+    /// Clones the action, or returns `None` if it can run only once.
     pub fn again(&self) -> Option<Self> {
         Some(match *self {
             Self::Marker => Self::Marker,
@@ -140,7 +142,7 @@ impl Action {
         })
     }
 
-    /// Puts the access `index`, of the command's `count`, at another address.
+    /// Changes the address of the command's access number `index`, out of `count`, to `new`.
     pub fn move_address(
         &mut self,
         (index, count): (usize, usize),

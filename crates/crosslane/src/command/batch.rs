@@ -10,9 +10,9 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// What is still needed of a command when it ends.
+/// The parts of a command that are still needed when it finishes.
 pub(crate) struct Receipt {
-    /// Its number in its queue.
+    /// The command's number in its queue.
     pub serial: u64,
     pub site: Site,
     pub probe: Option<Box<Probe>>,
@@ -22,8 +22,9 @@ pub(crate) struct Receipt {
 pub(crate) struct Command {
     pub action: Action,
     pub receipt: Receipt,
+    /// The command's entries in `Batch::dependencies`.
     dependencies: Range<usize>,
-    /// In words, and in bytes.
+    /// The payload's start in `Batch::payloads`, in words, and its length in bytes.
     payload: (usize, usize),
 }
 
@@ -31,7 +32,7 @@ pub(crate) struct Command {
 type Whole<'a, C> = (C, &'a [Dependency], &'a [MaybeUninit<u8>]);
 
 impl Command {
-    /// Its dependencies and its payload, from its batch's arrays.
+    /// Looks up the command's dependencies and payload in its batch's arrays.
     #[inline]
     fn parts<'a>(
         &self,
@@ -46,8 +47,8 @@ impl Command {
     }
 }
 
-/// Commands in order. Their parts of varying size share two arrays, so a batch that has been
-/// used before takes any command without allocating.
+/// A sequence of commands. All their dependencies share one array, and all their payloads another,
+/// so a reused batch takes new commands without allocating.
 #[derive(Default)]
 pub(crate) struct Batch {
     commands: Vec<Command>,
@@ -68,7 +69,7 @@ impl<'a> Rest<'a> {
     pub fn iter(self) -> impl Iterator<Item = Whole<'a, &'a Command>> {
         self.commands.iter().map(move |command| {
             let (dependencies, payload) = command.parts(self.dependencies, self.payloads);
-            // The submitter's core has these lines.
+            // Prefetch for later commands, whose cache lines are still on the submitter's core.
             for line in 0..size_of::<Command>().div_ceil(64) {
                 will_read(command, 8 * size_of::<Command>() + 64 * line);
             }
@@ -89,6 +90,7 @@ impl Batch {
         self.commands.len()
     }
 
+    /// Appends a command. Moves the action out of `action`, and leaves a marker in its place.
     #[inline]
     pub fn push(
         &mut self,
@@ -108,8 +110,9 @@ impl Batch {
         }
         let (dependencies, payload) = (first..self.dependencies.len(), (word, payload.len()));
         self.commands.reserve(1);
-        // SAFETY: there is room, every field is written, and the action's old place gets another.
-        // `push` would move the command through the stack, which stalls on its fresh stores.
+        // SAFETY: `reserve` has made room, and every field is written before `set_len`. `*action`
+        // is overwritten without a drop, so the action has one owner. `Vec::push` would move the
+        // command through the stack, where loading what was just stored stalls.
         unsafe {
             let command = self.commands.as_mut_ptr().add(self.commands.len());
             (&raw mut (*command).action).copy_from_nonoverlapping(action, 1);
@@ -134,7 +137,8 @@ impl Batch {
     }
 
     pub fn clear(&mut self) {
-        // A backlog behind a gate can be of any size; the throttled one is smaller than this.
+        // Free an unusually large batch. The backlog of a lane that waits for the program can be of
+        // any size, while throttling keeps any other below this limit.
         if self.commands.capacity() > 1 << 15 {
             *self = Self::default();
         }
@@ -144,8 +148,8 @@ impl Batch {
     }
 }
 
-/// Starts to take the memory for later entries out of the cache of the thread that ran the batch
-/// last.
+/// Prefetches, for writing, the memory of the next entries, which is in the cache of the thread
+/// that last ran the batch.
 #[inline]
 fn claim_ahead<T>(entries: &[T]) {
     for line in 0..size_of::<T>().div_ceil(64) {

@@ -7,36 +7,38 @@ use parking_lot::Mutex;
 use std::any::Any;
 use std::sync::Arc;
 
-/// Commands in an order that respects their edges. A replay with other arguments has its own
-/// body, with the same layout.
+/// A graph's commands in topological order. A replay with other arguments has its own body, which
+/// shares the layout.
 #[derive(Clone)]
 pub(crate) struct Body {
-    /// Set if `layout.device` is. It borrows from `nodes`.
+    /// The commands as a plan, if `layout.device` is set. The plan borrows from `nodes`, so its
+    /// `'static` lifetime must not leave this type.
     plan: Option<Plan<'static>>,
     nodes: Arc<[Arc<Node>]>,
     repeat: Option<Repeat>,
     pub layout: Arc<Layout>,
 }
 
-/// Run again while the flag is zero, up to `limit` times in all.
+/// Repeats a body while the flag is zero, for at most `limit` runs in all.
 #[derive(Clone)]
 pub(crate) struct Repeat {
     pub flag: Usage,
     pub limit: u64,
 }
 
-/// What is worked out once for a graph.
+/// The facts about a graph that are computed once, and shared by all its bodies.
 pub(crate) struct Layout {
     pub topology: Arc<Topology>,
     /// The device that can run all of the graph without the host, if one can.
     pub device: Option<Device>,
     /// The number of commands in the graph and its subgraphs.
     pub weight: usize,
-    /// How deep its subgraphs are nested.
+    /// The depth of nesting: 1 for a graph that has no subgraphs.
     pub depth: usize,
-    /// Some command may wait for the program.
+    /// Whether some command may wait for the program.
     pub is_open_ended: bool,
-    /// The engine's queues for replays by the host, while no replay is using them.
+    /// Idle queues that the engine reuses when the host replays the graph. The type is erased
+    /// because it belongs to a higher layer.
     pub spare_queues: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -67,7 +69,7 @@ impl Body {
         Self { repeat, ..self }
     }
 
-    /// What `layout.device` is given to run.
+    /// The plan for `layout.device` to run, if there is such a device.
     #[inline]
     pub fn plan(&self) -> Option<&Plan<'_>> {
         self.plan.as_ref()

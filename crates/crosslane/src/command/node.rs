@@ -44,23 +44,26 @@ impl Usage {
     }
 }
 
+/// One command of a graph. A node never changes once it is shared.
 pub(crate) struct Node {
     pub device: Device,
-    /// Never a task that can run only once.
+    /// The action, which is never an `Action::Task`, because a task can run only once.
     pub action: Action,
     pub payload: Payload,
-    /// In the order of the action's addresses.
+    /// The command's uses of buffers, in the order of the action's addresses.
     pub(crate) uses: Vec<Usage>,
     pub(crate) links: Option<RecordedLinks>,
     pub name: Arc<str>,
     pub site: Site,
-    /// Unique in the process, and new in a copy that has other arguments.
+    /// Identifies the node within the process. A copy with other arguments gets a new version.
     pub version: u64,
 }
 
-// SAFETY: only a task that runs once is not `Sync`, and the addresses are only numbers here.
+// SAFETY: the parts that are not `Sync` are `Action::Task`, which a node never holds, and raw
+// addresses, which a node never dereferences.
 unsafe impl Sync for Node {}
 
+/// Returns a number that no other node or plan in the process has.
 pub(crate) fn next_version() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     // Relaxed: the counter orders nothing.
@@ -82,7 +85,7 @@ impl Node {
         }
     }
 
-    /// Whether its device can run it as a part of a whole, without the host.
+    /// Whether the node can be a step of a plan, which its device runs without the host.
     pub(crate) fn is_native(&self) -> bool {
         match &self.action {
             Action::Marker
@@ -98,7 +101,7 @@ impl Node {
         }
     }
 
-    /// Itself and the commands of its subgraph.
+    /// The number of commands that the node counts as: itself, and those of its subgraph.
     pub(crate) fn weight(&self) -> usize {
         1 + self.body().map_or(0, |body| body.layout.weight)
     }

@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+/// Sixteen aligned bytes: the unit in which payloads are stored.
 #[repr(C, align(16))]
 #[derive(Clone, Copy)]
 pub(super) struct Word(pub [MaybeUninit<u8>; 16]);
@@ -20,12 +21,14 @@ impl Payload {
 
     #[inline]
     pub fn bytes(&self) -> &[MaybeUninit<u8>] {
-        // SAFETY: the words hold that many bytes.
+        // SAFETY: `new` allocated enough words for `self.1` bytes, and the bytes may be
+        // uninitialised.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.1) }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [MaybeUninit<u8>] {
-        // SAFETY: the words hold that many bytes.
+        // SAFETY: `new` allocated enough words for `self.1` bytes, and the bytes may be
+        // uninitialised.
         unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.1) }
     }
 }

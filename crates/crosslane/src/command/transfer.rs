@@ -14,7 +14,8 @@ pub(crate) struct Transfer {
     pub relay: Option<&'static dyn Backend>,
     pub copy: Copy,
     pub direction: Direction,
-    /// The source, if it is no buffer and not the caller's.
+    /// Keeps the source alive, if the source is a staging copy rather than a buffer or the caller's
+    /// memory.
     pub _staged: Option<Arc<Vec<u8>>>,
 }
 
@@ -23,7 +24,7 @@ impl Transfer {
     /// As for `Backend::transfer`.
     pub unsafe fn run(&self) -> Result<()> {
         let Some(target) = self.relay else {
-            // SAFETY: passed on from the caller.
+            // SAFETY: this function has the same contract as `Backend::transfer`.
             return unsafe { self.backend.transfer(&self.copy, self.direction) };
         };
         let Copy { width, rows, .. } = self.copy;
@@ -34,7 +35,8 @@ impl Transfer {
                 let (from, to) = (first.from.wrapping_add(column), first.to.wrapping_add(column));
                 let piece = Copy { from, to, width, rows: step.min(rows - row), ..self.copy };
                 let room = room.as_mut_ptr();
-                // SAFETY: a piece of the caller's copy, which fits the room.
+                // SAFETY: `piece` lies within the copy that the caller vouches for. It has at most
+                // `CHUNK` bytes and no more than the whole copy, so it fits in `room`.
                 unsafe {
                     self.backend.transfer(
                         &Copy { to: room, to_pitch: width, ..piece },

@@ -1,52 +1,60 @@
-//! What the layers above need to know about a back end. They never ask which one it is.
+//! The properties and tuning values of a back end. The layers above read these, and never test
+//! which back end they have.
 
 /// Who runs a device's commands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// The device's workers run them.
+    /// The device's worker threads call `Stream::submit`, which runs the work to its end.
     Pooled,
-    /// The submitter runs them.
+    /// The submitting thread calls `Stream::submit`, which runs the work to its end.
     Inline,
-    /// A driver runs them, some time after a host thread has handed them over.
+    /// `Stream::submit` hands the work to a driver, which runs it asynchronously.
     Queued,
 }
 
+/// What the runtime needs to know about a device in order to drive it.
 #[derive(Clone, Copy)]
 pub(crate) struct Caps {
     pub mode: Mode,
 
-    /// The host cannot use `Memory::Device`.
+    /// `Memory::Device` is separate memory, which the host cannot access directly.
     pub has_own_memory: bool,
-    /// `Backend::transfer` copies directly between any two devices that have the same name here.
+    /// A name for the device's address space. `Backend::transfer` copies directly between two
+    /// devices with the same name. Other copies between devices go through host memory.
     pub address_space: Option<&'static str>,
     /// The most bytes in one allocation.
     pub largest_block: usize,
-    /// Several small buffers may share one allocation.
+    /// The pool may cut several small buffers from one allocation.
     pub shares_blocks: bool,
-    /// How many bytes of dropped buffers the pool keeps before it frees them unasked.
+    /// How many bytes of dropped buffers the pool keeps for reuse before it starts to free them.
     pub spare_bytes: usize,
     /// DLPack's device types for `Memory::Device`, `Pinned` and `Unified`, if it has any.
     pub dlpack: Option<[i32; 3]>,
 
-    /// A lane waits while its stream has this many unretired tickets.
+    /// A lane submits nothing while its stream has this many unretired tickets.
     pub depth: usize,
-    /// The most unretired tickets after a batch.
+    /// The most unretired tickets that a stream can have after it has taken a batch through `more`.
+    /// Must be at least `depth`.
     pub batch_depth: usize,
-    /// How many lanes an out-of-order queue runs side by side.
+    /// How many lanes, and so streams, an out-of-order queue runs concurrently.
     pub width: usize,
-    /// After this many commands without a wait, a worker takes over from the submitter of an
-    /// in-order queue, so that the driver's work overlaps with the program's.
+    /// After this many commands without a wait, a worker takes over the driver calls from the
+    /// thread that submits to an in-order queue, so that those calls overlap with the program's own
+    /// work.
     pub long_run: u64,
-    /// That worker takes over only while at least this many commands are unfinished.
+    /// After `long_run` commands, a worker takes over only while at least this many commands are
+    /// unfinished.
     pub backlog: u64,
-    /// The driver's threads need the cores that a waiting thread would spin on.
+    /// The driver runs work on the host's cores, so a waiting thread should sleep rather than spin.
     pub uses_host_cores: bool,
 
-    /// A launch starts only when its groups fit beside the groups that are running.
+    /// The device holds a limited number of groups, and a launch starts only when its groups fit
+    /// beside those that are running.
     pub groups_need_room: bool,
     /// A launch that prints can be a step of a plan.
     pub plans_can_print: bool,
-    /// The bytes of all buffers in one tile, if the device runs fused kernels tile by tile.
+    /// If the device runs fused kernels tile by tile, the size of one tile in bytes, summed over
+    /// all its buffers. `None` turns fusion off.
     pub tile_bytes: Option<usize>,
 }
 
@@ -58,10 +66,10 @@ impl Caps {
         address_space: None,
         largest_block: usize::MAX,
         shares_blocks: true,
-        // A free can wait for every running kernel.
+        // Never free unasked, because freeing can wait for every running kernel.
         spare_bytes: usize::MAX,
         dlpack: None,
-        // More could fill the driver's queue, which would block the submitter.
+        // A greater depth could fill the driver's queue, which would block the submitter.
         depth: 256,
         batch_depth: 256,
         width: 8,

@@ -4,8 +4,10 @@ use super::Copy;
 use crate::base::Team;
 use std::ops::Range;
 
+/// The size from which a copy or a fill is worth spreading over several threads.
 pub const PARALLEL_BYTES: usize = 1 << 19;
 
+/// Covers `0..len` with calls of `body`: on the threads of `team`, or else on this thread.
 fn spread(team: Option<&mut Team>, len: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
     match team {
         Some(team) => team.run(0..len, usize::MAX, body),
@@ -14,10 +16,11 @@ fn spread(team: Option<&mut Team>, len: usize, body: &(dyn Fn(Range<usize>) + Sy
 }
 
 /// # Safety
-/// Both sides are valid host memory, do not overlap, and are not in use.
+/// The source and the target are valid host memory, do not overlap, and are not in use.
 pub unsafe fn copy(copy: &Copy, team: Option<&mut Team>) {
     let part = |copy: &Copy, part: Range<usize>| {
-        // SAFETY: within the caller's memory, and the parts are disjoint.
+        // SAFETY: the part lies within the memory that the caller vouches for, and no two threads
+        // get overlapping parts.
         unsafe {
             copy.to.add(part.start).copy_from_nonoverlapping(copy.from.add(part.start), part.len())
         }
@@ -31,14 +34,15 @@ pub unsafe fn copy(copy: &Copy, team: Option<&mut Team>) {
 }
 
 /// # Safety
-/// `to` holds `bytes`, a multiple of the pattern's length, and is not in use.
+/// `to` is valid for `bytes`, which is a multiple of the pattern's length, and is not in use.
 pub unsafe fn fill(to: *mut u8, bytes: usize, pattern: &[u8], team: Option<&mut Team>) {
     let target = Copy::contiguous(pattern.as_ptr(), to, bytes);
     let is_uniform = pattern.iter().all(|byte| *byte == pattern[0]);
     spread(team, bytes / pattern.len(), &|repeats| {
         let (whole, len) = (&target, repeats.len() * pattern.len());
-        // SAFETY: within the caller's memory, and the parts are disjoint. Each copy takes bytes
-        // that are already written to the place after them.
+        // SAFETY: the part lies within the memory that the caller vouches for, and no two threads
+        // get overlapping parts. Each copy in the loop reads at most the `done` bytes that are
+        // already filled, and writes after them.
         unsafe {
             let start = whole.to.add(repeats.start * pattern.len());
             if is_uniform {

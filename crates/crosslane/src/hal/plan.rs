@@ -6,23 +6,27 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-/// One replay of a graph. Replays with other arguments are other plans with the same topology.
+/// What one replay of a graph runs. A replay with other arguments has another plan, which shares
+/// the same [`Topology`].
 #[derive(Clone)]
 pub(crate) struct Plan<'a> {
-    /// In an order that respects the edges.
+    /// The steps, in a topological order of the edges.
     pub steps: Arc<[Step<'a>]>,
-    /// Unique in the process, and different if any step's is.
+    /// Identifies `steps` within the process: plans with equal versions have the same steps and
+    /// arguments. The version does not cover `repeat`.
     pub version: u64,
+    /// Set if the plan is the body of a loop.
     pub repeat: Option<Loop>,
     pub topology: Arc<Topology>,
 }
 
+/// One command of a plan.
 #[derive(Clone, Copy)]
 pub(crate) struct Step<'a> {
     pub work: Work<'a>,
     /// Where the command was recorded.
     pub site: Site,
-    /// Unique in the process, and different if the step's arguments are.
+    /// Identifies the step within the process. A copy with other arguments has another version.
     pub version: u64,
 }
 
@@ -32,10 +36,10 @@ unsafe impl Send for Step<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Step<'_> {}
 
-/// Runs a plan again while the flag is zero, up to `limit` times in all.
+/// Repeats a plan while the flag is zero, for at most `limit` runs in all.
 #[derive(Clone, Copy)]
 pub(crate) struct Loop {
-    /// In memory that the device can use, which the plan's steps write.
+    /// The address of the flag, in memory that the device can use. The plan's steps write the flag.
     pub flag: *const u32,
     pub limit: u64,
 }
@@ -45,17 +49,18 @@ unsafe impl Send for Loop {}
 // SAFETY: as above.
 unsafe impl Sync for Loop {}
 
-/// What all the plans of one graph share.
+/// The edges and the cached executable that all plans of one graph share.
 #[derive(Default)]
 pub(crate) struct Topology {
-    /// For each step, the earlier steps that it follows.
+    /// For each step, the indices of the earlier steps that it depends on.
     pub after: Vec<Vec<usize>>,
-    /// Covers the steps in order if the device has `Caps::tile_bytes`, and is empty otherwise.
+    /// The steps divided into consecutive runs if the device has `Caps::tile_bytes`, and otherwise
+    /// empty.
     pub runs: Vec<Run>,
     executable: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
-/// Neighbouring steps that may run as one. If there are several, they are element kernels over one
+/// Consecutive steps that may be fused. If there are several, they are element kernels over one
 /// range, and each item needs only the same item of the kernels before it.
 pub(crate) struct Run {
     pub steps: Range<usize>,
@@ -68,7 +73,8 @@ impl Topology {
         Self { after, runs, executable: OnceLock::new() }
     }
 
-    /// The back end's own form of the graph, which is made once and dropped with the graph.
+    /// The back end's compiled form of the graph. `make` builds it on first use, and it is dropped
+    /// with the graph.
     #[inline]
     pub fn executable<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> &T {
         let executable = self.executable.get_or_init(|| Box::new(make()));

@@ -1,4 +1,4 @@
-//! What finished work leaves behind.
+//! What a back end reports about finished work: panics, times and printed text.
 
 use super::{Step, Work};
 use crate::base::{Panic, Site, complain};
@@ -6,8 +6,10 @@ use crate::program::Kernel;
 use std::io::Write;
 use std::time::Instant;
 
+/// The outcome of one piece of work. The default is an untimed success.
 #[derive(Default)]
 pub(crate) struct Report {
+    /// A kernel's panic, if there was one.
     pub panic: Option<Box<Panic>>,
     /// Which launch panicked, if the work was a plan.
     pub culprit: Option<Box<Culprit>>,
@@ -15,7 +17,7 @@ pub(crate) struct Report {
     pub times: Option<(Instant, Instant)>,
 }
 
-/// What the error of a launch in a plan says about that launch.
+/// The launch that panicked within a plan, as the error message describes it.
 #[derive(Clone, Copy)]
 pub(crate) struct Culprit {
     pub kernel: &'static Kernel,
@@ -33,11 +35,12 @@ impl Culprit {
 /// What kernels have printed.
 pub(crate) struct Output {
     pub text: Vec<u8>,
-    /// Says why text is missing after this, if any is.
+    /// If some output was lost after `text`, a message that says why.
     pub loss: Option<String>,
 }
 
 impl Output {
+    /// Writes the text to standard output, and any notice of a loss to standard error.
     pub fn write(&self) {
         let mut out = std::io::stdout().lock();
         // A closed output is not the kernel's failure.

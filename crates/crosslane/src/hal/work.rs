@@ -1,18 +1,21 @@
+//! The pieces of work that a stream runs: launches, copies, fills and plans.
+
 use super::{NativeCall, Plan};
 use crate::base::{Advice, Place};
 use crate::program::{Code, Kernel};
 use std::mem::MaybeUninit;
 
-/// What a stream does. None of it is empty.
+/// One piece of work for a stream. It never covers zero items or zero bytes.
 #[derive(Clone, Copy)]
 pub(crate) enum Work<'a> {
-    /// Nothing, in order.
+    /// Does nothing, and finishes once the stream's earlier work has finished.
     Marker,
-    /// With the kernel's `Args`, aligned to 16 bytes.
+    /// Launches a Rust kernel. The bytes are the kernel's `Args`, aligned to 16 bytes.
     Launch(&'a Launch, &'a [MaybeUninit<u8>]),
-    /// With its packed arguments, likewise.
+    /// Launches a foreign kernel. The bytes are its packed arguments, aligned to 16 bytes.
     Foreign(&'static Code, &'a Launch, &'a [MaybeUninit<u8>]),
-    /// With a span for each buffer, likewise.
+    /// Calls the closure of a native command. The bytes are a span for each buffer, aligned to 16
+    /// bytes.
     Native(&'a NativeCall, &'a [MaybeUninit<u8>]),
     Copy(&'a Copy),
     /// Repeats `pattern` over `bytes`, a multiple of its length.
@@ -21,11 +24,13 @@ pub(crate) enum Work<'a> {
         bytes: usize,
         pattern: &'a [u8],
     },
+    /// Moves unified memory to the host or the device, ahead of its use.
     Prefetch {
         address: *mut u8,
         bytes: usize,
         to: Place,
     },
+    /// Tells the driver how unified memory will be used.
     Advise {
         address: *mut u8,
         bytes: usize,
@@ -35,23 +40,25 @@ pub(crate) enum Work<'a> {
     Graph(&'a Plan<'a>),
 }
 
+/// Everything about a kernel launch except its arguments.
 #[derive(Clone, Copy)]
 pub(crate) struct Launch {
     pub kernel: &'static Kernel,
-    /// Items, groups or blocks along each axis.
+    /// The number of items, groups or blocks along each axis, according to the kernel's `Form`.
     pub extent: [usize; 3],
     pub grid: Grid,
-    /// A bit for each of its first buffers, set if each item takes one element.
+    /// A bit for each of the first 32 buffers, set if each item takes one element of that buffer.
     pub per_item: u32,
     /// Every per-item buffer starts on a 16-byte boundary.
     pub is_aligned: bool,
-    /// It writes memory that the host can read directly.
+    /// The kernel writes memory that the host can read directly.
     pub writes_host: bool,
-    /// All its groups have to run at once. They fit.
+    /// All the groups must run at the same time. The runtime has checked that they fit on the
+    /// device.
     pub is_cooperative: bool,
-    /// Its groups may wait for each other.
+    /// The launch uses synchronisation primitives, so its groups may wait for each other.
     pub waits: bool,
-    /// It may also wait for other commands or for the program, and so may never end.
+    /// The launch may also wait for other commands or for the program, and so may never end.
     pub is_open: bool,
 }
 
@@ -77,14 +84,16 @@ impl Launch {
     }
 }
 
-/// What only a foreign or `#[kernel(gpu)]` launch chooses.
+/// The block shape and the dynamic shared memory of a foreign or `#[kernel(gpu)]` launch. All zero
+/// if the launch does not choose them.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Grid {
     pub threads: [u16; 3],
     pub shared_bytes: u32,
 }
 
-/// `rows` runs of `width` bytes.
+/// A copy of `rows` rows of `width` bytes. A pitch is the distance in bytes between the starts of
+/// two consecutive rows.
 #[derive(Clone, Copy)]
 pub(crate) struct Copy {
     pub from: *const u8,
@@ -95,7 +104,8 @@ pub(crate) struct Copy {
     pub to_pitch: usize,
 }
 
-// SAFETY: the addresses are plain numbers until `unsafe` code, which vouches for them, runs it.
+// SAFETY: the addresses are plain numbers until `unsafe` code, which vouches for them, makes the
+// copy.
 unsafe impl Send for Copy {}
 // SAFETY: as above.
 unsafe impl Sync for Copy {}
@@ -120,6 +130,6 @@ impl Copy {
 pub(crate) enum Direction {
     ToDevice,
     ToHost,
-    /// Between two devices, or between raw pointers.
+    /// The copy is between two devices, or between raw pointers.
     Unknown,
 }

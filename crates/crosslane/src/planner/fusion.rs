@@ -1,14 +1,15 @@
 //! Finds the element kernels that a device can run tile by tile, with the same results.
 //!
-//! Neighbours over one range qualify if, wherever one writes what another uses, both take that
-//! range element by element. Then item `i` of a later kernel needs only item `i` of the earlier.
+//! Consecutive kernels over one range can be fused if, wherever one writes what another uses, both
+//! take that range element by element. Then item `i` of a later kernel needs only item `i` of the
+//! earlier ones.
 
 use crate::command::{Action, Node, Usage};
 use crate::hal::{Launch, Run};
 use crate::program::Form;
 use std::sync::Arc;
 
-/// Bounds the comparisons for each kernel.
+/// A run ends once it has this many distinct uses, which bounds the comparisons for each kernel.
 const MAX_USES: usize = 64;
 
 fn fusible(node: &Node) -> Option<&Launch> {
@@ -18,10 +19,11 @@ fn fusible(node: &Node) -> Option<&Launch> {
     (is_plain && kernel.is_self_contained()).then_some(launch)
 }
 
-/// Cuts the nodes into runs. One of a single node has no tiles.
+/// Divides the nodes into runs of fusible kernels. A run of a single node is not tiled.
 pub(crate) fn runs(nodes: &[Arc<Node>], fuses: bool, tile_bytes: usize) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
-    // Those of the latest run, and whether each is element by element.
+    // The uses of the latest run, each with whether it is element by element; and that run's
+    // extent.
     let (mut seen, mut extent) = (Vec::<(&Usage, bool)>::new(), None);
     for (index, node) in nodes.iter().enumerate() {
         let launch = fusible(node).filter(|_| fuses);

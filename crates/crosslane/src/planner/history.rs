@@ -1,11 +1,12 @@
-//! What the recorded commands have done to each range of a buffer: from that come their edges,
-//! and what a replay does to the buffer as a whole.
+//! How the recorded commands have used each range of one buffer. The history gives the edges
+//! between those commands, and the uses of a whole replay.
 
 use crate::command::Usage;
 use crate::storage::{RangeMap, Storage, Use};
 use std::ops::Range;
 use std::sync::Arc;
 
+/// A range of fewer pieces than this is not worth merging.
 const MANY_PIECES: usize = 64;
 
 pub(crate) struct History {
@@ -15,10 +16,11 @@ pub(crate) struct History {
 
 #[derive(Clone, Default)]
 struct Piece {
-    /// What all the commands so far do to these bytes, as one use.
+    /// The combined effect of all the commands so far on these bytes, as one use.
     whole: Option<Use>,
-    /// The node that wrote them last, and the nodes that have read them since.
+    /// The node that last wrote these bytes.
     write: Option<usize>,
+    /// The nodes that have read these bytes since that write.
     reads: Vec<usize>,
 }
 
@@ -27,7 +29,8 @@ impl History {
         Self { storage, pieces: RangeMap::new(usize::MAX, Piece::default()) }
     }
 
-    /// Notes a use by the command `node`, and adds the commands that it has to follow.
+    /// Records a use by the command `node`, and appends to `after` the commands that `node` has to
+    /// follow.
     pub fn note(&mut self, node: usize, usage: &Usage, after: &mut Vec<usize>) {
         if usage.range.is_empty() {
             return;
@@ -48,8 +51,11 @@ impl History {
         });
     }
 
-    /// If a read would follow many writes, has it follow the marker `node` in their place, so that
-    /// many such reads take few edges. Returns the commands that the marker has to follow.
+    /// If `range` has many pieces that can be merged, merges them and makes `node` their last
+    /// write. Returns the writes that `node` replaces, which it has to follow.
+    ///
+    /// With a marker as `node`, each later read of the range needs one edge, not one for each
+    /// write.
     pub fn join(&mut self, node: usize, range: &Range<usize>) -> Option<Vec<usize>> {
         let overlapping = (!range.is_empty()).then(|| self.pieces.overlapping(range))?;
         let inner: Vec<_> = overlapping.map(|(part, it)| (part, it.whole)).collect();
@@ -73,7 +79,7 @@ impl History {
         Some(writes)
     }
 
-    /// In order, and disjoint.
+    /// The uses of this buffer by the graph as a whole, as disjoint ranges in ascending order.
     pub fn summary(self) -> Vec<Usage> {
         let mut uses: Vec<Usage> = Vec::new();
         for (Range { start, end }, piece) in self.pieces.overlapping(&(0..usize::MAX)) {

@@ -1,7 +1,7 @@
-//! From recorded commands to what a replay runs. Nothing here waits, or calls a back end.
+//! Turns recorded commands into what a replay runs. Nothing here waits, or calls a back end.
 //!
-//! [`Recorder`] takes commands and derives their edges. [`build`] sorts them, and gathers those that
-//! one device can run by itself into plans. [`Changes`] gives one replay other arguments.
+//! [`Recorder`] takes commands and derives their edges. [`build`] sorts them, and gathers those
+//! that one device can run by itself into plans. [`Changes`] gives one replay other arguments.
 
 mod fusion;
 mod history;

@@ -1,5 +1,5 @@
-//! Turns recorded commands into a body: sorts them, drops implied edges, and gathers what a device
-//! can run by itself into parts.
+//! Turns recorded commands into a body: sorts them, drops implied edges, and groups the commands
+//! that one device can run without the host into *parts*, each of which becomes a plan.
 
 use super::fusion;
 use crate::base::{Result, bail};
@@ -10,9 +10,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
 use std::sync::Arc;
 
+/// Each node, with the indices of the nodes that it follows.
 type Nodes = [(Arc<Node>, Vec<usize>)];
 
-/// Also leaves each node with only the edges that matter.
+/// Builds a graph's body, or fails if the edges have a cycle. Also removes from `nodes` some edges
+/// that others imply.
 pub(crate) fn build(nodes: &mut Nodes, fuses: bool) -> Result<Body> {
     let order = sort(nodes)?;
     thin(nodes, &order);
@@ -51,7 +53,7 @@ fn body(nodes: Vec<Arc<Node>>, after: Vec<Vec<usize>>, fuses: bool, levels: usiz
     Body::new(nodes, Arc::new(layout))
 }
 
-/// An order that respects the edges, and is otherwise that of the recording.
+/// Sorts the nodes topologically (Kahn's algorithm), and otherwise keeps the order of recording.
 fn sort(nodes: &Nodes) -> Result<Vec<usize>> {
     let (mut followers, mut waiting) = (vec![Vec::new(); nodes.len()], Vec::new());
     for (index, (_, after)) in nodes.iter().enumerate() {
@@ -69,7 +71,8 @@ fn sort(nodes: &Nodes) -> Result<Vec<usize>> {
         }
     }
     let Some(stuck) = waiting.iter().position(|count| *count > 0) else { return Ok(order) };
-    // Each stuck command follows another, so walking back from one comes round.
+    // Each unsorted command follows another unsorted one, so walking back from any of them reaches
+    // a cycle.
     let back = |index: &usize| nodes[*index].1.iter().copied().find(|it| waiting[*it] > 0);
     let mut visited = HashSet::new();
     let start = std::iter::successors(Some(stuck), back).find(|it| !visited.insert(*it));
@@ -82,7 +85,8 @@ fn sort(nodes: &Nodes) -> Result<Vec<usize>> {
     bail!(Usage, "the graph has a cycle: {} and so round again", names.join(" follows "));
 }
 
-/// Covers the graph with chains, and keeps only a node's latest edge from each.
+/// Removes implied edges. The graph is covered with chains, and each node keeps only its edge to
+/// the latest node of each chain, which implies its other edges to that chain.
 fn thin(nodes: &mut Nodes, order: &[usize]) {
     // For each node, its chain and its place in the order; for each chain, its last node.
     let (mut places, mut tails) = (vec![(0, 0); nodes.len()], Vec::new());
@@ -100,16 +104,18 @@ fn thin(nodes: &mut Nodes, order: &[usize]) {
     }
 }
 
-/// Native commands of one device, or any one command.
+/// Commands that one device can run without the host, or a single command of any kind.
 #[derive(Default)]
 struct Part {
     nodes: Vec<Arc<Node>>,
-    /// The edges among its nodes, and the parts that it follows.
+    /// For each node of the part, the nodes of the same part that it follows.
     inner: Vec<Vec<usize>>,
+    /// The other parts that this part follows, in ascending order.
     after: Vec<usize>,
 }
 
-/// A command joins a part only if that makes the part wait for nothing more.
+/// Groups the nodes into parts. A command joins a part only if that adds nothing to what the part
+/// waits for.
 fn gather(nodes: &Nodes, order: &[usize]) -> Vec<Part> {
     let (mut parts, mut roots) = (Vec::<Part>::new(), Vec::new());
     // For each node, its part and its number there.

@@ -1,4 +1,4 @@
-//! Copies the nodes of a body that get other buffers or scalars.
+//! Gives a replay other buffers or scalars, by copying the affected nodes of the graph's body.
 
 use crate::base::{Result, bail};
 use crate::command::{Action, Body, Node, Repeat, Usage};
@@ -6,6 +6,7 @@ use crate::storage::{Region, Storage};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+/// The replacement of one recorded buffer by another.
 pub(crate) struct Binding {
     pub recorded: Arc<Storage>,
     other: Arc<Storage>,
@@ -37,16 +38,18 @@ impl Binding {
     }
 }
 
+/// A new value for a scalar, and the scalar's offset in its launch's arguments.
 pub(crate) struct Setting {
     pub offset: usize,
     pub bytes: Vec<std::mem::MaybeUninit<u8>>,
 }
 
+/// Everything that one replay changes in its graph.
 #[derive(Default)]
 pub(crate) struct Changes {
-    /// By the address of the recorded storage.
+    /// The replaced buffers, by the address of the recorded storage.
     pub bindings: BTreeMap<usize, Binding>,
-    /// By the node's version.
+    /// The new scalars, by the version of their node.
     pub settings:
         HashMap<u64, Vec<Setting>, std::hash::BuildHasherDefault<std::hash::DefaultHasher>>,
 }
@@ -63,8 +66,9 @@ impl Changes {
         Some(Usage { storage: other.clone(), range, how: usage.how })
     }
 
-    /// A replay's uses, if they are not the graph's. Refuses to make one buffer out of two, which
-    /// would give a kernel a `&mut` beside another reference, and would break the edges.
+    /// The replay's uses of buffers, or `None` if they are the recorded ones. Refuses to bind one
+    /// buffer in place of two if either is written: a kernel could get a `&mut` that aliases
+    /// another reference, and the recorded edges would miss the new conflict.
     pub fn uses(&self, recorded: &[Usage]) -> Result<Option<Vec<Usage>>> {
         if self.bindings.is_empty() {
             return Ok(None);
@@ -88,7 +92,7 @@ impl Changes {
         Ok(Some(uses))
     }
 
-    /// The body with the changes, if any is to it.
+    /// A copy of `body` with the changes applied, or `None` if no change affects it.
     pub fn body(&self, body: &Body) -> Result<Option<Body>> {
         let mut nodes = None;
         for (index, node) in body.nodes().iter().enumerate().filter(|_| !self.is_empty()) {
@@ -96,7 +100,8 @@ impl Changes {
                 nodes.get_or_insert_with(|| body.nodes().to_vec())[index] = Arc::new(changed);
             }
         }
-        // A loop's flag is among what its nodes write.
+        // A loop's flag is written by one of its nodes, so the flag has not moved if no node has
+        // changed.
         let Some(nodes) = nodes else { return Ok(None) };
         let moved = |it: &Repeat| Repeat {
             flag: self.moved(&it.flag).unwrap_or_else(|| it.flag.clone()),

@@ -1,4 +1,5 @@
-//! Takes the commands of recording queues in place of their lanes.
+//! Collects the commands that are submitted to recording queues, and derives the edges between
+//! them.
 
 use super::{History, MAX_DEPTH, MAX_NODES};
 use crate::base::{Error, ErrorKind, Result, Site, bail};
@@ -21,37 +22,46 @@ pub(crate) struct RecordedCommand<'a> {
     pub accesses: &'a [Access<'a>],
     pub links: Option<RecordedLinks>,
     pub events: &'a [Event],
-    /// Its queue; whether it follows all earlier commands there, and holds back all later ones.
+    /// The id of the command's queue.
     pub queue: u64,
+    /// Whether the command follows all earlier commands of its queue.
     pub follows_all: bool,
+    /// Whether all later commands of its queue follow the command.
     pub holds_all: bool,
 }
 
-/// A queue's latest command that holds back the later ones, and the others that nothing follows.
+/// The order within one recording queue: the latest command that all later ones follow (`fence`),
+/// and the other commands that no `follows_all` command has followed yet (`loose`).
 #[derive(Default)]
 struct Order {
     fence: Option<usize>,
     loose: Vec<usize>,
 }
 
-/// The timelines of earlier recordings, by where those began. A timeline keeps one entry for a run of
-/// failures with one cause, so recording again and again takes no more memory.
+/// The timelines of finished recordings with their `refusal` errors, by the place where the
+/// recording began. A timeline keeps one entry for consecutive failures with one cause, so reusing
+/// both lets a program record repeatedly without using more memory.
 static SPARE: Mutex<BTreeMap<Site, Vec<(&Timeline, Error)>>> = Mutex::new(BTreeMap::new());
 
 pub(crate) struct Recorder {
     site: Site,
-    /// Each command's event is on this timeline, and has failed with `refusal`. So whatever waits
-    /// for it outside the recording learns why it cannot.
+    /// The event just before the first recorded command's. Each command's event is on the same
+    /// timeline and has already failed with `refusal`, so a wait for it outside the recording gets
+    /// an error that explains why.
     pub(crate) origin: Event,
     refusal: Error,
     pub(crate) nodes: Vec<(Arc<Node>, Vec<usize>)>,
-    /// In the order of their first use, and by their storage's address.
+    /// The history of each buffer, in the order of first use.
     pub(crate) histories: Vec<History>,
+    /// The index in `histories` of each buffer, by the address of its storage.
     places: HashMap<usize, usize>,
+    /// The events from outside the recording that commands depend on, and that were unfinished
+    /// then.
     pub(crate) externals: Vec<Event>,
     orders: HashMap<u64, Order>,
     weight: usize,
-    /// Some command can wait for another that it has no edge to, so no edge may be added needlessly.
+    /// Whether some command may wait for another to which it has no edge. A needless edge could
+    /// then cause a deadlock, so `join_writes` adds no more markers.
     can_wait: bool,
 }
 
@@ -176,7 +186,8 @@ impl Drop for Recorder {
     }
 }
 
-/// The number of the command that gave `event`, among the `len` after `origin`.
+/// The index of the command that returned `event`, if it is among the `len` commands after
+/// `origin`.
 pub(crate) fn index_of(event: Event, origin: Event, len: usize) -> Option<usize> {
     let index = usize::try_from(event.value.checked_sub(origin.value + 1)?).ok()?;
     (event.is_on(origin.timeline) && index < len).then_some(index)

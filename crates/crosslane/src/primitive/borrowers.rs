@@ -1,7 +1,8 @@
 //! Breaks a primitive when a thread or a host task that has borrowed its handle ends by a panic.
 //!
-//! An owner's panic drops the handle, which breaks the primitive. A borrower's drops nothing. So each
-//! handle remembers who used it last, and each thread or task lists the handles that it has used.
+//! A panic in a handle's owner drops the handle, which breaks the primitive. A panic in a borrower
+//! drops only a reference. So each handle remembers who used it last, and each thread or task lists
+//! the handles that it has used.
 
 use super::State;
 use crate::base::{Error, ErrorKind, has_panicked, watch_panics};
@@ -13,11 +14,14 @@ use std::sync::{Arc, Weak};
 thread_local! {
     /// The number of this thread, or of the host task that it is running. Zero until it is needed.
     static USER: Cell<u64> = const { Cell::new(0) };
+    /// The handles that this thread, or the host task that it is running, has used.
     static USED: ThreadUses = const { ThreadUses(RefCell::new(Vec::new())) };
 }
 
-/// The number of a handle's latest user. Relaxed: a stale number costs one more call of `change`,
-/// and a borrow that has moved to another thread was passed there by other means.
+/// The number of the thread or task that used a handle last.
+///
+/// Relaxed: a stale number only costs one more call of `change`, and whatever passes a borrow to
+/// another thread also orders the accesses.
 pub(crate) struct Borrower(Arc<AtomicU64>);
 
 type Uses = Vec<(Weak<AtomicU64>, Weak<State>)>;
@@ -51,6 +55,7 @@ impl Borrower {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         if USER.get() == 0 {
             watch_panics();
+            // Relaxed: the numbers only have to be unique.
             USER.set(NEXT.fetch_add(1, Relaxed));
         }
         self.0.store(USER.get(), Relaxed);
@@ -68,7 +73,7 @@ impl Borrower {
     }
 }
 
-/// The primitives whose handles still exist, and have had no other user since this one.
+/// The primitives whose handles still exist and were last used by the current thread or task.
 fn borrowed(used: Uses) -> impl Iterator<Item = Arc<State>> {
     let is_last =
         |user: &Weak<AtomicU64>| user.upgrade().is_some_and(|it| it.load(Relaxed) == USER.get());
@@ -84,7 +89,8 @@ impl Drop for ThreadUses {
     }
 }
 
-/// Runs a host task, which does not unwind. If it panicked, breaks the primitives that it borrowed.
+/// Runs a host task with its own list of borrowed handles. `task` must not unwind. If it returns a
+/// panic as its error, breaks the primitives that it borrowed.
 pub(crate) fn with_own_borrows(task: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
     let swap = |with: Uses| USED.try_with(|used| used.0.replace(with)).unwrap_or_default();
     let (outer_user, outer_uses) = (USER.replace(0), swap(Uses::new()));

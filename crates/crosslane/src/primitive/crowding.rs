@@ -1,8 +1,9 @@
 //! Fails two launches that wait for each other and do not fit on their device together.
 //!
-//! A GPU starts a launch's groups only where there is room, and a group that waits keeps its room.
-//! That two launches do not fit is no mistake in itself, since the first may end without the second.
-//! So they are only watched, and failed once the first has stood still in a primitive of both.
+//! A GPU starts a launch's groups only where there is room, and a waiting group keeps its room. Two
+//! launches that do not fit together are not an error in themselves, because the first may end
+//! without the second. So a thread watches them, and fails the first only once its groups have
+//! waited for `STANDSTILL`, without progress, in a primitive that both launches use.
 
 use super::{LOOKING, Links, Protocol, State};
 use crate::base::{Error, ErrorKind, Result};
@@ -17,7 +18,7 @@ use std::time::{Duration, Instant};
 const PERIOD: Duration = Duration::from_millis(100);
 const STANDSTILL: Duration = Duration::from_secs(2);
 
-/// The launches that a device has been handed, that may wait for others, and that are not over.
+/// The unfinished launches that have been handed to a device and may wait for other commands.
 static STARTED: Mutex<Vec<Weak<Links>>> = Mutex::new(Vec::new());
 
 /// How many groups or blocks a launch has, and how many of them its device can run at once.
@@ -25,14 +26,16 @@ pub(crate) fn share_of_device(device: &Device, launch: &Launch) -> Result<(usize
     Ok((launch.extent.iter().product(), device.backend().occupancy(launch.kernel, launch.grid)?))
 }
 
-/// The part of its device that a launch takes once it has started.
+/// The fraction of its device that a launch occupies once it has started. Zero if that is not
+/// known.
 fn fraction(links: &Links) -> f64 {
     let has_groups = matches!(links.launch.kernel.form, Form::Groups { .. } | Form::Gpu);
     let share = has_groups.then(|| share_of_device(&links.device, &links.launch).ok()).flatten();
     share.map_or(0.0, |(groups, most)| (groups as f64 / most as f64).min(1.0))
 }
 
-/// A primitive of both launches in which only the one can end a wait of the other.
+/// A primitive that both launches use, and in which one launch may wait for something that only the
+/// other can do.
 fn meeting_point(first: &Links, second: &Links) -> Option<Arc<State>> {
     let (theirs, are_cooperative) =
         (second.states(), first.launch.is_cooperative && second.launch.is_cooperative);
@@ -47,6 +50,8 @@ fn meeting_point(first: &Links, second: &Links) -> Option<Arc<State>> {
     })
 }
 
+/// Notes that `second` has been handed to its device. Starts a watching thread if the launch does
+/// not fit beside the earlier launches with which it shares a primitive.
 pub(super) fn note_start(second: &Arc<Links>) {
     let mut started = STARTED.lock();
     started.retain(|it| it.strong_count() > 0);
@@ -59,17 +64,19 @@ pub(super) fn note_start(second: &Arc<Links>) {
         && peers.iter().chain([second]).map(|it| fraction(it)).sum::<f64>() > 1.0
     {
         let pair = [first, second].map(Arc::downgrade);
-        // Without a thread the launches are not watched.
+        // If the thread cannot be started, the launches go unwatched.
         let _ = spawn(1, move || _ = watch(pair));
     }
 }
 
-/// Returns when either launch is over.
+/// Watches two launches until one of them is over, or until they are found stuck and the first is
+/// failed.
 fn watch([first, second]: [Weak<Links>; 2]) -> Option<()> {
     let (mut progress, mut since) = (String::new(), Instant::now());
     loop {
         std::thread::sleep(PERIOD);
-        // While this is held, `reset` does not take the reference below for a clone of the program's.
+        // With this lock held, `reset` does not mistake `state` below for one of the program's
+        // clones.
         let _looking = LOOKING.read();
         let (first, second) = (first.upgrade()?, second.upgrade()?);
         let state = meeting_point(&first, &second)?;

@@ -1,4 +1,4 @@
-//! Says how far a primitive has come, to explain a hang.
+//! Describes the state of a primitive and finds its waiting groups, to explain a hang.
 
 use super::State;
 use crate::base::Result;
@@ -11,7 +11,7 @@ use std::mem::offset_of;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Long enough for a waiting group to mark itself again.
+/// How long a waiting group is given to set its mark again after the marks have been cleared.
 const ROLL_CALL: Duration = Duration::from_millis(10);
 const WAITING: usize = offset_of!(Near, signals) + offset_of!(Signals, waiting);
 
@@ -29,7 +29,7 @@ pub(crate) enum Protocol {
 }
 
 impl State {
-    /// The first word of a line of the body. Relaxed: it is only shown.
+    /// Reads the first word of a cache line of the body. Relaxed: the value is only for diagnosis.
     fn line(&self, number: usize) -> Result<u64> {
         let (offset, mut word) = (number * size_of::<Line<u64>>(), [0; 8]);
         assert!(offset + 8 <= self.spec.zeroed);
@@ -45,14 +45,15 @@ impl State {
         Ok(u64::from_ne_bytes(word))
     }
 
-    /// The sum of the tally that starts at that line.
+    /// The value of the tally that starts at `line`, which is the sum of two consecutive lines.
     fn tally(&self, line: usize) -> Result<u64> {
         Ok(self.line(line)?.wrapping_add(self.line(line + 1)?))
     }
 
+    /// Describes the primitive's current state in a phrase, such as "3 of 4 arrived".
     pub(crate) fn progress(&self) -> String {
         let size = self.spec.size as u64;
-        // What the first tally has left, with the initial count, after `spent`.
+        // The initial count plus the first tally, less `spent`, and never below zero.
         let left = |spent: u64| {
             self.tally(0).map(|it| (it.wrapping_add(size).wrapping_sub(spent) as i64).max(0))
         };
@@ -92,8 +93,9 @@ impl State {
         if self.is_broken() { format!("it is broken, and {progress}") } else { progress }
     }
 
-    /// For each, the numbers of the groups that are waiting in it. A waiting group keeps marking
-    /// itself, so the marks are cleared and then read. A copy fails only with its context.
+    /// For each of `states`, the indices of the groups that are waiting in it. A waiting group sets
+    /// its mark repeatedly, so the marks are cleared, and read after a pause. Errors from copies
+    /// are ignored: a copy fails only if the GPU's context is lost.
     pub(crate) fn waiting_groups(states: &[Arc<Self>]) -> Vec<Vec<usize>> {
         static CALLING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
         let asked = || states.iter().filter(|state| state.has_users());
@@ -103,7 +105,7 @@ impl State {
             return vec![Vec::new(); states.len()];
         };
         for state in asked() {
-            // Relaxed: the marks are only shown.
+            // Relaxed: the marks are only for diagnosis, and order nothing.
             state.signals().waiting.iter().for_each(|word| word.store(0, Relaxed));
             backoff::wake(state.signals());
             if let Some(near) = &state.gpu_near {

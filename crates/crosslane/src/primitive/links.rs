@@ -1,4 +1,9 @@
-//! A launch keeps its primitives alive, and breaks them if it fails.
+//! The links between a launch and its primitives. A launch keeps its primitives alive, and breaks
+//! them if it fails.
+//!
+//! A failure spreads from a launch to its primitives (`Links::fail`), and from each primitive to
+//! its other launches (`State::fail`, `Links::pass_on`). `is_failing` stops it at a launch that it
+//! has already reached.
 
 use super::{Protocol, Spec, State, Waits, crowding};
 use crate::base::{Error, Result, bail};
@@ -14,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The grid barriers that no launch has and that are not broken. Each is as good as a new one.
+/// Unbroken grid barriers that no launch is using. A launch can take one without resetting it.
 static SPARE_GRIDS: Mutex<Vec<Arc<State>>> = Mutex::new(Vec::new());
 
 /// One launch's references to its primitives.
@@ -22,17 +27,19 @@ pub(crate) struct Links {
     pub(super) device: Device,
     pub(super) launch: Launch,
     pub is_persistent: bool,
-    /// Set until the launch is over, if the launch may wait for the program.
+    /// The hold on the device, kept until the launch is over if the launch may wait for the
+    /// program.
     hold: Mutex<Option<DeviceHold>>,
-    /// Keeps a break from coming back to `states`. Relaxed: it orders nothing.
+    /// Set before a failure locks `states`, so that `pass_on` does not lock `states` again when the
+    /// failure comes back to this launch. Relaxed: the flag publishes no data.
     is_failing: AtomicBool,
-    /// Empty once the launch is over.
+    /// The launch's primitives. Empty once the launch is over.
     states: Mutex<SmallVec<[Arc<State>; 4]>>,
 }
 
 impl Links {
-    /// Writes the anchor of each primitive to `anchors`, and notes in `launch` what they let it wait
-    /// for. `None` stands for the launch's own grid barrier.
+    /// Writes the anchor of each primitive to `anchors`, and notes in `launch` what they let it
+    /// wait for. `None` stands for the launch's own grid barrier.
     pub fn new<'a>(
         device: &Device,
         primitives: impl Iterator<Item = Option<&'a Arc<State>>>,
@@ -42,7 +49,8 @@ impl Links {
         let mut states = SmallVec::new();
         for (state, room) in primitives.zip(anchors.chunks_exact_mut(size_of::<Anchor>())) {
             let state = state.cloned().map_or_else(|| grid(device), Ok)?;
-            // SAFETY: it has an anchor's size.
+            // SAFETY: `chunks_exact_mut` gives `room` the size of an anchor, and the write is
+            // unaligned.
             unsafe { room.as_mut_ptr().cast::<Anchor>().write_unaligned(state.anchor_on(device)?) };
             let groups: usize = launch.extent.iter().product();
             if state.spec.waits == Waits::Everyone && groups > state.spec.size {
@@ -66,7 +74,8 @@ impl Links {
             is_failing: false.into(),
             states: states.into(),
         });
-        // Checked second, so that a break either refuses the launch or finds it.
+        // Register first and check second. A concurrent break then either finds this launch among
+        // the primitive's users, or is seen by the check.
         links.states.lock().iter().for_each(|state| state.add_user(&links));
         let whole = links.states.lock().iter().try_for_each(|state| state.check());
         whole.map(|()| links)
@@ -88,31 +97,35 @@ impl Links {
         }
     }
 
+    /// The primitives that a graph keeps for this launch, which are all but its grid barrier.
     pub fn recorded(&self) -> RecordedLinks {
         let kept = |state: &Arc<State>| (state.spec.waits != Waits::Launch).then(|| state.clone());
         RecordedLinks(self.states.lock().iter().map(kept).collect())
     }
 
-    /// Stops the launch, unless it is over.
+    /// Breaks the launch's primitives, which stops the launch. Does nothing if the launch is over.
     pub fn fail(&self, error: &Error) {
         self.is_failing.store(true, Relaxed);
         self.states.lock().iter().for_each(|state| state.fail(error));
     }
 
-    /// The same, for one of its primitives that has broken.
+    /// Like `fail`, called when one of the launch's primitives has broken. Does nothing if the
+    /// launch is already failing.
     pub(crate) fn pass_on(&self, error: &Error) {
         if !self.is_failing.swap(true, Relaxed) {
             self.fail(error);
         }
     }
 
-    /// If `error` says only that a primitive stopped the kernel, what broke that primitive.
+    /// If `error` says only that a broken primitive stopped the kernel, returns why that primitive
+    /// broke.
     pub fn cause_of(&self, error: &Error) -> Option<Error> {
         error.panic().filter(|panic| panic.message == STOPPED)?;
         self.states.lock().iter().find_map(|state| state.cause())
     }
 
-    /// Lets go of the primitives, once the launch cannot use them any more.
+    /// Releases the primitives and the hold on the device, once the launch cannot use them any
+    /// more.
     pub fn release(&self) {
         let states = std::mem::take(&mut *self.states.lock());
         drop(self.hold.lock().take());
@@ -121,7 +134,7 @@ impl Links {
     }
 }
 
-/// For a launch that was refused.
+/// Releases the primitives of a launch that was refused, and so never finished.
 impl Drop for Links {
     fn drop(&mut self) {
         self.release();
@@ -133,7 +146,7 @@ impl Drop for Links {
 pub(crate) struct RecordedLinks(Vec<Option<Arc<State>>>);
 
 impl RecordedLinks {
-    /// As `Links::new`.
+    /// Links one replay of the launch to the recorded primitives; see [`Links::new`].
     pub fn link(
         &self,
         device: &Device,
@@ -147,12 +160,14 @@ impl RecordedLinks {
         self.0.iter().flatten().for_each(|state| state.fail(error));
     }
 
-    /// Whether one is a turnstile, whose launches only its own buffer keeps apart.
+    /// Whether any of the primitives is a turnstile. Launches that share a turnstile are ordered
+    /// only by their use of its buffer, so that buffer must not be rebound.
     pub fn guards_a_buffer(&self) -> bool {
         self.0.iter().flatten().any(|state| state.spec.waits == Waits::Started)
     }
 }
 
+/// Takes a spare grid barrier of `device`, or creates one.
 fn grid(device: &Device) -> Result<Arc<State>> {
     let mut all = SPARE_GRIDS.lock();
     let spare = all.iter().rposition(|it| it.device == *device).map(|it| all.swap_remove(it));

@@ -1,7 +1,8 @@
 //! The state of a barrier, channel, semaphore or lock, and what connects it to those who use it.
 //!
-//! The algorithms are in `crosslane_kernel::sync::protocol`, and the host's calls in `api/sync`. This
-//! layer sees to it that nobody waits for a peer that has failed: the primitive *breaks* instead.
+//! The algorithms are in `crosslane_kernel::sync::protocol`, and the host's calls in `api/sync`.
+//! This layer ensures that nobody waits for ever for a peer that has failed: the primitive
+//! *breaks*, and its waiters get the error.
 
 mod borrowers;
 mod crowding;
@@ -16,5 +17,7 @@ pub(crate) use links::{Links, RecordedLinks};
 pub use state::State;
 pub(crate) use state::{Spec, Waits};
 
-/// Read by whoever inspects primitives, and so keeps references to them for a moment.
+/// Locked for reading by diagnostic code while it holds temporary references to primitives. A check
+/// that a handle is a primitive's only owner locks it for writing, to wait for those references to
+/// go.
 pub(crate) static LOOKING: parking_lot::RwLock<()> = parking_lot::RwLock::new(());

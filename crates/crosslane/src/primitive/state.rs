@@ -15,15 +15,17 @@ use std::sync::{Arc, Weak};
 
 /// What a new primitive needs.
 pub(crate) struct Spec {
-    /// Its name in messages.
+    /// The primitive's name in messages.
     pub what: &'static str,
     pub protocol: Protocol,
     /// See [`Anchor::size`].
     pub size: usize,
-    /// The size of the body, and of its start that is all zero when the primitive is new.
+    /// The size of the body, in bytes.
     pub bytes: usize,
+    /// How many bytes at the start of the body are zero in a new primitive.
     pub zeroed: usize,
-    /// The flags of its anchor for the kernels of its device, and for everyone else.
+    /// The anchor's flags: at index 0 for kernels on the primitive's device, and at index 1 for all
+    /// other users.
     pub flags: [usize; 2],
     pub waits: Waits,
 }
@@ -31,36 +33,39 @@ pub(crate) struct Spec {
 /// What a kernel that takes a primitive may come to wait for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Waits {
-    /// Groups of its launch that have started.
+    /// The groups of the same launch that have already started.
     Started,
-    /// All groups of its launch.
+    /// All groups of the same launch.
     Launch,
     /// Other commands, or host threads.
     Others,
-    /// Those, and all groups of its launch.
+    /// Other commands, host threads, and all groups of the same launch.
     Everyone,
 }
 
 impl Spec {
-    /// For a body that is one `B`.
+    /// The specification of a primitive whose body is one zeroed `B`.
     pub fn of<B>(what: &'static str, protocol: Protocol, size: usize) -> Self {
         let bytes = size_of::<B>();
         Self { what, protocol, size, bytes, zeroed: bytes, flags: [0; 2], waits: Waits::Others }
     }
 }
 
+/// The state that all the handles and launches of one primitive share.
 pub struct State {
     pub(crate) device: Device,
     pub(crate) spec: Spec,
     made: Site,
     pub(crate) is_system: bool,
-    /// For host threads and CPU kernels.
+    /// The signals and the lock word that host threads and CPU kernels use.
     near: Box<Near>,
-    /// For a GPU's kernels, in its memory.
+    /// A second [`Near`] for a GPU's kernels, in that GPU's memory.
     pub(crate) gpu_near: Option<Arc<Storage>>,
+    /// The memory that the primitive's protocol works on.
     body: Arc<Storage>,
+    /// Why the primitive broke, if it has.
     cause: Mutex<Option<Error>>,
-    /// The launches that took it.
+    /// The launches that have the primitive as an argument.
     users: Mutex<Vec<Weak<Links>>>,
 }
 
@@ -82,7 +87,7 @@ impl State {
             device: device.clone(),
             made: Location::caller(),
             is_system,
-            // SAFETY: it is all atomic words.
+            // SAFETY: `Near` consists of atomic words, for which zero is valid.
             near: Box::new(unsafe { std::mem::zeroed() }),
             gpu_near: is_gpu.then(|| storage(Memory::Device, size_of::<Near>())).transpose()?,
             body: storage(memory, spec.bytes)?,
@@ -90,25 +95,27 @@ impl State {
             cause: Mutex::new(None),
             users: Mutex::default(),
         };
-        // SAFETY: nothing else has it yet.
+        // SAFETY: the state is new, so no thread or kernel is using it.
         unsafe { state.clear() }.map(|()| state)
     }
 
-    /// Puts it in its initial state.
+    /// Resets the primitive to its initial state.
     ///
     /// # Safety
-    /// No thread or kernel is using it.
+    /// No thread or kernel is using the primitive.
     pub(crate) unsafe fn clear(&self) -> Result<()> {
         static ZEROS: [u8; 1 << 16] = [0; 1 << 16];
         let parts = self.gpu_near.iter().map(|near| (near, size_of::<Near>()));
         for (storage, bytes) in parts.chain([(&self.body, self.spec.zeroed)]) {
             for offset in (0..bytes).step_by(ZEROS.len()) {
                 let zeros = &ZEROS[..ZEROS.len().min(bytes - offset)];
-                // SAFETY: in bounds, and unused.
+                // SAFETY: the range is within the storage, and the caller promises that nothing
+                // uses it.
                 unsafe { storage.write_now(offset, zeros) }?;
             }
         }
-        // Relaxed: whoever uses it next gets it from this thread.
+        // Relaxed: the next user gets the primitive from this thread, and that hand-over orders
+        // these stores.
         let Near { signals, lock, .. } = &*self.near;
         [&signals.broken, &signals.closing, lock].iter().for_each(|word| word.store(0, Relaxed));
         *self.cause.lock() = None;
@@ -118,22 +125,25 @@ impl State {
     /// # Safety
     /// The range is within the body, and unused.
     pub(crate) unsafe fn write_body(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller's promise about the range is what the storage requires.
         unsafe { self.body.write_now(offset, bytes) }
     }
 
     /// # Safety
-    /// The range is within the body, and nothing writes it unless it is out of the host's reach.
+    /// The range is within the body. Nothing writes it meanwhile, unless it is in a GPU's own
+    /// memory.
     pub(crate) unsafe fn read_body(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: the caller's promise about the range is what the storage requires.
         unsafe { self.body.read_now(offset, bytes) }
     }
 
+    /// Whether the host can access the body directly.
     pub(crate) fn is_in_reach(&self) -> bool {
         self.body.is_host_accessible()
     }
 
-    /// Sets a word of the GPU's [`Near`] that its kernels only read, while they run.
+    /// Sets a flag word in the GPU's [`Near`] to 1, even while kernels run. It must be a word that
+    /// kernels only read.
     pub(crate) fn signal_gpu(&self, offset: usize) -> Result<()> {
         assert!(offset < size_of::<Near>());
         // SAFETY: in bounds, and one byte changes, so a kernel sees the word whole.
@@ -154,7 +164,8 @@ impl State {
         &self.near.signals
     }
 
-    /// For host threads. At device scope its body may be out of their reach.
+    /// The anchor through which host threads use the primitive. At device scope, they may be unable
+    /// to access its body.
     #[inline]
     pub(crate) fn anchor(&self) -> Anchor {
         let crosses = if self.is_system && self.gpu_near.is_some() { Anchor::CROSSES } else { 0 };
@@ -166,7 +177,8 @@ impl State {
         }
     }
 
-    /// For the kernels of `device`.
+    /// The anchor through which the kernels of `device` use the primitive, or an error if they
+    /// cannot.
     pub(crate) fn anchor_on(&self, device: &Device) -> Result<Anchor> {
         let (mut anchor, owner, name) = (self.anchor(), self.device.name(), device.name());
         if *device == self.device {
@@ -182,7 +194,8 @@ impl State {
         Ok(anchor)
     }
 
-    /// Relaxed: the cause is behind its lock.
+    /// Whether the primitive is broken. Relaxed: the flag publishes nothing, because the cause is
+    /// read under its own lock.
     #[inline]
     pub(crate) fn is_broken(&self) -> bool {
         self.signals().broken.load(Relaxed) != 0
@@ -192,6 +205,7 @@ impl State {
         self.cause.lock().clone()
     }
 
+    /// Returns the cause as an error if the primitive is broken.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
         if self.is_broken() { self.cause().map_or(Ok(()), Err) } else { Ok(()) }
@@ -209,13 +223,13 @@ impl State {
         self.users.lock().iter().any(|user| user.strong_count() > 0)
     }
 
-    /// Relaxed: it is only shown.
+    /// The lock word that the host uses. Relaxed: the value is only for diagnosis.
     pub(crate) fn host_lock(&self) -> u64 {
         self.near.lock.load(Relaxed)
     }
 
-    /// Breaks it, unless it is broken. Its kernels may be waiting in their other primitives, so
-    /// those break too.
+    /// Breaks the primitive, and keeps the first cause if it is already broken. The launches that
+    /// use it may be waiting in their other primitives, so those break too.
     #[cold]
     pub(crate) fn fail(&self, error: &Error) {
         let mut cause = self.cause.lock();

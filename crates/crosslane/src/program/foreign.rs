@@ -6,27 +6,30 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-/// What a back end makes of a source.
+/// The result of `Backend::compile`: a compiled kernel and the limits on its launches.
 pub(crate) struct ForeignFunction {
-    /// The back end's own type; see [`Code::function`].
+    /// The back end's record of the kernel, which it gets back through [`Code::function`].
     pub function: Box<dyn Any + Send + Sync>,
-    /// The most threads in a block, in all and along each axis; and the one shape that it allows.
+    /// The most threads in a block.
     pub group_size: usize,
+    /// The most threads in a block along each axis.
     pub threads: [usize; 3],
+    /// The only block shape that the kernel allows, if it requires one.
     pub required_threads: Option<[usize; 3]>,
-    /// The most that a launch can give it.
+    /// The most bytes of group memory that a launch can give the kernel.
     pub group_memory: usize,
-    /// The most items along an axis, if its driver can choose its blocks.
+    /// The most items along an axis, if the driver can choose the block shape by itself.
     pub items: Option<usize>,
 }
 
+/// A compiled foreign kernel and its signature.
 pub struct Code {
-    /// The `Device::id` and the name of the device that compiled it.
+    /// The `Device::id` and the name of the device that compiled the kernel.
     pub(crate) device: (usize, String),
     pub(crate) layouts: Vec<ParameterLayout>,
-    /// One for each layout.
+    /// One entry for each of `layouts`.
     pub(crate) parameters: Vec<Parameter>,
-    /// The size of the packed arguments.
+    /// The size of the packed arguments, in bytes.
     pub(crate) bytes: usize,
     pub(crate) compiled: ForeignFunction,
 }
@@ -43,9 +46,9 @@ impl Code {
 /// A parameter, and where its argument is among the packed ones.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ParameterLayout {
-    /// Of the value, or of the buffer's element.
+    /// The size of the value, or of one element if the parameter is a buffer.
     bytes: usize,
-    /// For a buffer.
+    /// Whether the kernel writes the buffer, or `None` if the parameter is a value.
     writes: Option<bool>,
     pub(crate) offset: usize,
 }
@@ -65,30 +68,30 @@ impl ParameterLayout {
         self.writes == Some(true)
     }
 
-    /// As the kernel takes it.
+    /// The size of the argument that the kernel receives, which for a buffer is a pointer.
     pub(crate) fn size(&self) -> usize {
         if self.is_buffer() { size_of::<*mut u8>() } else { self.bytes }
     }
 
-    /// Where it ends among the packed arguments.
+    /// The offset of the argument's end among the packed arguments.
     pub(crate) fn end(&self) -> usize {
         self.offset + if self.is_buffer() { size_of::<Span>() } else { self.bytes }
     }
 
-    /// Where the value is, or the buffer's address.
+    /// A pointer into `args`: to the value, or to the buffer's address.
     #[inline]
     pub(crate) fn value(&self, args: &[MaybeUninit<u8>]) -> *const c_void {
         args[self.offset..].as_ptr().cast()
     }
 
-    /// A buffer's address and size, and whether the kernel writes it.
+    /// A buffer's address, its size in bytes, and whether the kernel writes it. `None` for a value.
     ///
     /// # Safety
-    /// `args` are a submitted launch's.
+    /// `args` are the packed arguments of a submitted launch of this kernel.
     #[inline]
     pub(crate) unsafe fn buffer(&self, args: &[MaybeUninit<u8>]) -> Option<(*mut u8, usize, bool)> {
         let writes = self.writes?;
-        // SAFETY: the queue has written a span there.
+        // SAFETY: on submission the queue wrote an aligned span at this parameter's offset.
         let span = unsafe { self.value(args).cast::<Span>().read() };
         Some((span.address, span.len * self.bytes, writes))
     }

@@ -11,7 +11,7 @@ pub static IMAGES: [&'static [u8]];
 pub struct Uncompiled {
     pub kernel: &'static str,
     pub reason: &'static str,
-    /// It is generic, so its instances are compiled by the crates that use them.
+    /// The kernel is generic, so its instances are compiled by the crates that use them.
     pub may_be_compiled_elsewhere: bool,
 }
 
@@ -21,7 +21,7 @@ pub static UNCOMPILED: [Uncompiled];
 /// An instance of a kernel that has GPU code.
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) struct Compiled {
-    /// Its place in [`all`], which a device's table of functions follows.
+    /// The instance's index in [`all`], and in each device's table of functions.
     pub number: usize,
     pub image: &'static Image<'static>,
     pub manifest: &'static manifest::Kernel,
@@ -57,12 +57,13 @@ pub(crate) fn find(id: u128) -> Option<&'static Compiled> {
     INDEX.by_id.get(&id).map(|number| &all()[*number])
 }
 
-/// Whether some image is of another version of Crosslane than this runtime.
+/// Whether some image was built by another version of Crosslane than this runtime's.
 pub(crate) fn has_foreign_image() -> bool {
     DECODED.len() < IMAGES.len()
 }
 
-/// Why a GPU could not run all of the program's kernels, other than those for the CPU alone.
+/// Why some of the program's kernels have no GPU code, or `None` if all have it. Kernels that are
+/// declared for the CPU alone do not count.
 pub(crate) fn why_incomplete() -> Option<String> {
     if has_foreign_image() {
         return Some("`crosslane-build` and `crosslane` are of different versions".into());

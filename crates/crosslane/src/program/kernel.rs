@@ -10,24 +10,27 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
+/// The facts about one instance of a kernel, as the generated code states them.
 pub struct Description {
     pub name: &'static str,
-    /// Names the instance in its crate's image.
+    /// Identifies the instance in its crate's image.
     pub id: TypeId,
     pub file: &'static str,
     pub line: u32,
     pub form: Form,
-    /// The fingerprint of its parameters on the host.
+    /// The fingerprint of the parameters as the host compiled them, which must equal the image's.
     pub fingerprint: u32,
-    /// Its launches may have conditions that the runtime does not know.
+    /// The kernel is `unsafe`, so its launches may have preconditions that the runtime does not
+    /// know.
     pub is_unsafe: bool,
-    /// The offset in its arguments, and the type, of the scalar parameter of a name.
+    /// Looks up a scalar parameter by name, and returns its offset in the arguments and its type.
     pub scalar: fn(&str) -> Option<(usize, TypeId)>,
-    /// Runs a chunk, given the packed arguments.
+    /// The CPU entry point, which runs one chunk of a launch given the packed arguments.
     pub cpu: Option<unsafe fn(*const u8, &Chunk)>,
     pub absence: Absence,
 }
 
+/// The kind of a kernel, which decides what the extent of a launch counts.
 #[derive(Clone, Copy)]
 pub enum Form {
     Elements { dimensions: usize },
@@ -41,20 +44,23 @@ pub enum Form {
 pub enum Absence {
     CpuOnly,
     NotCompiled(&'static str),
-    /// Its crate was compiled, so it is an instance that some other crate uses.
+    /// The kernel's crate was compiled for the GPU, so the missing code is a generic instance that
+    /// only some other crate uses.
     NotInstantiated,
 }
 
+/// A kernel's description, and what the runtime has learnt about the kernel since.
 pub struct Kernel {
     description: Description,
-    /// What an item took in the latest launch, for a back end that chooses how many threads to use.
+    /// The time for one item in the latest launch, from which a back end can choose how many
+    /// threads to use.
     pub(crate) picoseconds_per_item: AtomicU64,
     compiled: OnceLock<Result<&'static Compiled>>,
 }
 
 /// The instances of one generic kernel that the program has used. A `static` cannot be generic.
 pub struct Instances {
-    /// Most kernels have one, which is then found without a lock.
+    /// The first few instances, which are found without a lock. Most kernels have only one.
     first: [OnceLock<Kernel>; 4],
     others: Mutex<Vec<&'static Kernel>>,
 }
@@ -65,7 +71,8 @@ impl Instances {
         Self { first: [const { OnceLock::new() }; 4], others: Mutex::new(Vec::new()) }
     }
 
-    /// `describe` gives the description of the instance that `K` names.
+    /// Returns the instance that the type `K` names. On first use, `describe` gives its
+    /// description.
     #[inline]
     pub fn get<K: 'static>(&'static self, describe: fn() -> Description) -> &'static Kernel {
         let name = || &*crosslane_abi::manifest::short_name(std::any::type_name::<K>()).leak();
@@ -89,7 +96,7 @@ impl Kernel {
         }
     }
 
-    /// Its GPU code, or why it has none.
+    /// The kernel's GPU code, or why it has none.
     #[inline]
     pub(crate) fn compiled(&self) -> Result<&'static Compiled, &Error> {
         self.compiled.get_or_init(|| self.find()).as_ref().copied()
@@ -118,23 +125,25 @@ impl Kernel {
         ))
     }
 
-    /// Whether its compiled code shows that an item is over in well under a microsecond.
+    /// Whether the kernel's manifest shows that an item takes well under a microsecond.
     pub(crate) fn is_brief(&self) -> bool {
         self.compiled().is_ok_and(|it| it.manifest.effects.is_brief)
     }
 
-    /// Whether its compiled code shows that it does nothing but use its arguments, and maybe panic.
+    /// Whether the kernel's manifest shows that it has no effects but using its arguments and
+    /// possibly panicking.
     pub(crate) fn is_self_contained(&self) -> bool {
         self.compiled().is_ok_and(|it| !it.manifest.effects.prints)
     }
 
-    /// Whether its compiled code calls `print!`.
+    /// Whether the kernel's manifest shows that it calls `print!`.
     #[inline]
     pub(crate) fn prints(&self) -> bool {
         !matches!(self.form, Form::Foreign(_))
             && self.compiled().is_ok_and(|it| it.manifest.effects.prints)
     }
 
+    /// Builds the error for a panic in a launch of this kernel over `extent`.
     #[cold]
     pub(crate) fn error(&self, mut panic: Panic, extent: [usize; 3], device: &str) -> Error {
         panic.kernel = Some(self.name);

@@ -1,3 +1,5 @@
+//! A kernel's buffer parameters, and the lengths that a launch requires of them.
+
 /// A buffer parameter of a kernel.
 pub struct Parameter {
     pub name: &'static str,
@@ -8,8 +10,9 @@ pub struct Parameter {
 /// How a buffer's length relates to the launch's range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// One element for each item.
     PerItem,
-    /// This many for each group.
+    /// This many elements for each group.
     PerGroup(usize),
     /// Exactly one element.
     One,

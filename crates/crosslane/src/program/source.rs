@@ -1,3 +1,5 @@
+//! The source code of foreign kernels, and the languages that it can be in.
+
 use crate::base::{Result, bail};
 use std::ffi::CString;
 use std::fmt;
@@ -39,7 +41,7 @@ pub struct Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// Text or bytes in that language.
+    /// Wraps `code`, which is text or binary code in `language`.
     pub fn new(language: Language, code: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
         Self { language, code: code.as_ref(), options: Vec::new() }
     }
@@ -52,7 +54,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Text for a driver. A zero at its end is allowed.
+/// Converts text to a C string for a driver. The text may already end in a zero byte.
 #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
 pub(crate) fn c_string(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<CString> {
     let text = text.as_ref();

@@ -6,19 +6,22 @@ use smallvec::SmallVec;
 
 pub(crate) type Access<'a> = (Region<'a>, Use);
 
-/// The trackers of a command's buffers, locked, so that its place in all of them is one step.
+/// The locked trackers of all of a command's buffers. With all the locks held, finding the
+/// command's dependencies and recording the command are one atomic step.
 ///
-/// It keeps no guards, since there can be any number and a submit must not allocate.
+/// The lock guards are forgotten and `drop` unlocks by hand, because a command can have any number
+/// of buffers and a submit must not allocate.
 pub(crate) struct Trackers<'a> {
     accesses: &'a [Access<'a>],
-    /// No storage comes twice.
+    /// Whether each storage is known to occur only once in `accesses`.
     are_distinct: bool,
 }
 
 impl<'a> Trackers<'a> {
     #[inline]
     pub fn lock(accesses: &'a [Access<'a>]) -> Self {
-        // Trying needs no order. It fails under contention, or for a storage that comes twice.
+        // `try_lock` cannot deadlock, so the fast path needs no lock order. It fails under
+        // contention, or if a storage occurs twice.
         let try_lock = |(region, _): &&Access<'_>| {
             region.storage.tracker.try_lock().map(std::mem::forget).is_some()
         };
@@ -45,7 +48,8 @@ impl<'a> Trackers<'a> {
         self.each(|tracker, (region, how)| tracker.dependencies(&region.range(), *how, &mut add));
     }
 
-    /// A read that has the dependencies of many writes, and follows another just like it.
+    /// Finds a read that would depend on many writes and that repeats an earlier read of the same
+    /// range.
     #[inline]
     pub fn worth_summarising(&self) -> Option<Access<'a>> {
         self.accesses.iter().copied().find(|(region, how)| {
@@ -59,7 +63,7 @@ impl<'a> Trackers<'a> {
         self.each(|tracker, (region, _)| tracker.summarise(region.range(), marker));
     }
 
-    /// Whether an access would race with a borrow of the host's.
+    /// Whether any access would race with the host's borrow of its buffer.
     pub fn clash_with_loans(&mut self) -> bool {
         let mut clashes = false;
         self.each(|Tracker { loans, .. }, (_, how)| {
@@ -87,7 +91,7 @@ impl Drop for Trackers<'_> {
     }
 }
 
-/// Visits each storage once, in the order that all threads wait for them in.
+/// Visits each storage once, in address order, which is the order in which all threads lock them.
 fn by_address(accesses: &[Access<'_>], visit: impl Fn(&Storage)) {
     let mut storages: SmallVec<[&Storage; 32]> = accesses.iter().map(|it| it.0.storage).collect();
     storages.sort_unstable_by_key(|it| std::ptr::from_ref(*it));

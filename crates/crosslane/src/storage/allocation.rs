@@ -1,3 +1,5 @@
+//! The memory behind a buffer: allocated from a pool or adopted, and given up when dropped.
+
 use super::pool::Block;
 use super::{Device, Keeper, Tracker};
 use crate::base::{Memory, Result, bail};
@@ -8,7 +10,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
-/// The size of `len` elements, unless it overflows.
+/// The size of `len` elements in bytes, or an error if that overflows.
 pub(crate) fn byte_size<T>(len: usize) -> Result<usize> {
     let Ok(layout) = std::alloc::Layout::array::<T>(len) else {
         bail!(Limit, "the size of {len} elements of {} bytes overflows", size_of::<T>());
@@ -21,13 +23,14 @@ pub(crate) struct Storage {
     pub device: Device,
     pub tracker: QuickLock<Tracker>,
     block: Block,
-    /// For adopted memory.
+    /// The owner of the memory, if the memory is adopted.
     keeper: Option<Keeper>,
     me: Weak<Self>,
 }
 
 impl Storage {
-    /// Uninitialised room for `len` elements, whose first use will be a write on `lane`.
+    /// Allocates uninitialised memory for `len` elements. If `lane` is given, the first use must be
+    /// a write on that lane.
     pub fn new<T>(
         device: &Device,
         kind: Memory,
@@ -54,7 +57,7 @@ impl Storage {
         Ok(Self::with::<T>(device, block, Tracker::new(bytes, earlier), None))
     }
 
-    /// Someone else's memory, with `len` elements.
+    /// Wraps `len` elements of memory that another library owns.
     pub fn adopt<T>(
         device: &Device,
         (address, kind): (NonNull<u8>, Memory),
@@ -79,7 +82,7 @@ impl Storage {
         Arc::new_cyclic(|me| Self { device, tracker, block, keeper, me: me.clone() })
     }
 
-    /// For a graph, which keeps what it uses.
+    /// Returns an owning reference, with which a graph keeps its buffers alive.
     pub fn share(&self) -> Arc<Self> {
         self.me.upgrade().expect("a borrowed storage is alive")
     }

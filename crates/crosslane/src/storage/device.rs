@@ -9,7 +9,8 @@ use std::fmt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A CPU or a GPU. Once opened it stays open until the process ends; idle, it uses no CPU time.
+/// A CPU or a GPU. An open device stays open until the process ends, and uses no CPU time while
+/// idle.
 #[derive(Clone)]
 pub struct Device {
     core: &'static Core,
@@ -26,13 +27,13 @@ struct Core {
     resident_name: String,
     info: Info,
     pool: Pool,
-    /// How many [`DeviceHold`]s there are. Relaxed: it only steers sizes and waits.
+    /// How many [`DeviceHold`]s exist. Relaxed: the count only steers block sizes and waits.
     holds: AtomicUsize,
     /// This device's copy of each `Global`, by the address of the static.
     globals: Mutex<HashMap<usize, &'static Storage>>,
 }
 
-/// Lives as long as a launch that may wait for the program; see [`Backend::hold`].
+/// A guard that lives as long as a launch that may wait for the program; see [`Backend::hold`].
 pub(crate) struct DeviceHold {
     core: &'static Core,
     _in_backend: Hold,
@@ -53,12 +54,12 @@ impl Device {
         Self { core: Box::leak(Box::new(core)), resident_name: None }
     }
 
-    /// The name that opens it, such as `cuda:0`.
+    /// The name by which the device is opened, such as `cuda:0`.
     pub fn name(&self) -> &str {
         self.resident_name.unwrap_or(&self.core.name)
     }
 
-    /// What it is and can do.
+    /// The device's kind, limits and capabilities.
     #[inline]
     pub fn info(&self) -> &Info {
         &self.core.info

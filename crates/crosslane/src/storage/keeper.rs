@@ -1,7 +1,8 @@
 //! Holds the owner of an adopted object until no command uses that object.
 //!
-//! The owner's `drop` is the user's code and may block, say for Python's lock. So it never runs on a
-//! thread that may be serving a lane, but in a job of its own.
+//! The owner's `drop` is the user's code and may block, for example on Python's interpreter lock.
+//! So it runs in a worker job of its own whenever it would otherwise run on one of the runtime's
+//! threads, or on the thread that finishes the object's last command.
 
 use super::Device;
 use crate::base::{Job, Priority, Workers, contain};
@@ -12,15 +13,16 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Wake;
 
-/// How many owners have been left for a job to drop.
+/// How many owners are waiting for commands to finish, or for a job to drop them.
 static DEFERRED: AtomicUsize = AtomicUsize::new(0);
 
+/// The owner of an adopted object, and the workers that may have to drop it.
 pub(crate) struct Keeper(Option<Box<dyn Send>>, &'static Workers);
 
 // SAFETY: a shared reference gives no access to the owner.
 unsafe impl Sync for Keeper {}
 
-/// Passes its owner to a job when the last reference goes.
+/// A waker that does nothing when woken. Dropping its last reference passes the owner to a job.
 struct Deferred(Keeper);
 
 /// The job that drops an owner.
@@ -34,20 +36,22 @@ impl Keeper {
     /// Drops the owner once the events have finished.
     pub fn outlast(mut self, events: &[Event]) {
         if !events.is_empty() {
-            // Each event holds a reference as its waker, and drops that when it finishes.
+            // Each subscription holds a reference as its waker, and drops it when the event
+            // finishes.
             let deferred = Arc::new(self.defer());
             events.iter().for_each(|event| _ = event.subscribe(deferred.clone().into()));
         }
     }
 
-    /// Whether every owner that was left for a job has been dropped.
+    /// Whether every owner whose drop was deferred has been dropped.
     pub fn is_idle() -> bool {
         // Acquire pairs with the Release in `DropOwner::run`.
         DEFERRED.load(Acquire) == 0
     }
 
     fn defer(&mut self) -> Deferred {
-        // Relaxed: the owner's last user is ordered before `is_idle` by other means.
+        // Relaxed: the increment publishes nothing. A caller of `is_idle` that has to see it is
+        // already ordered after the owner's last user.
         DEFERRED.fetch_add(1, Relaxed);
         Deferred(Self(self.0.take(), self.1))
     }
@@ -74,8 +78,10 @@ impl Drop for Deferred {
 
 impl Job for DropOwner {
     fn run(self: Arc<Self>) {
-        // There is nobody to tell of a panic.
+        // A panic in the owner's `drop` is ignored: there is no caller to report it to.
         let _ = self.1.blocking(|| contain(|| drop(self.0.lock().take())));
+        // Release pairs with the Acquire in `is_idle`: the effects of the owner's `drop` are
+        // visible.
         DEFERRED.fetch_sub(1, Release);
     }
 }

@@ -1,14 +1,18 @@
-//! A device's spare memory.
+//! A device's memory pool, which keeps the blocks of dropped buffers for reuse.
 //!
-//! A block is in one of three states: a buffer's, *spare*, or freed. Dropping a buffer makes its
-//! block spare at once, together with the events of the commands that still use it. A spare block
-//! goes to a new buffer when those have finished, or at once if they are all on the lane of the new
-//! buffer's first write, which then comes after them. A spare block is freed only when they have
-//! finished. This is what keeps memory alive for commands, so a command holds no reference count.
+//! A block is in one of three states: owned by a buffer, *spare*, or freed. Dropping a buffer makes
+//! its block spare at once, together with its *uses*: the events of the commands that still use it.
 //!
-//! Blocks are freed on request, when an allocation fails, or above `Caps::spare_bytes`. A block that
-//! the back end refuses to free stays spare. Any thread may call any method, and no lock is held
-//! while a block is freed or a command is waited for.
+//! - A spare block goes to a new buffer when its uses have finished. It goes at once if the
+//!   unfinished ones are all on the lane of the new buffer's first write, which then runs after
+//!   them.
+//! - A spare block is freed only when its uses have finished.
+//!
+//! These two rules keep memory alive for commands, so a command holds no reference count.
+//!
+//! Blocks are freed on request, when an allocation fails, or above `Caps::spare_bytes`. A block
+//! that the back end refuses to free stays spare. Any thread may call any method, and no lock is
+//! held while a block is freed or a command is waited for.
 
 use crate::base::{Memory, Result};
 use crate::hal::{ALIGNMENT, Backend, Caps};
@@ -19,10 +23,11 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-/// Most back ends cut blocks up to this size from slabs. A slab goes back when all of them are spare.
+/// If `Caps::shares_blocks` is set, blocks up to this size are cut from slabs. A slab is freed when
+/// all its blocks are spare and their uses have finished.
 const SMALL: usize = 64 << 10;
 const SLAB: usize = 1 << 20;
-/// How long an allocation that does not fit waits for dropped buffers to be done with.
+/// How long an allocation that does not fit waits for the commands that still use dropped buffers.
 const RECLAIM: Duration = Duration::from_secs(10);
 
 type Uses = SmallVec<[Event; 2]>;
@@ -35,13 +40,13 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// Someone else's memory, which never comes to a pool.
+    /// Describes memory that another library owns. Such a block is never given to a pool.
     pub fn adopted(address: NonNull<u8>, kind: Memory) -> Self {
         Self { address, kind, capacity: 0 }
     }
 }
 
-// SAFETY: it is an address, which only `unsafe` code follows.
+// SAFETY: a block is only an address, and the `unsafe` code that dereferences it vouches for that.
 unsafe impl Send for Block {}
 // SAFETY: as above.
 unsafe impl Sync for Block {}
@@ -56,7 +61,7 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct Slabs {
-    /// What is left of the latest slab of each kind.
+    /// The part of the latest slab of each kind that has not been cut yet.
     rests: HashMap<Memory, Block>,
     /// Each slab by its address, with the bytes that have been cut from it.
     cut: BTreeMap<usize, (Block, usize)>,
@@ -64,14 +69,15 @@ struct Slabs {
 
 #[derive(Default)]
 struct State {
-    /// By kind and capacity, oldest first.
+    /// The spare blocks by kind and capacity, oldest first.
     spare: HashMap<(Memory, usize), VecDeque<(Block, Uses)>>,
     spare_bytes: usize,
-    /// The spare bytes that the latest trim could not give back, or as many of them as are left.
+    /// The spare bytes that the latest trim could not free. Never more than `spare_bytes`.
     kept_bytes: usize,
 }
 
-/// Eight sizes for each power of two, so at most an eighth is wasted.
+/// Rounds a size up to its size class. There are eight classes for each power of two, so a large
+/// block wastes at most an eighth.
 fn capacity(bytes: usize) -> Option<usize> {
     let step = (bytes.checked_next_power_of_two()? / 16).clamp(ALIGNMENT, 64 << 20);
     bytes.max(1).checked_next_multiple_of(step)
@@ -82,8 +88,8 @@ impl Pool {
         Self { backend, caps, state: Mutex::default(), slabs: Mutex::default() }
     }
 
-    /// Returns a block and its unfinished uses, all of which are on `lane`, or `None` if memory has
-    /// run out. `is_held` says that the back end may refuse to free blocks for a long time.
+    /// Returns a block and its uses, or `None` if memory has run out. Every use that is unfinished
+    /// is on `lane`. `is_held` says that the back end may refuse to free blocks for a long time.
     pub fn take(
         &self,
         kind: Memory,
@@ -94,7 +100,8 @@ impl Pool {
         let is_free = |it: &Event| lane.is_some_and(|lane| it.is_on(lane)) || it.is_finished();
         let most = self.caps.largest_block.max(bytes);
         let Some(capacity) = capacity(bytes).map(|it| it.min(most)) else { return Ok(None) };
-        // Host memory that cannot be freed comes in fewer sizes, so that fewer blocks are spare.
+        // While host memory cannot be freed, allocate it in powers of two. Fewer size classes mean
+        // more reuse, and so fewer spare blocks.
         let is_coarse = is_held && kind != Memory::Device && capacity > SMALL;
         let coarse = is_coarse.then(|| capacity.next_power_of_two().min(most));
         for capacity in [Some(capacity), coarse].into_iter().flatten() {
@@ -112,7 +119,7 @@ impl Pool {
                 return Ok(Some((block, Uses::new())));
             }
         }
-        // What is still spare could not be freed, but a larger block serves too.
+        // The remaining spare blocks could not be freed, but one of a larger class will do.
         let mut state = self.state.lock();
         let mut larger: Vec<_> = state
             .spare
@@ -124,6 +131,7 @@ impl Pool {
         Ok(larger.into_iter().find_map(|capacity| state.reuse(kind, capacity, is_free)))
     }
 
+    /// Allocates a block from the back end, or cuts a small one from a slab.
     fn fresh(&self, kind: Memory, capacity: usize) -> Result<Option<Block>> {
         let allocate = |capacity| {
             let address = self.backend.allocate(kind, capacity)?;
@@ -150,6 +158,7 @@ impl Pool {
         Ok(Some(Block { capacity, ..slab }))
     }
 
+    /// Makes the block of a dropped buffer spare. `uses` are the commands that still use it.
     pub fn give(&self, block: Block, uses: Uses) {
         let mut state = self.state.lock();
         state.add(block, uses);
@@ -161,8 +170,8 @@ impl Pool {
         }
     }
 
-    /// Gives back every block that nothing uses. If `patient`, first waits for the
-    /// commands that will finish without the program's help.
+    /// Frees every spare block that no command uses. If `patient`, first waits up to `RECLAIM` for
+    /// the commands that will finish without the program's help.
     pub fn trim(&self, patient: bool) {
         let state = self.state.lock();
         let blocks = state.spare.values().flatten();
@@ -212,7 +221,8 @@ impl Pool {
         }
         drop((state, slabs));
         for block in unused {
-            // SAFETY: each is a whole allocation, and its last use has finished.
+            // SAFETY: the block is a whole allocation of the back end's, and its last use has
+            // finished.
             if !unsafe { self.backend.free(block.kind, block.address, block.capacity) } {
                 self.state.lock().add(block, Uses::new());
             }
@@ -226,6 +236,8 @@ impl State {
         self.spare_bytes += block.capacity;
     }
 
+    /// Takes a spare block of exactly this class whose uses all satisfy `is_free`. Looks at only a
+    /// few blocks.
     fn reuse(
         &mut self,
         kind: Memory,
@@ -234,8 +246,9 @@ impl State {
     ) -> Option<(Block, Uses)> {
         let blocks = self.spare.get_mut(&(kind, capacity))?;
         let fits = |(_, uses): &(Block, Uses)| uses.iter().all(&is_free);
-        // The newest is the likeliest to be in a cache, and the oldest to be finished with. One
-        // that is stuck behind a gate moves to the back, out of the way.
+        // Try the newest block, which is the likeliest to be in a cache, and then the oldest, whose
+        // uses are the likeliest to have finished. A block whose use may be waiting for the program
+        // moves to the back, so that it does not hide the others.
         let mut found = blocks.pop_back_if(|it| fits(it));
         for _ in 0..blocks.len().min(4) {
             found = found.or_else(|| blocks.pop_front_if(|it| fits(it)));

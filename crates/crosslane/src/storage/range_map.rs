@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// The segments cover `0..len`, and each starts where the one before ends. Every range that is
-/// passed to a method is within that, and not empty.
+/// A map from the bytes `0..len` to values, stored as adjacent segments that cover all of them.
+/// Every range that is passed to a method must be within `0..len`, and not empty.
 pub(crate) struct RangeMap<T> {
     len: usize,
     /// The segment that reaches `len`, which for most buffers is the only one.
     last: T,
-    /// The other segments, by their ends.
+    /// The other segments, keyed by their end offsets.
     earlier: BTreeMap<usize, T>,
 }
 
@@ -29,7 +29,7 @@ impl<T: Clone> RangeMap<T> {
         self.earlier.is_empty().then_some(&self.last)
     }
 
-    /// The one segment, if `range` is exactly that.
+    /// The value of the only segment, if there is just one and `range` covers all of it.
     #[inline]
     pub fn only_mut(&mut self, range: &Range<usize>) -> Option<&mut T> {
         (self.earlier.is_empty() && *range == (0..self.len)).then_some(&mut self.last)
@@ -53,7 +53,8 @@ impl<T: Clone> RangeMap<T> {
         })
     }
 
-    /// Changes the value of each byte in `range`, and returns how many segments those have.
+    /// Applies `change` to the value of each segment in `range`, after splitting segments at the
+    /// range's ends. Returns the number of segments in the range.
     pub fn update(&mut self, range: &Range<usize>, mut change: impl FnMut(&mut T)) -> usize {
         self.split_at_ends(range);
         let inner = self.earlier.range_mut(range.start + 1..range.end);

@@ -1,7 +1,9 @@
-//! For each range of a buffer: its last write, and its last read on each lane since.
+//! Dependency tracking for one buffer. For each range of bytes, the tracker records the last write,
+//! and the last read on each lane since that write.
 //!
-//! There is no separate poison. A range is poisoned when its last write failed, because whatever
-//! reads it inherits from that write; overwriting it replaces the write.
+//! Poison needs no record of its own. A range is poisoned when its last write failed, because any
+//! command that reads the range inherits that write's failure. Overwriting the range replaces the
+//! write, and so clears the poison.
 
 use super::RangeMap;
 use crate::timeline::{Dependency, Event};
@@ -15,6 +17,7 @@ const MANY: usize = 64;
 
 type Reads = SmallVec<[Event; 2]>;
 
+/// How a command uses a range of a buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Use {
     Read,
@@ -26,12 +29,14 @@ pub(crate) enum Use {
 
 pub(crate) struct Tracker {
     segments: RangeMap<Segment>,
-    /// The number of segments at which to tidy them.
+    /// The number of segments above which `tidy` runs next.
     tidy_at: usize,
-    /// The latest read of many segments, unless a write has followed it.
+    /// The range of the latest read of more than `MANY` segments, unless a write has followed that
+    /// read.
     wide_read: Option<Range<usize>>,
     summary: Option<Box<Summary>>,
-    /// How many borrows the host has, shared and mutable.
+    /// How many borrows of the buffer the host has: shared ones at index 0, and mutable ones at
+    /// index 1.
     pub loans: [usize; 2],
 }
 
@@ -46,12 +51,13 @@ struct Summary {
     range: Range<usize>,
     /// A marker that inherits from the last write of each segment in the range.
     written: Event,
-    /// The reads of exactly that range since, which the segments do not list.
+    /// The reads of exactly `range` since the marker. The segments do not list these reads.
     reads: Reads,
 }
 
 impl Tracker {
-    /// `earlier` are unfinished uses of the same memory by a buffer that is gone.
+    /// `earlier` lists the unfinished uses of the same memory by a dropped buffer. The first write
+    /// has to wait for them.
     pub fn new(bytes: usize, earlier: Reads) -> Self {
         Self {
             segments: RangeMap::new(bytes, Segment { write: None, reads: earlier }),
@@ -62,13 +68,14 @@ impl Tracker {
         }
     }
 
-    /// Makes `failed` the last write of all of it, and forgets no use.
+    /// Makes `failed` the last write of the whole buffer, and keeps the recorded reads.
     pub fn poison(&mut self, failed: Event) {
         self.end_summary();
         self.segments.values_mut().for_each(|segment| segment.write = Some(failed));
     }
 
-    /// What a command has to come after to use `range` in this way.
+    /// Calls `add` with each event that a command has to wait for before it uses `range` as `how`
+    /// says.
     #[inline]
     pub fn dependencies(&self, range: &Range<usize>, how: Use, mut add: impl FnMut(Dependency)) {
         if range.is_empty() {
@@ -90,7 +97,7 @@ impl Tracker {
             .for_each(|(_, segment)| segment.dependencies(how, &mut add));
     }
 
-    /// Records the command `event`, which comes after those dependencies.
+    /// Records a use by the command `event`, which must wait for what [`Self::dependencies`] gave.
     #[inline]
     pub fn record(&mut self, range: &Range<usize>, how: Use, event: Event) {
         if let (Some(only), None) = (self.segments.only_mut(range), &self.summary) {
@@ -127,13 +134,15 @@ impl Tracker {
         self.wide_read.as_ref() == Some(range)
     }
 
-    /// `marker` has the dependencies of a read of `range`, and no others that it could fail by.
+    /// Makes later reads of exactly `range` depend on `marker` alone. `marker` must have the
+    /// dependencies of a read of `range`, and no others whose failure it could inherit.
     pub fn summarise(&mut self, range: Range<usize>, marker: Event) {
         self.end_summary();
         self.summary = Some(Box::new(Summary { range, written: marker, reads: Reads::new() }));
         self.wide_read = None;
     }
 
+    /// Removes the summary, and moves its unfinished reads into the segments.
     fn end_summary(&mut self) {
         let Some(summary) = self.summary.take() else { return };
         for &read in summary.reads.iter().filter(|it| !it.is_finished()) {
@@ -141,7 +150,8 @@ impl Tracker {
         }
     }
 
-    /// Forgets what has succeeded, and joins neighbours that are then alike.
+    /// Forgets finished reads and successful writes, and joins adjacent segments that are then
+    /// equal.
     fn tidy(&mut self) {
         for segment in self.segments.values_mut() {
             segment.write = segment.write.filter(|it| !it.is_finished() || it.failure().is_some());
@@ -197,7 +207,8 @@ fn note_read(reads: &mut Reads, event: Event) {
     keep_latest(reads, event);
 }
 
-/// Looks only at the latest few, so that the cost stays flat with very many lanes.
+/// Adds `event` to `events`, or merges it into the entry for the same timeline. Only the latest
+/// entries are searched, so that the cost stays constant with very many lanes.
 #[inline]
 fn keep_latest(events: &mut Reads, event: Event) {
     match events.iter_mut().rev().take(4 * FEW).find(|it| it.is_on(event.timeline)) {

@@ -1,12 +1,15 @@
-//! A count of finished commands, which only rises.
+//! A timeline: a count of finished commands that only increases, with its subscribers and failures.
 //!
-//! Timelines are never freed, so an event is a plain pair that costs no reference count. When its
-//! owner goes, a timeline is used again by another and carries on from the same count.
+//! Timelines are never freed, so an event is a plain pair that needs no reference count. When a
+//! timeline's owner is dropped, a later owner reuses the timeline and continues from the same
+//! count.
 //!
 //! Only the owner calls `fail` and `advance`, in the order of the values. Any thread may subscribe.
-//! No wake-up is lost: the owner stores the count and then loads `wanted`, a subscriber stores
-//! `wanted` and then loads the count, and all four are sequentially consistent. So either the owner
-//! sees the subscriber and wakes it, or the subscriber sees the count and does not wait.
+//!
+//! No wake-up is lost. The owner stores the count, issues a SeqCst fence in `notify`, and then
+//! loads `wanted`. A subscriber stores `wanted` and then loads the count, both with SeqCst. So
+//! either the owner sees the subscriber and wakes it, or the subscriber sees the count and does not
+//! wait.
 
 use super::times::TimeLog;
 use super::{Producer, Reporter, Times};
@@ -28,9 +31,10 @@ static SPARE: Spare<&'static Timeline> = Spare::new();
 
 pub(crate) struct Timeline {
     finished: CachePadded<AtomicU64>,
-    /// The least value that has a subscriber.
+    /// The least value that has a subscriber, or `u64::MAX`. Written only with `state` locked.
     wanted: AtomicU64,
-    /// The greatest value that failed. Relaxed: written before `finished` reaches it.
+    /// The greatest value that failed. Relaxed: it is stored before the Release in `advance`, and
+    /// read after the Acquire in `finished`.
     last_failed: AtomicU64,
     /// The greatest value that waits for the program itself, through a host task, a user event or
     /// a primitive, and so may never come. Relaxed: it only steers placement and throttling.
@@ -42,14 +46,15 @@ pub(crate) struct Timeline {
 struct State {
     subscribers: BTreeMap<Subscription, Waker>,
     subscriptions: u64,
-    /// Sorted; a run of commands with one cause takes one entry.
+    /// The failed commands, sorted by value. Consecutive commands with one cause share an entry.
     failures: Vec<Failure>,
-    /// How many of the first of them have lost their causes.
+    /// How many entries at the start of `failures` have had their causes replaced by
+    /// `Error::abridged`.
     abridged: usize,
     times: TimeLog,
     /// The producer, and the count at which it took over.
     producer: Option<(Weak<dyn Producer>, u64)>,
-    /// Where its owner was made, if that is a user event.
+    /// Where the timeline's owner was created, if that owner is a user event.
     maker: Option<&'static Location<'static>>,
 }
 
@@ -59,6 +64,7 @@ struct Failure {
     reporter: Option<Weak<dyn Reporter>>,
 }
 
+/// Identifies a registered waker. Subscriptions sort by value, and then by age.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Subscription {
     value: u64,
@@ -66,6 +72,7 @@ pub(crate) struct Subscription {
 }
 
 impl Timeline {
+    /// Takes a released timeline, or creates one. The caller becomes its owner.
     pub fn acquire() -> &'static Self {
         SPARE.take().unwrap_or_else(|| {
             let (finished, last_failed, open_until, state) = Default::default();
@@ -113,6 +120,7 @@ impl Timeline {
         self.finished.store(value, Release);
     }
 
+    /// Wakes the subscribers whose values have finished.
     pub fn notify(&self) {
         // SeqCst here and in `subscribe`: either the subscriber sees the count that this thread
         // has advanced, or this sees the subscriber.
@@ -140,7 +148,8 @@ impl Timeline {
         self.wanted.load(Relaxed)
     }
 
-    /// Has `waker` woken when `value` finishes. Returns `None` if it has finished.
+    /// Registers `waker` to be woken when `value` finishes. Returns `None` if `value` has already
+    /// finished.
     pub fn subscribe(&self, value: u64, waker: Waker) -> Option<Subscription> {
         let mut state = self.state.lock();
         state.subscriptions += 1;
@@ -191,7 +200,7 @@ impl Timeline {
         }
     }
 
-    /// Why `value`, which has finished, failed, and who reports that.
+    /// If the finished command `value` failed, returns the cause and the queue that reports it.
     #[inline]
     pub fn failure(&self, value: u64) -> Option<(Error, Option<Weak<dyn Reporter>>)> {
         if self.last_failed.load(Relaxed) < value {

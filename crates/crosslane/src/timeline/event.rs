@@ -6,9 +6,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 
-/// The end of a command. It is two words, and costs nothing until it is used.
+/// The completion of a command. An event is two words, and costs nothing until it is used.
 ///
-/// Any queue can depend on it, and `.await` waits for it on any executor.
+/// A command on any queue can depend on an event, and `.await` waits for one on any executor.
 #[derive(Clone, Copy)]
 pub struct Event {
     pub(crate) timeline: &'static Timeline,
@@ -19,19 +19,20 @@ pub struct Event {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Status {
-    /// It is waiting or running.
+    /// The command is waiting or running.
     Pending,
-    /// It succeeded.
+    /// The command succeeded.
     Complete,
-    /// It failed, or something that it depends on did.
+    /// The command failed, or one of its dependencies did.
     Failed(Error),
 }
 
-/// An event that a command comes after.
+/// An event that a command has to wait for.
 #[derive(Clone, Copy)]
 pub(crate) struct Dependency {
     pub event: Event,
-    /// The command needs that one's result, and fails if it does. Otherwise it only comes later.
+    /// Whether the command needs the event's result, and so fails if the event does. Otherwise the
+    /// dependency only orders the two.
     pub inherits: bool,
 }
 
@@ -79,7 +80,8 @@ impl Event {
         self.timeline.failure(self.value).map(|(cause, _)| cause)
     }
 
-    /// The finished command's result, which its queue then need not report.
+    /// Returns the finished command's result, and marks a failure as seen, so that the command's
+    /// queue need not report it.
     pub(crate) fn outcome(self) -> Result<()> {
         let Some((error, reporter)) = self.timeline.failure(self.value) else { return Ok(()) };
         if let Some(reporter) = reporter.and_then(|it| it.upgrade()) {
@@ -96,7 +98,8 @@ impl Event {
         std::ptr::eq(self.timeline, timeline)
     }
 
-    /// Has `waker` woken when the command finishes. Returns `None` if it has finished.
+    /// Registers `waker` to be woken when the command finishes. Returns `None` if it has already
+    /// finished.
     pub(crate) fn subscribe(self, waker: Waker) -> Option<Subscription> {
         let subscription = self.timeline.subscribe(self.value, waker)?;
         if let Some(producer) = self.producer() {

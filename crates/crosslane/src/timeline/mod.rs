@@ -1,7 +1,7 @@
 //! Events, the counters behind them, and how a thread waits for one.
 //!
-//! An [`Event`] is a [`Timeline`] and a value, and has finished once the timeline's count has reached
-//! that value. This layer knows whoever raises the count only as a [`Producer`].
+//! An [`Event`] is a [`Timeline`] and a value, and has finished once the timeline's count has
+//! reached that value. This layer knows whoever raises the count only as a [`Producer`].
 
 mod counter;
 mod event;
@@ -27,18 +27,21 @@ pub(crate) trait Producer: Any + Send + Sync {
     /// Starts the commands up to `value` on this thread, unless another thread is doing so.
     fn help(&self, value: u64);
 
-    /// Asks the device about `value`, and finishes what the device has finished. Returns whether
-    /// the device still has `value`, so that polling again will see it finish.
+    /// Asks the device about `value`, and completes the commands that the device has finished.
+    /// Returns whether `value` is still on the device, in which case polling again will eventually
+    /// see it finish.
     fn poll(&self, value: u64) -> bool;
 
     /// Whether a thread that polls for long would take a core from the device.
     fn shares_cores(&self) -> bool;
 
-    /// Says that the timeline has a new subscriber, for whom somebody has to poll.
+    /// Tells the producer that its timeline has a new subscriber, so that some thread polls the
+    /// device on the subscriber's behalf.
     fn expedite(&self);
 }
 
 /// Reports a failure to the program, until the program has seen it. Queues are the only reporters.
 pub(crate) trait Reporter: Send + Sync {
+    /// Notes that the program has seen `error`, which then need not be reported.
     fn mark_seen(&self, error: &Error);
 }

@@ -5,18 +5,19 @@ use std::time::{Duration, Instant};
 
 /// How many of a lane's latest commands keep their times.
 pub(crate) const TIMES_KEPT: usize = 1 << 16;
-/// The same once the lane is gone, since a timeline is never freed.
+/// How many times are kept once the lane is gone. The limit is low because a timeline is never
+/// freed.
 const TIMES_KEPT_AFTER_RELEASE: usize = 1 << 10;
 
 /// When a command was submitted, and when its device ran it, on the host's clock.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Times {
-    /// When the program submitted it.
+    /// When the program submitted the command.
     pub submitted: Instant,
-    /// When it started.
+    /// When the command started to run.
     pub started: Instant,
-    /// When it ended.
+    /// When the command ended.
     pub ended: Instant,
 }
 
@@ -26,11 +27,13 @@ pub(super) struct TimeLog {
     /// The value of the command after the last entry.
     end: u64,
     origin: Option<Instant>,
-    /// In nanoseconds since `origin`, which takes half the room of a [`Times`].
+    /// Each command's submission, start and end, in nanoseconds since `origin`. An entry is half
+    /// the size of a [`Times`].
     entries: VecDeque<[u64; 3]>,
 }
 
 impl TimeLog {
+    /// Appends the times of the command `value`. A gap in the values discards the earlier entries.
     pub fn push(&mut self, value: u64, Times { submitted, started, ended }: Times) {
         if std::mem::replace(&mut self.end, value + 1) != value {
             (self.origin, self.entries) = Default::default();
@@ -49,6 +52,7 @@ impl TimeLog {
         Some(Times { submitted, started, ended })
     }
 
+    /// Discards all but the latest entries, when the timeline's lane is gone.
     pub fn release(&mut self) {
         self.entries.drain(..self.entries.len().saturating_sub(TIMES_KEPT_AFTER_RELEASE));
         self.entries.shrink_to_fit();

@@ -1,9 +1,12 @@
+//! Events that the program completes or fails by hand.
+
 use super::{Event, Timeline};
 use crate::base::{Error, ErrorKind, Site};
 use std::fmt::Display;
 use std::panic::Location;
 
-/// An event that the program ends itself. Dropping it unset fails whatever depends on it.
+/// An event that the program completes itself. Dropping it without calling
+/// [`complete`](Self::complete) or [`fail`](Self::fail) fails the commands that depend on it.
 ///
 /// ```
 /// # use crosslane::{Device, event::UserEvent};
@@ -22,7 +25,7 @@ pub struct UserEvent {
 }
 
 impl UserEvent {
-    /// An event that is not set yet.
+    /// Creates a pending event.
     #[track_caller]
     pub fn new() -> Self {
         let timeline = Timeline::acquire();
@@ -37,12 +40,13 @@ impl UserEvent {
         self.event
     }
 
-    /// Lets the dependents run.
+    /// Completes the event, so that the commands that depend on it can run.
     pub fn complete(mut self) {
         self.outcome = Some(Ok(()));
     }
 
-    /// Fails the dependents, with [`Cancelled`](ErrorKind::Cancelled) and this reason.
+    /// Fails the event and the commands that depend on it, with [`Cancelled`](ErrorKind::Cancelled)
+    /// and this reason.
     pub fn fail(mut self, reason: impl Display) {
         self.outcome = Some(Err(self.error(format_args!("failed: {reason}"))));
     }

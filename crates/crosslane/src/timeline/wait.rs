@@ -10,15 +10,18 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+/// How long a thread spins before it sleeps, unless it is polling a device.
 const SPIN: Duration = Duration::from_micros(100);
-/// A thread that has polled a device for so long shows in a snapshot.
+/// How long a thread polls a device before its wait is listed for snapshots.
 pub(crate) const LISTED: Duration = Duration::from_micros(500);
 
+/// How long a thread is prepared to wait.
 #[derive(Clone, Copy)]
 pub(crate) enum Patience {
-    /// The thread has nothing else to do, so it runs the lane's kernels if no worker does.
+    /// No timeout. The thread has nothing else to do, so it runs the lane's kernels if no worker
+    /// does.
     Forever,
-    /// With the whole time that it was given.
+    /// The deadline, and the timeout from which it was computed.
     Until(Instant, Duration),
 }
 
@@ -27,6 +30,7 @@ impl Patience {
         Instant::now().checked_add(timeout).map_or(Self::Forever, |end| Self::Until(end, timeout))
     }
 
+    /// The time until the deadline, or `None` if there is no deadline.
     pub fn left(self) -> Option<Duration> {
         match self {
             Self::Forever => None,
@@ -39,11 +43,13 @@ thread_local! {
     static RUNNING: Cell<Option<Event>> = const { Cell::new(None) };
 }
 
-/// Runs the host task whose end is `event`.
+/// Runs a host task, and makes [`caller`] return the task's `event` meanwhile. `task` must not
+/// unwind.
 pub(crate) fn running<R>(event: Event, site: Site, task: impl FnOnce() -> R) -> R {
     let mut waiting = Waiting::at(site, false);
     if caller().is_some() {
-        // The task further up this stack cannot end before this one does.
+        // This task is nested in another on the same stack. The outer task cannot end before this
+        // one, so list it as waiting for `event`.
         waiting.list(|| Target::Event(event));
     }
     let outer = RUNNING.replace(Some(event));
@@ -52,7 +58,7 @@ pub(crate) fn running<R>(event: Event, site: Site, task: impl FnOnce() -> R) -> 
     result
 }
 
-/// The end of the command that this thread is running, if it is.
+/// The event of the host task that this thread is running, if there is one.
 pub(crate) fn caller() -> Option<Event> {
     RUNNING.get()
 }
@@ -72,7 +78,8 @@ impl Event {
         self.finishes_as(patience, &mut Waiting::at(Location::caller(), patience.left().is_some()))
     }
 
-    /// `waiting` is listed for snapshots once the wait has outlasted its spin.
+    /// Like `finishes`, with the caller's own `waiting`, which is listed for snapshots once the
+    /// wait has outlasted its spin.
     pub(crate) fn finishes_as(self, patience: Patience, waiting: &mut Waiting) -> bool {
         let (producer, mut spin) = (self.producer(), Spin::new());
         let (mut waited, mut next_help) = (Duration::ZERO, Duration::ZERO);
@@ -93,7 +100,8 @@ impl Event {
                     waiting.list(|| Target::Event(self));
                 }
             } else if waited < SPIN {
-                // Each look takes the count out of the cache of the thread that raises it.
+                // Each load takes the count's cache line from the thread that advances it, so load
+                // less often while many commands are still ahead.
                 let ahead = self.value.saturating_sub(self.timeline.finished() + 1);
                 if ahead > 0 {
                     pause(Duration::from_nanos(ahead.min(1000) * 20));

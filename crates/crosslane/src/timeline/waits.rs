@@ -1,4 +1,5 @@
-//! The threads that are waiting. One is listed only once its wait has outlasted its spin.
+//! The list of waiting threads, from which hangs are diagnosed. A wait is listed only once it has
+//! outlasted its spin.
 
 use super::{Event, caller};
 use crate::base::Site;
@@ -9,20 +10,21 @@ use std::sync::Arc;
 use std::thread::{self, Thread};
 use std::time::Instant;
 
-/// By number, and the last number given.
+/// The listed waits by number, and the last number that was assigned.
 static WAITS: Mutex<(BTreeMap<u64, Wait>, u64)> = Mutex::new((BTreeMap::new(), 0));
 
+/// What a thread waits for.
 #[derive(Clone)]
 pub(crate) enum Target {
     Event(Event),
-    /// The `State` of a primitive, which is of a higher layer.
+    /// A primitive's `State`. The type is erased because it belongs to a higher layer.
     Primitive(Arc<dyn Any + Send + Sync>),
 }
 
 #[derive(Clone)]
 pub(crate) struct Wait {
     pub thread: Thread,
-    /// The command that the thread is running.
+    /// The host task that the thread is running, if there is one.
     pub task: Option<Event>,
     pub site: Site,
     pub target: Target,
@@ -30,11 +32,11 @@ pub(crate) struct Wait {
     pub is_timed: bool,
 }
 
-/// A wait of this thread's, which leaves the list when dropped.
+/// A wait in progress on this thread. Dropping it removes the wait from the list.
 pub(crate) struct Waiting {
     site: Site,
     is_timed: bool,
-    /// Zero until it is listed.
+    /// The wait's key in `WAITS`, or zero until the wait is listed.
     number: u64,
 }
 
@@ -48,6 +50,7 @@ impl Waiting {
         self.number != 0
     }
 
+    /// Adds the wait to the list, unless it is already there.
     #[cold]
     pub fn list(&mut self, target: impl FnOnce() -> Target) {
         if self.number == 0 {
@@ -80,7 +83,8 @@ impl Drop for Waiting {
     }
 }
 
-/// What `pick` makes of each wait, oldest first. It is called with the list locked.
+/// Collects the results of `pick` for each listed wait, oldest first. `pick` runs with the list
+/// locked.
 pub(crate) fn collect<T>(pick: impl Fn(&Wait) -> Option<T>) -> Vec<T> {
     WAITS.lock().0.values().filter_map(pick).collect()
 }

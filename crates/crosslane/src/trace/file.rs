@@ -15,11 +15,12 @@ use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 use std::time::Instant;
 
-/// An arrow is drawn only from one of this many latest commands.
+/// How many of the latest commands are remembered as possible sources of a dependency arrow.
 const REMEMBERED: usize = 1 << 16;
 const HOST: usize = 1;
 
-/// A trace being written, for <https://ui.perfetto.dev>. It streams, so memory stays flat.
+/// A trace file that is being written, to be opened in <https://ui.perfetto.dev>. Records are
+/// written as they arrive, so memory use does not grow with the number of commands.
 #[must_use = "dropping it ends the trace"]
 pub struct TraceFile {
     writer: Arc<Mutex<Writer>>,
@@ -28,14 +29,15 @@ pub struct TraceFile {
 }
 
 struct Writer {
-    /// Until the trace ends or a write fails.
+    /// The file, or `None` once the trace has ended or a write has failed.
     out: Option<BufWriter<File>>,
     failure: Option<io::Error>,
     origin: Instant,
     devices: Vec<Device>,
     lanes: HashSet<u64>,
     threads: HashMap<ThreadId, usize>,
-    /// The process, the thread and the middle of recent commands.
+    /// For each recent command, where its arrows attach: its process, its thread and the middle of
+    /// its span.
     places: HashMap<Event, (usize, u64, f64)>,
     order: VecDeque<Event>,
     arrows: u64,
@@ -64,7 +66,7 @@ impl TraceFile {
 
     /// Ends the trace. Commands that have not finished are not in it, so wait for them first.
     ///
-    /// Dropping does the same, and prints any error.
+    /// Dropping the `TraceFile` also ends the trace, and prints any error.
     pub fn finish(self) -> Result<()> {
         self.close()
     }
@@ -98,7 +100,7 @@ pub(crate) fn start_from_environment() -> Result<()> {
     let start = || {
         if let Some(path) = std::env::var_os("CROSSLANE_TRACE").filter(|path| !path.is_empty()) {
             *TRACE.lock() = Some(TraceFile::create(path)?);
-            // SAFETY: `end` does not unwind.
+            // SAFETY: `end` does not unwind, and uses only statics, which are never destroyed.
             unsafe { libc::atexit(end) };
         }
         Ok(())
@@ -139,7 +141,7 @@ impl Writer {
 impl Subscriber for Sink {
     fn command(&self, record: &CommandRecord<'_>) {
         let mut writer = self.0.lock();
-        // Clear of the numbers of the processes and of the host's threads.
+        // The offset keeps lane ids apart from the ids of the processes and of the host's threads.
         let (process, thread) = (writer.process(record.device), 1_000_000 + record.lane);
         if writer.lanes.insert(record.lane) {
             let name = format!("queue {} lane {}", record.queue, record.lane);

@@ -22,18 +22,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 static SUBSCRIBERS: RwLock<Vec<Arc<dyn Subscriber>>> = RwLock::new(Vec::new());
-/// Relaxed: a command submitted on another thread while this changes may go either way.
+/// Whether there is any subscriber. Relaxed: a command that another thread submits while this
+/// changes may or may not be traced.
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
-/// Hears of every command and host wait.
+/// Receives a record of every finished command and of every wait by a host thread.
 ///
 /// The calls come from the threads that finish commands, so they should be quick, and must not
 /// call the runtime.
 pub trait Subscriber: Send + Sync + 'static {
-    /// A command has finished. Its event completes after this returns.
+    /// Called when a command has finished. The command's event completes after this returns.
     fn command(&self, _record: &CommandRecord<'_>) {}
 
-    /// A thread has stopped waiting. This is called on that thread.
+    /// Called on a thread that has just stopped waiting.
     fn wait(&self, _record: &WaitRecord) {}
 }
 
@@ -41,37 +42,37 @@ pub trait Subscriber: Send + Sync + 'static {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct CommandRecord<'a> {
-    /// The name it was given, else the kernel's or the action's.
+    /// The name that the command was given, or else the name of its kernel or action.
     pub name: &'a str,
-    /// Its event.
+    /// The command's event.
     pub event: Event,
-    /// The device of its queue.
+    /// The device of the command's queue.
     pub device: &'a Device,
-    /// The [`id`](crate::Queue::id) of its queue.
+    /// The [`id`](crate::Queue::id) of the command's queue.
     pub queue: u64,
-    /// A number for its lane, on which commands run one after another.
+    /// The id of the command's lane. Commands on one lane run one after another.
     pub lane: u64,
-    /// The bytes that it copied or filled, or the size of the buffers that it took.
+    /// The number of bytes that the command copied or filled, or the total size of its buffers.
     pub bytes: usize,
-    /// Where it was submitted.
+    /// Where the command was submitted.
     pub site: &'static Location<'static>,
-    /// When it was submitted and ran.
+    /// When the command was submitted, started and ended.
     pub times: Times,
-    /// The events that it had to come after, explicit and inferred.
+    /// The command's dependencies, both explicit and inferred.
     pub dependencies: &'a [Event],
-    /// Why it failed.
+    /// Why the command failed, if it did.
     pub error: Option<&'a Error>,
 }
 
-/// A time that a thread spent blocked on the runtime.
+/// An interval that a thread spent blocked on the runtime.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct WaitRecord {
-    /// Where it waited.
+    /// Where the program called the wait.
     pub site: &'static Location<'static>,
-    /// When it began.
+    /// When the wait began.
     pub started: Instant,
-    /// When it went on.
+    /// When the wait ended.
     pub ended: Instant,
 }
 
@@ -79,7 +80,7 @@ pub struct WaitRecord {
 #[must_use = "dropping it ends the subscription"]
 pub struct Subscription(Arc<dyn Subscriber>);
 
-/// Tells `subscriber` of the commands that are submitted from now on.
+/// Sends `subscriber` a record of each command that is submitted from now on.
 pub fn subscribe(subscriber: Arc<dyn Subscriber>) -> Subscription {
     let mut subscribers = SUBSCRIBERS.write();
     subscribers.push(subscriber.clone());

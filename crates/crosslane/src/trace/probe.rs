@@ -1,4 +1,5 @@
-//! What a traced or profiled command carries.
+//! Collects the data of a traced or profiled command or of a wait, and publishes the record at its
+//! end.
 
 use super::{CommandRecord, WaitRecord, is_on, publish};
 use crate::base::{Error, Properties, Site};
@@ -6,12 +7,13 @@ use crate::storage::Device;
 use crate::timeline::{Dependency, Event, Times};
 use std::time::Instant;
 
+/// What a traced or profiled command carries from its submission to its end.
 pub(crate) struct Probe {
     name: String,
     bytes: usize,
     dependencies: Vec<Event>,
     submitted: Instant,
-    /// When the host started it, or handed it to its device.
+    /// When the host started the command, or handed it to its device.
     started: Option<Instant>,
 }
 

@@ -1,6 +1,7 @@
 //! The bridge to the `tracing` crate.
 //!
-//! A device's times are known only afterwards, so each span is made then, with them as fields.
+//! A command's times on a device are known only after it has finished. So each span is created at
+//! that point, and carries the times as fields.
 
 use super::{CommandRecord, Subscriber, WaitRecord};
 
