@@ -127,10 +127,14 @@ impl Links {
     /// Releases the primitives and the hold on the device, once the launch cannot use them any
     /// more.
     pub fn release(&self) {
-        let states = std::mem::take(&mut *self.states.lock());
+        let mut states = std::mem::take(&mut *self.states.lock());
         drop(self.hold.lock().take());
-        let is_grid = |state: &Arc<State>| state.spec.waits == Waits::Launch && !state.is_broken();
-        SPARE_GRIDS.lock().extend(states.into_iter().filter(is_grid));
+        // Drop the others before locking: returning their memory can trim the pool, which polls
+        // lanes and runs wakers.
+        states.retain(|state| state.spec.waits == Waits::Launch && !state.is_broken());
+        if !states.is_empty() {
+            SPARE_GRIDS.lock().extend(states);
+        }
     }
 }
 
