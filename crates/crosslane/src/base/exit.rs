@@ -49,6 +49,10 @@ pub(crate) fn finish_with(finish: fn()) {
 /// Puts steps 1 and 2 before every exit handler that has been registered so far.
 pub(crate) fn register() {
     extern "C" fn handler() {
+        // A forked child inherits `CALLS`, but not the threads that would end those calls.
+        if is_forked() {
+            return;
+        }
         finish_once();
         // Relaxed is enough against the `fetch_add` in `DriverCall::enter`: all updates of one
         // atomic are totally ordered, so each call is either counted here or sees `EXITING`. The

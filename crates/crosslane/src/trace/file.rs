@@ -2,7 +2,7 @@
 //! a thread for each lane, and a flow for each dependency between lanes.
 
 use super::{CommandRecord, Subscriber, Subscription, WaitRecord, subscribe};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, is_forked};
 use crate::storage::Device;
 use crate::timeline::Event;
 use parking_lot::Mutex;
@@ -95,7 +95,10 @@ pub(crate) fn start_from_environment() -> Result<()> {
     static STARTED: OnceLock<Result<()>> = OnceLock::new();
     static TRACE: Mutex<Option<TraceFile>> = Mutex::new(None);
     extern "C" fn end() {
-        drop(TRACE.lock().take());
+        // A forked child shares the file, and has a copy of the text that is not yet written.
+        if !is_forked() {
+            drop(TRACE.lock().take());
+        }
     }
     let start = || {
         if let Some(path) = std::env::var_os("CROSSLANE_TRACE").filter(|path| !path.is_empty()) {
