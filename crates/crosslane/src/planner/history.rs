@@ -35,7 +35,7 @@ impl History {
         if usage.range.is_empty() {
             return;
         }
-        self.pieces.update(&usage.range, |piece| {
+        let count = self.pieces.update(&usage.range, |piece| {
             after.extend(piece.write);
             if usage.writes() {
                 after.append(&mut piece.reads);
@@ -49,6 +49,11 @@ impl History {
                 _ => Use::Update,
             });
         });
+        if usage.writes() && count >= MANY_PIECES {
+            // `node` is now the last write of every piece, so merging them changes no edge, and
+            // saves each later use from visiting them all.
+            self.join(node, &usage.range);
+        }
     }
 
     /// If `range` has many pieces that can be merged, merges them and makes `node` their last
