@@ -3,9 +3,12 @@
 use crate::support::*;
 use crosslane::atomic::scope::System;
 use crosslane::queue::{Order, Priority};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 
 cases! {
+    Rust: a_held_queues_reads_hold_up_no_other;
+    Once: an_inline_task_may_wait_for_another_submitter;
     Each: a_queue_for_each_of_16_threads, threads_share_a_queue, a_held_command_stalls_no_other,
         disjoint_parts_are_independent, reads_share_and_writes_wait, barriers, idle_barriers,
         empty_commands_keep_order, nested_submits_are_refused, state_and_properties,
@@ -371,5 +374,45 @@ fn higher_priorities_go_first() -> Outcome {
     log.store(2, Ordering::SeqCst);
     events.into_iter().try_for_each(|event| event.wait_timeout(Duration::from_secs(60)))?;
     assert_eq!(log.into_inner(), 2345);
+    Ok(())
+}
+
+#[kernel(task)]
+fn last(all: &[u32], x: &mut u32) {
+    *x = all[all.len() - 1];
+}
+
+/// The runtime makes repeated reads of many writes share a marker, which the first queue holds up.
+fn a_held_queues_reads_hold_up_no_other(device: &Device) -> Outcome {
+    let ([writer, held, free], gates) =
+        ([device.queue()?, device.queue()?, device.queue()?], [(); 2].map(|()| UserEvent::new()));
+    let (mut x, mut y, mut z) = (writer.zeroed::<u32>(200)?, held.zeroed(1)?, free.zeroed(1)?);
+    let read = |queue: &Queue, x: &Buffer<u32>, to: &mut Buffer<u32>| queue.launch(last(x, to));
+    writer.depend_on(gates[0].event());
+    (0..200).try_for_each(|at| writer.fill(at as u32, x.slice_mut(at..=at)?).map(drop))?;
+    held.depend_on(gates[1].event());
+    (0..3).try_for_each(|_| read(&held, &x, &mut y).map(drop))?;
+    (0..3).try_for_each(|_| read(&free, &x, &mut z).map(drop))?;
+    let [writes, reads] = gates;
+    writes.complete();
+    assert_eq!(free.download(&z)?, [199]);
+    reads.complete();
+    assert_eq!(held.download(&y)?, [199]);
+    Ok(())
+}
+
+/// The task waits for the other thread, which therefore cannot wait for its turn.
+fn an_inline_task_may_wait_for_another_submitter() -> Outcome {
+    for queue in both_orders(&Device::open("cpu:inline")?)? {
+        let ((started, has_started), (submitted, has_submitted)) = (channel(), channel());
+        std::thread::scope(|scope| {
+            let task = move |()| started.send(()).map(|()| has_submitted.recv().unwrap()).unwrap();
+            scope.spawn(|| queue.host_task((), task).unwrap());
+            has_started.recv().unwrap();
+            (0..2).for_each(|_| _ = queue.host_task((), |()| ()).unwrap());
+            submitted.send(()).unwrap();
+        });
+        queue.wait()?;
+    }
     Ok(())
 }

@@ -147,12 +147,21 @@ fn later_commands_of_its_queue_hold_up_no_other(device: &Device) -> Outcome {
 fn exit_while_it_runs(device: &Device) -> Outcome {
     let (channel, turn) = (Channel::new(device, 1)?, Semaphore::new(device)?);
     std::mem::forget(Service::start(device)?);
-    assert_pending(device.queue()?.launch(forever(&channel, &turn, 0).groups(100_000))?);
+    if is_patient(device) {
+        assert_pending(device.queue()?.launch(forever(&channel, &turn, 0).groups(100_000))?);
+    }
     Ok(())
 }
 
+/// The exit gives a launch that is not persistent 10 s, so only one device of each kind has one.
+fn is_patient(device: &Device) -> bool {
+    ["cpu", "cuda:0"].contains(&device.name())
+}
+
 fn leaving_the_process_stops_it(device: &Device) -> Outcome {
-    assert_eq!(run(&mut child("exit_while_it_runs", device.name())), Default::default());
+    let (_, log) = run(&mut child("exit_while_it_runs", device.name()));
+    let named = log.matches("the process ends before kernel `forever`").count();
+    assert_eq!([named, log.lines().count()], [usize::from(is_patient(device)); 2], "{log}");
     // The device is free again.
     Service::start(device)?.stop()
 }

@@ -206,7 +206,7 @@ impl<'a, T, const LEN: usize> Shares<'a, T, LEN> {
         let is_read = self.state.0.get() & self.bit != 0;
         assert!(
             !is_read,
-            "cannot write shares that the last_phase_size `sync` named; `sync` without them first"
+            "cannot write shares that the latest `sync` named; `sync` without them first"
         );
         let first = tile.0.saturating_mul(LEN).min(self.len);
         // SAFETY: the range is clamped to the buffer. `Grid::tiles` gives each tile to one group,

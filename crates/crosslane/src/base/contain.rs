@@ -37,8 +37,14 @@ pub(crate) fn is_abandoning() -> Option<Error> {
 }
 
 /// Whether this thread has panicked outside [`contain`] since [`watch_panics`] was first called.
+#[inline]
 pub(crate) fn has_panicked() -> bool {
     HAS_PANICKED.get()
+}
+
+/// Call when the thread turns out to have caught its panic, and gone on.
+pub(crate) fn forget_panic() {
+    HAS_PANICKED.set(std::thread::panicking());
 }
 
 /// Runs `work` and catches its panic. The panic's location comes from our panic hook, so it is

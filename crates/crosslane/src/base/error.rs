@@ -118,15 +118,15 @@ impl Error {
         Self::build(self.0.kind, message, self.0.site, self.0.panic.clone())
     }
 
-    /// Returns a process-wide shared error of the same kind with a generic message. It replaces the
+    /// Returns a process-wide shared error of that kind with a generic message. It replaces the
     /// cause of an old failure, so that the cause's memory can be freed.
-    pub(crate) fn abridged(&self) -> Self {
+    pub(crate) fn abridged(kind: ErrorKind) -> Self {
         static SHARED: Mutex<Vec<Error>> = Mutex::new(Vec::new());
         let mut shared = SHARED.lock();
-        let known = shared.iter().find(|it| it.kind() == self.kind()).cloned();
+        let known = shared.iter().find(|it| it.kind() == kind).cloned();
         let message =
             "the command failed, but so many have failed since that its cause is no longer kept";
-        known.unwrap_or_else(|| shared.push_mut(Self::new(self.kind(), message)).clone())
+        known.unwrap_or_else(|| shared.push_mut(Self::new(kind, message)).clone())
     }
 
     /// The class of the error.

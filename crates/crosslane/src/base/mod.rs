@@ -13,7 +13,9 @@ mod prefetch;
 mod stack;
 mod workers;
 
-pub(crate) use contain::{abandon, contain, has_panicked, is_abandoning, watch_panics};
+pub(crate) use contain::{
+    abandon, contain, forget_panic, has_panicked, is_abandoning, watch_panics,
+};
 pub(crate) use element::bytes_of;
 pub use element::{Element, Scalar};
 pub use error::{Error, ErrorKind, Panic, Result};

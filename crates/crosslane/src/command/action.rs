@@ -58,6 +58,16 @@ pub(crate) type HostFunction = dyn FnMut(&[Span]) -> Result<()> + Send;
 unsafe impl Send for Action {}
 
 impl Action {
+    /// Whether the action runs the user's code outside a kernel of its own, where it may block on
+    /// anything. For a launch, see `Kernel::is_opaque`.
+    #[inline]
+    pub fn calls_out(&self) -> bool {
+        match self {
+            Self::Replay(body) => body.layout.is_opaque,
+            other => matches!(other, Self::Native(_) | Self::Task(_) | Self::Function(_)),
+        }
+    }
+
     /// Whether the action is sure to take a CPU no more than about a microsecond.
     pub fn is_brief(&self) -> bool {
         let Self::Launch(Launch { kernel, extent, waits: false, .. }) = self else { return false };

@@ -37,6 +37,8 @@ pub(crate) struct Layout {
     pub depth: usize,
     /// Whether some command may wait for the program.
     pub is_open_ended: bool,
+    /// Some command may block on something that the runtime does not know of.
+    pub is_opaque: bool,
     /// Idle queues that the engine reuses when the host replays the graph. The type is erased
     /// because it belongs to a higher layer.
     pub spare_queues: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,

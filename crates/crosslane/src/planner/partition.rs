@@ -48,6 +48,12 @@ fn body(nodes: Vec<Arc<Node>>, after: Vec<Vec<usize>>, fuses: bool, levels: usiz
         weight: nodes.iter().map(|node| node.weight()).sum(),
         depth: inner_depth.unwrap_or(0) + levels,
         is_open_ended: nodes.iter().any(|node| node.action.is_open_ended()),
+        is_opaque: nodes.iter().any(|it| {
+            let launch = it.action.launched();
+            it.action.calls_out()
+                || it.action.is_open_ended()
+                || launch.is_some_and(|it| it.0.is_opaque())
+        }),
         spare_queues: Default::default(),
     };
     Body::new(nodes, Arc::new(layout))

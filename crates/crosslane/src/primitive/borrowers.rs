@@ -4,8 +4,8 @@
 //! drops only a reference. So each handle remembers who used it last, and each thread or task lists
 //! the handles that it has used.
 
-use super::State;
-use crate::base::{Error, ErrorKind, has_panicked, watch_panics};
+use super::{LOOKING, State};
+use crate::base::{Error, ErrorKind, forget_panic, has_panicked, watch_panics};
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,7 +45,7 @@ impl Borrower {
     /// Notes that this thread or task is using the handle of `state`.
     #[inline]
     pub fn note(&self, state: &Arc<State>) {
-        if self.0.load(Relaxed) != USER.get() {
+        if self.0.load(Relaxed) != USER.get() || has_panicked() {
             self.change(state);
         }
     }
@@ -53,6 +53,7 @@ impl Borrower {
     #[cold]
     fn change(&self, state: &Arc<State>) {
         static NEXT: AtomicU64 = AtomicU64::new(1);
+        forget_panic();
         if USER.get() == 0 {
             watch_panics();
             // Relaxed: the numbers only have to be unique.
@@ -82,7 +83,12 @@ fn borrowed(used: Uses) -> impl Iterator<Item = Arc<State>> {
 
 impl Drop for ThreadUses {
     fn drop(&mut self) {
-        for state in borrowed(self.0.take()).filter(|_| has_panicked()) {
+        if !has_panicked() {
+            return;
+        }
+        // A scope does not wait for this destructor, so its caller may be calling `reset`.
+        let _looking = LOOKING.read();
+        for state in borrowed(self.0.take()) {
             let reason = format_args!("is broken: a thread that had borrowed it panicked");
             state.fail_because(ErrorKind::Panic, reason);
         }

@@ -11,7 +11,9 @@ use crate::facade::spawn;
 use crate::hal::Launch;
 use crate::program::Form;
 use crate::storage::Device;
+use crate::timeline::Event;
 use parking_lot::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -19,7 +21,7 @@ const PERIOD: Duration = Duration::from_millis(100);
 const STANDSTILL: Duration = Duration::from_secs(2);
 
 /// The unfinished launches that have been handed to a device and may wait for other commands.
-static STARTED: Mutex<Vec<Weak<Links>>> = Mutex::new(Vec::new());
+static STARTED: Mutex<Vec<(Weak<Links>, Event)>> = Mutex::new(Vec::new());
 
 /// How many groups or blocks a launch has, and how many of them its device can run at once.
 pub(crate) fn share_of_device(device: &Device, launch: &Launch) -> Result<(usize, usize)> {
@@ -50,23 +52,40 @@ fn meeting_point(first: &Links, second: &Links) -> Option<Arc<State>> {
     })
 }
 
-/// Notes that `second` has been handed to its device. Starts a watching thread if the launch does
-/// not fit beside the earlier launches with which it shares a primitive.
-pub(super) fn note_start(second: &Arc<Links>) {
+/// Lists `second`, whose end is `event`, as started, and has it watched if it does not fit beside the
+/// launches with which it shares a primitive.
+///
+/// If it and the first of those are cooperative, it could not start anyway, and would only block one of
+/// the GPU's few hardware queues. Then it is not listed, and the result is that launch's end.
+pub(super) fn admit(second: &Arc<Links>, event: Event) -> Option<Event> {
+    // `meeting_point` has references to primitives for a moment.
+    let (_looking, mut peers) = (LOOKING.read(), Vec::new());
     let mut started = STARTED.lock();
-    started.retain(|it| it.strong_count() > 0);
-    let earlier = started.clone();
-    started.push(Arc::downgrade(second));
-    drop(started);
-    let mut peers: Vec<_> = earlier.iter().filter_map(Weak::upgrade).collect();
-    peers.retain(|it| it.device == second.device && meeting_point(it, second).is_some());
-    if let Some(first) = peers.first()
-        && peers.iter().chain([second]).map(|it| fraction(it)).sum::<f64>() > 1.0
+    started.retain(|(_, end)| !end.is_finished() && *end != event);
+    // Launches on one lane never run together. The references are dropped after the lock.
+    let others = started.iter().filter(|(_, end)| !end.is_on(event.timeline));
+    peers.extend(others.filter_map(|(links, end)| Some((links.upgrade()?, *end))));
+    let is_rival = |it: &&(Arc<Links>, _)| {
+        it.0.device == second.device && meeting_point(&it.0, second).is_some()
+    };
+    let mut rivals: Vec<_> = peers.iter().filter(is_rival).collect();
+    rivals.sort_by_key(|(_, end)| (std::ptr::from_ref(end.timeline), end.value));
+    rivals.dedup_by_key(|(_, end)| std::ptr::from_ref(end.timeline));
+    if let Some((first, end)) = rivals.first()
+        && rivals.iter().map(|it| &it.0).chain([second]).map(|it| fraction(it)).sum::<f64>()
+            > 1.0 + 1e-9
     {
-        let pair = [first, second].map(Arc::downgrade);
-        // If the thread cannot be started, the launches go unwatched.
-        let _ = spawn(1, move || _ = watch(pair));
+        if !second.is_watched.swap(true, Relaxed) {
+            let pair = [first, second].map(Arc::downgrade);
+            // If the thread cannot be started, the launches go unwatched.
+            let _ = spawn(1, move || _ = watch(pair));
+        }
+        if first.launch.is_cooperative && second.launch.is_cooperative {
+            return Some(*end);
+        }
     }
+    started.push((Arc::downgrade(second), event));
+    None
 }
 
 /// Watches two launches until one of them is over, or until they are found stuck and the first is

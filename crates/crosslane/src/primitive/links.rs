@@ -9,6 +9,7 @@ use super::{Protocol, Spec, State, Waits, crowding};
 use crate::base::{Error, Result, bail};
 use crate::hal::Launch;
 use crate::storage::{Device, DeviceHold};
+use crate::timeline::Event;
 use crosslane_kernel::atomic::scope;
 use crosslane_kernel::sync::anchor::{Anchor, STOPPED};
 use crosslane_kernel::sync::protocol::Line;
@@ -27,6 +28,8 @@ pub(crate) struct Links {
     pub(super) device: Device,
     pub(super) launch: Launch,
     pub is_persistent: bool,
+    /// A thread is watching for `crowding`. Relaxed: only the holder of the lane's runner sets it.
+    pub(super) is_watched: AtomicBool,
     /// The hold on the device, kept until the launch is over if the launch may wait for the
     /// program.
     hold: Mutex<Option<DeviceHold>>,
@@ -71,6 +74,7 @@ impl Links {
             launch: *launch,
             is_persistent,
             hold: launch.is_open.then(|| device.hold()).transpose()?.into(),
+            is_watched: false.into(),
             is_failing: false.into(),
             states: states.into(),
         });
@@ -90,11 +94,11 @@ impl Links {
         self.launch.is_open
     }
 
-    /// Call when the device has been handed the launch.
-    pub fn handed_over(self: &Arc<Self>) {
-        if self.is_open() && self.device.caps().groups_need_room {
-            crowding::note_start(self);
-        }
+    /// Call just before the device is handed the launch, whose end is `event`. Returns the end of a
+    /// launch that has to make room first, if there is one.
+    pub fn admit(self: &Arc<Self>, event: Event) -> Option<Event> {
+        (self.is_open() && self.device.caps().groups_need_room)
+            .then(|| crowding::admit(self, event))?
     }
 
     /// The primitives that a graph keeps for this launch, which are all but its grid barrier.

@@ -144,6 +144,12 @@ impl Kernel {
     }
 
     /// Builds the error for a panic in a launch of this kernel over `extent`.
+    /// Whether the kernel may block on something other than a primitive. The device compiler rules that
+    /// out for a safe kernel, and the caller of `Device::foreign` for a foreign one.
+    pub(crate) fn is_opaque(&self) -> bool {
+        !matches!(self.form, Form::Foreign(_)) && (self.is_unsafe || self.compiled().is_err())
+    }
+
     #[cold]
     pub(crate) fn error(&self, mut panic: Panic, extent: [usize; 3], device: &str) -> Error {
         panic.kernel = Some(self.name);

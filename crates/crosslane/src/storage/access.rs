@@ -44,23 +44,26 @@ impl<'a> Trackers<'a> {
     }
 
     #[inline]
-    pub fn dependencies(&mut self, mut add: impl FnMut(Dependency)) {
-        self.each(|tracker, (region, how)| tracker.dependencies(&region.range(), *how, &mut add));
+    pub fn dependencies(&mut self, queue: u64, mut add: impl FnMut(Dependency)) {
+        self.each(|tracker, (region, how)| {
+            tracker.dependencies(&region.range(), *how, Some(queue), &mut add)
+        });
     }
 
     /// Finds a read that would depend on many writes and that repeats an earlier read of the same
     /// range.
     #[inline]
-    pub fn worth_summarising(&self) -> Option<Access<'a>> {
+    pub fn worth_summarising(&self, queue: u64) -> Option<Access<'a>> {
         self.accesses.iter().copied().find(|(region, how)| {
             // SAFETY: `self` holds the lock, and the reference ends with the call.
             *how == Use::Read
-                && unsafe { &*region.storage.tracker.data_ptr() }.wants_summary(&region.range())
+                && unsafe { &*region.storage.tracker.data_ptr() }
+                    .wants_summary(&region.range(), queue)
         })
     }
 
-    pub fn summarise(mut self, marker: Event) {
-        self.each(|tracker, (region, _)| tracker.summarise(region.range(), marker));
+    pub fn summarise(mut self, queue: u64, marker: Event) {
+        self.each(|tracker, (region, _)| tracker.summarise(region.range(), queue, marker));
     }
 
     /// Whether any access would race with the host's borrow of its buffer.

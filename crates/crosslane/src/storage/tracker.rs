@@ -49,8 +49,10 @@ struct Segment {
 /// Lets each read of one range depend on one event, however many writes made that range.
 struct Summary {
     range: Range<usize>,
-    /// A marker that inherits from the last write of each segment in the range.
-    written: Event,
+    /// Markers that inherit from the last write of each segment in the range, with the ids of their
+    /// queues. A marker also waits for the commands before it, so until it has finished it serves only
+    /// its own queue.
+    markers: SmallVec<[(u64, Event); 2]>,
     /// The reads of exactly `range` since the marker. The segments do not list these reads.
     reads: Reads,
 }
@@ -75,9 +77,15 @@ impl Tracker {
     }
 
     /// Calls `add` with each event that a command has to wait for before it uses `range` as `how`
-    /// says.
+    /// says. `queue` is the id of the command's queue, if it has one.
     #[inline]
-    pub fn dependencies(&self, range: &Range<usize>, how: Use, mut add: impl FnMut(Dependency)) {
+    pub fn dependencies(
+        &self,
+        range: &Range<usize>,
+        how: Use,
+        queue: Option<u64>,
+        mut add: impl FnMut(Dependency),
+    ) {
         if range.is_empty() {
             return;
         } else if let (Some(only), None) = (self.segments.only(), &self.summary) {
@@ -85,7 +93,9 @@ impl Tracker {
         }
         match &self.summary {
             Some(summary) if how == Use::Read && summary.range == *range => {
-                return add(Dependency { event: summary.written, inherits: true });
+                if let Some(event) = summary.marker_for(queue) {
+                    return add(Dependency { event, inherits: true });
+                }
             }
             Some(summary) if how != Use::Read && summary.overlaps(range) => {
                 summary.reads.iter().for_each(|&event| add(Dependency { event, inherits: false }));
@@ -130,15 +140,23 @@ impl Tracker {
 
     /// Whether a read of `range` should first get a marker, for [`Self::summarise`].
     #[inline]
-    pub fn wants_summary(&self, range: &Range<usize>) -> bool {
-        self.wide_read.as_ref() == Some(range)
+    pub fn wants_summary(&self, range: &Range<usize>, queue: u64) -> bool {
+        match &self.summary {
+            Some(summary) if summary.range == *range => summary.marker_for(Some(queue)).is_none(),
+            _ => self.wide_read.as_ref() == Some(range),
+        }
     }
 
     /// Makes later reads of exactly `range` depend on `marker` alone. `marker` must have the
     /// dependencies of a read of `range`, and no others whose failure it could inherit.
-    pub fn summarise(&mut self, range: Range<usize>, marker: Event) {
-        self.end_summary();
-        self.summary = Some(Box::new(Summary { range, written: marker, reads: Reads::new() }));
+    pub fn summarise(&mut self, range: Range<usize>, queue: u64, marker: Event) {
+        if self.summary.as_ref().is_some_and(|it| it.range != range) {
+            self.end_summary();
+        }
+        let new = || Box::new(Summary { range, markers: SmallVec::new(), reads: Reads::new() });
+        let markers = &mut self.summary.get_or_insert_with(new).markers;
+        markers.truncate(FEW);
+        markers.insert(0, (queue, marker));
         self.wide_read = None;
     }
 
@@ -173,6 +191,10 @@ impl Tracker {
 }
 
 impl Summary {
+    fn marker_for(&self, queue: Option<u64>) -> Option<Event> {
+        self.markers.iter().find(|it| Some(it.0) == queue || it.1.is_finished()).map(|it| it.1)
+    }
+
     fn overlaps(&self, range: &Range<usize>) -> bool {
         self.range.start < range.end && range.start < self.range.end
     }

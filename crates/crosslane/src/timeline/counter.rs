@@ -11,21 +11,17 @@
 //! either the owner sees the subscriber and wakes it, or the subscriber sees the count and does not
 //! wait.
 
+use super::failures::{FailureLog, Reported};
 use super::times::TimeLog;
 use super::{Producer, Reporter, Times};
 use crate::base::Error;
 use crate::facade::{AtomicU64, Mutex, Spare, fence};
 use crossbeam_utils::CachePadded;
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
-
-/// How many of a timeline's latest failures keep their causes. Older ones keep only their kinds,
-/// once the program has seen them.
-const CAUSES_KEPT: usize = 64;
 
 static SPARE: Spare<&'static Timeline> = Spare::new();
 
@@ -46,22 +42,12 @@ pub(crate) struct Timeline {
 struct State {
     subscribers: BTreeMap<Subscription, Waker>,
     subscriptions: u64,
-    /// The failed commands, sorted by value. Consecutive commands with one cause share an entry.
-    failures: Vec<Failure>,
-    /// How many entries at the start of `failures` have had their causes replaced by
-    /// `Error::abridged`.
-    abridged: usize,
+    failures: FailureLog,
     times: TimeLog,
     /// The producer, and the count at which it took over.
     producer: Option<(Weak<dyn Producer>, u64)>,
     /// Where the timeline's owner was created, if that owner is a user event.
     maker: Option<&'static Location<'static>>,
-}
-
-struct Failure {
-    values: RangeInclusive<u64>,
-    cause: Error,
-    reporter: Option<Weak<dyn Reporter>>,
 }
 
 /// Identifies a registered waker. Subscriptions sort by value, and then by age.
@@ -176,39 +162,17 @@ impl Timeline {
 
     /// Records that `value`, the next command to finish, failed.
     pub fn fail(&self, value: u64, cause: Error, reporter: Option<Weak<dyn Reporter>>) {
-        let address = |it: &Option<Weak<dyn Reporter>>| it.as_ref().map(|it| it.as_ptr().addr());
-        let mut state = self.state.lock();
-        match state.failures.last_mut() {
-            Some(last)
-                if *last.values.end() + 1 == value
-                    && last.cause.is(&cause)
-                    && address(&last.reporter) == address(&reporter) =>
-            {
-                last.values = *last.values.start()..=value;
-            }
-            _ => state.failures.push(Failure { values: value..=value, cause, reporter }),
-        }
+        self.state.lock().failures.push(value, (cause, reporter));
         self.last_failed.store(value, Relaxed);
-        let State { failures, abridged, .. } = &mut *state;
-        let old = failures.len().saturating_sub(CAUSES_KEPT);
-        let is_known = |it: &&mut Failure| {
-            it.cause.has_been_seen() || it.reporter.as_ref().is_none_or(|it| it.strong_count() == 0)
-        };
-        for failure in failures[*abridged..old].iter_mut().take_while(is_known) {
-            (failure.cause, failure.reporter) = (failure.cause.abridged(), None);
-            *abridged += 1;
-        }
     }
 
     /// If the finished command `value` failed, returns the cause and the queue that reports it.
     #[inline]
-    pub fn failure(&self, value: u64) -> Option<(Error, Option<Weak<dyn Reporter>>)> {
+    pub fn failure(&self, value: u64) -> Option<Reported> {
         if self.last_failed.load(Relaxed) < value {
             return None;
         }
-        let failures = &self.state.lock().failures;
-        let failure = failures.get(failures.partition_point(|it| *it.values.end() < value))?;
-        failure.values.contains(&value).then(|| (failure.cause.clone(), failure.reporter.clone()))
+        self.state.lock().failures.get(value)
     }
 
     pub fn open_until(&self) -> u64 {

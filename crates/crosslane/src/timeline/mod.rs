@@ -5,6 +5,7 @@
 
 mod counter;
 mod event;
+mod failures;
 mod times;
 mod user;
 mod wait;

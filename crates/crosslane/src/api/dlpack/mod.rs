@@ -164,7 +164,11 @@ fn count(shape: &[usize]) -> usize {
 pub unsafe fn hand_over<'a>(buffer: impl IntoSlice<'a>, stream: Option<isize>) -> Result<()> {
     let region = buffer.into_slice().region;
     let (device, mut uses) = (&region.storage.device, Vec::new());
-    region.storage.tracker.lock().dependencies(&region.range(), Use::Update, |it| uses.push(it));
+    region
+        .storage
+        .tracker
+        .lock()
+        .dependencies(&region.range(), Use::Update, None, |it| uses.push(it));
     if stream == Some(-1) && has_streams(device) {
         return Ok(());
     }

@@ -16,7 +16,7 @@ impl<'a> Loan<'a> {
     #[track_caller]
     pub fn new(region: Region<'a>, how: Use) -> Result<Self> {
         let (mut tracker, mut dependencies) = (region.storage.tracker.lock(), Vec::new());
-        tracker.dependencies(&region.range(), how, |it| dependencies.push(it));
+        tracker.dependencies(&region.range(), how, None, |it| dependencies.push(it));
         tracker.loans[usize::from(how != Use::Read)] += 1;
         drop(tracker);
         let loan = Self(region.storage, how);

@@ -5,7 +5,7 @@ use super::driver::Handle;
 use super::reports::Reports;
 use crate::base::Result;
 use crate::hal::Output;
-use crosslane_abi::{Control, PRINT_BYTES, Printed, Text};
+use crosslane_abi::{PRINT_BYTES, Text};
 use std::mem::offset_of;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -45,10 +45,7 @@ impl PrintRing {
         };
         // SAFETY: the memory has that size, and no kernel is using it.
         unsafe { text.write_bytes(0, 1) };
-        for word in (0..size_of::<Printed>()).step_by(8) {
-            reports.set(context, stream, offset_of!(Control, printed) + word, 0)?;
-        }
-        reports.set(context, stream, offset_of!(Control, text), text as u64)?;
+        reports.reset_text(context, stream, text)?;
         self.0 = Some(Reader { text, position: 0, is_cut: false });
         Ok(())
     }

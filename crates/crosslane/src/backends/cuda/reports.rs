@@ -6,8 +6,9 @@ use super::context::{Context, cuda};
 use super::driver::Handle;
 use crate::base::{Panic, Result};
 use crate::program::images;
-use crosslane_abi::{Control, Fault, IN_FLIGHT};
+use crosslane_abi::{Control, Fault, IN_FLIGHT, Printed, Text};
 use std::mem::offset_of;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -17,6 +18,8 @@ struct Inbound {
     progress: AtomicU64,
     /// A ring, in which each launch or replay in flight has a record of its own.
     faults: [Fault; IN_FLIGHT],
+    /// The source of copies to the control block, which has to outlive them. The GPU only reads it.
+    initial: Control,
 }
 
 /// The addresses of a progress word, a ring of fault records and a control block.
@@ -37,27 +40,39 @@ impl Reports {
     /// initialises the control block in the order of `stream`.
     pub fn new(context: &Context, stream: Handle, extra: usize) -> Result<Self> {
         let inbound = context.pinned(size_of::<Inbound>())?.cast::<Inbound>();
-        let (mut control, bytes) = (std::ptr::null_mut(), size_of::<Control>() + extra);
+        let mut control = std::ptr::null_mut();
         // SAFETY: fresh memory of the right sizes, and all zeros is a valid `Inbound`.
         unsafe {
             inbound.write_bytes(0, 1);
-            cuda!(context, cuMemAlloc_v2(&raw mut control, bytes))?;
-            cuda!(context, cuMemsetD8Async(control, 0, bytes, stream))?;
+            (*inbound).initial.faults = (&raw mut (*inbound).faults).cast();
+            cuda!(context, cuMemAlloc_v2(&raw mut control, size_of::<Control>() + extra))?;
         }
         let this = Self { inbound, control: control.cast() };
-        this.set(context, stream, offset_of!(Control, faults), this.fault(0) as u64).map(|()| this)
+        this.upload(context, stream, 0..size_of::<Control>()).map(|()| this)
     }
 
-    /// Sets a word of the control block in the stream's order. Unlike a copy, this needs no host
-    /// memory that outlives the call.
-    pub fn set(&self, context: &Context, stream: Handle, offset: usize, value: u64) -> Result<()> {
-        assert!(offset + 8 <= size_of::<Control>());
-        let word = self.control.cast::<u8>().wrapping_add(offset);
-        // SAFETY: both halves are within the control block.
-        unsafe {
-            cuda!(context, cuMemsetD32Async(word, value as u32, 1, stream))?;
-            cuda!(context, cuMemsetD32Async(word.wrapping_add(4), (value >> 32) as u32, 1, stream))
-        }
+    /// Gives the stream an empty ring of text, in the stream's order. `text` is the same each time.
+    pub fn reset_text(&self, context: &Context, stream: Handle, text: *mut Text) -> Result<()> {
+        // SAFETY: the memory is alive, and only the stream's holder writes this field. A copy that is
+        // still reading it is followed by the one below.
+        unsafe { (&raw mut (*self.inbound).initial.text).write_volatile(text) };
+        let fields = [
+            (offset_of!(Control, printed), size_of::<Printed>()),
+            (offset_of!(Control, text), size_of_val(&text)),
+        ];
+        fields
+            .into_iter()
+            .try_for_each(|(start, len)| self.upload(context, stream, start..start + len))
+    }
+
+    /// Sets those bytes of the control block from `Inbound::initial`. A memset would do, but the driver
+    /// may run one as a kernel, which finds no room beside a persistent one.
+    fn upload(&self, context: &Context, stream: Handle, bytes: Range<usize>) -> Result<()> {
+        let from =
+            self.inbound.cast::<u8>().wrapping_add(offset_of!(Inbound, initial) + bytes.start);
+        let to = self.control.cast::<u8>().wrapping_add(bytes.start);
+        // SAFETY: both sides are within a `Control` that is never freed.
+        unsafe { cuda!(context, cuMemcpyAsync(to, from, bytes.len(), stream)) }
     }
 
     pub fn progress_word(&self) -> *mut u64 {

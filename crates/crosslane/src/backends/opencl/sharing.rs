@@ -59,9 +59,10 @@ impl Cl {
         unsafe {
             for (uses, &(_, writes)) in lists.iter_mut().zip(&buffers) {
                 let is_over = |it: &mut Use| {
-                    it.queue != queue
-                        && info!(driver, clGetEventInfo(it.event, STATUS) -> Status)
-                            .is_ok_and(|it| it <= 0)
+                    let status = || info!(driver, clGetEventInfo(it.event, STATUS) -> Status);
+                    let is_over = it.queue != queue && status().is_ok_and(|it| it <= 0);
+                    // The query is no synchronisation point. This wait is one, and returns at once.
+                    is_over.then(|| cl!(driver, clWaitForEvents(1, &raw const it.event))).is_some()
                 };
                 uses.extract_if(.., is_over).for_each(|it| self.forget_use(&it));
                 for other in uses.iter().filter(|it| it.queue != queue && (writes || it.writes)) {

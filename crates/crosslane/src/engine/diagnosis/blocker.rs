@@ -39,8 +39,8 @@ pub(crate) fn blocker(mut event: Event) -> Blocker {
                 Some(links) if links.is_persistent => Blocker::Program,
                 Some(links) if links.is_open() => Blocker::Opaque,
                 _ if command.stage == Stage::WithDevice && is_behind_others => Blocker::Opaque,
-                _ if command.label.is_checked_kernel() => Blocker::Nothing,
-                _ => Blocker::Opaque,
+                _ if command.label.is_opaque() => Blocker::Opaque,
+                _ => Blocker::Nothing,
             };
             head = Some((Event { value: command.value, ..event }, own));
             false

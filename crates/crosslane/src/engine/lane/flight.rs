@@ -15,7 +15,7 @@
 
 use super::inspect::{Label, Stage, Unfinished};
 use super::{Cause, Lane};
-use crate::command::{Receipt, Rest};
+use crate::command::{Action, Receipt, Rest};
 use crate::facade::{MutexGuard, Spin};
 use crate::hal::{Caps, Progress, Report, Ticket};
 use crate::program::Kernel;
@@ -56,6 +56,8 @@ struct Flight {
     ticket: Ticket,
     refused: Option<Cause>,
     launch: Launched,
+    /// See `Action::calls_out`.
+    calls_out: bool,
     /// How many entries of `Flights::dependencies` belong to this flight.
     dependencies: usize,
     receipt: Receipt,
@@ -71,13 +73,22 @@ impl Flights {
         &mut self,
         value: u64,
         ticket: Result<Ticket, Cause>,
-        (launch, receipt, dependencies): (Launched, Receipt, &[Dependency]),
+        (action, receipt, dependencies): (&Action, Receipt, &[Dependency]),
     ) {
         self.last_ticket = *ticket.as_ref().unwrap_or(&self.last_ticket);
         self.refused += usize::from(ticket.is_err());
         dependencies.iter().for_each(|it| self.dependencies.push_back(*it));
         let (ticket, refused, dependencies) = (self.last_ticket, ticket.err(), dependencies.len());
-        self.list.push_back(Flight { value, ticket, refused, launch, dependencies, receipt });
+        let (launch, calls_out) = (action.launched(), action.calls_out());
+        self.list.push_back(Flight {
+            value,
+            ticket,
+            refused,
+            launch,
+            calls_out,
+            dependencies,
+            receipt,
+        });
     }
 }
 
@@ -119,7 +130,7 @@ impl Lane {
         &self,
         value: u64,
         tickets: Result<Range<Ticket>, Cause>,
-        (launch, receipt, dependencies): (Launched, &mut Receipt, &[Dependency]),
+        (action, receipt, dependencies): (&Action, &mut Receipt, &[Dependency]),
         rest: Rest<'_>,
     ) -> usize {
         let others = tickets.as_ref().map_or(0..0, |it| it.start + 1..it.end);
@@ -128,12 +139,12 @@ impl Lane {
         // `take_if` makes no store to a field that is already empty.
         let (probe, links) = (receipt.probe.take_if(|_| true), receipt.links.take_if(|_| true));
         let (receipt, mut flights) = (Receipt { probe, links, ..*receipt }, self.lock_flights());
-        flights.push(value, tickets.map(|it| it.start), (launch, receipt, dependencies));
+        flights.push(value, tickets.map(|it| it.start), (action, receipt, dependencies));
         for ((ticket, value), (command, dependencies, _)) in
             others.zip(value + 1..).zip(rest.iter())
         {
             let receipt = Receipt { probe: None, links: None, ..command.receipt };
-            flights.push(value, Ok(ticket), (command.action.launched(), receipt, dependencies));
+            flights.push(value, Ok(ticket), (&command.action, receipt, dependencies));
         }
         let was_watched = std::mem::replace(&mut flights.is_watched, true);
         drop(flights);
@@ -238,12 +249,14 @@ impl Lane {
         };
         let Flights { list, dependencies, .. } = &mut *flights;
         let mut dependencies = &*dependencies.make_contiguous();
-        list.iter().all(|Flight { value, launch, receipt, dependencies: count, .. }| {
-            let needs = dependencies.split_off(..*count).unwrap_or_default();
-            let label = Label::started(launch.map(|it| it.0), receipt.site);
-            let links = receipt.links.as_ref();
-            visit(Unfinished { value: *value, stage: Stage::WithDevice, label, needs, links })
-        });
+        list.iter().all(
+            |Flight { value, launch, calls_out, receipt, dependencies: count, .. }| {
+                let needs = dependencies.split_off(..*count).unwrap_or_default();
+                let label = Label::started(launch.map(|it| it.0), *calls_out, receipt.site);
+                let links = receipt.links.as_ref();
+                visit(Unfinished { value: *value, stage: Stage::WithDevice, label, needs, links })
+            },
+        );
     }
 
     /// Marks the lane as unwatched, unless it has flights. Returns whether the monitor may drop the

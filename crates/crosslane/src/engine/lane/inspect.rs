@@ -12,7 +12,7 @@ use std::fmt;
 use std::panic::Location;
 use std::ptr::from_ref;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Weak};
 
 /// Every lane of the process, oldest first.
@@ -35,19 +35,20 @@ pub(crate) struct Label {
     kernel: Option<&'static Kernel>,
     /// What to call a command that is not a launch.
     otherwise: &'static str,
+    /// See `Action::calls_out`.
+    calls_out: bool,
     site: Site,
 }
 
 impl Label {
     /// The label of a started command, whose action is no longer available.
-    pub(super) fn started(kernel: Option<&'static Kernel>, site: Site) -> Self {
-        Self { kernel, otherwise: "a command", site }
+    pub(super) fn started(kernel: Option<&'static Kernel>, calls_out: bool, site: Site) -> Self {
+        Self { kernel, otherwise: "a command", calls_out, site }
     }
 
-    /// Whether the command is a kernel that the device compiler has checked, and so cannot block on
-    /// anything but a primitive.
-    pub fn is_checked_kernel(&self) -> bool {
-        self.kernel.is_some_and(|it| !it.is_unsafe && it.compiled().is_ok())
+    /// Whether the command may block on something other than a primitive or a dependency.
+    pub fn is_opaque(&self) -> bool {
+        self.calls_out || self.kernel.is_some_and(Kernel::is_opaque)
     }
 
     fn of(Command { action, receipt, .. }: &Command) -> Self {
@@ -60,7 +61,12 @@ impl Label {
             Action::Task(_) | Action::Function(_) => "a host task",
             _ => "a command",
         };
-        Self { kernel: action.launched().map(|it| it.0), otherwise, site: receipt.site }
+        Self {
+            kernel: action.launched().map(|it| it.0),
+            otherwise,
+            calls_out: action.calls_out(),
+            site: receipt.site,
+        }
     }
 }
 
@@ -86,12 +92,13 @@ pub(crate) struct Unfinished<'a> {
 /// What the runner's holder publishes about its batch, which other threads cannot otherwise see.
 #[derive(Default)]
 pub(super) struct Window {
-    /// The value of the latest command started; `site` and `kernel` describe the same command. All
-    /// three are Relaxed and pair with nothing: a read between two of the stores only misnames a
+    /// The value of the latest command started; the next three describe the same command. All
+    /// four are Relaxed and pair with nothing: a read between two of the stores only misnames a
     /// command that is about to end.
     value: AtomicU64,
     site: AtomicPtr<Location<'static>>,
     kernel: AtomicPtr<Kernel>,
+    calls_out: AtomicBool,
     /// Set while the runner's holder runs a command that may block.
     blocking: QuickLock<Option<Blocking>>,
 }
@@ -116,6 +123,7 @@ impl Window {
         let kernel = command.action.launched().map_or(std::ptr::null(), |it| from_ref(it.0));
         self.site.store(from_ref(command.receipt.site).cast_mut(), Relaxed);
         self.kernel.store(kernel.cast_mut(), Relaxed);
+        self.calls_out.store(command.action.calls_out(), Relaxed);
         self.value.store(value, Relaxed);
     }
 
@@ -147,7 +155,7 @@ impl Window {
         // SAFETY: each pointer is null, or `note` made it from a `'static` reference.
         let (site, kernel) =
             unsafe { (self.site.load(Relaxed).as_ref()?, self.kernel.load(Relaxed).as_ref()) };
-        Some((self.value.load(Relaxed), Label::started(kernel, site)))
+        Some((self.value.load(Relaxed), Label::started(kernel, self.calls_out.load(Relaxed), site)))
     }
 }
 

@@ -223,21 +223,24 @@ impl Start<'_> {
         self.elsewhere()
             .try_for_each(|it| if lane.follow(it) { Ok(()) } else { self.require(it) })?;
 
+        while let Some(rival) = receipt.links.as_ref().and_then(|links| links.admit(self.event)) {
+            self.require(rival)?;
+        }
+
         let tickets = match self.submit(&work, receipt, &mut self.batch().take(room)) {
             Ok(Started::Tickets(tickets)) => Ok(tickets),
             Ok(Started::Full) => return self.require(lane.event(self.event.value - 1)).map(|()| 0),
             Ok(Started::Done(_)) => unreachable!("a device with a driver gives tickets"),
             Err(cause) => Err(cause),
         };
-        receipt.links.iter().filter(|_| tickets.is_ok()).for_each(|links| links.handed_over());
-        let launch = action.launched();
-        action.release();
-        Ok(lane.add_flights(
+        let count = lane.add_flights(
             self.event.value,
             tickets,
-            (launch, receipt, self.dependencies),
+            (action, receipt, self.dependencies),
             self.rest,
-        ))
+        );
+        action.release();
+        Ok(count)
     }
 
     /// The plain launches right after this command that wait for nothing but the lane's own order.

@@ -132,7 +132,7 @@ impl QueueCore {
                 Usage,
                 "cannot replay a graph while the host borrows a buffer that it would race on"
             );
-        } else if let Some(read) = trackers.worth_summarising()
+        } else if let Some(read) = trackers.worth_summarising(shared.id)
             && !matches!(request.reach, Reach::IfReady | Reach::Summary)
         {
             drop((lanes, trackers));
@@ -140,7 +140,7 @@ impl QueueCore {
         }
         let Request { label, ref mut action, accesses, payload, reach, ref mut links } = *request;
         let mut dependencies = std::mem::take(&mut lanes.scratch);
-        trackers.dependencies(|it| dependencies.push(it));
+        trackers.dependencies(shared.id, |it| dependencies.push(it));
         if reach != Reach::Summary {
             for events in [&options.after[..], &lanes.external] {
                 events
@@ -201,7 +201,7 @@ impl QueueCore {
         drop(lanes);
 
         if reach == Reach::Summary {
-            trackers.summarise(event)
+            trackers.summarise(shared.id, event)
         } else {
             trackers.record(event)
         }
@@ -234,15 +234,24 @@ impl QueueCore {
     /// Waits until the commands of other submitters to `cpu:inline` have run. Gives up if one of
     /// those may be waiting for this thread, whose command then waits in the lane like any other.
     fn take_turn<'a>(&self, turn: &'a ReentrantMutex<()>) -> Option<ReentrantMutexGuard<'a, ()>> {
+        let (mut before, mut waited) = (SmallVec::<[Event; 16]>::new(), Duration::ZERO);
         loop {
             if let Some(guard) = turn.try_lock_for(LOOK) {
                 return Some(guard);
             }
-            // On an out-of-order queue, the holder's command may be on any lane.
+            // On an out-of-order queue, the holder's command may be on any lane. The looks are counted
+            // in place of the time, since on a busy machine the holder is as slow as this thread.
             let tails = self.lanes.lock().tails();
-            if tails.iter().any(|&tail| blocker(tail) != Blocker::Nothing) {
+            waited = if tails == before { waited + LOOK } else { Duration::ZERO };
+            let may_wait_for_us = |&tail: &Event| match blocker(tail) {
+                Blocker::Nothing => false,
+                Blocker::Opaque => waited >= OPAQUE_PATIENCE,
+                Blocker::Program => true,
+            };
+            if tails.iter().any(may_wait_for_us) {
                 return None;
             }
+            before = tails;
         }
     }
 
