@@ -1,21 +1,25 @@
 //! Checks the PTX in built programs with `ptxas`, which needs no GPU.
 
-use crate::{steps, tools};
+use crate::{capture, root, steps, tools};
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::Artifact;
 use crosslane_abi::manifest::{Image, Kernel, Manifest};
 use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// The crate whose kernels may have no generic load, store or atomic.
 const SPECIFIC: &str = "port";
+/// Has an empty file for each module that `ptxas` has accepted, so a later run skips that module.
+const ACCEPTED: &str = "target/assembled";
 
 /// Assembles each kernel of a build for an H100, each linkable body, and each dispatcher.
 pub fn all(built: &[Artifact]) -> Result<()> {
     let (mut seen, mut jobs, mut specific) = (HashSet::new(), Vec::new(), 0);
-    for program in built.iter().filter_map(|it| it.executable.as_ref()) {
+    let libraries = built.iter().filter(|it| it.target.is_cdylib()).flat_map(|it| &it.filenames);
+    for program in built.iter().filter_map(|it| it.executable.as_ref()).chain(libraries) {
         let bytes = std::fs::read(program)?;
         for image in images(&bytes) {
             let mut add = |name: &str, extent, options: &'static [&'static str]| {
@@ -46,9 +50,17 @@ pub fn all(built: &[Artifact]) -> Result<()> {
     }
     ensure!(specific > 0, "the build made no PTX of `{SPECIFIC}`");
     steps::note(&format!("assembling {} modules", jobs.len()));
-    let ptxas = &tools::ptxas()?;
+    let (ptxas, accepted) = (&tools::ptxas()?, root().join(ACCEPTED));
+    let version = capture(Command::new(ptxas).arg("--version"))?;
+    std::fs::create_dir_all(&accepted)?;
     let results = steps::in_parallel(jobs, |(name, ptx, options)| {
-        one(ptxas, &ptx, options).with_context(|| format!("in `{name}`"))
+        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((&version, &ptx, options));
+        let marker = accepted.join(format!("{key:016x}"));
+        if !marker.exists() {
+            one(ptxas, &ptx, options).with_context(|| format!("in `{name}`"))?;
+            std::fs::write(marker, "")?;
+        }
+        Ok(())
     });
     results.into_iter().collect()
 }
