@@ -26,8 +26,11 @@ impl Crate {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("user, crates").join(name);
         let [crosslane, build] =
             ["crosslane", "crosslane-build"].map(|it| workspace().join("crates").join(it));
+        // Without debug information in dependencies, a check and a build share one device compiler.
+        // The packaging tests keep cargo's default profile.
         let manifest = format!(
             "[package]\nname = {name:?}\nedition = \"2024\"\n[workspace]\n\
+             [profile.dev.package.'*']\ndebug = false\n\
              [build-dependencies]\ncrosslane-build.path = {build:?}\n\
              [dependencies]\ncrosslane.path = {crosslane:?}\n{dependencies}\n"
         );
