@@ -63,7 +63,7 @@ pub fn search(
     }
 }
 
-/// What it takes to find the vertices of `level`.
+/// The inputs of the step that finds the vertices of `level`.
 struct Step<'a> {
     frontier: ChannelRef<'a, u32, scope::Device>,
     starts: &'a [u32],

@@ -44,7 +44,7 @@ unsafe impl Sync for Blas {}
 impl Drop for Blas {
     fn drop(&mut self) {
         if let Ok(Some(handle)) = self.0.get_mut() {
-            // SAFETY: nothing else has it.
+            // SAFETY: no other owner of the handle remains.
             let _ = unsafe { blas::destroy_handle(*handle) };
         }
     }

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 /// Where the launchers of MPICH and Open MPI say how many processes they started.
 const LAUNCHED: [&str; 2] = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"];
 
-/// Dropping it ends MPI, which waits for all ranks. A rank that fails alone calls `abort`.
+/// This process's part in an MPI job. Dropping it finalises MPI, which waits for all ranks, so a rank
+/// that fails alone calls `abort` instead.
 pub struct Job {
     _universe: Universe,
     pub rank: usize,

@@ -28,7 +28,7 @@ pub fn cut(rows: &Range<usize>, n: usize, count: usize) -> Range<usize> {
 struct Strip {
     queue: Queue,
     rows: usize,
-    /// Each has a halo row above and below the strip's own. At the plate's edge it stays cold.
+    /// Both buffers have a halo row above and below the strip. A halo at the plate's edge stays cold.
     now: Buffer<f32>,
     next: Buffer<f32>,
 }

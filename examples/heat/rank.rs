@@ -21,7 +21,8 @@ pub fn run(job: Job, options: Result<Options, clap::Error>) -> ExitCode {
         // The rank that prints the usage gives the job its status.
         _ => return ExitCode::SUCCESS,
     };
-    // The others would wait for ever for a rank that just left. A panic has printed its message.
+    // A rank that fails aborts the job, or the other ranks would wait for it for ever. After a panic,
+    // the hook has already printed the message.
     match catch_unwind(AssertUnwindSafe(|| take_part(&job, options))) {
         Ok(Ok(Outcome::Gathered(cells, device))) => {
             drop(job);
@@ -37,7 +38,7 @@ pub fn run(job: Job, options: Result<Options, clap::Error>) -> ExitCode {
     }
 }
 
-/// The ends that all ranks reach together.
+/// The ways in which all ranks finish together, without an abort.
 enum Outcome {
     /// Rank 0 has the last cells of the whole plate.
     Gathered(Vec<f32>, Device),
@@ -77,9 +78,10 @@ struct Share {
     ranks: usize,
     side: usize,
     plate: Plate,
-    /// Carries all messages. It is in order, so the ranks send and receive in the same order.
+    /// An in-order queue for all messages, so that the ranks send and receive in the same order.
     wire: Queue,
-    /// Each has a row for the rank above and one for the rank below. Without one, it stays cold.
+    /// Both buffers have a row for the rank above and a row for the rank below. A halo row without
+    /// such a neighbour stays cold.
     edges: Buffer<f32>,
     halos: Buffer<f32>,
 }

@@ -36,7 +36,7 @@ fn launch_step(queue: &Queue, key: u32, x: &mut Buffer<u32>) -> crosslane::Resul
     if queue.device().info().capabilities.rust_kernels {
         return queue.launch(step(key, x));
     }
-    // SAFETY: those are its parameters, and it is launched over its buffer's length.
+    // SAFETY: these are the kernel's parameters, and each launch covers exactly its buffer.
     let step: Foreign<(Value<u32>, Writes<u32>)> =
         unsafe { queue.device().foreign(Source::new(Language::OpenClC, STEP), "advance") }?;
     let len = x.len();
@@ -49,7 +49,7 @@ fn main() -> Result<()> {
     let queues = queues.collect::<Result<Vec<_>, _>>()?;
     let (first, gate) = (&queues[0], UserEvent::new());
 
-    // All of it is submitted behind the gate, so no submit can have waited.
+    // Every command is submitted behind the gate, so no submit can have waited.
     let mut x = first.zeroed::<u32>(len)?;
     first.depend_on(gate.event());
     first.host_task(&mut x, |x| (0..).zip(x).for_each(|(index, x)| *x = index))?;

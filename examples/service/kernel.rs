@@ -17,7 +17,7 @@ pub struct Message {
     pub value: u32,
 }
 
-/// Ends once `requests` is closed and empty, and closes `replies`. It takes one group: more would
+/// Ends once `requests` is closed and empty, and closes `replies`. The kernel takes one group: more would
 /// only queue for the ends of the channels.
 #[kernel]
 pub fn serve(

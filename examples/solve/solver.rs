@@ -16,9 +16,9 @@ pub const TOLERANCE: f64 = 1e-8;
 pub enum Mode {
     /// Five launches an iteration.
     Queue,
-    /// Those launches in a graph, which loops on the device.
+    /// The five launches in a graph, which loops on the device.
     Graph,
-    /// Those launches on a resident queue.
+    /// The five launches on a resident queue.
     Resident,
     /// One cooperative kernel, with grid barriers.
     Persistent,

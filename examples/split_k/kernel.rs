@@ -13,7 +13,7 @@ const SIDE: usize = TILE / 8;
 /// How much of K is in group memory at once: one `Quad` of A and one of B for each item.
 const DEPTH: usize = 4 * GROUP / TILE;
 
-/// Aligned, so that a GPU moves it in one instruction.
+/// Four floats, aligned so that a GPU moves them in one instruction.
 #[repr(C, align(16))]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Quad([f32; 4]);
@@ -83,7 +83,7 @@ pub fn multiply(
     for first in (start..end).step_by(DEPTH) {
         group.phase((&mut a_panel, &mut b_panel), |item, (a, b)| [*a, *b] = next[item]);
         group.phase((&mut sums, &mut next), |item, (sums, next)| {
-            // Asked for now, so that it arrives during the arithmetic.
+            // Prefetch: the loads' latency then overlaps with the arithmetic.
             *next = fetch(item.local(), first + DEPTH);
             accumulate(sums, a_panel.view(item), b_panel.view(item), item.local());
         });

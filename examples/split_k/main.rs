@@ -127,7 +127,8 @@ fn places_to_check(Shape { m, n, k, slices }: Shape, random: &mut Random) -> Vec
     places
 }
 
-/// It rounds where the kernel does, so there is no tolerance for a turn out of order to hide in.
+/// One entry of C, rounded at the same points as in the kernel. The check can therefore be exact, and
+/// so detects slices that were added out of order.
 fn reference(shape: Shape, a: &[f32], b: &[f32], row: usize, column: usize) -> f32 {
     let add = |sum, depth| f32::mul_add(a[row * shape.k + depth], b[depth * shape.n + column], sum);
     (0..shape.slices).map(|turn| shape.slice(turn).fold(0.0, add)).sum()

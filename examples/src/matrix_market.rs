@@ -7,10 +7,10 @@ use flate2::bufread::MultiGzDecoder;
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
-/// What a file holds.
+/// The contents of a Matrix Market file.
 #[derive(Debug, PartialEq)]
 pub struct Contents {
-    /// With both triangles, even if the file stores one.
+    /// The matrix has both triangles, even if the file stores only one.
     pub matrix: Matrix,
     /// The file gives only places, and every value is 1.
     pub is_pattern: bool,

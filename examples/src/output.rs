@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf, is_separator};
 
-/// Finds a bad output path before the work rather than after it. It changes no file.
+/// Finds a bad output path before the work starts, without changing any file.
 pub fn check(out: &Path, input: Option<&Path>) -> Result<()> {
     probe(out, input).with_context(|| format!("cannot write {}", out.display()))
 }

@@ -209,7 +209,7 @@ proptest! {
         (text, _) in files(), encoding in 0..4_usize, edits in edits(vec(any::<u8>(), 0..4))
     ) {
         let bytes = damage(encode(&text, encoding), 0, edits);
-        // A pipe may deliver them in pieces.
+        // A pipe may deliver a file's bytes in pieces.
         let (first, second) = bytes.split_at(bytes.len() / 2);
         let piecewise = matrix_market::read(std::io::Read::chain(first, second));
         prop_assert_eq!(read(&bytes).err(), piecewise.err().map(|error| format!("{error:#}")));

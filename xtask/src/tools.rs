@@ -23,7 +23,7 @@ fn add_component(name: &str) -> bool {
     run(Command::new("rustup").args(["component", "add", name])).is_ok()
 }
 
-/// If one cannot be had, running it says so.
+/// Adds rustfmt and clippy. A failure is reported later, when the missing linter is run.
 pub fn install_linters() {
     for (command, component) in [("fmt", "rustfmt"), ("clippy", "clippy")] {
         if !works("cargo", &[command, "--version"]) {

@@ -67,7 +67,7 @@ pub fn run(out: &mut dyn Write, names: Vec<String>) -> Result<()> {
     Ok(())
 }
 
-/// In nanoseconds, after one run to warm up.
+/// The median time of `work` in nanoseconds, after one run to warm up.
 fn median(mut work: impl FnMut() -> crosslane::Result<()>) -> Result<f64> {
     let mut run = |_| {
         let start = Instant::now();

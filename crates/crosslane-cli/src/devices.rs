@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use std::io::Write;
 
 pub fn list(out: &mut dyn Write, as_json: bool) -> Result<()> {
-    // What is wrong with every device is the command's own error.
+    // An error that also stops `cpu` would stop every device, so it fails the whole command.
     Device::open("cpu")?;
     let devices = Device::names().into_iter().map(|name| (Device::open(&name), name));
     if as_json {

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// What a kernel is measured for when there is no GPU to say.
+/// The compute capability that kernels are assembled for when the machine has no GPU.
 const DEFAULT_CAPABILITY: u32 = 90;
 
 /// Lists the program's kernels, or prints the PTX of the one named `ptx`.
@@ -73,7 +73,7 @@ pub fn run(
     Ok(())
 }
 
-/// Without its final zero byte.
+/// The PTX without its final zero byte.
 fn text<'a>(image: &Image<'a>, module: &Module) -> &'a [u8] {
     image.code(&module.code).split_last().map_or(&[], |(_, text)| text)
 }

@@ -17,7 +17,7 @@ pub struct Adder(Option<Foreign<(Reads<u32>, Writes<u32>)>>);
 
 impl Adder {
     pub fn new(device: &Device) -> crosslane::Result<Self> {
-        // SAFETY: those are its parameters, and `launch` keeps it within them.
+        // SAFETY: these are the kernel's parameters, and `launch` keeps it within its buffers.
         let compile =
             || unsafe { device.foreign(Source::new(Language::OpenClC, IN_C), "accumulate") };
         (!device.info().capabilities.rust_kernels).then(compile).transpose().map(Self)

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-/// Whether it succeeded, and all that it printed.
+/// Runs `crosslane`, and returns whether it succeeded and all that it printed.
 fn run(arguments: &[&str], environment: &[(&str, &str)]) -> (bool, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_crosslane"));
     let output = command.args(arguments).envs(environment.iter().copied()).output().unwrap();

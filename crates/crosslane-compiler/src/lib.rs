@@ -1,8 +1,9 @@
 //! Crosslane's device compiler. Programs get it through `crosslane-build`.
 //!
-//! It gives a GPU the program that the host's compiler saw. `#[kernel]` starts it with the command
-//! line of the rustc that is compiling a crate. It runs that command again for unoptimised bitcode,
-//! keeps what each kernel reaches, and retargets that with the LLVM that rustc itself uses.
+//! A GPU gets the program that the host's compiler saw. `#[kernel]` passes the device compiler the
+//! command line of the rustc that is compiling a crate. The device compiler runs that command again
+//! for unoptimised bitcode, keeps the code that each kernel reaches, and retargets that code with the
+//! LLVM that rustc itself uses.
 //!
 //! | Layer | Modules | Job |
 //! |---|---|---|

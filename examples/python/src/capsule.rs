@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-/// Each with its name, before and after it is taken.
+/// Each tensor layout, with the names of its capsule before and after a consumer takes it.
 const NAMES: [(Layout, &CStr, &CStr); 2] = [
     (Layout::Versioned, c"dltensor_versioned", c"used_dltensor_versioned"),
     (Layout::Legacy, c"dltensor", c"used_dltensor"),

@@ -24,7 +24,7 @@ fn raise(error: crosslane::Error) -> PyErr {
     PyBufferError::new_err(error.to_string())
 }
 
-/// Each device has one, which lasts.
+/// The device's queue, which is made at first use and never dropped.
 fn queue_of(device: Device) -> crosslane::Result<Queue> {
     static QUEUES: LazyLock<Mutex<HashMap<String, Queue>>> = LazyLock::new(Mutex::default);
     let mut queues = QUEUES.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
@@ -32,7 +32,7 @@ fn queue_of(device: Device) -> crosslane::Result<Queue> {
     Ok(queues.entry(device.name().into()).or_insert(queue).clone())
 }
 
-/// Sets `array` to `scale * array + shift`, in place. It is contiguous, of `float32`.
+/// Sets `array` to `scale * array + shift`, in place. `array` is contiguous, of `float32`.
 ///
 /// On a GPU, `stream` is the DLPack stream that uses the array next, and the call does not wait.
 #[pyfunction]

@@ -117,7 +117,7 @@ pub fn refuses_bad_input(device: &str, folder: &Path) {
     }
     search(device, folder, "missing.mtx").refused("missing.mtx: No such file");
     search("abacus", folder, "a.mtx").refused("this machine has: cpu");
-    // The file is still truncated, so these are found before it is read.
+    // The file is still truncated, so these errors must come before the file is read.
     for (out, cause) in [
         ("./a.mtx", "it is the matrix file"),
         ("no/levels.txt", "its folder does not exist"),

@@ -15,7 +15,7 @@ fn multiply(device: &str, folder: &Path, sizes: [usize; 4]) -> (usize, String) {
 }
 
 pub fn matches_a_plain_product(device: &str, folder: &Path) {
-    // Among them: a whole tile, ragged edges, empty slices, and a long line of turns.
+    // The shapes include a whole tile, ragged edges, empty slices, and a long line of turns.
     for sizes in
         [[1, 1, 1, 1], [128, 128, 16, 2], [257, 131, 29, 3], [5, 300, 3, 7], [3, 2, 700, 100]]
     {

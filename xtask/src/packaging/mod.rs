@@ -32,7 +32,7 @@ pub fn test() -> Result<()> {
 
     let debug = User::new("1.95", &home, folder("debug target"))?;
     let mut release = User::new("1.96", &home, folder("release target"))?;
-    // These are for the host alone.
+    // These flags and settings have to apply to the host without breaking the device compile.
     release.rustflags = "-Ctarget-cpu=native -Dwarnings";
     release.profile = &[("LTO", "true"), ("DEBUG", "line-tables-only"), ("PANIC", "abort")];
     // Cargo makes the other target folder itself.

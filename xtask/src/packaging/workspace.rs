@@ -31,7 +31,8 @@ pub fn map<T: crosslane::Element, F: Fn(T) -> T + crosslane::Scalar>(f: F, x: &m
 }
 ";
 
-/// It is not inlined, so only a compile of this crate with the right features has its value.
+/// The crate `setting`. `step` is not inlined, so a kernel gets the host's value only if the device
+/// compiler builds `setting` with the host's features.
 const SETTING: &str = "/// A number.
 #[inline(never)]
 pub fn step() -> u32 {
@@ -39,12 +40,12 @@ pub fn step() -> u32 {
 }
 ";
 
-/// Both kernel crates have a kernel of this name, on this line.
+/// A kernel crate. Both such crates get a kernel of the same name on the same line, to test clashes.
 fn library(body: &str) -> String {
     format!("/// One step.\n#[crosslane::kernel]\npub fn step(x: &mut u32) {{\n    {body}\n}}\n")
 }
 
-/// Writes it to `folder`, with no back end but the CPU, and tries each cargo command on it.
+/// Writes the workspace to `folder`, with no back end but the CPU, and tries each cargo command on it.
 pub fn test(
     user: &User<'_>,
     readme: &FirstProgram,

@@ -23,7 +23,7 @@ pub fn report(
     mut refused: Vec<(&Signature, Refusal)>,
     answer: &mut Answer,
 ) -> Result<()> {
-    // One error for a generic kernel is enough.
+    // Report a generic kernel once, however many of its instances are refused.
     let mut seen = HashSet::new();
     refused.retain(|(signature, _)| seen.insert(&signature.origin));
     if refused.is_empty() {

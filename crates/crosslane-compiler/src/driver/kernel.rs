@@ -17,7 +17,7 @@ pub struct Compiled {
     pub code: Vec<u8>,
 }
 
-/// What the cache holds for an instance, beside its code. A new version replaces the old.
+/// An instance's cache entry, stored beside its code. A recompile overwrites the entry.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     key: u64,

@@ -51,7 +51,7 @@ impl Linkage {
     pub const EXTERNAL_WEAK: Self = Self(12);
 }
 
-/// What an attribute is on.
+/// The position that an attribute applies to.
 #[derive(Clone, Copy)]
 pub enum Place {
     Function,
@@ -257,7 +257,7 @@ impl Value {
         self.blocks().into_iter().flat_map(Block::instructions).collect()
     }
 
-    /// Whether it has the calling convention of a PTX entry point.
+    /// Whether this function has the calling convention of a PTX entry point.
     pub fn is_kernel(self) -> bool {
         LLVMGetFunctionCallConv(self) == 71
     }
@@ -278,7 +278,7 @@ impl Value {
         LLVMAddAttributeAtIndex(self, place.index(), range);
     }
 
-    /// Whether it has the string attribute of that name.
+    /// Whether this function has the string attribute of that name.
     pub fn has_tag(self, key: &str) -> bool {
         LLVMGetStringAttributeAtIndex(self, Place::Function.index(), key.as_ptr(), key.len() as u32)
             .is_some()
@@ -390,12 +390,12 @@ impl Value {
         LLVMGetAllocatedType(self)
     }
 
-    /// Whether it is an atomic access or a fence.
+    /// Whether this instruction is an atomic access or a fence.
     pub fn is_atomic(self) -> bool {
         LLVMIsAtomic(self) != 0
     }
 
-    /// Whether it only keeps the compiler from reordering.
+    /// Whether this instruction only keeps the compiler from reordering.
     pub fn is_compiler_fence(self) -> bool {
         LLVMIsAtomicSingleThread(self) != 0
     }

@@ -1,7 +1,7 @@
 //! The module of resident queues: the dispatcher, with the kernels that suit it as functions.
 //!
-//! It is a module of its own so that a program without a resident queue never has the driver
-//! compile it.
+//! The dispatcher is a separate PTX module, so the driver compiles it only for a program that opens a
+//! resident queue.
 
 use super::operations::{self, Home};
 use super::{entry, statics};
@@ -25,9 +25,9 @@ const MAX_INSTRUCTIONS: usize = 2000;
 #[derive(Hash, Serialize, Deserialize)]
 pub struct Resident {
     bitcode: Vec<u8>,
-    /// One thread runs it, with no barrier.
+    /// True if a single thread runs the kernel, with no barrier.
     is_solo: bool,
-    /// A call would take as long as the kernel.
+    /// True if the kernel is so brief that a call would take as long as its body.
     is_inlined: bool,
 }
 

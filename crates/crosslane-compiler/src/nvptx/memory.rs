@@ -48,7 +48,7 @@ pub fn name_spaces(module: &Module<'_>) {
 
 /// Makes an entry point's loads from the buffers that it only reads `ld.global.nc`.
 ///
-/// Nothing writes those while the kernel runs. The dispatcher outlives its commands, so the cache
+/// Nothing writes such buffers while the kernel runs. The dispatcher outlives its commands, so the cache
 /// that this uses could hold stale data there.
 pub fn mark_read_only(module: &Module<'_>, signature: &Signature, home: Home) {
     let is_read_only = |origin: Value| {

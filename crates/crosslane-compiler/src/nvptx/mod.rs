@@ -48,7 +48,8 @@ fn targets(facts: &Facts) -> Vec<Target> {
         effects if effects.has_assembly => {
             [70, 75, 80, 86, 89, 90].map(Target::at_least).into_iter().chain([hopper]).collect()
         }
-        // It has `core::fmt` in it, and gains nothing from starting a microsecond early.
+        // A kernel this large contains `core::fmt`. Programmatic dependent launch would save it only
+        // a microsecond, which is not worth a second module.
         effects if effects.calls_pointers && effects.reports() && facts.instructions > 3000 => {
             vec![Target::PORTABLE]
         }

@@ -11,9 +11,9 @@ use crosslane_abi::{CONTEXT_BYTES, Header, resident};
 /// Where code runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Home {
-    /// In a grid of its own.
+    /// The kernel runs in a grid of its own.
     Launch,
-    /// In a block of the dispatcher's, which stands in for one of the kernel's.
+    /// The kernel runs in the dispatcher, whose block stands in for one of the kernel's blocks.
     Dispatcher,
 }
 

@@ -30,7 +30,7 @@ pub struct Facts {
     pub stack: usize,
     pub stack_margin: usize,
     pub instructions: usize,
-    /// It is short, and calls no function.
+    /// True if the kernel is short and calls no function.
     pub is_small: bool,
 }
 

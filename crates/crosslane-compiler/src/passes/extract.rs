@@ -11,7 +11,7 @@ use crosslane_abi::manifest::{Form, Kind, Parameter, Place, Signature};
 /// The instances in one crate.
 pub struct Instances {
     pub listed: Vec<Listed>,
-    /// What they reach within the crate. It is quicker to open than the whole crate's.
+    /// Only the code that the instances reach, which is quicker to open than the whole crate's.
     bitcode: Vec<u8>,
     with_lines: bool,
 }
@@ -86,7 +86,7 @@ impl Instances {
         body.set_linkage(Linkage::EXTERNAL);
         state_what_is_known(&module, &signature);
 
-        // What follows holds positions in the source, or hashes of them.
+        // Remove source positions, and names that hash them, so that moving a kernel keeps its key.
         let places = places::label_own(&module, signature.id);
         for variable in module.variables().into_iter().filter(|it| it.linkage() == Linkage::PRIVATE)
         {

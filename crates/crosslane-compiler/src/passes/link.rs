@@ -7,7 +7,7 @@ use crate::rust::{Library, Program};
 use anyhow::{Context as _, Result};
 use std::collections::{BTreeSet, HashSet};
 
-/// What `crosslane-kernel` puts before the name of anything that it has a stand-in for.
+/// The prefix of a stand-in's symbol in `crosslane-kernel`; the rest names the replaced function.
 pub const INSTEAD: &str = "crosslane.instead.";
 
 pub struct Linker<'a, 'context> {

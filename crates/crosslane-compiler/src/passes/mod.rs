@@ -37,7 +37,7 @@ pub struct Lowered<'a> {
     pub module: Module<'a>,
     pub facts: Facts,
     pub sites: Sites,
-    /// Its code holds the line of some [`Instance::places`], and not only that place's id.
+    /// True if the code embeds the line number of one of [`Instance::places`], and not only its id.
     pub holds_lines: bool,
     /// The names of the libraries that it has code from.
     pub libraries: Vec<String>,

@@ -45,7 +45,7 @@ impl Rustc {
         self.values(option).next_back()
     }
 
-    /// An empty value makes it a flag.
+    /// Appends an option, as a bare flag if `value` is empty.
     pub fn add(&mut self, option: &str, value: impl AsRef<Path>) {
         self.options.push((
             option.into(),
@@ -65,7 +65,7 @@ impl Rustc {
         self.value("--crate-name").unwrap_or_default()
     }
 
-    /// What the names of its outputs have in common. No other unit of a build has the same.
+    /// The file stem that the command's outputs share. No other unit of a build has the same.
     pub fn stem(&self) -> String {
         format!("{}{}", self.crate_name(), self.value("-Cextra-filename").unwrap_or_default())
     }
@@ -127,7 +127,7 @@ impl Rustc {
         new.add("-Ccodegen-units", "1");
         new.add("-Cno-prepopulate-passes", "");
         new.add("-Zfewer-names", "yes");
-        // These check `unsafe` code's preconditions in debug builds, and are no part of its meaning.
+        // UB checks test `unsafe` code's preconditions in debug builds, and never change its result.
         new.add("-Zub-checks", "no");
         // Jump threading copies a barrier into both arms of a branch.
         new.add("-Zmir-enable-passes", "-JumpThreading");

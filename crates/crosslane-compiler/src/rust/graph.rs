@@ -14,7 +14,7 @@ pub struct Dependency {
     pub unit: PathBuf,
     /// The places of its own dependencies in the graph, all of which are before it.
     pub dependencies: Vec<usize>,
-    /// It is `crosslane-kernel`, or depends on it.
+    /// True for `crosslane-kernel` and its dependents, which are compiled again for the device.
     pub has_device_form: bool,
 }
 

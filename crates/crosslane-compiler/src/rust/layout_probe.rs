@@ -4,7 +4,7 @@
 use std::panic::Location;
 
 /// # Safety
-/// That many values are readable there.
+/// `count` values of `T` are readable at `address`.
 unsafe fn read<'a, T>(address: usize, count: usize) -> &'a [T] {
     // SAFETY: passed on from the caller.
     unsafe { std::slice::from_raw_parts(address as *const T, count) }
@@ -14,7 +14,7 @@ fn main() {
     let here = Location::caller();
     assert_eq!(size_of::<Location>(), 24);
     let position = here.line() as usize | (here.column() as usize) << 32;
-    // SAFETY: it has three words, and its file name ends in a zero byte.
+    // SAFETY: a `Location` has three words, and its file name ends in a zero byte.
     unsafe {
         let words = read::<usize>(&raw const *here as usize, 3);
         assert_eq!(words, [here.file().as_ptr() as usize, here.file().len(), position]);

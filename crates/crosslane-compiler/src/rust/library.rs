@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub struct Library {
-    /// Names it to [`super::Program::version`].
+    /// The library's key for [`super::Program::version`].
     pub name: String,
     pub bitcode: Vec<u8>,
     symbols: HashSet<String>,
@@ -27,7 +27,7 @@ impl Library {
         Ok(Self { name: name.into(), bitcode, symbols })
     }
 
-    /// One for each object file in a library of the toolchain's.
+    /// The bitcode of each object file in one of the toolchain's archives.
     pub fn embedded_in(archive: &Path) -> Result<Vec<Self>> {
         let (bytes, context) = (files::read(archive)?, Context::new());
         let (mut libraries, mut members) = (Vec::new(), ar::Archive::new(&bytes[..]));

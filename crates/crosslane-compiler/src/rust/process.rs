@@ -12,7 +12,7 @@ impl Process {
         Self(std::process::id())
     }
 
-    /// Those that have, for each of `parts`, an argument that ends in it.
+    /// The processes in which each of `parts` is the end of some argument.
     pub fn with_arguments(parts: &[&str]) -> Vec<Self> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let all = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Self));

@@ -56,13 +56,13 @@ impl<T> Source<T> {
     }
 }
 
-/// What is known of a dependency's bitcode without reading it.
+/// A summary of a dependency's bitcode, cached so that the bitcode need not be read.
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
-    /// Hashes what it was compiled from.
+    /// A hash of the inputs that the bitcode was compiled from.
     key: u64,
     contents: u64,
-    /// It launches instances of generic kernels, and has no macro that would compile them.
+    /// True if the dependency launches instances of generic kernels but has no macro to compile them.
     has_orphans: bool,
 }
 
@@ -151,7 +151,7 @@ impl Program {
         // Kernels call next to nothing in the runtime, whose MIR is not worth optimising.
         command.add("-Copt-level", if command.crate_name() == "crosslane" { "0" } else { "3" });
         command.add("-Zshare-generics", "no");
-        // These symbols name their generic arguments, which messages and `passes::panics` need.
+        // v0 symbols name their generic arguments, which messages and `passes::panics` need.
         command.add("-Csymbol-mangling-version", "v0");
         command.set_variable(DEVICE_COMPILE, list);
     }
@@ -238,7 +238,7 @@ impl Program {
         command.remove("--emit");
         command.add("--emit", "dep-info");
         command.add("--cfg", "target_os=\"cuda\"");
-        // What the `cfg` hides may be missed by other code, but the macros have run by then.
+        // rustc may fail on uses of items that the `cfg` hides, but only after the macros have run.
         command.run(&self.scratch.0.join("arguments")).map(|_| lines(&list))
     }
 
@@ -324,7 +324,7 @@ impl Program {
         if symbol::root(&path) == "__rustc" {
             return Ok(None);
         }
-        // Those that the symbol names come first, which spares reading or waiting for the others.
+        // Try the crates that the symbol mentions first, to avoid reading or waiting for the rest.
         let mut places: Vec<_> = (0..self.graph.len()).collect();
         places.sort_by_key(|it| {
             (!name.contains(self.graph[*it].name()), self.graph[*it].has_device_form)
