@@ -28,12 +28,22 @@ impl Mode {
     /// The fastest, by the figures in `docs/performance.md`.
     pub fn best(device: &Device, a: &Matrix) -> Self {
         let most_entries = match device.info().kind {
-            Kind::Cpu if device.info().units <= 2 => 0,
+            // A grid barrier needs all the threads on cores at once.
+            Kind::Cpu if device.info().units <= 2 || is_machine_busy() => 0,
             Kind::Cpu => 1 << 18,
             _ => 1 << 21,
         };
         if a.values.len() <= most_entries { Self::Persistent } else { Self::Graph }
     }
+}
+
+/// Whether another process takes this thread's core for a time slice when it is offered.
+fn is_machine_busy() -> bool {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_micros(300) {
+        std::thread::yield_now();
+    }
+    start.elapsed() > Duration::from_micros(600)
 }
 
 pub struct Solution {

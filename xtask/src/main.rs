@@ -9,6 +9,7 @@ mod layers;
 mod mpi;
 mod packaging;
 mod python;
+mod sanitizer;
 mod steps;
 mod test;
 mod timeline;
@@ -25,6 +26,7 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test                                          run the linters and all tests
   test quick                                    run a subset that takes a few minutes at most
   test packaging                                build the README's program as a user would
+  test sanitizer                                run the CPU suites under ThreadSanitizer
   layers                                        check that modules name only lower layers
   api                                           rewrite the listing of the public API
   bench [--device D] [--peers] [WORKLOAD...]    run the benchmarks
@@ -58,6 +60,7 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
         ("test", []) => test::all()?,
         ("test", [part]) if part == "quick" => test::quick()?,
         ("test", [part]) if part == "packaging" => packaging::test()?,
+        ("test", [part]) if part == "sanitizer" => sanitizer::test()?,
         ("layers", []) => layers::check()?,
         ("api", []) => api::write()?,
         ("bench-builds", []) => builds::compare()?,

@@ -71,6 +71,7 @@ fn explain(signature: &Signature, refusal: &Refusal) -> (String, String) {
     let frames: Vec<_> = refusal.chain.iter().skip_while(is_generated).collect();
     let is_library = |frame: &&&Frame| {
         frame.file.is_empty()
+            || frame.file.starts_with("library/")
             || ["/rustc/", "/rustlib/src/"].iter().any(|it| frame.file.contains(it))
     };
     let shown = frames.len()

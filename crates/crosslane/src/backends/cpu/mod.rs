@@ -2,6 +2,7 @@
 
 mod graph;
 mod memory;
+mod payoff;
 mod stream;
 
 #[cfg(feature = "cuda")]

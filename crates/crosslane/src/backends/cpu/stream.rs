@@ -1,3 +1,4 @@
+use super::payoff::Payoff;
 use crate::base::{Panic, Priority, Result, Team, Workers, contain, on_kernel_stack};
 use crate::hal::host::{self, PARALLEL_BYTES};
 use crate::hal::{Launch, Plan, Progress, Report, Started, Stream, Ticket, Work};
@@ -24,11 +25,12 @@ pub struct CpuStream {
     priority: Priority,
     isa: Isa,
     team: Mutex<Option<Team>>,
+    payoff: Mutex<Payoff>,
 }
 
 impl CpuStream {
     pub fn new(workers: &'static Workers, priority: Priority, isa: Isa) -> Self {
-        Self { workers, priority, isa, team: Mutex::new(None) }
+        Self { workers, priority, isa, team: Mutex::new(None), payoff: Mutex::default() }
     }
 
     fn team(&self) -> MappedMutexGuard<'_, Team> {
@@ -93,6 +95,10 @@ impl CpuStream {
                 return failure;
             }
         }
+        let (mut payoff, start) = (self.payoff.lock(), Instant::now());
+        if !payoff.should_share(expected, start) {
+            return attempt(done..len);
+        }
         let (failure, timed) = (OnceLock::new(), AtomicU64::new(0));
         let threads = (expected.as_nanos() / SHARE.as_nanos()).max(2) as usize;
         self.team().run(done..len, threads, &|range| {
@@ -106,6 +112,7 @@ impl CpuStream {
                 }
             }
         });
+        payoff.note(expected, start, Instant::now());
         failure.into_inner()
     }
 
