@@ -1,10 +1,13 @@
 //! Waits whose peers are gone, or have not started.
 
 use crate::support::*;
-use crosslane::sync::{Channel, ChannelError, Semaphore, SemaphoreRef, Turn, Turnstile};
+use crosslane::sync::{
+    Channel, ChannelError, ChannelRef, Semaphore, SemaphoreRef, Side, Turn, Turnstile,
+};
 
 cases! {
-    Rust: a_wait_without_a_peer_ends, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
+    Rust: a_wait_without_a_peer_ends, a_kernel_outlives_the_last_handle,
+        a_launch_keeps_its_own_channel_open, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
         a_tile_longer_than_its_group_is_an_error;
 }
 
@@ -21,6 +24,63 @@ fn a_wait_without_a_peer_ends(device: &Device) -> Outcome {
     channel.push(1)?;
     assert!(matches!(channel.push(2), Err(ChannelError::Closed)));
     Ok(())
+}
+
+/// A kernel's waits for a peer that the test needs end after this long.
+const DEADLINE: Duration = Duration::from_secs(30);
+
+#[kernel]
+fn move_all(group: &mut Group<32>, channel: ChannelRef<u32>, pops: bool, moved: PerGroup<u32>) {
+    let mut count = 0;
+    let refusal = loop {
+        let step = match pops {
+            true => channel.pop_timeout(group, DEADLINE).map(drop),
+            false => channel.push_timeout(group, 1, DEADLINE),
+        };
+        match step {
+            Ok(()) => count += 1,
+            Err(refusal) => break refusal,
+        }
+    };
+    assert!(refusal == crosslane::sync::Refusal::Closed, "the channel stayed open");
+    group.once(moved, |_, moved| *moved = count);
+}
+
+fn a_kernel_outlives_the_last_handle(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    for (pops, host) in
+        [(true, Side::Both), (true, Side::Host), (false, Side::Both), (false, Side::Host)]
+    {
+        let builder = Channel::builder(device, 8);
+        let mut channel =
+            if pops { builder.producers(host) } else { builder.consumers(host) }.build()?;
+        let mut moved = queue.zeroed(3)?;
+        queue.launch(move_all(&channel, pops, &mut moved))?;
+        if pops {
+            channel.push_batch(&[7; 8])?;
+        }
+        drop(channel);
+        assert_eq!(queue.download(&moved)?.iter().sum::<u32>(), 8);
+    }
+    Ok(())
+}
+
+#[kernel]
+fn hand_over(group: &mut Group<32>, channel: ChannelRef<u32>, mut go: SemaphoreRef) {
+    if group.index() == 0 {
+        assert!(channel.pop_timeout(group, DEADLINE) == Ok(7));
+    } else {
+        go.wait(group, 1);
+        assert!(channel.push(group, 7).is_ok());
+    }
+}
+
+fn a_launch_keeps_its_own_channel_open(device: &Device) -> Outcome {
+    let (queue, mut go) = (device.queue()?, Semaphore::new(device)?);
+    let launch = queue.launch(hand_over(&Channel::new(device, 1)?, &go).groups(2))?;
+    std::thread::sleep(Duration::from_millis(300));
+    go.release(1)?;
+    Ok(launch.wait()?)
 }
 
 fn a_batch_that_breaks_gives_the_cause(device: &Device) -> Outcome {

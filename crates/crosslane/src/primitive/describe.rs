@@ -50,6 +50,21 @@ impl State {
         Ok(self.line(line)?.wrapping_add(self.line(line + 1)?))
     }
 
+    /// For a channel, a word for each end that changes whenever an item passes it. At system scope
+    /// the word counts those items. Relaxed: the values publish no data.
+    pub(crate) fn positions(&self) -> Result<[u64; 2]> {
+        assert!(self.spec.protocol == Protocol::Channel);
+        if !self.is_system {
+            return Ok([self.line(0)?, self.line(1)?]);
+        }
+        // SAFETY: a channel at system scope has a pipe.
+        Ok(unsafe { self.anchor().pipe() }
+            .shared
+            .counts
+            .each_ref()
+            .map(|it| it.items.load(Relaxed)))
+    }
+
     /// Describes the primitive's current state in a phrase, such as "3 of 4 arrived".
     pub(crate) fn progress(&self) -> String {
         let size = self.spec.size as u64;
@@ -79,7 +94,7 @@ impl State {
                 }
                 Protocol::Channel => format!(
                     "it holds {} of {size} items",
-                    ring::len([self.line(0)?, self.line(1)?], size as u32)
+                    ring::len(self.positions()?, size as u32)
                 ),
                 Protocol::Semaphores => {
                     let values = (0..self.spec.size.min(8)).map(|it| self.line(it));

@@ -8,6 +8,7 @@
 use super::{Protocol, Spec, State, Waits, crowding};
 use crate::base::{Error, Result, bail};
 use crate::hal::Launch;
+use crate::program::Form;
 use crate::storage::{Device, DeviceHold};
 use crate::timeline::Event;
 use crosslane_kernel::atomic::scope;
@@ -87,6 +88,16 @@ impl Links {
 
     pub fn states(&self) -> Vec<Arc<State>> {
         self.states.lock().to_vec()
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The number of the launch's groups, if its kernel is a group kernel.
+    pub fn groups(&self) -> Option<usize> {
+        let has_groups = matches!(self.launch.kernel.form, Form::Groups { .. });
+        has_groups.then(|| self.launch.extent.iter().product())
     }
 
     /// Whether the launch may wait for other commands or for the program.

@@ -223,6 +223,13 @@ impl State {
         self.users.lock().iter().any(|user| user.strong_count() > 0)
     }
 
+    /// The unfinished launches that have the primitive, once for each argument that names it.
+    pub(crate) fn launches(&self) -> Vec<Arc<Links>> {
+        let mut users: Vec<_> = self.users.lock().iter().filter_map(Weak::upgrade).collect();
+        users.retain(|links| !links.states().is_empty());
+        users
+    }
+
     /// The lock word that the host uses. Relaxed: the value is only for diagnosis.
     pub(crate) fn host_lock(&self) -> u64 {
         self.near.lock.load(Relaxed)

@@ -31,13 +31,11 @@ pub trait Primitive {
 impl Handle {
     #[track_caller]
     pub(super) fn new<S: Scope>(device: &Device, spec: Spec) -> Result<Self> {
-        let state = Arc::new(State::new::<S>(device, spec)?);
-        Ok(Self {
-            anchor: state.anchor(),
-            state,
-            is_participant: true,
-            borrower: Borrower::default(),
-        })
+        State::new::<S>(device, spec).map(Arc::new).map(Self::of)
+    }
+
+    pub(super) fn of(state: Arc<State>) -> Self {
+        Self { anchor: state.anchor(), state, is_participant: true, borrower: Borrower::default() }
     }
 
     /// Marks the handle as one that no peer waits for, so that its owner's panic breaks nothing.

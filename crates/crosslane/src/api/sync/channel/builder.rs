@@ -1,6 +1,7 @@
 //! Builds a channel, and lays out its memory according to who uses each end.
 
 use super::Channel;
+use super::abandoned::Owners;
 use crate::atomic::scope::{System, Wide};
 use crate::base::{Element, Result, bail};
 use crate::hal::ALIGNMENT;
@@ -11,6 +12,7 @@ use crosslane_kernel::sync::anchor::Anchor;
 use crosslane_kernel::sync::protocol::ring::MAX_CAPACITY;
 use crosslane_kernel::sync::protocol::{POP, PUSH};
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 /// Who uses one end of a [`Channel`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,6 +103,7 @@ impl<T: Element, S: Wide> Channel<T, S> {
         let spec =
             Spec { bytes, zeroed, flags, ..Spec::of::<()>("channel", Protocol::Channel, capacity) };
         let handle = Handle::new::<S>(device, spec)?;
-        Ok(Self { handle, pace: Default::default(), types: PhantomData })
+        let _owners = Arc::new(Owners(Arc::downgrade(&handle.state)));
+        Ok(Self { handle, pace: Default::default(), _owners, types: PhantomData })
     }
 }

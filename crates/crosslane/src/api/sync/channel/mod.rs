@@ -1,6 +1,8 @@
-//! The host's side of a channel: its type, its length, and closing it.
+//! The host's side of a channel: its type and its length.
 
+mod abandoned;
 mod builder;
+mod closing;
 mod error;
 mod items;
 
@@ -8,15 +10,12 @@ pub use builder::{ChannelBuilder, Side};
 pub use error::ChannelError;
 
 use super::handle::{Handle, owner};
-use crate::atomic::Ordering::{Acquire, Relaxed};
 use crate::atomic::scope::{Reach, System, Wide};
 use crate::base::{Element, Result};
 use crate::storage::Device;
-use crosslane_kernel::sync::anchor::{Near, NearWord, Signals};
-use crosslane_kernel::sync::protocol::pipe::{End, Ends};
-use crosslane_kernel::sync::protocol::{Line, PUSH, ring};
+use crosslane_kernel::sync::protocol::{Line, ring};
 use std::marker::PhantomData;
-use std::mem::offset_of;
+use std::sync::Arc;
 
 /// A bounded queue with any number of producers and consumers. A kernel takes it as a
 /// [`ChannelRef`](crate::sync::ChannelRef).
@@ -40,6 +39,8 @@ pub struct Channel<T: Element, S: Wide = System> {
     handle: Handle,
     /// For each end, how closely this thread follows the other.
     pace: [items::Pace; 2],
+    /// Declared after `handle`, so that it is dropped after it.
+    _owners: Arc<abandoned::Owners>,
     types: PhantomData<(T, S)>,
 }
 
@@ -91,45 +92,6 @@ impl<T: Element, S: Wide> Channel<T, S> {
     /// Refuses all later pushes. The items already in the channel can still be popped.
     #[track_caller]
     pub fn close(&self) -> Result<()> {
-        let handle = &self.handle;
-        handle.check()?;
-        if S::REACH != Reach::System {
-            // Relaxed, with no partner: the flag publishes no data, since a kernel that sees it
-            // closes the ring itself.
-            handle.signals().closing.store(1, Relaxed);
-            handle.wake();
-            return handle.signal_gpu(offset_of!(Near, signals) + offset_of!(Signals, closing));
-        }
-        let (mut waiter, mut copied) = (handle.waiter(None), Ok(()));
-        let stop_gpu = || {
-            copied = self.stop_gpu_producers();
-            copied.is_ok()
-        };
-        // SAFETY: a channel at system scope has a pipe.
-        let is_closed = unsafe { handle.anchor.pipe() }.close(|| waiter.contend(), stop_gpu);
-        handle.wake();
-        copied.and_then(|()| if is_closed { Ok(()) } else { waiter.give_up() })
-    }
-
-    /// Tells a GPU's producers that the channel is closing, and waits until their last push is
-    /// visible. Each copy to or from the GPU starts after the one before has ended, which acts as a
-    /// fence between setting `closing` and reading the producers' lock.
-    #[track_caller]
-    fn stop_gpu_producers(&self) -> Result<()> {
-        let (handle, ends) = (&self.handle, offset_of!(Near, ends));
-        let producers =
-            ends + offset_of!(Ends<NearWord>, ends) + PUSH * size_of::<Line<End<NearWord>>>();
-        handle.signal_gpu(ends + offset_of!(Ends<NearWord>, closing))?;
-        while handle.gpu_word(producers + offset_of!(End<NearWord>, lock))? != 0
-            && handle.gpu_word(ends + offset_of!(Ends<NearWord>, stopped))? == 0
-        {
-            handle.check()?;
-        }
-        // The producers' lock has device scope, so their last count may not have reached the host.
-        let last = handle.gpu_word(producers + offset_of!(End<NearWord>, position))?;
-        // SAFETY: a channel at system scope has a pipe.
-        let count = &unsafe { handle.anchor.pipe() }.shared.counts[PUSH].items;
-        // Acquire pairs with the Release in the kernel's commit, at system scope.
-        handle.until(None, |_| count.load(Acquire).wrapping_sub(last) as i64 >= 0)
+        closing::close(&self.handle)
     }
 }
