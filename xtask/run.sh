@@ -47,6 +47,8 @@ run_tests() {
   # `timeout` puts each suite in a process group of its own, which Ctrl-C does not reach.
   trap 'for process in "${started[@]}"; do kill $(pgrep -P "$process"); done 2>/dev/null; wait; exit 130' INT TERM
 
+  # The driver compiles the suite's kernels once, here, and the other processes find them in its cache.
+  timeout 300 "$here/bin/conformance" --exact 'elements::tasks [cuda:0]' >/dev/null 2>&1
   start_part shared "$shards"
   for suite in model programs corpus; do start $suite $suite; done
   local on_gpu=("${started[@]}")

@@ -13,6 +13,10 @@ struct Kernels;
 struct Groups;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/views.md")]
+struct Views;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/porting.md")]
 struct Porting;
 

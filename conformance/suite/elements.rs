@@ -6,7 +6,7 @@ use crosslane::{Listed, bf16, f16};
 use std::ops::{Add, Mul};
 
 cases! {
-    Rust: every_length_and_offset, narrow_and_mixed_elements, two_and_three_dimensions,
+    Rust: a_buffer_chained_with_a_constant, every_length_and_offset, narrow_and_mixed_elements, two_and_three_dimensions,
         structs_enums_and_traits, generic_instantiations, tasks, recursion_and_sorting,
         wide_integers, math_matches_std, half_precision, crates_from_the_registry,
         bad_launches_are_refused, globals;
@@ -353,14 +353,14 @@ fn bad_launches_are_refused(device: &Device) -> Outcome {
     let error = fails(
         queue.launch(add(&x, &mut y)),
         ErrorKind::Length,
-        "`y` has 2 elements, but `x` has 3",
+        "`y` has a length of 2, but `x` has 3",
     );
     assert_eq!(error.site().unwrap().file(), file!());
     let one = queue.zeroed(1)?;
     fails(
         queue.launch(add(&one, &mut queue.zeroed(5)?)),
         ErrorKind::Length,
-        "declare `x` as `&[T]`",
+        "declare `x` as `Uniform<T>`",
     );
     fails(queue.launch(transpose(&x, &mut y).over([2, 2])), ErrorKind::Length, "4 items");
     let mut empty = queue.zeroed(0)?;
@@ -415,5 +415,21 @@ fn globals(device: &Device) -> Outcome {
         queue.write_global(&[10, 20, 30, 40], &TABLE, 0)?;
         queue.write_global(&[0], &CALLS, 0)?.wait()?;
     }
+    Ok(())
+}
+
+#[kernel]
+fn mix_with_table(x: &[u32], hash: &mut u32) {
+    for (place, value) in (0..).zip(x.iter().chain(&[7, 9, 11])) {
+        *hash = mixed(*hash, value << place);
+    }
+}
+
+/// One pointer walks through the buffer and then through the kernel's own constants.
+fn a_buffer_chained_with_a_constant(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut hash = queue.zeroed(1)?;
+    queue.launch(mix_with_table(&queue.upload(&[3, 5])?, &mut hash))?;
+    assert_eq!(queue.download(&hash)?, [[3, 10, 28, 72, 176].into_iter().fold(0, mixed)]);
     Ok(())
 }

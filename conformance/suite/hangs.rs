@@ -215,7 +215,7 @@ fn a_barrier_names_who_is_missing(device: &Device) -> Outcome {
     let (arrival, mut theirs) = (barrier.arrive()?, barrier.clone());
     let waiter = std::thread::spawn(move || theirs.wait_for(arrival));
     let cause = format!(
-        "the barrier made {}: {} of {} arrived; waiting groups: {}; kernel `meet<System>` submitted {} uses it and has not started",
+        "the barrier made {}: {} of {} arrived; the groups that wait: #{}; kernel `meet<System>` submitted {} uses it and has not started",
         at(line),
         groups + 1,
         groups + 2,
@@ -248,9 +248,9 @@ fn device_scope_primitives_show_their_groups(device: &Device) -> Outcome {
         other.launch_persistent(straggle(&turn).groups(2))?,
     ];
     snapshot_with(&[
-        "2 of 5 arrived; waiting groups: 0-1",
-        "it stands at [0]; waiting groups: 0",
-        "1 arrived, but not the first; waiting groups: 1",
+        "2 of 5 arrived; the groups that wait: #0-1",
+        "it stands at [0]; the groups that wait: #0",
+        "1 arrived, but not the first; the groups that wait: #1",
     ]);
     drop(kernels);
     Ok(one.wait().and(other.wait())?)

@@ -12,6 +12,7 @@ mod failures;
 mod fragments;
 mod gpu_level;
 mod graphs;
+mod group_arrays;
 mod groups;
 mod handlers;
 mod hangs;
@@ -20,6 +21,7 @@ mod host_tasks;
 mod interop;
 mod lifetimes;
 mod limits;
+mod math;
 mod memory;
 mod panics;
 mod paths;
@@ -29,10 +31,14 @@ mod queues;
 mod resident;
 mod resources;
 mod stacks;
+mod subgroups;
 mod support;
 mod sync;
+mod totals;
 mod tracing;
 mod twins;
+mod vectors;
+mod views;
 
 fn main() -> std::process::ExitCode {
     harness::main()

@@ -32,7 +32,7 @@ pub fn step_length(group: &mut Group<GROUP>, pq: &[[f64; 1]], state: PerGroup<St
 #[kernel]
 pub fn step(
     group: &mut Group<GROUP>,
-    state: &[State],
+    state: Uniform<State>,
     inverse_diagonal: &[f64],
     p: &[f64],
     q: &[f64],
@@ -40,7 +40,7 @@ pub fn step(
     r: PerItem<f64>,
     parts: PerGroup<[f64; 2]>,
 ) {
-    let tile = (state[0].alpha, group.index());
+    let tile = (state.alpha, group.index());
     let sums = arithmetic::step(group, tile, [inverse_diagonal, p, q], (x, r));
     group.once(parts, |_, parts| *parts = sums);
 }
@@ -60,10 +60,9 @@ pub fn assess(
     });
 }
 
-/// Takes beta only if there is a state, since a kernel that cannot panic moves 16 bytes at a time.
 #[kernel]
-pub fn turn(state: &[State], inverse_diagonal: &f64, r: &f64, p: &mut f64) {
-    *p = arithmetic::turned(state.first().map_or(0.0, |it| it.beta), *inverse_diagonal, *r, *p);
+pub fn turn(state: Uniform<State>, inverse_diagonal: &f64, r: &f64, p: &mut f64) {
+    *p = arithmetic::turned(state.beta, *inverse_diagonal, *r, *p);
 }
 
 /// Up to `iterations`, with three grid barriers each. Every group works out the scalars for itself.

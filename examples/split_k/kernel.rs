@@ -13,10 +13,7 @@ const SIDE: usize = TILE / 8;
 /// How much of K is in group memory at once: one `Quad` of A and one of B for each item.
 const DEPTH: usize = 4 * GROUP / TILE;
 
-/// Four floats, aligned so that a GPU moves them in one instruction.
-#[repr(C, align(16))]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Quad([f32; 4]);
+type Quad = Vector<f32>;
 
 /// An item's 8 by 8 entries of a tile: a run of four rows from each half, and the same of columns.
 /// Neighbouring items then read neighbouring quads, which keeps them off each other's memory banks.
@@ -71,15 +68,17 @@ pub fn multiply(
         let (row, a_depth) = (top + local / DEPTH * 4, first + local % DEPTH);
         let (column, b_depth) = (left + local % (TILE / 4) * 4, first + local / (TILE / 4));
         [
-            quad(|i| or_zero(a, (row + i) * k + a_depth, (row + i < m) & (a_depth < end))),
-            quad(|j| or_zero(b, b_depth * n + column + j, (column + j < n) & (b_depth < end))),
+            Quad::from_fn(|i| or_zero(a, (row + i) * k + a_depth, (row + i < m) & (a_depth < end))),
+            Quad::from_fn(|j| {
+                or_zero(b, b_depth * n + column + j, (column + j < n) & (b_depth < end))
+            }),
         ]
     };
 
     let mut sums = group.private(|_| Block([[0.0; 8]; 8]));
     let mut next = group.private(|item| fetch(item.local(), start));
     let (mut a_panel, mut b_panel) =
-        (group.local(|_| Quad([0.0; 4])), group.local(|_| Quad([0.0; 4])));
+        (group.local(|_| Quad::zeroed()), group.local(|_| Quad::zeroed()));
     for first in (start..end).step_by(DEPTH) {
         group.phase((&mut a_panel, &mut b_panel), |item, (a, b)| [*a, *b] = next[item]);
         group.phase((&mut sums, &mut next), |item, (sums, next)| {
@@ -104,11 +103,6 @@ pub fn multiply(
     });
 }
 
-#[inline(always)]
-fn quad(value: impl Fn(usize) -> f32) -> Quad {
-    Quad([value(0), value(1), value(2), value(3)])
-}
-
 /// Unlike a panic, a zero needs no branch between one load and the next.
 #[inline(always)]
 fn or_zero(values: &[f32], index: usize, is_inside: bool) -> f32 {
@@ -118,7 +112,7 @@ fn or_zero(values: &[f32], index: usize, is_inside: bool) -> f32 {
 #[inline(always)]
 fn accumulate(sums: &mut Block, a: &[Quad; GROUP], b: &[Quad; GROUP], local: usize) {
     let (y, x) = (local / SIDE % SIDE, local % SIDE);
-    let join = |Quad([a, b, c, d]), Quad([e, f, g, h])| [a, b, c, d, e, f, g, h];
+    let join = |a: Quad, b: Quad| [a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]];
     let mut block = sums.0;
     for depth in 0..DEPTH {
         let a = join(a[y * DEPTH + depth], a[(y + SIDE) * DEPTH + depth]);

@@ -38,7 +38,7 @@ pub fn pack() -> Result<()> {
             let _ = std::process::Command::new("strip").arg(dist.join(folder).join(name)).status();
         }
     }
-    for name in ["run.sh", "cuda.cu", "solve.cu", "solve.py"] {
+    for name in ["run.sh", "cuda.cu", "solve.cu", "solve.py", "kernels.cu", "kernels.py"] {
         copy(&root().join("bench/peers").join(name), "peers", name)?;
     }
     python::install_extension(&built, &dist.join("python"))?;

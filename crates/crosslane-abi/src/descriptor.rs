@@ -31,6 +31,11 @@ pub struct Descriptor {
     /// kernel, the group's size.
     pub size: usize,
     pub is_unsafe: usize,
+    // These four are the fields of `manifest::Options`. Zero stands for `None`.
+    pub is_fast_math: usize,
+    pub max_registers: usize,
+    pub arena_bytes: usize,
+    pub takes_group_memory: usize,
     /// The [`fingerprint`](crate::fingerprint) of the kernel's parameters.
     pub fingerprint: usize,
     /// The size of the kernel's packed arguments.

@@ -13,8 +13,11 @@ pub const MAX_BLOCK: usize = 1024;
 /// launch's ticket, for functions that cannot see the kernel's parameters. Group memory follows.
 pub const CONTEXT_BYTES: usize = 16;
 
-/// The most group memory that a group can hold at once, in bytes.
+/// The most group memory that a group can hold at once on every GPU, in bytes.
 pub const MAX_GROUP_MEMORY: usize = 48 * 1024 - CONTEXT_BYTES;
+
+/// The most group memory on the GPUs that have the most, in bytes.
+pub const LARGE_GROUP_MEMORY: usize = 227 * 1024 - CONTEXT_BYTES;
 
 /// The most bytes of arguments. With the [`Header`] they fill CUDA's limit of 4,096 for a kernel's
 /// parameters.

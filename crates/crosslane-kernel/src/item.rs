@@ -1,5 +1,7 @@
 //! The position of an element kernel's item.
 
+use crate::sealed::Sealed;
+
 /// The position of an element kernel's item in a range of `D` dimensions.
 ///
 /// Axis 0, `x`, varies fastest: `index == x + width * (y + height * z)`. So a `[width, height]`
@@ -26,6 +28,19 @@ pub struct Item<const D: usize = 1> {
     position: [usize; D],
     extent: [usize; D],
 }
+
+/// An [`Item`], or a phase's [`Member`](crate::group::Member): the proof that one item is acting.
+///
+/// Code between a group's phases has neither, since a GPU runs that code once for each item.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an item",
+    note = "pass the kernel's `Item`; in a group kernel, do this in a phase and pass its `item`"
+)]
+pub trait AnyItem<'phase>: Sealed {}
+
+impl<const D: usize> Sealed for Item<D> {}
+
+impl<const D: usize> AnyItem<'_> for Item<D> {}
 
 impl<const D: usize> Item<D> {
     /// # Safety

@@ -10,10 +10,10 @@
 //! | Layer | Modules | Job |
 //! |---|---|---|
 //! | 1 | `arch`, `sealed` | every device operation, and the trait that seals public traits |
-//! | 2 | `atomic`, `item`, `cpu`, `gpu` | scoped atomics, an item's position, the CPU's loop over items, and CUDA's built-ins |
-//! | 3 | `report` | panics, printing, and stopping a kernel |
+//! | 2 | `atomic`, `item`, `cpu`, `gpu`, `math`, `unroll`, `vector` | scoped atomics, an item's position, the CPU's loop over items, CUDA's built-ins, and arithmetic |
+//! | 3 | `report`, `view` | panics, printing and stopping a kernel; grids and other views of buffers |
 //! | 4 | `group` | phases, group memory and collective operations |
-//! | 5 | `sync` | barriers, locks, semaphores and channels |
+//! | 5 | `sync`, `total` | barriers, locks, semaphores and channels; sums over a launch |
 //! | 6 | `entry`, `stand_in` | what generated code calls, the dispatcher, and replacements for what a GPU lacks |
 
 #![cfg_attr(
@@ -32,10 +32,17 @@ pub mod entry;
 pub mod gpu;
 pub mod group;
 mod item;
+pub mod math;
 mod report;
 mod sealed;
 #[cfg(any(crosslane_device, test))]
 mod stand_in;
 pub mod sync;
+pub mod total;
+mod unroll;
+mod vector;
+pub mod view;
 
 pub use item::Item;
+pub use unroll::unroll;
+pub use vector::Vector;

@@ -23,6 +23,7 @@ pub fn body(kernel: &Kernel) -> TokenStream {
         Kind::Scalar => Some(&param.declared),
         Kind::Buffer(buffer) => Some(&buffer.element),
         Kind::Primitive(primitive) => primitive.contents(),
+        Kind::GroupMemory(element) => Some(element),
         _ => None,
     });
     let group = match &kernel.form {
@@ -31,19 +32,40 @@ pub fn body(kernel: &Kernel) -> TokenStream {
     };
     let facts =
         types.map(|ty| quote!(::core::mem::size_of::<#ty>(), ::core::mem::align_of::<#ty>()));
+    let constants = kernel.windows().flat_map(Param::constants);
+    // A point or a patch is found from the item's position, which has to have the same axes.
+    let owned = kernel.params.iter().filter(|it| it.is(View::PerPoint) || it.is(View::Patch));
+    let checks = owned.map(|param| {
+        let (axes, Form::Elements { dimensions }) = (param.axes(), &kernel.form) else { return None };
+        let message = "a kernel's `Item`, points and patches have the same number of dimensions";
+        Some(quote_spanned!(param.declared.span()=> const { ::core::assert!(#axes == #dimensions, #message) };))
+    });
     quote! {
         #[inline(always)] #lints #signature #block
 
-        #[allow(clippy::extra_unused_type_parameters)]
+        #[allow(unused_braces, clippy::all)]
         const fn __layout<#generics>() -> u32 #bounds {
-            #rt::abi::fingerprint(&[#(#facts,)* #group])
+            #(#checks)*
+            #rt::abi::fingerprint(&[#(#facts,)* #(#constants,)* #group])
         }
     }
 }
 
+/// Whether the packed scalars end in a `Shapes`.
+pub fn has_shapes(kernel: &Kernel) -> bool {
+    kernel.windows().next().is_some() || kernel.group_memory().is_some()
+}
+
+/// The `Shapes` in `__args`.
+fn shapes(kernel: &Kernel) -> TokenStream {
+    kernel.scalars().fold(quote!(__args.scalars), |path, _| quote!(#path.1))
+}
+
 pub fn scalars_type(kernel: &Kernel) -> TokenStream {
     let rt = runtime();
-    kernel.scalars().rev().fold(quote!(()), |rest, param| {
+    let windows = kernel.windows().count();
+    let last = if has_shapes(kernel) { quote!(#rt::Shapes<#windows>) } else { quote!(()) };
+    kernel.scalars().rev().fold(last, |rest, param| {
         let ty = &param.declared;
         quote!(#rt::Pair<#ty, #rest>)
     })
@@ -67,8 +89,12 @@ pub fn scalar_offset(kernel: &Kernel, depth: usize) -> TokenStream {
 /// `Group::new` takes on this side: the chunk on a CPU, and the number of groups on a GPU.
 pub fn group_prologue(kernel: &Kernel, launch: &TokenStream) -> Option<TokenStream> {
     let (rt, Form::Groups { size }) = (runtime(), &kernel.form) else { return None };
+    let limit = kernel.options.arena_bytes();
+    let reserve =
+        kernel.group_memory().map(|_| quote!(let mut __reserve = #rt::Reserve::default();));
     Some(quote! {
-        let __arena = #rt::Arena::default();
+        #reserve
+        let __arena = #rt::Arena::new::<{ #limit }>();
         let mut __group = #rt::Group::<#size>::new(&__arena, #launch, __index);
     })
 }
@@ -117,6 +143,10 @@ pub fn call(
             quote!(#rt::Item::<#dimensions>::new(__index, __position, __extent))
         }
         Kind::Group { .. } => quote!(&mut __group),
+        Kind::GroupMemory(element) => {
+            let shapes = shapes(kernel);
+            quote!(#rt::GroupMemory::<#element>::new(&mut __reserve, #shapes.group_memory))
+        }
         Kind::Buffer(buffer) => {
             let number = spans.next().unwrap_or_default();
             special(number, buffer).unwrap_or_else(|| view(kernel, number, param, buffer))
@@ -152,7 +182,22 @@ pub fn view(kernel: &Kernel, number: usize, param: &Param, buffer: &Buffer) -> T
         _ => quote!(),
     };
     let atomics = quote_spanned!(element.span()=> #rt::view::atomics::<#element, _>(#span));
+    let (shapes, constants) = (shapes(kernel), param.constants());
+    let grid = kernel.windows().position(|it| std::ptr::eq(it, param));
+    let (grid, generics) =
+        (quote!(#span, &#shapes.layouts[#grid]), quote!(<#element #(, #constants)*>));
+    let (views, group) = (quote!(::crosslane::view), quote!(::crosslane::group));
     match (buffer.view, buffer.writes) {
+        (View::Window, _) => quote!(#views::View::#generics::new(#grid)),
+        (View::PerPoint, _) => quote!(#views::PerPoint::#generics::new(#grid, __position)),
+        (View::Patch, _) => quote!(#views::Patch::#generics::new(#grid, __position)),
+        (View::PerRow, _) => quote!(#group::PerRow::#generics::new(#grid, __index)),
+        (View::PerTile, _) => quote!(#group::PerTile::#generics::new(#grid, __index)),
+        (View::Scatter, _) => quote!(#views::Scatter::#generics::new(#span)),
+        (View::Uniform, _) => {
+            quote!(#views::Uniform::new(#rt::view::element::<#element>(#span, 0)))
+        }
+        (View::Total, _) => quote!(::crosslane::total::Total::#generics::new(#span)),
         (View::Element, false) => quote!(#rt::view::element::<#element>(#span, __index)),
         (View::Element, true) => quote!(#rt::view::element_mut::<#element>(#span, __index)),
         (View::Whole, false) => quote!(#rt::view::whole::<#element>(#span)),

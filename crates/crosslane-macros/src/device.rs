@@ -38,7 +38,7 @@ pub fn side(kernel: &Kernel) -> Side {
     }
     // Nothing ever runs the device compile's `Listed::kernel`, but it must not look as if it
     // diverged: rustc would then leave out the launches that follow its call.
-    if kernel.is_cpu_only {
+    if kernel.options.is_cpu_only {
         return Side {
             items: carrier,
             kernel: quote!(unsafe { &*::core::hint::black_box(::core::ptr::dangling()) }),
@@ -47,7 +47,7 @@ pub fn side(kernel: &Kernel) -> Side {
     let lookup = quote!(unsafe { ::core::mem::transmute(#rt::describe::describe::<Self>()) });
     let (function, descriptor) = (function(kernel), descriptor(kernel));
     let (described, instances) =
-        (impl_for_instances(kernel, &quote!(#rt::describe::Described)), &kernel.instances);
+        (impl_for_instances(kernel, &quote!(#rt::describe::Described)), &kernel.options.instances);
     let items = quote! {
         #carrier #function
         #described {
@@ -109,6 +109,9 @@ fn descriptor(kernel: &Kernel) -> TokenStream {
     let (origin, is_unsafe) = (kernel.origin(), signature.unsafety.is_some());
     let parameters = parameters(kernel);
     let count = parameters.len();
+    let (is_fast_math, arena_bytes) = (kernel.options.is_fast_math, kernel.options.arena_bytes());
+    let max_registers = kernel.options.max_registers.unwrap_or(0);
+    let takes_group_memory = kernel.group_memory().is_some();
     quote! {
         #abi::Descriptor {
             id: ::core::any::TypeId::of::<Self>(),
@@ -118,6 +121,10 @@ fn descriptor(kernel: &Kernel) -> TokenStream {
             form: #abi::Descriptor::#form,
             size: #size,
             is_unsafe: #is_unsafe as usize,
+            is_fast_math: #is_fast_math as usize,
+            max_registers: #max_registers,
+            arena_bytes: #arena_bytes,
+            takes_group_memory: #takes_group_memory as usize,
             fingerprint: __layout::<#forwarded>() as usize,
             argument_bytes: ::core::mem::size_of::<#args>(),
             parameters: <[#abi::Parameter]>::as_ptr(&[#(#parameters),*]),

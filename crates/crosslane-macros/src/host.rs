@@ -11,13 +11,13 @@ use syn::ext::IdentExt;
 pub fn side(kernel: &Kernel) -> Side {
     let (rt, ident) = (runtime(), &kernel.function.sig.ident);
     let (outcome, carried) = compiler::run_once();
-    let is_cpu_only = kernel.is_cpu_only || outcome.cpu_only.contains(&kernel.origin());
+    let is_cpu_only = kernel.options.is_cpu_only || outcome.cpu_only.contains(&kernel.origin());
     let errors = outcome.take_errors(kernel);
     let (run, instance) = (crate::cpu::run(kernel), instance_type(kernel));
 
     let (name, is_generic) = (ident.unraw().to_string(), kernel.is_generic());
     let uncompiled = outcome.missing.as_ref().filter(|_| !is_cpu_only).map(|reason| {
-        let has_no_listed_instances = kernel.instances.is_empty();
+        let has_no_listed_instances = kernel.options.instances.is_empty();
         quote! {
             #[#rt::linkme::distributed_slice(#rt::UNCOMPILED)]
             #[linkme(crate = #rt::linkme)]
@@ -27,7 +27,7 @@ pub fn side(kernel: &Kernel) -> Side {
     });
     // Only the device compile uses the listed instances, but a mistake in one should show in
     // `cargo check`.
-    let instances = kernel.instances.iter().filter(|_| is_generic).map(|arguments| {
+    let instances = kernel.options.instances.iter().filter(|_| is_generic).map(|arguments| {
         quote!(const _: fn() -> &'static #rt::Kernel = <#instance<#arguments> as ::crosslane::Listed>::kernel;)
     });
     let (generics, bounds) = kernel.generics();

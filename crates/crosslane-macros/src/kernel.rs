@@ -1,24 +1,19 @@
 //! A kernel as written, checked for the mistakes that its signature shows.
 
+use crate::options::Options;
 use crate::param::{Buffer, Kind, Param, View, strip_parentheses};
 use crosslane_abi::MAX_SHARES;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
-use syn::parse::Parser;
-use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{AngleBracketedGenericArguments, Error, FnArg, ItemFn, Result, ReturnType, Token};
+use syn::{Error, FnArg, ItemFn, Result, ReturnType};
 
 pub struct Kernel {
     pub function: ItemFn,
     pub form: Form,
     pub params: Vec<Param>,
-    /// The generic arguments of each instance that is compiled whether or not it is used. A kernel
-    /// that is not generic has one such instance, with no arguments.
-    pub instances: Vec<TokenStream>,
-    /// True for `#[kernel(cpu)]`, which gets no GPU code.
-    pub is_cpu_only: bool,
+    pub options: Options,
 }
 
 pub enum Form {
@@ -28,6 +23,8 @@ pub enum Form {
     Gpu,
 }
 
+const NEEDS_GROUP: &str = "this parameter needs a group kernel: add `group: &mut Group<N>`";
+
 fn refuse<T>(at: impl ToTokens, message: &str) -> Result<T> {
     Err(Error::new_spanned(at, message))
 }
@@ -35,27 +32,7 @@ fn refuse<T>(at: impl ToTokens, message: &str) -> Result<T> {
 impl Kernel {
     pub fn parse(options: TokenStream, function: TokenStream) -> Result<Self> {
         let mut function: ItemFn = syn::parse2(function)?;
-        let (mut form, mut instances, mut is_cpu_only) = (None, Vec::new(), false);
-        let parser = syn::meta::parser(|option| {
-            if option.path.is_ident("task") && form.is_none() {
-                form = Some(Form::Task);
-            } else if option.path.is_ident("gpu") && form.is_none() {
-                form = Some(Form::Gpu);
-            } else if option.path.is_ident("cpu") {
-                is_cpu_only = true;
-            } else if option.path.is_ident("instances") {
-                let list;
-                syn::parenthesized!(list in option.input);
-                type List = Punctuated<AngleBracketedGenericArguments, Token![,]>;
-                let list = List::parse_terminated(&list)?;
-                instances.extend(list.iter().map(|it| it.args.to_token_stream()));
-            } else {
-                return Err(option.error("expected `task` or `gpu`, `cpu`, or `instances(...)`"));
-            }
-            Ok(())
-        });
-        parser.parse2(options)?;
-
+        let options = Options::parse(options)?;
         InlinePhases.visit_block_mut(&mut function.block);
         name_anonymous_types(&mut function.sig);
         let mut params = Vec::new();
@@ -65,17 +42,21 @@ impl Kernel {
                 FnArg::Receiver(_) => return refuse(input, "a kernel is a free function"),
             }
         }
-        let form = form.unwrap_or_else(|| implied_form(&params));
+        let form = match options {
+            Options { is_task: true, .. } => Form::Task,
+            Options { is_gpu: true, .. } => Form::Gpu,
+            _ => implied_form(&params),
+        };
         if matches!(form, Form::Groups { .. }) {
             params.iter_mut().for_each(Param::reclassify_for_group);
         }
-        let mut kernel = Self { function, form, params, instances, is_cpu_only };
+        let mut kernel = Self { function, form, params, options };
         kernel.check_signature()?;
         kernel.params.iter().try_for_each(|param| kernel.check_param(param))?;
         if kernel.is_generic() {
             kernel.bound_scalars();
         } else {
-            kernel.instances.push(TokenStream::new());
+            kernel.options.instances.push(TokenStream::new());
         }
         Ok(kernel)
     }
@@ -114,7 +95,7 @@ impl Kernel {
         if let Some(lifetime) = generics.lifetimes().next() {
             return refuse(lifetime, "a kernel takes no lifetime parameters");
         }
-        if generics.params.is_empty() && !self.instances.is_empty() {
+        if generics.params.is_empty() && !self.options.instances.is_empty() {
             return refuse(&signature.ident, "`instances` needs a generic kernel");
         }
         let mut places = self.params.iter();
@@ -136,8 +117,17 @@ impl Kernel {
             let fix = "`Shares` need a group kernel with a `&mut Grid` parameter";
             return refuse(&shares.declared, fix);
         }
+        if let Some(second) = nth(1, |it| matches!(it.kind, Kind::GroupMemory(_))) {
+            let fix = "a kernel takes one `GroupMemory`; divide it with `split_at`";
+            return refuse(&second.declared, fix);
+        }
         match self.form {
-            Form::Gpu if self.is_cpu_only => {
+            Form::Elements { .. } | Form::Task | Form::Gpu
+                if self.options.group_memory.is_some() =>
+            {
+                refuse(&self.options.group_memory, "`group_memory` needs a group kernel")
+            }
+            Form::Gpu if self.options.is_cpu_only => {
                 refuse(&signature.ident, "a kernel cannot be both `gpu` and `cpu`")
             }
             Form::Gpu if signature.unsafety.is_none() => {
@@ -159,7 +149,8 @@ impl Kernel {
             (Kind::Item { .. } | Kind::Group { .. }, Task | Gpu) => {
                 return refuse(&param.declared, "a `task` or `gpu` kernel has no item or group");
             }
-            (Kind::Primitive(_), Groups { .. }) => return Ok(()),
+            (Kind::Primitive(_) | Kind::GroupMemory(_), Groups { .. }) => return Ok(()),
+            (Kind::GroupMemory(_), _) => return refuse(&param.declared, NEEDS_GROUP),
             (Kind::Primitive(it), Elements { dimensions: Some(_) }) if it.owner == "Channel" => {
                 return Ok(());
             }
@@ -186,8 +177,16 @@ impl Kernel {
             (OneAtomic | AtomicSlice, Groups { .. }) => {
                 "a group kernel takes `Atomics<T>`, which only its phases can use"
             }
-            (PerGroup | PerItem | GroupAtomics, Elements { .. } | Task | Gpu) => {
-                "this parameter needs a group kernel: add `group: &mut Group<N>`"
+            (
+                PerGroup | PerItem | GroupAtomics | PerRow | PerTile,
+                Elements { .. } | Task | Gpu,
+            ) => NEEDS_GROUP,
+            (PerPoint | Patch, Groups { .. } | Task | Gpu) => {
+                "only an element kernel's items have points and patches; a group writes a grid through \
+                 `PerTile<T, W, H>` or `PerRow<T>`"
+            }
+            (Total | Scatter, Task | Gpu) => {
+                "only an `Item`, or a group's phase, can use a `Total` or a `Scatter`"
             }
             _ => return Ok(()),
         };
@@ -200,6 +199,19 @@ impl Kernel {
 
     pub fn scalars(&self) -> impl DoubleEndedIterator<Item = &Param> {
         self.params.iter().filter(|param| matches!(param.kind, Kind::Scalar))
+    }
+
+    /// The parameters that have a `Layout` in the packed arguments, in the order of those layouts.
+    pub fn windows(&self) -> impl Iterator<Item = &Param> {
+        self.params.iter().filter(|param| param.axes().is_some())
+    }
+
+    /// The `GroupMemory` parameter, and the type of its elements.
+    pub fn group_memory(&self) -> Option<(&Param, &syn::Type)> {
+        self.params.iter().find_map(|param| match &param.kind {
+            Kind::GroupMemory(element) => Some((param, &**element)),
+            _ => None,
+        })
     }
 
     /// The parameters that have an anchor in the packed arguments, in the order of those anchors.
@@ -242,19 +254,38 @@ fn name_anonymous_types(signature: &mut syn::Signature) {
     }
 }
 
-/// Marks the closures of phases `#[inline(always)]`. On a CPU, a phase that is not inlined is
+/// Marks the closures of phases and unrolled loops `#[inline(always)]`. On a CPU, a phase that is not inlined is
 /// compiled without the vector instructions of the loop that calls it.
 struct InlinePhases;
 
 impl VisitMut for InlinePhases {
     fn visit_expr_method_call_mut(&mut self, call: &mut syn::ExprMethodCall) {
-        if ["phase", "local", "private"].iter().any(|name| call.method == name)
-            && let Some(syn::Expr::Closure(closure)) = call.args.last_mut()
-            && closure.attrs.is_empty()
+        let phases =
+            ["phase", "local", "private", "sweep", "array", "array_in", "store", "map_reduce"];
+        // Unlike `Group::map`, the `map` of an iterator or an array takes one argument.
+        if phases.iter().any(|name| call.method == name)
+            || call.method == "map" && call.args.len() > 1
         {
-            closure.attrs.push(syn::parse_quote!(#[inline(always)]));
+            call.args.iter_mut().for_each(inline_closure);
         }
         syn::visit_mut::visit_expr_method_call_mut(self, call);
+    }
+
+    fn visit_expr_call_mut(&mut self, call: &mut syn::ExprCall) {
+        if let syn::Expr::Path(function) = &*call.func
+            && function.path.segments.last().is_some_and(|it| it.ident == "unroll")
+        {
+            call.args.iter_mut().for_each(inline_closure);
+        }
+        syn::visit_mut::visit_expr_call_mut(self, call);
+    }
+}
+
+fn inline_closure(argument: &mut syn::Expr) {
+    if let syn::Expr::Closure(closure) = argument
+        && closure.attrs.is_empty()
+    {
+        closure.attrs.push(syn::parse_quote!(#[inline(always)]));
     }
 }
 
@@ -264,5 +295,6 @@ fn implied_form(params: &[Param]) -> Form {
         Kind::Item { dimensions } => Some(Form::Elements { dimensions: Some(dimensions.clone()) }),
         _ => None,
     });
-    form.unwrap_or(Form::Elements { dimensions: None })
+    let owned = params.iter().find(|it| it.is(View::PerPoint) || it.is(View::Patch));
+    form.unwrap_or(Form::Elements { dimensions: owned.and_then(Param::axes) })
 }

@@ -4,7 +4,7 @@
 //! Both compiles get the same items under the same names, apart from those inside the launcher. A
 //! `TypeId` depends on the order of the items around its type, and has to be equal in both.
 
-use crate::call::{body, runtime, scalars_type};
+use crate::call::{body, has_shapes, runtime, scalars_type};
 use crate::kernel::{Form, Kernel};
 use crate::param::{Buffer, Kind, Param, Primitive, View};
 use proc_macro2::TokenStream;
@@ -63,7 +63,8 @@ pub fn expand(kernel: &Kernel, Side { items, kernel: lookup }: Side) -> TokenStr
 
     let inputs = kernel.params.iter().filter_map(input);
     let bindings = kernel.buffers().map(|(param, buffer)| binding(kernel, param, buffer));
-    let scalars = kernel.scalars().rev().fold(quote!(()), |rest, param| {
+    let (shapes, demands) = (shapes(kernel), demands(kernel));
+    let scalars = kernel.scalars().rev().fold(quote!(__shapes), |rest, param| {
         let (name, ty) = (&param.name, &param.declared);
         let checked = quote_spanned!(ty.span()=> #rt::scalar::<#ty>(#name));
         quote!(#rt::Pair(#checked, #rest))
@@ -78,7 +79,7 @@ pub fn expand(kernel: &Kernel, Side { items, kernel: lookup }: Side) -> TokenStr
 
         #(#attributes)*
         #[inline]
-        #[allow(clippy::multiple_bound_locations)]
+        #[allow(clippy::multiple_bound_locations, clippy::let_unit_value)]
         #visibility #unsafety fn #name<'buffers, #generics>(#(#inputs),*)
             -> ::crosslane::launch::#output<'buffers, #rt::Packed<'buffers, #spans, #anchors, #packed>, #dimensions>
         where #(#bounds,)* #listed
@@ -91,12 +92,53 @@ pub fn expand(kernel: &Kernel, Side { items, kernel: lookup }: Side) -> TokenStr
                 fn kernel() -> &'static #rt::Kernel { #lookup }
             }
             let __links = [#(#links),*];
+            let __shapes = #shapes;
             let __packed = #rt::Packed::new([#(#bindings),*], __links, #scalars);
             let __kernel = <#instance<#forwarded> as ::crosslane::Listed>::kernel();
             // SAFETY: the bindings and scalars follow the parameters that the kernel's code unpacks.
-            unsafe { ::crosslane::launch::#output::new(__kernel, __packed) }
+            unsafe { ::crosslane::launch::#output::new(__kernel, __packed) #demands }
         }
     }
+}
+
+/// The last of the packed scalars.
+fn shapes(kernel: &Kernel) -> TokenStream {
+    let (rt, names) = (runtime(), kernel.windows().map(|it| &it.name));
+    let len = kernel.group_memory().map_or(quote!(0), |(Param { name, .. }, _)| quote!(#name));
+    match has_shapes(kernel) {
+        true => {
+            quote!(#rt::Shapes { layouts: [#(#rt::Windowed::layout(&#names)),*], group_memory: #len })
+        }
+        false => quote!(()),
+    }
+}
+
+/// The extent of the part of a window that each item or group writes, if the parameter is such a part.
+fn share(param: &Param, layout: &TokenStream) -> Option<TokenStream> {
+    let constants = param.constants();
+    Some(match param.buffer()?.view {
+        View::PerPoint | View::Patch => quote!(Items(#layout.patch)),
+        View::PerRow => quote!(Rows),
+        View::PerTile => quote!(Tiles(const {
+            ::core::assert!(#(#constants != 0)&&*, "a tile has at least one element");
+            [#(#constants),*]
+        })),
+        _ => return None,
+    })
+}
+
+/// Calls of methods that tell the launch what its parameters ask of its range and its group memory.
+fn demands(kernel: &Kernel) -> TokenStream {
+    let rt = runtime();
+    let ranges = kernel.windows().enumerate().filter_map(|(number, param)| {
+        let (layout, name) = (quote!(__shapes.layouts[#number]), param.name.to_string());
+        share(param, &layout)
+            .map(|share| quote!(.covering(#name, #layout.extent, #rt::Division::#share)))
+    });
+    let memory = kernel.group_memory().map(|(Param { name, .. }, element)| {
+        quote!(.reserving(::core::mem::size_of::<#element>().saturating_mul(#name)))
+    });
+    quote!(#(#ranges)* #memory)
 }
 
 /// An empty struct with the kernel's generic parameters.
@@ -123,6 +165,16 @@ fn input(param: &Param) -> Option<TokenStream> {
     let (name, declared) = (&param.name, &param.declared);
     match &param.kind {
         Kind::Scalar => Some(quote!(#name: #declared)),
+        Kind::GroupMemory(_) => Some(quote!(#name: usize)),
+        Kind::Buffer(buffer) if param.axes().is_some() => {
+            let (element, axes) = (&buffer.element, param.axes());
+            let window = match buffer.view {
+                View::Window => quote!(Window),
+                View::Patch => quote!(Patches),
+                _ => quote!(WindowMut),
+            };
+            Some(quote!(#name: ::crosslane::memory::#window<'buffers, #element, #axes>))
+        }
         Kind::Primitive(Primitive { owner, arguments }) => {
             let owner = Ident::new(owner, declared.span());
             Some(quote!(#name: &'buffers ::crosslane::sync::#owner<#(#arguments),*>))
@@ -151,7 +203,9 @@ fn link(param: &Param) -> TokenStream {
 fn binding(kernel: &Kernel, param: &Param, buffer: &Buffer) -> TokenStream {
     let (rt, name, element) = (runtime(), &param.name, &buffer.element);
     let role = match (buffer.view, &kernel.form) {
-        (View::OneAtomic, _) | (View::Element, Form::Task) => quote!(One),
+        (View::OneAtomic | View::Uniform | View::Total, _) | (View::Element, Form::Task) => {
+            quote!(One)
+        }
         (View::Element | View::PerItem, _) => quote!(PerItem),
         (View::PerGroup, _) => {
             let len = param.per_group();
@@ -165,6 +219,7 @@ fn binding(kernel: &Kernel, param: &Param, buffer: &Buffer) -> TokenStream {
     let (constructor, source) = match (&buffer.global, writes) {
         (Some(global), _) => ("global", quote!(&#global)),
         (None, _) if buffer.view == View::Turn => ("turnstile", quote!(&*#name)),
+        (None, _) if param.axes().is_some() => ("window", quote!(#name)),
         (None, true) => ("write", quote!(::crosslane::IntoSliceMut::into_slice_mut(#name))),
         (None, false) => ("read", quote!(::crosslane::IntoSlice::into_slice(#name))),
     };
@@ -175,7 +230,10 @@ fn binding(kernel: &Kernel, param: &Param, buffer: &Buffer) -> TokenStream {
 /// The name of the launcher's result type, and its dimensions if it has any: a launch, or a type
 /// that becomes one once it is given a range.
 fn output(kernel: &Kernel) -> (TokenStream, Option<&TokenStream>) {
+    let gives_range =
+        [View::PerPoint, View::Patch, View::PerRow, View::PerTile].map(|it| kernel.has(it));
     match &kernel.form {
+        _ if gives_range.contains(&true) => (quote!(Launch), None),
         Form::Elements { dimensions: Some(dimensions) }
             if dimensions.to_string() != "1" || !kernel.has(View::Element) =>
         {

@@ -10,6 +10,7 @@ mod device;
 mod host;
 mod kernel;
 mod launcher;
+mod options;
 mod param;
 mod ptx;
 

@@ -2,6 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
+use std::ops::RangeInclusive;
 use syn::{Error, GenericArgument, Ident, Pat, PatType, Path, PathArguments, Result, Type};
 
 pub struct Param {
@@ -26,6 +27,8 @@ pub enum Kind {
     Primitive(Primitive),
     /// `&mut Grid`.
     Grid,
+    /// `GroupMemory<T>`.
+    GroupMemory(Box<Type>),
 }
 
 pub struct Primitive {
@@ -83,6 +86,38 @@ pub enum View {
     Shares,
     /// `&mut Turn<T>`.
     Turn,
+    /// `View<T, D>`.
+    Window,
+    PerPoint,
+    Patch,
+    PerRow,
+    PerTile,
+    Scatter,
+    Uniform,
+    Total,
+}
+
+/// The parameters that are known by name: each with its numbers of generic arguments, of which the
+/// first is the element's type, and whether it writes.
+const NAMED: [(&str, View, RangeInclusive<usize>, bool); 12] = [
+    ("PerGroup", View::PerGroup, 1..=2, true),
+    ("PerItem", View::PerItem, 1..=1, true),
+    ("Atomics", View::GroupAtomics, 1..=2, true),
+    ("Shares", View::Shares, 1..=2, true),
+    ("View", View::Window, 2..=2, false),
+    ("PerPoint", View::PerPoint, 2..=2, true),
+    ("Patch", View::Patch, 2..=2, true),
+    ("PerRow", View::PerRow, 1..=1, true),
+    ("PerTile", View::PerTile, 3..=3, true),
+    ("Scatter", View::Scatter, 1..=1, true),
+    ("Uniform", View::Uniform, 1..=1, false),
+    ("Total", View::Total, 1..=1, true),
+];
+
+impl View {
+    fn is_window(self) -> bool {
+        matches!(self, Self::Window | Self::PerPoint | Self::Patch | Self::PerRow | Self::PerTile)
+    }
 }
 
 impl Param {
@@ -101,6 +136,10 @@ impl Param {
                     return Err(Error::new_spanned(attribute, message));
                 }
                 _ if !attribute.path().is_ident("global") => input.attrs.push(attribute),
+                Kind::Buffer(buffer) if buffer.view.is_window() => {
+                    let message = "a global has no shape; take it as `&[T]`";
+                    return Err(Error::new_spanned(attribute, message));
+                }
                 Kind::Buffer(buffer) => buffer.global = Some(attribute.parse_args()?),
                 _ => {
                     let message = "`#[global]` belongs on a buffer parameter, such as `&[T]`";
@@ -129,10 +168,24 @@ impl Param {
         matches!(self.kind, Kind::Primitive(_) | Kind::Grid) || self.is(View::Turn)
     }
 
+    /// The generic arguments after the element's type, of a parameter that is known by name.
+    pub fn constants(&self) -> Vec<TokenStream> {
+        let all = NAMED.iter().find_map(|(name, ..)| arguments(&self.declared, name));
+        all.into_iter().flatten().skip(1).map(ToTokens::to_token_stream).collect()
+    }
+
     /// The `LEN` of a `PerGroup<T, LEN>`.
     pub fn per_group(&self) -> TokenStream {
-        let len = arguments(&self.declared, "PerGroup").and_then(|it| it.get(1).copied());
-        len.map_or(quote!(1), ToTokens::to_token_stream)
+        self.constants().pop().unwrap_or(quote!(1))
+    }
+
+    /// The dimensions of the window that the parameter takes, if it takes one.
+    pub fn axes(&self) -> Option<TokenStream> {
+        match self.buffer()?.view {
+            View::Window | View::PerPoint | View::Patch => self.constants().pop(),
+            View::PerRow | View::PerTile => Some(quote!(2)),
+            _ => None,
+        }
     }
 
     pub fn is(&self, view: View) -> bool {
@@ -184,16 +237,14 @@ fn classify(declared: &Type) -> Result<Kind> {
             return Ok(Kind::Primitive(Primitive { owner, arguments }));
         }
     }
-    let named = [
-        ("PerGroup", View::PerGroup),
-        ("PerItem", View::PerItem),
-        ("Atomics", View::GroupAtomics),
-        ("Shares", View::Shares),
-    ];
-    for (name, view) in named {
-        if let Some(element) = first_type(declared, name) {
-            return Ok(buffer(element, view, true));
+    for (name, view, counts, writes) in NAMED {
+        let has_count = arguments(declared, name).is_some_and(|it| counts.contains(&it.len()));
+        if let Some(element) = first_type(declared, name).filter(|_| has_count) {
+            return Ok(buffer(element, view, writes));
         }
+    }
+    if let Some(element) = first_type(declared, "GroupMemory") {
+        return Ok(Kind::GroupMemory(Box::new(element.clone())));
     }
     if arguments(declared, "Group").is_some_and(|arguments| arguments.len() == 1) {
         return Err(Error::new_spanned(declared, "take the group as `&mut Group<N>`"));

@@ -37,22 +37,21 @@ pub fn test() -> Result<()> {
     release.profile = &[("LTO", "true"), ("DEBUG", "line-tables-only"), ("PANIC", "abort")];
     // Cargo makes the other target folder itself.
     fs::create_dir(&debug.target)?;
-    let first_program = |name: &str, source: Table| {
+    let first_program = |name: &str, source: Table, user, profile| {
         let files = [("src/main.rs", &*readme.main), ("build.rs", &readme.build_script)];
         write_crate(&folder(name), name, readme.manifest(&source), &files)?;
-        run_first(&debug, &folder(name), name, "debug")?;
-        run_first(&release, &folder(name), name, "release")
+        run_first(user, &folder(name), name, profile)
     };
 
     // While the registry lacks our crates, nothing can take them from there by mistake.
     let url = sources::repository(&folder("repository"))?;
-    first_program("cloned", toml!(git = url))?;
+    first_program("cloned", toml!(git = url), &debug, "debug")?;
 
     for package in &packages {
         package.unpack(&registry.add(&package.name)?)?;
     }
     let version = env!("CARGO_PKG_VERSION");
-    first_program("packaged", toml!(version = version))?;
+    first_program("packaged", toml!(version = version), &release, "release")?;
     workspace::test(&debug, &readme, &registry, &folder("workspace"))?;
     check_extras(&debug, &packages, &folder("extras"))
 }

@@ -38,7 +38,7 @@ pub struct Kernel {
     pub modules: Vec<Module>,
     /// The entry point that runs one item in each thread, or one group in each block.
     pub entry: String,
-    /// An entry point for large launches.
+    /// An entry point for large launches. If the range has several axes, so has its grid.
     pub wide: Option<WideEntry>,
     /// For an element kernel: a PTX module whose one visible function is the kernel's body.
     pub body: Option<Body>,
@@ -58,9 +58,21 @@ pub struct Signature {
     pub origin: String,
     pub form: Form,
     pub is_unsafe: bool,
+    pub options: Options,
     pub parameters: Vec<Parameter>,
     pub argument_bytes: usize,
     pub fingerprint: u32,
+}
+
+/// What a kernel's declaration asks of the compiler and of its launches.
+#[derive(Clone, Copy, Debug, Hash, Serialize, Deserialize)]
+pub struct Options {
+    pub is_fast_math: bool,
+    pub max_registers: Option<usize>,
+    /// The most group memory that the kernel's own arrays may take.
+    pub arena_bytes: usize,
+    /// The kernel has a `GroupMemory` parameter, for which each launch reserves more.
+    pub takes_group_memory: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -180,6 +192,11 @@ impl Signature {
     /// The parameters that have a span in the arguments, in the order of those spans.
     pub fn buffers(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|it| !matches!(it.kind, Kind::Scalar | Kind::Primitive))
+    }
+
+    /// Whether this is an element kernel whose range has several axes.
+    pub fn has_axes(&self) -> bool {
+        matches!(self.form, Form::Elements { dimensions: Some(2..) })
     }
 
     /// The threads in each of the kernel's blocks, or `None` if the launch chooses.

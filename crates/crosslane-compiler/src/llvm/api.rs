@@ -155,6 +155,7 @@ api! {
     LLVMIsNull(value: Value) -> Bool;
     LLVMIsUndef(value: Value) -> Bool;
 
+    LLVMConstReal(of: Type, value: f64) -> Value;
     LLVMConstInt(of: Type, value: u64, extends: Bool) -> Value;
     LLVMConstIntToPtr(number: Value, to: Type) -> Value;
     LLVMArrayType2(element: Type, count: u64) -> Type;
@@ -253,6 +254,9 @@ api! {
     LLVMSetCurrentDebugLocation2(builder: Raw, location: Option<Raw>);
     LLVMBuildCall2(builder: Raw, signature: Type, callee: Value, arguments: *const Value, count: c_uint, name: Text) -> Value;
     LLVMBuildCast(builder: Raw, opcode: c_int, value: Value, to: Type, name: Text) -> Value;
+    LLVMBuildFNeg(builder: Raw, value: Value, name: Text) -> Value;
+    LLVMBuildBinOp(builder: Raw, opcode: c_int, left: Value, right: Value, name: Text) -> Value;
+    LLVMBuildFreeze(builder: Raw, value: Value, name: Text) -> Value;
     LLVMBuildLoad2(builder: Raw, of: Type, from: Value, name: Text) -> Value;
     LLVMBuildStore(builder: Raw, value: Value, to: Value) -> Value;
     LLVMBuildGEP2(builder: Raw, element: Type, base: Value, indices: *const Value, count: c_uint, name: Text) -> Value;

@@ -48,6 +48,18 @@ impl Builder {
         LLVMBuildCast(self.raw, opcode.0, value, to, c"".as_ptr())
     }
 
+    pub fn negate(&self, float: Value) -> Value {
+        LLVMBuildFNeg(self.raw, float, c"".as_ptr())
+    }
+
+    pub fn binary(&self, opcode: Opcode, left: Value, right: Value) -> Value {
+        LLVMBuildBinOp(self.raw, opcode.0, left, right, c"".as_ptr())
+    }
+
+    pub fn freeze(&self, value: Value) -> Value {
+        LLVMBuildFreeze(self.raw, value, c"".as_ptr())
+    }
+
     pub fn load(&self, of: Type, from: Value) -> Value {
         LLVMBuildLoad2(self.raw, of, from, c"".as_ptr())
     }

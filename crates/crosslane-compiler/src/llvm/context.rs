@@ -18,6 +18,16 @@ pub fn load(library: &Path) -> Result<()> {
         eprintln!("LLVM gave up on {}: {}", SUBJECT.take(), text(reason).trim_end());
         std::process::exit(1)
     }
+    // The process is lost anyway, so this may use functions that a signal handler should not.
+    extern "C" fn crash(_signal: i32) {
+        fatal(c"it has crashed".as_ptr());
+    }
+    unsafe extern "C" {
+        fn signal(number: i32, handler: extern "C" fn(i32)) -> usize;
+    }
+    const SIGSEGV: i32 = 11;
+    // SAFETY: the handler has C's signature, and does not return.
+    unsafe { signal(SIGSEGV, crash) };
     api::open(library).with_context(|| format!("cannot use {}", library.display()))?;
     LLVMInstallFatalErrorHandler(fatal);
     LLVMInitializeNVPTXTargetInfo();

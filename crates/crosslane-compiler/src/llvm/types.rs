@@ -93,6 +93,10 @@ impl Type {
         }
     }
 
+    pub fn float(self, value: f64) -> Value {
+        LLVMConstReal(self, value)
+    }
+
     pub fn zero(self) -> Value {
         LLVMConstNull(self)
     }

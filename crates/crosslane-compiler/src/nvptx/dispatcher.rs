@@ -40,6 +40,7 @@ impl Resident {
         let has_barrier = uses("crosslane.group_barrier") || uses("crosslane.group_warp_barrier");
         let fits = (!has_barrier || threads.is_multiple_of(32))
             && facts.group_memory <= MAX_GROUP_MEMORY
+            && !signature.options.takes_group_memory
             && facts.instructions <= MAX_INSTRUCTIONS;
         let is_odd = effects.prints || effects.waits || effects.has_assembly || facts.stack > 0;
         if !fits

@@ -1,6 +1,7 @@
 //! The functions around a kernel's body, as LLVM IR: its entry points, its form for the dispatcher,
 //! and its linkable form.
 
+use super::shaped;
 use crate::passes::{BODY, Facts};
 use crosslane_abi::LaunchFlags;
 use crosslane_abi::manifest::{Form, Kind, Parameter, Signature, WideEntry};
@@ -22,8 +23,16 @@ pub fn declarations(signature: &Signature) -> String {
 
 /// The items in each thread, or groups in each block, of the kernel's wide entry point if it has one.
 pub fn width(signature: &Signature, facts: &Facts) -> Option<usize> {
+    if signature.has_axes() {
+        // A launch that waits tells the watchdog of its blocks by their `x` alone.
+        return (!facts.effects.waits).then_some(1);
+    }
     // A panic names its item by its thread, so a kernel that can panic has one item for each.
-    if !facts.is_small || facts.effects.reports() || facts.effects.waits {
+    if !facts.is_small
+        || facts.effects.reports()
+        || facts.effects.waits
+        || signature.options.takes_group_memory
+    {
         return None;
     }
     let sizes = || elements(signature).map(|(_, it)| it.size);
@@ -50,11 +59,24 @@ fn load(name: &str, of: &str, base: &str, offset: usize) -> String {
     )
 }
 
+#[derive(Clone, Copy)]
+enum Extent {
+    Any,
+    /// The range has fewer than 2³¹ items, and `%width.32` and the like are defined too.
+    Small,
+}
+
 /// Defines `%width`, `%height`, `%depth` and each `%buffer.N`, given `%arguments`.
-fn unpack(signature: &Signature, (base, extent): (&str, usize)) -> String {
-    let axes = ["width", "height", "depth"].iter().enumerate();
+fn unpack(signature: &Signature, (base, offset): (&str, usize), extent: Extent) -> String {
+    let axis = |(name, offset)| match extent {
+        Extent::Any => load(name, "i64", base, offset),
+        Extent::Small => {
+            load(&format!("{name}.32"), "i32", base, offset)
+                + &format!("%{name} = zext nneg i32 %{name}.32 to i64\n")
+        }
+    };
     let mut text: String =
-        axes.map(|(axis, name)| load(name, "i64", base, extent + 8 * axis)).collect();
+        ["width", "height", "depth"].into_iter().zip((offset..).step_by(8)).map(axis).collect();
     for (number, buffer) in signature.buffers().enumerate() {
         text += &load(&format!("global.{number}"), "ptr addrspace(1)", "arguments", buffer.offset);
         text +=
@@ -63,9 +85,33 @@ fn unpack(signature: &Signature, (base, extent): (&str, usize)) -> String {
     text
 }
 
+/// Defines `%{index}.x`, `.y` and `.z` as the position of the item or group `%{index}`.
+fn divide(signature: &Signature, index: &str) -> String {
+    let [x, y, z] = match signature.form {
+        Form::Elements { dimensions: Some(2) } => {
+            ["urem i64 %I, %width", "add i64 %I.row, 0", "add i64 0, 0"]
+        }
+        Form::Elements { dimensions: Some(3) } => {
+            ["urem i64 %I, %width", "urem i64 %I.row, %height", "udiv i64 %I.row, %height"]
+        }
+        _ => ["add i64 %I, 0", "add i64 0, 0", "add i64 0, 0"],
+    };
+    format!("%I.row = udiv i64 %I, %width\n%I.x = {x}\n%I.y = {y}\n%I.z = {z}\n")
+        .replace('I', index)
+}
+
 /// Calls the body for the item or group `%{index}`. `element` gives the address of one of its
 /// elements, if that is not in its buffer.
 fn call(signature: &Signature, index: &str, element: impl Fn(usize) -> Option<String>) -> String {
+    divide(signature, index) + &call_at(signature, index, element)
+}
+
+/// Like [`call`], with the position already defined.
+fn call_at(
+    signature: &Signature,
+    index: &str,
+    element: impl Fn(usize) -> Option<String>,
+) -> String {
     let (mut text, mut addresses) = (String::new(), String::new());
     for (number, buffer) in signature.buffers().enumerate() {
         let address = match (buffer.kind, element(number)) {
@@ -81,19 +127,7 @@ fn call(signature: &Signature, index: &str, element: impl Fn(usize) -> Option<St
         };
         addresses += &format!(", ptr {address}");
     }
-    let position = match signature.form {
-        Form::Elements { dimensions: Some(dimensions @ 2..) } => {
-            text += &format!(
-                "%{index}.row = udiv i64 %{index}, %width
-                 %{index}.x = urem i64 %{index}, %width
-                 %{index}.y = urem i64 %{index}.row, %height
-                 %{index}.z = udiv i64 %{index}.row, %height\n"
-            );
-            let y = if dimensions == 2 { "row" } else { "y" };
-            format!("i64 %{index}.x, i64 %{index}.{y}, i64 %{index}.z")
-        }
-        _ => format!("i64 %{index}, i64 0, i64 0"),
-    };
+    let position = format!("i64 %{index}.x, i64 %{index}.y, i64 %{index}.z");
     text + &format!(
         "call void @{BODY}(i64 %{index}, {position}, i64 %width, i64 %height, i64 %depth, ptr %arguments{addresses})\n"
     )
@@ -132,7 +166,12 @@ fn one_each(signature: &Signature) -> String {
 }
 
 /// An entry point whose `work` ends at `%end`. `slots` are its `alloca`s.
-fn kernel(name: &str, (signature, facts): (&Signature, &Facts), slots: &str, work: &str) -> String {
+fn kernel(
+    name: &str,
+    (signature, facts): (&Signature, &Facts),
+    (slots, extent): (&str, Extent),
+    work: &str,
+) -> String {
     let (header_bytes, argument_bytes) = (size_of::<Header>(), signature.argument_bytes);
     let (arguments, no_arguments) = match argument_bytes {
         0 => (String::new(), "%arguments = alloca i8, align 16"),
@@ -146,6 +185,14 @@ fn kernel(name: &str, (signature, facts): (&Signature, &Facts), slots: &str, wor
         });
         format!(r#""nvvm.maxntid"="{threads}" {}"#, blocks.unwrap_or_default())
     });
+    let limits = match signature.options.max_registers {
+        Some(registers) => {
+            // One block has to fit the 65,536 registers of a multiprocessor, which has four quarters.
+            let threads = signature.block_size().unwrap_or(1).next_multiple_of(128);
+            format!(r#""nvvm.maxnreg"="{}""#, registers.min(65_536 / threads / 8 * 8))
+        }
+        None => limits,
+    };
     let fields = [
         load("control", "ptr", "header", offset_of!(Header, control)),
         load("ticket", "i64", "header", offset_of!(Header, ticket)),
@@ -154,7 +201,8 @@ fn kernel(name: &str, (signature, facts): (&Signature, &Facts), slots: &str, wor
         load("stack", "i32", "header", offset_of!(Header, stack)),
     ]
     .concat();
-    let (unpack, place) = (unpack(signature, ("header", offset_of!(Header, extent))), place());
+    let (unpack, place) =
+        (unpack(signature, ("header", offset_of!(Header, extent)), extent), place());
     let limit_stack =
         if facts.stack > 0 { "call void @crosslane.limit_stack(i32 %stack)" } else { "" };
     // A grid that the launch shapes never reports itself.
@@ -174,11 +222,12 @@ fn kernel(name: &str, (signature, facts): (&Signature, &Facts), slots: &str, wor
           call void @crosslane.enter(ptr %control, i64 %ticket)
           {limit_stack}
           {place}
-          %is_first = call i1 @crosslane.is_first()
           %previous.bit = and i32 %flags, {report_previous}
           %is_asked = icmp ne i32 %previous.bit, 0
-          %reports = and i1 %is_first, %is_asked
-          br i1 %reports, label %report, label %work
+          br i1 %is_asked, label %asked, label %work
+        asked:
+          %is_first = call i1 @crosslane.is_first()
+          br i1 %is_first, label %report, label %work
         report:
           %previous = sub i64 %ticket, 1
           call void asm sideeffect "st.relaxed.sys.global.u64 [$0], $1;", "l,l"(ptr %progress, i64 %previous)
@@ -204,7 +253,7 @@ fn kernel(name: &str, (signature, facts): (&Signature, &Facts), slots: &str, wor
 }
 
 pub fn narrow(name: &str, signature: &Signature, facts: &Facts) -> String {
-    kernel(name, (signature, facts), "", &one_each(signature))
+    kernel(name, (signature, facts), ("", Extent::Any), &one_each(signature))
 }
 
 pub fn wide(
@@ -212,6 +261,10 @@ pub fn wide(
     signature: &Signature,
     facts: &Facts,
 ) -> String {
+    if signature.has_axes() {
+        let work = shaped::work(&call_at(signature, "item", |_| None), facts);
+        return kernel(entry, (signature, facts), ("", Extent::Small), &work);
+    }
     // Runs `%first` and those after it, up to the end of the launch or of this share of it.
     let one_by_one = |between: &str| {
         format!(
@@ -243,7 +296,12 @@ pub fn wide(
         } else {
             String::new()
         };
-        return kernel(entry, (signature, facts), "", &(share("block") + &one_by_one(&barrier)));
+        return kernel(
+            entry,
+            (signature, facts),
+            ("", Extent::Any),
+            &(share("block") + &one_by_one(&barrier)),
+        );
     }
     // Each buffer's elements move with one access, through a copy that ends up in registers.
     let (mut slots, mut loads, mut calls, mut stores) =
@@ -284,7 +342,7 @@ pub fn wide(
         share("thread"),
         one_by_one("")
     );
-    kernel(entry, (signature, facts), &slots, &work)
+    kernel(entry, (signature, facts), (&slots, Extent::Any), &work)
 }
 
 /// Takes the address of a command's record, within shared memory.
@@ -300,7 +358,7 @@ pub fn resident(name: &str, signature: &Signature) -> String {
          }}\n",
         resident::ARGUMENTS,
         place(),
-        unpack(signature, ("record", resident::EXTENT)),
+        unpack(signature, ("record", resident::EXTENT), Extent::Any),
         one_each(signature)
     )
 }
@@ -342,7 +400,7 @@ pub fn linkable(name: &str, signature: &Signature) -> String {
          }}\n",
         load("control", "ptr", "header", offset_of!(Header, control)),
         load("ticket", "i64", "header", offset_of!(Header, ticket)),
-        unpack(signature, ("header", offset_of!(Header, extent))),
+        unpack(signature, ("header", offset_of!(Header, extent)), Extent::Any),
         call(signature, "index", |number| Some(format!("%copy.{number}"))),
     )
 }

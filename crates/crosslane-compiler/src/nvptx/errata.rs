@@ -1,6 +1,7 @@
 //! Avoids what LLVM or `ptxas` would compile to something other than what Rust means.
 
 use crate::llvm::{Builder, Module, Opcode, Value};
+use std::collections::HashMap;
 
 /// Turns off straight-line strength reduction, which in LLVM 22 takes `sext(a + b)` for
 /// `sext(a) + sext(b)` and so breaks `sort_unstable`. The pass has no switch, only a counter that
@@ -9,7 +10,34 @@ pub fn turn_off_broken_passes() {
     crate::llvm::set_option(c"-debug-counter=slsr-counter=4000000000000000000");
 }
 
+/// LLVM 22 infers no address space at all for an address that is computed from constants alone, and
+/// leaves a null operand where a `select` or a `phi` joins it with a buffer's, as in
+/// `buffer.iter().chain(&TABLE)`. Behind a `freeze`, such an address counts as generic.
+pub fn hide_constant_addresses(module: &Module<'_>) {
+    let is_constant = |address: Value| address.origins().iter().all(|it| it.is_constant());
+    // A `phi` that lists one block twice needs the same value for both.
+    let mut frozen = HashMap::new();
+    for join in module.instructions() {
+        let is_join = join.is(Opcode::SELECT) || join.is(Opcode::PHI);
+        if !is_join || join.ty().address_space() != Some(0) || is_constant(join) {
+            continue;
+        }
+        for (number, operand) in join.operands().into_iter().enumerate() {
+            let is_computed = operand.is_instruction() && !operand.is(Opcode::FREEZE);
+            if is_computed && operand.ty() == join.ty() && is_constant(operand) {
+                let later =
+                    operand.block().instructions().into_iter().skip_while(|it| *it != operand);
+                let next =
+                    later.skip(1).find(|it| !it.is(Opcode::PHI)).expect("a block has an end");
+                let freeze = || Builder::before(next).freeze(operand);
+                join.set_operand(number, *frozen.entry(operand).or_insert_with(freeze));
+            }
+        }
+    }
+}
+
 pub fn work_around(module: &Module<'_>) {
+    hide_constant_addresses(module);
     for instruction in module.instructions() {
         let intrinsic = instruction.called_function().map(Value::name).unwrap_or_default();
         let is_16_bits = instruction.ty().integer_bits() == Some(16);

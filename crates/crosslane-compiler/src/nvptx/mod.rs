@@ -5,6 +5,7 @@ mod entry;
 mod errata;
 mod memory;
 mod operations;
+mod shaped;
 mod statics;
 
 use crate::llvm::{Linkage, Machine, Module};
@@ -15,9 +16,10 @@ use operations::Home;
 
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
 
-/// Tidies up after the entry points and the device operations have been inlined.
-const CLEAN_UP: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,\
-    simplifycfg,infer-address-spaces,loop-mssa(licm),gvn,dse,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+/// Inlines the entry points' callees and the device operations, and tidies up.
+const INLINE: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg)";
+/// Gives addresses their spaces, and tidies up again.
+const INFER_SPACES: &str = "function(infer-address-spaces,loop-mssa(licm),gvn,dse,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
 /// Sets LLVM's options for this target, once in a process.
 pub fn configure() {
@@ -140,7 +142,9 @@ fn link_text(module: &Module<'_>, text: &str, machine: &Machine) -> Result<()> {
 
 fn optimise(module: &Module<'_>, machine: &Machine) -> Result<()> {
     module.verify()?;
-    module.run(CLEAN_UP, Some(machine))
+    module.run(INLINE, Some(machine))?;
+    errata::hide_constant_addresses(module);
+    module.run(INFER_SPACES, Some(machine))
 }
 
 /// The steps that no optimisation may follow.

@@ -1,6 +1,7 @@
 //! The device operations of `crosslane-kernel`'s `arch` module, in PTX.
 
 use super::memory::{Space, space_of};
+use super::shaped;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::passes::Facts;
 use anyhow::{Context, Result};
@@ -37,7 +38,9 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
         );
     };
     let threads = kernel.and_then(|(signature, _)| signature.block_size());
-    let is_linear = kernel.is_none_or(|(signature, _)| signature.form != Form::Gpu);
+    let may_be_shaped = home == Home::Launch && kernel.is_some_and(|it| it.0.has_axes());
+    let is_linear =
+        !may_be_shaped && kernel.is_none_or(|(signature, _)| signature.form != Form::Gpu);
     let is_solo = threads == Some(1) && home == Home::Dispatcher;
     let is_fixed = kernel
         .is_some_and(|(signature, _)| matches!(signature.form, Form::Groups { .. } | Form::Task));
@@ -93,10 +96,21 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
         ),
     );
 
+    for name in ["ex2", "lg2", "sin", "cos", "rsqrt", "sqrt", "rcp"] {
+        define(
+            &format!("float approximate.{name}(float %x)"),
+            &format!(
+                "%y = call float asm \"{name}.approx.ftz.f32 $0, $1;\", \"=f,f\"(float %x) memory(none) willreturn nounwind\nret float %y"
+            ),
+        );
+    }
+
     let at = |offset| {
         format!("ptr addrspace(3) getelementptr (i8, ptr addrspace(3) @{SHARED}, i64 {offset})")
     };
     define("ptr group_memory()", &format!("ret ptr addrspacecast ({} to ptr)", at(CONTEXT_BYTES)));
+    let arena_end = CONTEXT_BYTES + kernel.map_or(0, |(_, facts)| facts.group_memory);
+    define("ptr launch_memory()", &format!("ret ptr addrspacecast ({} to ptr)", at(arena_end)));
     // A global address is the same as its generic one. The optimiser would cancel two casts.
     define(
         "ptr global(ptr %any)",
@@ -178,7 +192,7 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
             "{top}\n%end = load i32, {end}\n%left = sub i32 %top, %end\n%is = icmp slt i32 %left, 0\nret i1 %is"
         ),
     );
-    text
+    text + &shaped::definitions(may_be_shaped)
 }
 
 /// Gives a function that calls `crosslane.enter` the launch's control block and ticket directly.

@@ -113,8 +113,11 @@ fn operation(function: Value, name: &str) {
         "block" => pure(Some((0, (1 << 31) - 1))),
         "block_size" => pure(Some((1, 1025))),
         "grid_size" => pure(Some((1, 1 << 31))),
-        "control" | "ticket" | "global" | "dispatcher_memory" => pure(None),
-        "group_memory" => {
+        "control" | "ticket" | "global" | "dispatcher_memory" | "shaped_item" | "is_fast_math" => {
+            pure(None)
+        }
+        _ if name.starts_with("approximate.") => pure(None),
+        "group_memory" | "launch_memory" => {
             pure(None);
             function.add_attribute_at(Place::Result, "align", 16);
             function.add_attribute_at(Place::Result, "nonnull", 0);

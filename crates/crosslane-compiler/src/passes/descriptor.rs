@@ -2,7 +2,7 @@
 
 use crate::llvm::{Pointer, Value};
 use crosslane_abi::descriptor::{self, Descriptor};
-use crosslane_abi::manifest::{Form, Kind, Parameter, Signature, short_name};
+use crosslane_abi::manifest::{Form, Kind, Options, Parameter, Signature, short_name};
 use std::mem::offset_of;
 
 pub struct Described {
@@ -38,6 +38,12 @@ pub fn read(start: Pointer) -> Option<Described> {
         origin: field!(origin).follow_text()?,
         form,
         is_unsafe: field!(is_unsafe).word()? != 0,
+        options: Options {
+            is_fast_math: field!(is_fast_math).word()? != 0,
+            max_registers: Some(field!(max_registers).word()? as usize).filter(|it| *it > 0),
+            arena_bytes: field!(arena_bytes).word()? as usize,
+            takes_group_memory: field!(takes_group_memory).word()? != 0,
+        },
         parameters: parameters.into_iter().map(|(it, _)| it).collect(),
         argument_bytes: field!(argument_bytes).word()? as usize,
         fingerprint: field!(fingerprint).word()? as u32,

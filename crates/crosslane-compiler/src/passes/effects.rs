@@ -6,7 +6,6 @@ use super::link::Linker;
 use super::{BODY, panics};
 use crate::llvm::{Block, Builder, Module, Opcode, Value};
 use anyhow::Result;
-use crosslane_abi::MAX_GROUP_MEMORY;
 use crosslane_abi::manifest::{Effects, Kind, Message, Piece, Signature, Sites};
 use std::collections::HashMap;
 
@@ -101,9 +100,9 @@ impl Facts {
     pub fn take(module: &Module<'_>, signature: &Signature) -> Self {
         let (ends, prints) =
             (module.calls("crosslane.use_group_memory"), module.calls("crosslane.prints"));
-        let end =
-            |call: &Value| call.operand(0).integer().map_or(MAX_GROUP_MEMORY, |it| it as usize);
-        let group_memory = ends.iter().map(end).max().unwrap_or(0).min(MAX_GROUP_MEMORY);
+        let limit = signature.options.arena_bytes;
+        let end = |call: &Value| call.operand(0).integer().map_or(limit, |it| it as usize);
+        let group_memory = ends.iter().map(end).max().unwrap_or(0).min(limit).next_multiple_of(16);
         ends.iter().chain(&prints).for_each(|it| it.erase());
 
         let (body, functions) =

@@ -100,12 +100,12 @@ impl Instances {
 impl Instance<'_> {
     /// Equal for instances that compile to the same code, given the same libraries.
     pub fn key(&self) -> u64 {
-        let Signature { id, name, form, parameters, argument_bytes, .. } = &self.signature;
+        let Signature { id, name, form, options, parameters, argument_bytes, .. } = &self.signature;
         let layouts: Vec<_> = parameters
             .iter()
             .map(|it| (it.kind, it.offset, it.size, it.align, it.writes))
             .collect();
-        crate::base::hash((self.module.bitcode(), id, name, form, layouts, argument_bytes))
+        crate::base::hash((self.module.bitcode(), id, name, form, options, layouts, argument_bytes))
     }
 }
 
@@ -130,6 +130,11 @@ fn state_what_is_known(module: &Module<'_>, signature: &Signature) {
     for (number, buffer) in signature.buffers().enumerate() {
         if buffer.kind != Kind::Pointer {
             body.add_attribute_at(On::Parameter(ARGUMENTS + 1 + number), "nonnull", 0);
+            body.add_attribute_at(
+                On::Parameter(ARGUMENTS + 1 + number),
+                "align",
+                buffer.align as u64,
+            );
         }
         if buffer.kind == Kind::Element || buffer.kind == Kind::Buffer && !buffer.writes {
             body.add_attribute_at(On::Parameter(ARGUMENTS + 1 + number), "noalias", 0);

@@ -9,6 +9,7 @@ pub mod calls;
 mod descriptor;
 mod effects;
 mod extract;
+mod fast_math;
 mod inline;
 pub mod link;
 mod panics;
@@ -53,6 +54,7 @@ pub fn lower<'a>(
     let (mut linker, mut sites) = (Linker::new(&module, program, machine), Sites::default());
     let optimise = |linker: &mut Linker<'_, '_>, sites: &mut Sites, pipeline: &str| {
         linker.complete()?;
+        fast_math::apply(&module, signature.options.is_fast_math)?;
         sites.places.extend(places::label_others(&module));
         let mut visible = statics::hide_variables(&module);
         visible.push(BODY.into());

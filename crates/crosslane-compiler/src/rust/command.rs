@@ -114,6 +114,10 @@ impl Rustc {
     pub fn for_bitcode(&self, folder: &Path, stem: &str) -> Self {
         let mut new = self.clone();
         DROPPED.split(' ').for_each(|option| new.remove(option));
+        if self.value("-Zsanitizer").is_some() {
+            // The dependencies are instrumented and this compile is not, but they are never linked.
+            new.add("-Cunsafe-allow-abi-mismatch", "sanitizer");
+        }
         let is_optimised =
             self.value("-O").is_some() || self.value("-Copt-level").is_some_and(|it| it != "0");
         // The default depends on the optimisation level, which callers may change.

@@ -5,6 +5,7 @@
 //! threads of a block have to reach together. It defines them for each target once the kernel is
 //! optimised.
 
+pub mod approximate;
 pub mod dispatcher;
 
 use crosslane_abi::Control;
@@ -25,8 +26,19 @@ unsafe extern "C" {
     /// Tells the compiler that the block uses group memory up to this offset.
     #[link_name = "crosslane.use_group_memory"]
     pub safe fn use_group_memory(end: usize);
+    /// The start of the group memory whose size the launch has chosen.
+    #[link_name = "crosslane.launch_memory"]
+    pub safe fn launch_memory() -> *mut u8;
     #[link_name = "crosslane.global"]
     fn global_bytes(pointer: *mut u8) -> *mut u8;
+
+    /// The index of the thread's item if the grid has the shape of the range, and else `u64::MAX`.
+    /// Only a kernel that can panic has it.
+    #[link_name = "crosslane.shaped_item"]
+    pub safe fn shaped_item() -> u64;
+    /// Whether the kernel is a `#[kernel(fast_math)]`. The compiler makes it a constant.
+    #[link_name = "crosslane.is_fast_math"]
+    pub safe fn is_fast_math() -> bool;
 
     /// The control block of the launch's stream.
     #[link_name = "crosslane.control"]

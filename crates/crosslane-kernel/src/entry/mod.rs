@@ -11,6 +11,7 @@ mod dispatch;
 pub mod view;
 
 pub use crate::sync::anchor::Anchor;
+use crate::view::Layout;
 use crosslane_abi::Span;
 
 /// A launch's arguments: its buffers, its primitives, then its scalars as nested [`Pair`]s.
@@ -20,6 +21,15 @@ pub struct Args<const N: usize, const M: usize, S> {
     pub spans: [Span; N],
     pub anchors: [Anchor; M],
     pub scalars: S,
+}
+
+/// What follows the last scalar, if a kernel takes `N` windows or a `GroupMemory`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Shapes<const N: usize> {
+    pub layouts: [Layout; N],
+    /// The number of elements in the `GroupMemory`.
+    pub group_memory: usize,
 }
 
 /// A tuple with a fixed layout. The runtime aligns arguments to 16 bytes, so a scalar that asks for

@@ -17,6 +17,14 @@ pub(super) struct Engine<'g> {
 pub(super) struct Storage<T, const LEN: usize>([T; LEN]);
 
 impl<T, const LEN: usize> Storage<T, LEN> {
+    /// # Safety
+    /// Zeros are a valid `T`.
+    #[inline(always)]
+    pub unsafe fn blank(_: &Lease<'_>) -> Self {
+        // SAFETY: passed on from the caller.
+        Self(unsafe { core::mem::zeroed() })
+    }
+
     #[inline(always)]
     pub fn get(&self) -> *const [T; LEN] {
         &self.0
@@ -25,6 +33,24 @@ impl<T, const LEN: usize> Storage<T, LEN> {
     #[inline(always)]
     pub fn get_mut(&mut self) -> *mut [T; LEN] {
         &mut self.0
+    }
+}
+
+/// The memory of a `GroupMemory`, on the heap.
+pub struct Reserve<T>(Vec<T>);
+
+impl<T> Default for Reserve<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Reserve<T> {
+    #[inline(always)]
+    pub(super) fn start(&mut self, len: usize) -> *mut T {
+        self.0.reserve_exact(len);
+        self.0.as_mut_ptr()
     }
 }
 
@@ -69,6 +95,72 @@ impl<'g, const N: usize> Group<'g, N> {
                 || body(member),
             );
         }
+    }
+
+    /// Runs a phase over the indices below `count`, and gives each to the item `index % N`.
+    #[inline(always)]
+    pub(super) fn deal(&mut self, count: usize, mut body: impl FnMut(Member<'_>, usize)) {
+        for round in 0..count.div_ceil(N) {
+            let first = round * N;
+            self.each(
+                N.min(count - first),
+                #[inline(always)]
+                |member| body(member, first + member.local),
+            );
+        }
+    }
+
+    /// Like `deal`, as part of the phase before.
+    #[inline(always)]
+    pub(super) fn deal_on(&mut self, count: usize, body: impl FnMut(Member<'_>, usize)) {
+        self.deal(count, body);
+    }
+
+    /// Like `deal`, for the positions of a tile, row by row.
+    #[inline(always)]
+    pub(super) fn deal_tile<const W: usize, const H: usize>(
+        &mut self,
+        mut body: impl FnMut(Member<'_>, [usize; 2]),
+    ) {
+        for y in 0..H {
+            for x in 0..W {
+                let member = self.member((y * W + x) % N);
+                self.engine.blame.run(
+                    member.global,
+                    #[inline(always)]
+                    || body(member, [x, y]),
+                );
+            }
+        }
+    }
+
+    /// Computes a value from each item's number. This is no phase, so `value` reads no group memory.
+    #[inline(always)]
+    pub(super) fn per_item<T>(&mut self, value: impl Fn(usize) -> T) -> Values<T, N> {
+        self.gather(
+            #[inline(always)]
+            |member| value(member.local),
+        )
+    }
+
+    /// Gives each item the value of the item that `source` names, which is in the same warp.
+    #[inline(always)]
+    pub(super) fn exchange<T: Copy>(
+        &mut self,
+        values: &Values<T, N>,
+        source: impl Fn(usize) -> usize,
+    ) -> Values<T, N> {
+        self.per_item(|local| *values.get(source(local)))
+    }
+
+    /// Gives each item a bit for each vote in its warp.
+    #[inline(always)]
+    pub(super) fn warp_ballot(&mut self, Values(votes): &Values<bool, N>) -> Values<u32, N> {
+        let mut ballots = [0; N];
+        for (votes, ballots) in votes.chunks(WARP).zip(ballots.chunks_mut(WARP)) {
+            ballots.fill(votes.iter().rfold(0, |bits, vote| bits << 1 | u32::from(*vote)));
+        }
+        Values(ballots)
     }
 
     /// Runs a wait that decides which group may use some data: a turn, or a grid barrier.

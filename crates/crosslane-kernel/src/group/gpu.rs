@@ -7,7 +7,7 @@
 use super::local::Lease;
 use super::{Arena, Group, Member};
 use crate::arch;
-use crate::gpu::{shuffle_down, shuffle_up};
+use crate::gpu::{ballot, shuffle, shuffle_down, shuffle_up};
 use bytemuck::Pod;
 use core::marker::PhantomData;
 use crosslane_abi::WARP;
@@ -36,6 +36,13 @@ impl<T, const LEN: usize> Storage<T, LEN> {
         Self(unsafe { arch::group_memory().add(lease.start) }.cast())
     }
 
+    /// # Safety
+    /// The array is initialised before it is read.
+    #[inline(always)]
+    pub unsafe fn blank(lease: &Lease<'_>) -> Self {
+        Self::new(lease)
+    }
+
     #[inline(always)]
     pub fn get(&self) -> *const [T; LEN] {
         self.0
@@ -49,6 +56,23 @@ impl<T, const LEN: usize> Storage<T, LEN> {
     #[inline(always)]
     fn at(&self, slot: usize) -> *mut T {
         self.0.cast::<T>().wrapping_add(slot)
+    }
+}
+
+/// The memory of a `GroupMemory`, which follows the arena in shared memory.
+pub struct Reserve<T>(PhantomData<T>);
+
+impl<T> Default for Reserve<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<T> Reserve<T> {
+    #[inline(always)]
+    pub(super) fn start(&mut self, _len: usize) -> *mut T {
+        arch::launch_memory().cast()
     }
 }
 
@@ -119,6 +143,73 @@ impl<'g, const N: usize> Group<'g, N> {
         if member.local < count {
             body(member);
         }
+    }
+
+    /// Runs a phase over the indices below `count`, and gives each to the item `index % N`.
+    #[inline(always)]
+    pub(super) fn deal(&mut self, count: usize, body: impl FnMut(Member<'_>, usize)) {
+        self.start_phase(N);
+        self.deal_on(count, body);
+    }
+
+    /// Like `deal`, as part of the phase before, in which all items took part.
+    #[inline(always)]
+    pub(super) fn deal_on(&mut self, count: usize, mut body: impl FnMut(Member<'_>, usize)) {
+        // The whole rounds need no test, so the loads of several can be in flight together.
+        let member = self.member(self.engine.local);
+        for round in 0..count / N {
+            body(member, round * N + member.local);
+        }
+        if member.local < count % N {
+            body(member, count / N * N + member.local);
+        }
+    }
+
+    /// Like `deal`, for the positions of a tile, row by row.
+    #[inline(always)]
+    pub(super) fn deal_tile<const W: usize, const H: usize>(
+        &mut self,
+        mut body: impl FnMut(Member<'_>, [usize; 2]),
+    ) {
+        self.deal(
+            W * H,
+            #[inline(always)]
+            |member, index| {
+                // Where a round is whole rows, an item stays in its column, and its rows are evenly spaced.
+                let (first, local) = (index - member.local, member.local);
+                let position = match N % W {
+                    0 => [local % W, first / W + local / W],
+                    _ => [index % W, index / W],
+                };
+                body(member, position);
+            },
+        );
+    }
+
+    /// Computes a value from each item's number. This is no phase, so `value` reads no group memory.
+    #[inline(always)]
+    pub(super) fn per_item<T>(&mut self, value: impl Fn(usize) -> T) -> Values<T, N> {
+        Values(value(self.engine.local))
+    }
+
+    /// Gives each item the value of the item that `source` names, which is in the same warp.
+    #[inline(always)]
+    pub(super) fn exchange<T: Pod>(
+        &mut self,
+        Values(value): &Values<T, N>,
+        source: impl Fn(usize) -> usize,
+    ) -> Values<T, N> {
+        let lane = (source(self.engine.local) % WARP) as u32;
+        // SAFETY: all threads run the same code between phases, so each thread in the mask makes
+        // this call or has exited.
+        Values(unsafe { shuffle(self.lane().2, *value, lane) })
+    }
+
+    /// Gives each item a bit for each vote in its warp.
+    #[inline(always)]
+    pub(super) fn warp_ballot(&mut self, Values(vote): &Values<bool, N>) -> Values<u32, N> {
+        // SAFETY: as in `exchange`.
+        Values(unsafe { ballot(self.lane().2, *vote) })
     }
 
     /// Whether this operation on a primitive should check for a reason to stop. A check takes a

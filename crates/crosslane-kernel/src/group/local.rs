@@ -1,9 +1,10 @@
 //! Arrays in group memory.
 
-use super::{Arena, MAX_MEMORY, Member, Slots, engine::Storage};
+use super::{Arena, Member, Slots, engine::Storage};
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
 use core::ops::Index;
+use crosslane_abi::LARGE_GROUP_MEMORY;
 
 /// An allocation of group memory. Dropping it frees the memory only if it is the top of the stack.
 /// Forgetting it, or dropping it out of order, only leaves the memory in use until the group ends.
@@ -18,17 +19,31 @@ pub(super) struct Lease<'g> {
 unsafe impl Sync for Lease<'_> {}
 
 impl Arena {
+    /// An arena of the `LIMIT` bytes that the kernel's descriptor states.
+    #[inline(always)]
+    pub fn new<const LIMIT: usize>() -> Self {
+        const { assert!(LIMIT <= LARGE_GROUP_MEMORY, "no GPU has more than 227 KiB of group memory") };
+        Self { used: Default::default(), limit: LIMIT }
+    }
+
     #[inline(always)]
     #[track_caller]
     pub(super) fn lease<T, const LEN: usize>(&self) -> Lease<'_> {
         let bytes = const {
             assert!(align_of::<T>() <= 16, "group memory is aligned to 16 bytes");
-            assert!(size_of::<[T; LEN]>() <= MAX_MEMORY, "a group has 48 KiB of group memory");
+            assert!(
+                size_of::<[T; LEN]>() <= LARGE_GROUP_MEMORY,
+                "no GPU has more than 227 KiB of group memory"
+            );
             size_of::<[T; LEN]>().next_multiple_of(16)
         };
-        let (start, end) = (self.0.get(), self.0.get() + bytes);
-        assert!(end <= MAX_MEMORY, "out of group memory: a group has 48 KiB");
-        self.0.set(end);
+        let (start, end) = (self.used.get(), self.used.get() + bytes);
+        let limit = self.limit;
+        assert!(
+            end <= limit,
+            "out of group memory: the group needs {end} bytes and has {limit}; ask for more with `#[kernel(group_memory = BYTES)]`"
+        );
+        self.used.set(end);
         Lease { arena: self, start, end }
     }
 }
@@ -36,8 +51,8 @@ impl Arena {
 impl Drop for Lease<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.arena.0.get() == self.end {
-            self.arena.0.set(self.start);
+        if self.arena.used.get() == self.end {
+            self.arena.used.set(self.start);
         }
     }
 }
@@ -106,6 +121,11 @@ impl<'g, T, const LEN: usize> Local<'g, T, LEN> {
         self.storage.get()
     }
 
+    #[inline(always)]
+    pub(super) fn as_mut_ptr(&mut self) -> *mut [T; LEN] {
+        self.storage.get_mut()
+    }
+
     /// The whole array, as the earlier phases left it.
     #[inline(always)]
     pub fn view(&self, _item: Member<'_>) -> &[T; LEN] {
@@ -148,8 +168,7 @@ impl<T: 'static, const LEN: usize, const N: usize> Slots<N> for Local<'_, T, LEN
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> &'phase mut T {
-        // SAFETY: the caller passes its own index, which is in bounds, so no other item has this
-        // slot.
+        // SAFETY: the index is in bounds, and no other item has it.
         unsafe { &mut *self.storage.get_mut().cast::<T>().add(local) }
     }
 }
@@ -248,8 +267,7 @@ impl<T: 'static, const N: usize> Slots<N> for Part<'_, T> {
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> &'phase mut T {
-        // SAFETY: the caller passes its own index, which is in bounds, so no other item has this
-        // slot.
+        // SAFETY: the index is in bounds, and no other item has it.
         unsafe { &mut *self.start.add(local) }
     }
 }

@@ -6,6 +6,7 @@
 //! differs between items, or that other items may be changing: all such access needs the [`Member`]
 //! that a phase gets.
 
+mod arrays;
 mod collective;
 #[cfg(crosslane_device)]
 #[path = "gpu.rs"]
@@ -16,23 +17,34 @@ mod engine;
 mod local;
 mod outputs;
 mod private;
+mod rows;
 mod slots;
+mod subgroups;
+mod tiles;
 
 use crate::atomic::{Atomic, Number, scope};
+use crate::item::AnyItem;
 use crate::report;
 use crate::sealed::Sealed;
+pub use arrays::GroupMemory;
 use bytemuck::Pod;
 use core::cell::Cell;
 use core::marker::PhantomData;
+#[doc(hidden)]
+pub use engine::Reserve;
 pub use local::{Local, Part, SlotIndex};
 pub use outputs::{Atomics, PerGroup, PerItem};
 pub use private::Private;
+pub use rows::PerRow;
 pub use slots::Slots;
+pub use subgroups::Subgroups;
+pub use tiles::{PerTile, TileRow};
 
 /// The most items in a group.
 pub const MAX_SIZE: usize = crosslane_abi::MAX_BLOCK;
 
-/// The most group memory that a group can hold at once, in bytes.
+/// The most group memory that a group can hold at once, in bytes, unless its kernel asks for more with
+/// `#[kernel(group_memory = BYTES)]`.
 pub const MAX_MEMORY: usize = crosslane_abi::MAX_GROUP_MEMORY;
 
 /// A group of `N` items: the first parameter of a group kernel.
@@ -85,6 +97,8 @@ pub struct Member<'phase> {
 
 impl Sealed for Member<'_> {}
 
+impl<'phase> AnyItem<'phase> for Member<'phase> {}
+
 impl Member<'_> {
     /// The item's index in its group, below the group's size.
     #[inline(always)]
@@ -99,10 +113,12 @@ impl Member<'_> {
     }
 }
 
-/// A stack allocator for group memory: the number of bytes in use.
+/// A stack allocator for group memory.
 #[doc(hidden)]
-#[derive(Default)]
-pub struct Arena(Cell<usize>);
+pub struct Arena {
+    used: Cell<usize>,
+    limit: usize,
+}
 
 impl<'g, const N: usize> Group<'g, N> {
     #[doc(hidden)]
@@ -152,7 +168,7 @@ impl<'g, const N: usize> Group<'g, N> {
     ) {
         assert!(
             slots.count() <= N,
-            "a phase has more slots than its group has items; divide them with `split_at`"
+            "a phase has more slots than its group has items; write them with `sweep`, or divide them with `split_at`"
         );
         self.each(
             if self.has_lost_access() { 0 } else { slots.count().min(N) },
@@ -186,7 +202,7 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Runs a phase that fills a new array in group memory, one slot for each item.
     ///
     /// # Panics
-    /// If the group then holds more than [`MAX_MEMORY`].
+    /// If the group then holds more group memory than its kernel may.
     #[inline(always)]
     #[track_caller]
     pub fn local<T: Pod + Sync>(
@@ -201,19 +217,19 @@ impl<'g, const N: usize> Group<'g, N> {
     /// Runs a phase that sets up `LEN` atomics in group memory, all zero.
     ///
     /// # Panics
-    /// If the group then holds more than [`MAX_MEMORY`].
+    /// If the group then holds more group memory than its kernel may.
     #[inline(always)]
     #[track_caller]
     pub fn atomics<T: Number, const LEN: usize>(
         &mut self,
     ) -> Local<'g, Atomic<T, scope::Group>, LEN> {
-        self.array(|| Atomic::new(T::zeroed()))
+        self.repeated(|| Atomic::new(T::zeroed()))
     }
 
-    /// Runs a phase that fills a new array of any length in group memory.
+    /// Runs a phase that fills a new array in group memory with copies of a value.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn array<T, const LEN: usize>(
+    pub(crate) fn repeated<T, const LEN: usize>(
         &mut self,
         value: impl Fn() -> T,
     ) -> Local<'g, T, LEN> {

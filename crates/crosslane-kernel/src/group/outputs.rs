@@ -81,6 +81,18 @@ impl<'a, T> PerItem<'a, T> {
     }
 }
 
+// SAFETY: a shared `PerItem` gives only shared references.
+unsafe impl<T: Sync> Sync for PerItem<'_, T> {}
+
+impl<T> PerItem<'_, T> {
+    /// The item's own element, as the earlier phases left it. `None` past the buffer's end.
+    #[inline(always)]
+    pub fn get(&self, item: Member<'_>) -> Option<&T> {
+        // SAFETY: the element is in bounds. A phase that writes it holds `&mut self`.
+        (item.local < self.len).then(|| unsafe { &*self.start.add(item.local) })
+    }
+}
+
 impl<T> Sealed for PerItem<'_, T> {}
 
 impl<T: 'static, const N: usize> Slots<N> for PerItem<'_, T> {
@@ -93,8 +105,7 @@ impl<T: 'static, const N: usize> Slots<N> for PerItem<'_, T> {
 
     #[inline(always)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> &'phase mut T {
-        // SAFETY: the caller passes its own index, which is in bounds, so no other item has this
-        // element.
+        // SAFETY: the index is in bounds, and no other item has it.
         unsafe { &mut *self.start.add(local) }
     }
 }

@@ -5,8 +5,8 @@ use crate::sealed::Sealed;
 /// What a phase of a group of `N` items can write, one slot for each item.
 ///
 /// The implementations are [`Local`](super::Local), [`Part`](super::Part),
-/// [`Private`](super::Private), [`PerItem`](super::PerItem) and [`PerGroup`](super::PerGroup), a
-/// `&mut` to one, a tuple of them, and `()`. A tuple has as many slots as its shortest member.
+/// [`Private`](super::Private), [`PerItem`](super::PerItem), [`PerGroup`](super::PerGroup) and
+/// [`PerRow`](super::PerRow), a `&mut` to one, a tuple of them, and `()`. A tuple has as many slots as its shortest member.
 ///
 /// ```
 /// use crosslane::prelude::*;
@@ -30,8 +30,8 @@ pub trait Slots<const N: usize>: Sealed {
     fn count(&self) -> usize;
 
     /// # Safety
-    /// `local` is the calling item's own number and below `count`, and the result is dropped
-    /// before the item's phase ends.
+    /// `local` is below `count`, and is the calling item's own number plus a multiple of `N`. The
+    /// result is dropped before the item asks for that slot again, or its phase ends.
     #[doc(hidden)]
     unsafe fn slot<'phase>(&mut self, local: usize) -> Self::Mine<'phase>;
 }

@@ -168,15 +168,18 @@ fn claim((control, ticket): (*mut Control, u64), place: u64, message: u64) -> Op
             return None;
         }
         let fault = arch::global((*arch::global(control)).faults).add(key as usize % IN_FLIGHT);
-        ((*fault).ticket, (*fault).item) = (ticket, linear_thread());
+        ((*fault).ticket, (*fault).item) = (ticket, item());
         ((*fault).place, (*fault).message) = (place, message);
         Some(fault)
     }
 }
 
-/// The thread's number in a grid of any shape.
+/// The index of the thread's item. Unless the grid has the range's shape, that is the thread's number.
 #[inline(always)]
-fn linear_thread() -> u64 {
+fn item() -> u64 {
+    if arch::shaped_item() != u64::MAX {
+        return arch::shaped_item();
+    }
     let flatten = |[x, y, z]: [u32; 3], [width, height, _]: [u32; 3]| {
         (u64::from(z) * u64::from(height) + u64::from(y)) * u64::from(width) + u64::from(x)
     };

@@ -28,15 +28,8 @@ macro_rules! both_widths {
 
 both_widths! {
     intrinsic "frem" fmod(x, y);
-    intrinsic "llvm.exp" exp(x);
-    intrinsic "llvm.exp2" exp2(x);
     intrinsic "llvm.exp10" exp10(x);
-    intrinsic "llvm.log" log(x);
-    intrinsic "llvm.log2" log2(x);
     intrinsic "llvm.log10" log10(x);
-    intrinsic "llvm.pow" pow(x, y);
-    intrinsic "llvm.sin" sin(x);
-    intrinsic "llvm.cos" cos(x);
     intrinsic "llvm.tan" tan(x);
     intrinsic "llvm.asin" asin(x);
     intrinsic "llvm.acos" acos(x);
@@ -44,7 +37,6 @@ both_widths! {
     intrinsic "llvm.atan2" atan2(y, x);
     intrinsic "llvm.sinh" sinh(x);
     intrinsic "llvm.cosh" cosh(x);
-    intrinsic "llvm.tanh" tanh(x);
     c tan(x);
     c asin(x);
     c acos(x);
@@ -52,7 +44,6 @@ both_widths! {
     c atan2(y, x);
     c sinh(x);
     c cosh(x);
-    c tanh(x);
     c asinh(x);
     c acosh(x);
     c atanh(x);
@@ -62,9 +53,33 @@ both_widths! {
     c hypot(x, y);
     c fdim(x, y);
     c fmod(x, y);
-    c erf(x);
     c erfc(x);
     c tgamma(x);
+}
+
+/// Defines stand-ins that call [`math`](crate::math) for `f32`, and `libm` for `f64`.
+macro_rules! own_for_f32 {
+    ($($single:literal $double:literal => $own:ident, $libm:ident($($operand:ident),*);)*) => {$(
+        const _: () = {
+            stand_ins! {
+                $single => fn single($($operand: f32),*) -> f32 { crate::math::$own($($operand),*) }
+                $double => fn double($($operand: f64),*) -> f64 { libm::$libm($($operand),*) }
+            }
+        };
+    )*};
+}
+
+own_for_f32! {
+    "llvm.exp.f32" "llvm.exp.f64" => exp, exp(x);
+    "llvm.exp2.f32" "llvm.exp2.f64" => exp2, exp2(x);
+    "llvm.log.f32" "llvm.log.f64" => ln, log(x);
+    "llvm.log2.f32" "llvm.log2.f64" => log2, log2(x);
+    "llvm.pow.f32" "llvm.pow.f64" => powf, pow(x, y);
+    "llvm.sin.f32" "llvm.sin.f64" => sin, sin(x);
+    "llvm.cos.f32" "llvm.cos.f64" => cos, cos(x);
+    "llvm.tanh.f32" "llvm.tanh.f64" => tanh, tanh(x);
+    "tanhf" "tanh" => tanh, tanh(x);
+    "erff" "erf" => erf, erf(x);
 }
 
 /// Multiplies in the order that the host's run-time library does, and so gives the same bits.

@@ -6,9 +6,8 @@ use super::backoff::Halt;
 use super::protocol::{POP, PUSH};
 use super::raw_channel::RawChannel;
 use crate::atomic::scope::{Scope, System, Wide};
-use crate::group::{Group, Member, Private, Slots};
-use crate::item::Item;
-use crate::sealed::Sealed;
+use crate::group::{Group, Private, Slots};
+use crate::item::AnyItem;
 use bytemuck::Pod;
 use core::time::Duration;
 
@@ -322,13 +321,6 @@ impl<'a, T: Pod + Send, S: Scope> ChannelRef<'a, T, S> {
         Ok(grant.count)
     }
 }
-
-/// A [`Member`] of a group in a phase, or the [`Item`] of an element kernel.
-pub trait AnyItem<'phase>: Sealed {}
-
-impl<'phase> AnyItem<'phase> for Member<'phase> {}
-impl<const D: usize> Sealed for Item<D> {}
-impl<const D: usize> AnyItem<'_> for Item<D> {}
 
 /// A channel as one item uses it; see [`ChannelRef::view`].
 ///

@@ -52,8 +52,8 @@ impl<'g, const N: usize> Group<'g, N> {
             let fits = CAPACITY >= 2 && CAPACITY.is_power_of_two();
             assert!(fits, "the capacity of a group's channel is a power of two, from 2 up");
         }
-        let (ends, stamps) = (self.array(|| Word::new(0)), self.array(|| Word::new(0)));
-        LocalChannel { items: self.array(|| UnsafeCell::new(T::zeroed())), stamps, ends }
+        let (ends, stamps) = (self.repeated(|| Word::new(0)), self.repeated(|| Word::new(0)));
+        LocalChannel { items: self.repeated(|| UnsafeCell::new(T::zeroed())), stamps, ends }
     }
 }
 

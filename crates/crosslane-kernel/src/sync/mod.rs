@@ -33,10 +33,11 @@ use backoff_cpu as backoff;
 #[cfg(crosslane_device)]
 use backoff_gpu as backoff;
 
+pub use crate::item::AnyItem;
 #[doc(hidden)]
 pub use backoff::Halt;
 pub use barrier::{Arrival, BarrierRef};
-pub use channel::{AnyItem, ChannelRef, ItemChannel};
+pub use channel::{ChannelRef, ItemChannel};
 pub use counts::{CountingSemaphoreRef, WaitGroupRef};
 #[doc(hidden)]
 pub use grid::GridState;

@@ -53,8 +53,12 @@ pub struct Limits {
     pub groups: usize,
     /// The most items in a group.
     pub group_size: usize,
-    /// The most bytes of group memory for one group.
+    /// The most bytes of group memory for one group, unless its kernel asks for more.
     pub group_memory: usize,
+    /// The most bytes of group memory that a kernel can ask for, with `#[kernel(group_memory = BYTES)]`
+    /// and a [`GroupMemory`](group::GroupMemory) together. Unlike the other limits, it differs from
+    /// one NVIDIA GPU to another.
+    pub large_group_memory: usize,
 }
 
 impl Limits {
@@ -65,6 +69,7 @@ impl Limits {
         groups: i32::MAX as usize,
         group_size: group::MAX_SIZE,
         group_memory: group::MAX_MEMORY,
+        large_group_memory: crosslane_abi::LARGE_GROUP_MEMORY,
     };
 }
 

@@ -5,6 +5,7 @@ use crate::command::{Action, Body, Node, Repeat, Usage};
 use crate::storage::{Region, Storage};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The replacement of one recorded buffer by another.
 pub(crate) struct Binding {
@@ -34,6 +35,16 @@ impl Binding {
                 |it: &Storage| format!("`Memory::{:?}` on {}", it.kind(), it.device.name());
             bail!(Mismatch, "cannot bind {} in place of {}", describe(new), describe(old));
         }
+        // Relaxed: see `Slice::cast`.
+        let alignment = old.cast_alignment.load(Relaxed);
+        if !other.address().addr().is_multiple_of(alignment) {
+            bail!(
+                Length,
+                "the recorded buffer has been cast, so its replacement must start at a multiple of {alignment} bytes"
+            );
+        }
+        // A graph that records this replay can be bound in its turn.
+        new.cast_alignment.fetch_max(alignment, Relaxed);
         Ok(Self { recorded: old.share(), other: new.share(), offset: other.start })
     }
 }

@@ -8,6 +8,7 @@ use crate::hal::ALIGNMENT;
 use crate::timeline::Timeline;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
 /// The size of `len` elements in bytes, or an error if that overflows.
@@ -20,6 +21,9 @@ pub(crate) fn byte_size<T>(len: usize) -> Result<usize> {
 
 /// The memory of a buffer, and the record of the commands that use it.
 pub(crate) struct Storage {
+    /// The largest alignment of a type that the elements have been cast to. A buffer that takes this
+    /// one's place in a graph needs it too.
+    pub cast_alignment: AtomicUsize,
     pub device: Device,
     pub tracker: QuickLock<Tracker>,
     block: Block,
@@ -79,7 +83,14 @@ impl Storage {
             assert!(align_of::<T>() <= ALIGNMENT, "buffers are aligned to 256 bytes");
         }
         let (device, tracker) = (device.clone(), QuickLock::new(tracker));
-        Arc::new_cyclic(|me| Self { device, tracker, block, keeper, me: me.clone() })
+        Arc::new_cyclic(|me| Self {
+            cast_alignment: AtomicUsize::new(1),
+            device,
+            tracker,
+            block,
+            keeper,
+            me: me.clone(),
+        })
     }
 
     /// Returns an owning reference, with which a graph keeps its buffers alive.

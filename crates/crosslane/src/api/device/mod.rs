@@ -7,8 +7,10 @@ pub use crate::base::{Capabilities, CpuDetail, CudaDetail, Info, Kind, Limits, O
 pub use crate::storage::Device;
 
 use crate::base::{Detail, Result, bail};
+use crate::launch::{Arguments, HasRange, Launch};
 use crate::program::Form;
 use crate::queue::QueueBuilder;
+use crate::queue::launch::check_group_memory;
 use crate::{Listed, Queue};
 
 impl Device {
@@ -63,6 +65,22 @@ impl Device {
         }
         self.backend().load(kernel)?;
         self.backend().occupancy(kernel, Default::default())
+    }
+
+    /// How many groups of this launch the device can run at once, which its registers and group memory
+    /// decide. A GPU runs an element kernel in groups of 256 items. A CPU runs one group on each thread.
+    ///
+    /// # Errors
+    /// Those with which [`Queue::launch`] refuses the kernel or its range.
+    pub fn occupancy<'a>(&self, mut launch: impl HasRange<'a>) -> Result<usize> {
+        let Launch { kernel, range, arguments, group_memory, .. } = launch.as_launch();
+        if matches!(kernel.form, Form::Foreign(_)) {
+            bail!(Unsupported, "cannot tell the occupancy of `{}`, which is foreign", kernel.name);
+        }
+        let (_, mut grid) = range.resolve(kernel, arguments.parts().bindings)?;
+        self.backend().load(kernel)?;
+        grid.shared_bytes += check_group_memory(self, kernel, *group_memory)?;
+        self.backend().occupancy(kernel, grid)
     }
 
     /// Gives the memory of dropped buffers back to the system. On a GPU this may wait for every

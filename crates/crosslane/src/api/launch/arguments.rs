@@ -3,6 +3,7 @@
 use super::Arguments;
 use crate::Global;
 use crate::base::{Element, Result, Scalar};
+use crate::memory::window::Windowed;
 use crate::memory::{IntoSlice, Slice, SliceMut};
 use crate::primitive::State;
 use crate::program::Parameter;
@@ -46,6 +47,11 @@ impl<'a> Binding<'a> {
     #[inline]
     pub fn write<T: Element>(parameter: &'static Parameter, slice: SliceMut<'a, T>) -> Self {
         Self::read(parameter, slice.0)
+    }
+
+    #[inline]
+    pub fn window<T: Element>(parameter: &'static Parameter, window: impl Windowed<'a, T>) -> Self {
+        Self::read(parameter, window.slice())
     }
 
     /// Binds a turnstile's buffer. The kernel may write it, because the generated launcher borrows

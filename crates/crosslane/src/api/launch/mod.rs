@@ -7,7 +7,7 @@ pub(crate) mod range;
 use crate::base::Sealed;
 use crate::program::Kernel;
 use arguments::ErasedArguments;
-use range::Range;
+use range::{Division, Range};
 use std::marker::PhantomData;
 
 /// The arguments of a [`Launch`].
@@ -32,6 +32,8 @@ pub struct Launch<'a, A> {
     pub(crate) arguments: A,
     pub(crate) range: Range,
     pub(crate) is_cooperative: bool,
+    /// The bytes of group memory for the kernel's `GroupMemory`.
+    pub(crate) group_memory: u32,
     buffers: PhantomData<&'a ()>,
 }
 
@@ -40,7 +42,7 @@ pub struct Launch<'a, A> {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be launched yet",
     label = "the kernel's arguments do not give its range",
-    note = "add `.over([n])` for an element kernel, `.groups(n)` for a group kernel, or \
+    note = "add `.over([n])`, or `.over([width, height])`, for an element kernel, `.groups(n)` for a group kernel, or \
             `.grid(blocks, threads, shared_bytes)` for a CUDA grid"
 )]
 pub trait HasRange<'a>: Sealed {
@@ -74,6 +76,7 @@ impl<A> Launch<'_, A> {
             arguments,
             range: Range::Implied,
             is_cooperative: false,
+            group_memory: 0,
             buffers: PhantomData,
         }
     }
@@ -81,6 +84,26 @@ impl<A> Launch<'_, A> {
     #[inline]
     pub(crate) fn with_range(self, range: Range) -> Self {
         Self { range, ..self }
+    }
+
+    /// Gives the launch the range that one of its windows needs.
+    ///
+    /// # Safety
+    /// The kernel's arguments have that window, and it divides it so.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn covering(self, parameter: &str, window: [usize; 3], division: Division) -> Self {
+        Self { range: self.range.covering(self.kernel, parameter, window, division), ..self }
+    }
+
+    /// Reserves group memory for the kernel's `GroupMemory`.
+    ///
+    /// # Safety
+    /// `bytes` is the size of the one in its arguments.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn reserving(self, bytes: usize) -> Self {
+        Self { group_memory: bytes.try_into().unwrap_or(u32::MAX), ..self }
     }
 
     /// Runs all the groups at once, so that they may wait for each other. More than
@@ -128,6 +151,15 @@ impl<'a, A, const D: usize> NeedsRange<'a, A, D> {
 }
 
 impl<'a, A> NeedsGroups<'a, A> {
+    /// # Safety
+    /// As for `Launch::reserving`.
+    #[doc(hidden)]
+    #[inline]
+    pub unsafe fn reserving(self, bytes: usize) -> Self {
+        // SAFETY: passed on from the caller.
+        Self(unsafe { self.0.reserving(bytes) })
+    }
+
     /// Runs this many groups.
     pub fn groups(self, count: usize) -> Launch<'a, A> {
         self.0.with_range(Range::over([count]))

@@ -1,11 +1,19 @@
 //! Works out a launch's range, and checks its buffers against it.
 
 use super::arguments::Binding;
-use crate::base::{Limits, Result, bail};
+use crate::base::{Error, ErrorKind, Limits, Result, bail};
 use crate::hal::Grid;
 use crate::program::{Form, Kernel, Parameter, Role};
 
-#[derive(Clone, Copy)]
+/// How a window is divided among a launch's items or groups.
+#[doc(hidden)]
+pub enum Division {
+    /// Each item has a patch of this extent.
+    Items([usize; 3]),
+    Rows,
+    Tiles([usize; 2]),
+}
+
 pub(crate) enum Range {
     /// The range follows from the lengths of the buffers.
     Implied,
@@ -15,6 +23,8 @@ pub(crate) enum Range {
         threads: [u32; 3],
         shared_bytes: u32,
     },
+    /// Two windows need different ranges.
+    Conflict(Error),
 }
 
 impl Range {
@@ -22,6 +32,36 @@ impl Range {
     pub fn over<const D: usize>(extent: [usize; D]) -> Self {
         const { assert!(D <= 3, "a range has at most three axes") };
         Self::Extent(std::array::from_fn(|axis| extent.get(axis).copied().unwrap_or(1)))
+    }
+
+    /// The range once it also has to cover the window of `parameter`.
+    #[inline]
+    pub fn covering(
+        self,
+        kernel: &Kernel,
+        parameter: &str,
+        window: [usize; 3],
+        division: Division,
+    ) -> Self {
+        let [width, height, _] = window;
+        let needed = match division {
+            Division::Items(patch) => {
+                std::array::from_fn(|axis| window[axis].div_ceil(patch[axis]))
+            }
+            Division::Rows => [height, 1, 1],
+            Division::Tiles([w, h]) => [width.div_ceil(w).saturating_mul(height.div_ceil(h)), 1, 1],
+        };
+        match self {
+            Self::Implied => Self::Extent(needed),
+            Self::Extent(known) if known != needed => {
+                let (name, needed, known) = (kernel.name, axes(needed), axes(known));
+                let message = format!(
+                    "cannot launch `{name}`: `{parameter}` needs a range of {needed}, and an earlier window {known}; the windows that a kernel writes must divide alike"
+                );
+                Self::Conflict(Error::new(ErrorKind::Length, message))
+            }
+            _ => self,
+        }
     }
 
     /// Returns the number of items, groups or blocks along each axis, and the shape of a block.
@@ -51,6 +91,7 @@ impl Range {
             Self::Grid { blocks, threads, shared_bytes } => {
                 grid(name, blocks, threads, shared_bytes)?
             }
+            Self::Conflict(ref error) => return Err(error.clone()),
         };
         let count = extent.iter().fold(1_usize, |count, &axis| count.saturating_mul(axis));
         if count > most {
@@ -69,7 +110,7 @@ impl Range {
                     (Self::Implied, Some((it, _))) => {
                         format!("`{}` has {}", it.parameter.name, it.len)
                     }
-                    _ => "the range is given".into(),
+                    _ => format!("the launch's range is {}", axes(extent)),
                 };
                 let single = [Some(binding), first.map(|it| it.0)]
                     .into_iter()
@@ -78,18 +119,23 @@ impl Range {
                 let fix =
                     single.filter(|it| it.parameter.role == Role::PerItem).map(|it| it.parameter);
                 let fix = fix.map_or(String::new(), |Parameter { name, writes, .. }| {
-                    let kind = if *writes { "&Atomic<T>" } else { "&[T]" };
+                    let kind = if *writes { "&Atomic<T>" } else { "Uniform<T>" };
                     format!("; for one value that all items share, declare `{name}` as `{kind}`")
                 });
                 bail!(
                     Length,
-                    "cannot launch `{name}`: `{parameter}` has {len} elements, but {other}, \
-                     which makes {count} {units}{fix}"
+                    "cannot launch `{name}`: `{parameter}` has a length of {len}, but {other}, \
+                     so the number of {units} is {count}{fix}"
                 );
             }
         }
         Ok((extent, grid))
     }
+}
+
+/// Formats an extent without its trailing axes of 1.
+fn axes(extent: [usize; 3]) -> String {
+    format!("{:?}", &extent[..=extent.iter().rposition(|it| *it != 1).unwrap_or(0)])
 }
 
 fn grid(

@@ -75,6 +75,16 @@ impl<T: Element> Buffer<T> {
         self.into_slice_mut().split_at_mut(middle)
     }
 
+    /// See [`Slice::cast`].
+    pub fn cast<U: Element>(&self) -> Result<Slice<'_, U>> {
+        self.into_slice().cast()
+    }
+
+    /// See [`SliceMut::cast_mut`].
+    pub fn cast_mut<U: Element>(&mut self) -> Result<SliceMut<'_, U>> {
+        self.into_slice_mut().cast_mut()
+    }
+
     /// Waits for the commands that write a pinned or unified buffer, and lends its contents.
     /// Meanwhile a replay that writes it is refused.
     #[track_caller]

@@ -4,11 +4,13 @@ mod buffer;
 pub(crate) mod global;
 mod loan;
 mod slice;
+pub(crate) mod window;
 
 pub use crate::base::{Advice, Memory, Place};
 pub use buffer::Buffer;
 pub use loan::{HostMut, HostRef};
 pub use slice::{IntoSlice, IntoSliceMut, Slice, SliceMut};
+pub use window::{Patches, Window, WindowMut};
 
 /// The shape of a strided copy, in elements.
 ///

@@ -1,11 +1,12 @@
 //! Slices: the ranges of buffers that commands read and write.
 
-use crate::base::{Element, Error, ErrorKind, Result, Sealed};
+use crate::base::{Element, Error, ErrorKind, Result, Sealed, bail};
 use crate::storage::Region;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A range of a [`Buffer`](crate::Buffer), for a command to read.
 #[derive(Clone, Copy)]
@@ -95,9 +96,31 @@ impl<'a, T: Element> Slice<'a, T> {
             ..self.region
         }))
     }
+
+    /// The same bytes, as elements of another type.
+    ///
+    /// # Errors
+    /// [`Length`](ErrorKind::Length) unless they make whole elements, and start at a multiple of
+    /// `U`'s alignment.
+    pub fn cast<U: Element>(self) -> Result<Slice<'a, U>> {
+        const { assert!(size_of::<U>() > 0, "an element has at least one byte") };
+        let (Region { bytes, start, storage }, name) = (self.region, std::any::type_name::<U>());
+        let (size, alignment) = (size_of::<U>(), align_of::<U>());
+        if !bytes.is_multiple_of(size) {
+            bail!(Length, "cannot cast {bytes} bytes to `{name}`, which has {size}");
+        } else if !(self.region.address().addr() | start).is_multiple_of(alignment) {
+            bail!(
+                Length,
+                "cannot cast a slice to `{name}`: it does not start at a multiple of {alignment} bytes"
+            );
+        }
+        // Relaxed: whatever passes a graph to the thread that binds it also orders this.
+        storage.cast_alignment.fetch_max(alignment, Relaxed);
+        Ok(Slice::new(self.region))
+    }
 }
 
-impl<T: Element> SliceMut<'_, T> {
+impl<'a, T: Element> SliceMut<'a, T> {
     /// The number of elements.
     pub fn len(&self) -> usize {
         self.0.len()
@@ -117,6 +140,11 @@ impl<T: Element> SliceMut<'_, T> {
     #[track_caller]
     pub fn slice_mut(self, range: impl RangeBounds<usize>) -> Result<Self> {
         Ok(Self(self.0.slice(range)?))
+    }
+
+    /// See [`Slice::cast`].
+    pub fn cast_mut<U: Element>(self) -> Result<SliceMut<'a, U>> {
+        self.0.cast().map(SliceMut)
     }
 
     /// Splits the slice at `middle` into two ranges that one command can use together.

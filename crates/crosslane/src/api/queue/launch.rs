@@ -9,6 +9,7 @@ use crate::launch::arguments::{ErasedArguments, Link};
 use crate::launch::range::Range;
 use crate::launch::{Arguments, HasRange, Launch};
 use crate::primitive::{Links, share_of_device};
+use crate::program::images::Compiled;
 use crate::program::{Form, Kernel, Role};
 use crate::storage::{Access, Device, Use};
 use crate::sync::Persistent;
@@ -26,7 +27,8 @@ enum Manner {
     Persistent,
 }
 
-type LaunchSpec<'a> = (&'static Kernel, &'a Range, Manner);
+/// A launch's kernel, range, bytes for a `GroupMemory`, and manner.
+type LaunchSpec<'a> = (&'static Kernel, &'a Range, u32, Manner);
 
 impl Command<'_> {
     /// Runs a kernel.
@@ -46,7 +48,10 @@ impl Command<'_> {
     #[inline(always)]
     fn launch_lent<A: Arguments>(&self, launch: &mut Launch<'_, A>) -> Result<Event> {
         let manner = if launch.is_cooperative { Manner::Cooperative } else { Manner::Plain };
-        self.launch_parts((launch.kernel, &launch.range, manner), &mut launch.arguments.parts())
+        self.launch_parts(
+            (launch.kernel, &launch.range, launch.group_memory, manner),
+            &mut launch.arguments.parts(),
+        )
     }
 
     fn launch_parts(&self, spec: LaunchSpec<'_>, parts: &mut ErasedArguments<'_>) -> Result<Event> {
@@ -58,15 +63,19 @@ impl Command<'_> {
     fn launch_on(
         &self,
         queue: &Queue,
-        (kernel, range, manner): LaunchSpec<'_>,
+        (kernel, range, group_memory, manner): LaunchSpec<'_>,
         ErasedArguments { bindings, links, args }: &mut ErasedArguments<'_>,
         kept: &mut Option<Arc<Links>>,
     ) -> Result<Event> {
         let (device, name) = (queue.device(), kernel.name);
-        let (extent, grid) = range.resolve(kernel, bindings)?;
+        let (extent, mut grid) = range.resolve(kernel, bindings)?;
         match kernel.form {
             Form::Foreign(code) => code.check(name, device, extent, grid)?,
             _ => device.backend().load(kernel)?,
+        }
+
+        if group_memory > 0 {
+            grid.shared_bytes = check_group_memory(device, kernel, group_memory)?;
         }
 
         let mut accesses = SmallVec::<[Access<'_>; 16]>::new();
@@ -113,6 +122,22 @@ impl Command<'_> {
         let reach = if manner == Manner::Persistent { Reach::Awaited } else { Reach::Alone };
         self.send(queue, &mut Request { label, action, accesses, payload, reach, links: linked })
     }
+}
+
+/// Returns the `bytes` for a kernel's `GroupMemory`, if they fit beside its own arrays.
+pub(crate) fn check_group_memory(device: &Device, kernel: &Kernel, bytes: u32) -> Result<u32> {
+    // A kernel that guards its stack keeps the stack's limit in shared memory.
+    let own = |it: &Compiled| it.manifest.group_memory + if it.manifest.stack > 0 { 16 } else { 0 };
+    let own = kernel.compiled().map_or(0, own);
+    let (name, most) = (kernel.name, device.info().limits.large_group_memory);
+    if own + bytes as usize > most {
+        let (device, left) = (device.name(), most.saturating_sub(own));
+        bail!(
+            Limit,
+            "cannot give `{name}` {bytes} bytes of group memory: {device} has {left} beside the kernel's own arrays"
+        );
+    }
+    Ok(bytes)
 }
 
 /// Fills in the anchors of a launch that may wait, and refuses one whose groups do not fit.
@@ -182,7 +207,7 @@ impl Queue {
         let launch = launch.as_launch();
         let (command, mut links) = (self.command(), None);
         let (kernel, mut parts) = (launch.kernel, launch.arguments.parts());
-        let spec = (kernel, &launch.range, Manner::Persistent);
+        let spec = (kernel, &launch.range, launch.group_memory, Manner::Persistent);
         let event =
             command.route(|queue| command.launch_on(queue, spec, &mut parts, &mut links))?;
         let links = links.expect("a persistent launch has links");

@@ -4,7 +4,7 @@ mod builder;
 mod command;
 mod copies;
 mod host_task;
-mod launch;
+pub(crate) mod launch;
 mod reads;
 mod scope;
 mod shortcuts;

@@ -204,6 +204,7 @@ functions! {
     cuModuleLoadDataEx(*mut Handle, *const u8, c_uint, *mut c_uint, *mut *mut c_void);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuFuncSetAttribute(Handle, c_uint, c_int);
     cuFuncGetAttribute(*mut c_int, c_uint, Handle);
     cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut c_int, Handle, c_int, usize);
     cuLaunchKernelEx(*const LaunchConfig, Handle, *mut *const c_void, *mut *const c_void);

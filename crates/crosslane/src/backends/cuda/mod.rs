@@ -48,6 +48,8 @@ struct Gpu {
     architecture: (u32, u32),
     /// The number of multiprocessors.
     units: usize,
+    /// The most group memory that a kernel can ask for.
+    large_group_memory: usize,
     /// The GPU supports programmatic dependent launch, which takes a fifth off the driver's cost of
     /// a launch. A kernel that is launched that way begins by waiting for the one before.
     overlaps: bool,
@@ -101,6 +103,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         context,
         number,
         units: info.units,
+        large_group_memory: info.limits.large_group_memory,
         architecture,
         overlaps: architecture >= (9, 0),
         is_sanitized: std::env::var_os("NV_SANITIZER_INJECTION_TRANSPORT_TYPE").is_some(),
@@ -141,6 +144,7 @@ fn describe(context: &Context) -> Result<Info> {
     const MAJOR: u32 = 75;
     const MINOR: u32 = 76;
     const CONCURRENT_MANAGED_ACCESS: u32 = 89;
+    const MAX_SHARED_MEMORY_OPT_IN: u32 = 97;
     let attribute = |attribute| {
         let mut value = 0;
         // SAFETY: the result goes to a local.
@@ -165,7 +169,11 @@ fn describe(context: &Context) -> Result<Info> {
         model: model.into(),
         memory,
         units: attribute(MULTIPROCESSORS)? as usize,
-        limits: Limits::PORTABLE,
+        limits: Limits {
+            large_group_memory: attribute(MAX_SHARED_MEMORY_OPT_IN)? as usize
+                - crosslane_abi::CONTEXT_BYTES,
+            ..Limits::PORTABLE
+        },
         capabilities: Capabilities {
             unified_memory: attribute(CONCURRENT_MANAGED_ACCESS)? != 0,
             gpu_kernels: true,
@@ -201,6 +209,8 @@ unsafe impl Backend for &'static Gpu {
         let (function, mut blocks) = (self.function(kernel)?, 0);
         let threads = match kernel.form {
             Form::Groups { size } => size as i32,
+            Form::Elements { .. } => crosslane_abi::BLOCK as i32,
+            Form::Task => 1,
             _ => grid.threads.iter().copied().map(i32::from).product(),
         };
         let (handle, shared) = (function.handle, function.shared_bytes(grid) as usize);

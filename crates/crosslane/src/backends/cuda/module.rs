@@ -7,9 +7,9 @@ use crate::base::{Error, ErrorKind, Result, bail};
 use crate::hal::Grid;
 use crate::program::images::Compiled;
 use crate::program::{Kernel, images};
-use crosslane_abi::CONTEXT_BYTES;
 use crosslane_abi::manifest::Image;
 use crosslane_abi::resident::RecordFlags;
+use crosslane_abi::{CONTEXT_BYTES, MAX_GROUP_MEMORY};
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
 
@@ -99,6 +99,13 @@ impl Gpu {
                 "kernel `{name}` has no code for compute capability {major}.{minor}"
             );
         };
+        let (needed, most) = (manifest.group_memory, self.large_group_memory);
+        if needed > most {
+            bail!(
+                Limit,
+                "kernel `{name}` needs {needed} bytes of group memory, and this GPU has {most}"
+            );
+        }
         let loaded =
             self.context.load_fitted(image.code(&module.code), manifest).map_err(|error| {
                 let origin = &manifest.signature.origin;
@@ -112,9 +119,14 @@ impl Gpu {
             .wide
             .as_ref()
             .map(|wide| self.context.find(loaded, &wide.entry).map(|it| (it, wide.width)));
+        let wide = wide.transpose()?;
+        if needed > MAX_GROUP_MEMORY || manifest.signature.options.takes_group_memory {
+            let mut entries = [handle].into_iter().chain(wide.map(|it| it.0));
+            entries.try_for_each(|it| self.allow_large_group_memory(it))?;
+        }
         Ok(Function {
             handle,
-            wide: wide.transpose()?,
+            wide,
             group_memory: manifest.group_memory,
             stack: self.reserve_stack(handle, manifest.stack)?,
             reports: manifest.effects.reports(),
@@ -122,6 +134,18 @@ impl Gpu {
             overlaps: module.target.waits_for_previous(),
             resident: OnceLock::new(),
         })
+    }
+
+    /// Lets `function` have all of a block's shared memory, and not only the first 48 KiB.
+    fn allow_large_group_memory(&self, function: Handle) -> Result<()> {
+        const STATIC_SHARED_BYTES: u32 = 1;
+        const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
+        let (mut fixed, all) = (0, (CONTEXT_BYTES + self.large_group_memory) as i32);
+        // SAFETY: the result goes to a local.
+        unsafe {
+            cuda!(self.context, cuFuncGetAttribute(&raw mut fixed, STATIC_SHARED_BYTES, function))?;
+            cuda!(self.context, cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, all - fixed))
+        }
     }
 
     /// Loads the dispatcher of each image, unless that would wait for a kernel that may never

@@ -8,7 +8,7 @@ use super::context::{Context, cuda};
 use super::driver::Handle;
 use crate::base::Result;
 use crosslane_abi::manifest::Kernel;
-use crosslane_abi::{BLOCK, CONTEXT_BYTES, WARP};
+use crosslane_abi::{BLOCK, CONTEXT_BYTES, MAX_GROUP_MEMORY, WARP};
 
 /// The registers of one multiprocessor, on every GPU that Crosslane supports. Each thread gets a
 /// multiple of 8.
@@ -38,9 +38,17 @@ impl Context {
     /// Loads a kernel's PTX, with fewer registers if that clearly raises its occupancy.
     pub(super) fn load_fitted(&self, ptx: &[u8], kernel: &Kernel) -> Result<Handle> {
         let (first, size) = (self.load_ptx(ptx, None)?, kernel.signature.block_size());
+        if kernel.signature.options.max_registers.is_some()
+            || kernel.group_memory > MAX_GROUP_MEMORY
+        {
+            return Ok(first);
+        }
         let threads = size.unwrap_or(BLOCK).next_multiple_of(WARP);
+        // Of a kernel with several axes, the wide entry point is the one that large launches use.
+        let shaped = kernel.wide.as_ref().filter(|_| kernel.signature.has_axes());
+        let entry = shaped.map_or(&kernel.entry, |it| &it.entry);
         let measure = |module| {
-            let (function, mut blocks) = (self.find(module, &kernel.entry)?, 0);
+            let (function, mut blocks) = (self.find(module, entry)?, 0);
             let (threads, shared) = (threads as i32, CONTEXT_BYTES + kernel.group_memory);
             // SAFETY: the result goes to a local.
             unsafe {
@@ -60,7 +68,7 @@ impl Context {
         let wanted = (blocks + blocks.div_ceil(4)).max(1);
         let budget = REGISTERS / (wanted * threads) / 8 * 8;
         let is_near = (32..registers).contains(&budget) && 5 * registers <= 6 * budget;
-        if !is_near || kernel.wide.is_some() || kernel.stack > 0 {
+        if !is_near || kernel.wide.is_some() && shaped.is_none() || kernel.stack > 0 {
             return Ok(first);
         }
         let limit = if size.is_some() { (MIN_BLOCKS, wanted) } else { (MAX_REGISTERS, budget) };

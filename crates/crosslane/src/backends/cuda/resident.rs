@@ -50,7 +50,7 @@ impl<'a> Record<'a> {
         let function = gpu.function(launch.kernel).ok()?;
         let &Callable { dispatcher, number, flags } = function.resident.get()?;
         let LaunchShape { blocks: [blocks, ..], threads: [threads, ..], .. } =
-            LaunchShape::of(function, launch);
+            LaunchShape::linear(function, launch);
         let bytes = ARGUMENTS + args.len().next_multiple_of(16);
         let flags =
             flags | if launch.writes_host { RecordFlags::TO_HOST } else { RecordFlags::empty() };

@@ -97,6 +97,7 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
             items: most.items.min(traits.items),
             group_size: most.group_size.min(large(GROUP_SIZE)?),
             group_memory: most.group_memory.min(traits.group_memory),
+            large_group_memory: traits.group_memory,
             ..most
         },
         capabilities: Capabilities {

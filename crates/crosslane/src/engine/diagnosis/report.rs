@@ -173,7 +173,7 @@ fn ask(states: Vec<Arc<State>>) -> Vec<String> {
     let (sender, answers) = std::sync::mpsc::channel();
     let describe = |(state, groups): (&Arc<State>, Vec<usize>)| match groups[..] {
         [] => state.progress(),
-        _ => format!("{}; waiting groups: {}", state.progress(), runs(&groups)),
+        _ => format!("{}; the groups that wait: #{}", state.progress(), runs(&groups)),
     };
     // If the thread cannot start, the sender is dropped and the list is empty.
     let _ = crate::facade::spawn(1, move || {

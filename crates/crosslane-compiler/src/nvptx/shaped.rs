@@ -1,0 +1,74 @@
+//! The wide entry point of an element kernel whose range has several axes.
+//!
+//! The usual entry point takes one row of threads, each of which divides to find its position. This one
+//! takes a *shaped* grid, which has the range's width, height and depth, so a thread reads its position
+//! from registers. The host uses it only for ranges of fewer than 2³¹ items, which keeps the arithmetic in
+//! 32 bits, and only with more than one row of threads, by which a panic tells the two grids apart.
+
+use crate::passes::Facts;
+
+/// IR that defines `crosslane.shaped_item`, and what [`work`] calls.
+pub fn definitions(may_be_shaped: bool) -> String {
+    let head = "define linkonce_odr i64 @crosslane.shaped_item() alwaysinline nounwind";
+    if !may_be_shaped {
+        return format!("{head} {{ ret i64 -1 }}\n");
+    }
+    format!(
+        "@crosslane_extent = internal addrspace(3) global <2 x i32> undef
+         define linkonce_odr i32 @crosslane.position(i32 %axis) alwaysinline nounwind {{
+           %block = call i32 @crosslane.block(i32 %axis)
+           %size = call i32 @crosslane.block_size(i32 %axis)
+           %local = call i32 @crosslane.thread(i32 %axis)
+           %before = mul nuw nsw i32 %block, %size
+           %sum = add nuw nsw i32 %before, %local
+           ret i32 %sum
+         }}
+         {head} {{
+           %rows = call i32 @crosslane.block_size(i32 1)
+           %down = call i32 @crosslane.grid_size(i32 1)
+           %deep = call i32 @crosslane.grid_size(i32 2)
+           %either = or i32 %rows, %down
+           %any = or i32 %either, %deep
+           %is_shaped = icmp ne i32 %any, 1
+           br i1 %is_shaped, label %shaped, label %linear
+         shaped:
+           %extent = load <2 x i32>, ptr addrspace(3) @crosslane_extent
+           %width.32 = extractelement <2 x i32> %extent, i32 0
+           %height.32 = extractelement <2 x i32> %extent, i32 1
+           {POSITION}{INDEX}ret i64 %item
+         linear:
+           ret i64 -1
+         }}\n"
+    )
+}
+
+const POSITION: &str = "%x = call i32 @crosslane.position(i32 0)
+    %y = call i32 @crosslane.position(i32 1)
+    %z = call i32 @crosslane.block(i32 2)\n";
+
+const INDEX: &str = "%plane = mul nuw nsw i32 %z, %height.32
+    %row = add nuw nsw i32 %plane, %y
+    %start = mul nuw nsw i32 %row, %width.32
+    %flat = add nuw nsw i32 %start, %x
+    %item = zext nneg i32 %flat to i64\n";
+
+/// Runs the thread's item, and goes on at `%end`. `call` runs `%item`.
+pub fn work(call: &str, facts: &Facts) -> String {
+    // A panic has to name its item. Each thread stores the same two words, and reads its own store.
+    let note = "%first = insertelement <2 x i32> poison, i32 %width.32, i32 0
+        %both = insertelement <2 x i32> %first, i32 %height.32, i32 1
+        store <2 x i32> %both, ptr addrspace(3) @crosslane_extent";
+    let note = if facts.effects.panics { note } else { "" };
+    format!(
+        "{POSITION}%has_x = icmp ult i32 %x, %width.32
+         %has_y = icmp ult i32 %y, %height.32
+         %is_inside = and i1 %has_x, %has_y
+         br i1 %is_inside, label %inside, label %end
+       inside:
+         {note}
+         {INDEX}%item.x = zext nneg i32 %x to i64
+         %item.y = zext nneg i32 %y to i64
+         %item.z = zext nneg i32 %z to i64
+         {call}br label %end\n"
+    )
+}
