@@ -4,6 +4,7 @@ mod bandwidth;
 mod foreign;
 mod graphs;
 mod growth;
+mod kernels;
 mod latency;
 mod peers;
 mod scale;
@@ -110,6 +111,21 @@ const WORKLOADS: &[Workload] = &[
     ns("unfused_chain", |bench| graphs::chain(bench, false)),
 ];
 
+/// Common kernels. They take gigabytes, so they run only when named.
+const KERNELS: &[Workload] = &[
+    rare("kernel_stencil", kernels::physics::stencil),
+    rare("kernel_nbody", kernels::physics::nbody),
+    rare("kernel_black_scholes", |bench| kernels::physics::black_scholes(bench, false)),
+    rare("kernel_black_scholes_fast", |bench| kernels::physics::black_scholes(bench, true)),
+    rare("kernel_softmax", |bench| kernels::rows::softmax(bench, 4096)),
+    rare("kernel_softmax_3001", |bench| kernels::rows::softmax(bench, 3001)),
+    rare("kernel_rmsnorm", |bench| kernels::rows::rmsnorm(bench, 4096)),
+    rare("kernel_rmsnorm_3001", |bench| kernels::rows::rmsnorm(bench, 3001)),
+    rare("kernel_matvec", kernels::rows::matvec),
+    rare("kernel_transpose", kernels::bytes::transpose),
+    rare("kernel_histogram", kernels::bytes::histogram),
+];
+
 /// All that an OpenCL device runs.
 const OPENCL: &[Workload] = &[
     ns("submit_chain", |bench| foreign::increments(bench, 100_000, false)),
@@ -176,7 +192,7 @@ fn timed(work: impl FnOnce() -> crosslane::Result<()>) -> Result<Duration> {
 fn main() -> Result<()> {
     let options = Options::parse();
     let bench = Bench { device: Device::open(&options.device)? };
-    let lists = if bench.is_opencl() { [OPENCL, &[]] } else { [WORKLOADS, SOLVES] };
+    let lists = if bench.is_opencl() { [OPENCL, &[], &[]] } else { [WORKLOADS, KERNELS, SOLVES] };
     let all = || lists.into_iter().flatten();
     let matches = |pattern: &str, name: &str| {
         pattern.strip_suffix('*').map_or(pattern == name, |it| name.starts_with(it))
