@@ -92,6 +92,20 @@ def matvec() -> None:
     report("pytorch", "matvec", 100, lambda: torch.mv(matrix, x, out=y))
 
 
+def products() -> None:
+    """cuBLAS, through PyTorch. Every product has `f32` results, and none uses `tf32`."""
+    a, b = uniform(-1, 1, 4096, 4096), uniform(-1, 1, 4096, 4096)
+    report("cublas", "gemm_f32", 3, lambda: torch.mm(a, b))
+    for n in (4096, 8192):
+        a, b = uniform(-1, 1, n, n).bfloat16(), uniform(-1, 1, n, n).bfloat16()
+        report("cublas", f"gemm_bf16_{n}", 10, lambda: torch.mm(a, b, out_dtype=torch.float32))
+
+
+def attention() -> None:
+    q, k, v = (uniform(-most, most, 1, 32, 4096, 128).bfloat16() for most in (8, 1, 1))
+    report("pytorch", "attention", 10, lambda: F.scaled_dot_product_attention(q, k, v, is_causal=True))
+
+
 if __name__ == "__main__":
     torch.set_default_device("cuda")
     torch.set_grad_enabled(False)
@@ -104,3 +118,5 @@ if __name__ == "__main__":
     rows("", 4096)
     rows("_3001", 3001)
     matvec()
+    attention()
+    products()

@@ -182,6 +182,36 @@ static void histogram() {
   check(counts.at[77] == std::count(bytes.at, bytes.at + n, 77), "histogram");
 }
 
+// Tiles of 64 by 64 in local memory, of which each item sums 4 by 4 elements.
+static void gemm() {
+  constexpr size_t n = 2048;
+  Array<float> left(n * n, -1, 1), right(n * n, -1, 1), product(n * n);
+  report("kernel_gemm_f32", [&] {
+    q.submit([&](sycl::handler &h) {
+      sycl::local_accessor<float, 2> as({64, 64}, h), bs({64, 64}, h);
+      h.parallel_for(nd_range<2>({n / 4, n / 4}, {16, 16}), [=, a = left.at, b = right.at, c = product.at](nd_item<2> it) {
+        size_t top = it.get_group(0) * 64, first = it.get_group(1) * 64, y = it.get_local_id(0), x = it.get_local_id(1);
+        float sum[4][4] = {};
+        for (size_t from = 0; from < n; from += 64) {
+          sycl::group_barrier(it.get_group());
+          for (int i = 0; i < 64; i += 16)
+            for (int j = 0; j < 64; j += 16)
+              as[y + i][x + j] = a[(top + y + i) * n + from + x + j], bs[y + i][x + j] = b[(from + y + i) * n + first + x + j];
+          sycl::group_barrier(it.get_group());
+          for (int k = 0; k < 64; k++)
+            for (int i = 0; i < 4; i++)
+              for (int j = 0; j < 4; j++) sum[i][j] += as[y + 16 * i][k] * bs[k][x + 16 * j];
+        }
+        for (int i = 0; i < 4; i++)
+          for (int j = 0; j < 4; j++) c[(top + y + 16 * i) * n + first + x + 16 * j] = sum[i][j];
+      });
+    });
+  });
+  double expected = 0;
+  for (size_t k = 0; k < n; k++) expected += double(left.at[77 * n + k]) * right.at[k * n + 1000];
+  near(product.at[77 * n + 1000], expected, 1e-2, "gemm");
+}
+
 int main() {
   stencil();
   nbody();
@@ -190,4 +220,5 @@ int main() {
   matvec(2048);
   transpose();
   histogram();
+  gemm();
 }

@@ -124,6 +124,10 @@ const KERNELS: &[Workload] = &[
     rare("kernel_matvec", kernels::rows::matvec),
     rare("kernel_transpose", kernels::bytes::transpose),
     rare("kernel_histogram", kernels::bytes::histogram),
+    rare("kernel_gemm_f32", kernels::products::gemm_f32),
+    rare("kernel_gemm_bf16_4096", |bench| kernels::products::gemm_bf16(bench, 4096)),
+    rare("kernel_gemm_bf16_8192", |bench| kernels::products::gemm_bf16(bench, 8192)),
+    rare("kernel_attention", kernels::products::attention),
 ];
 
 /// All that an OpenCL device runs.

@@ -17,6 +17,10 @@ struct Groups;
 struct Views;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/matrices.md")]
+struct Matrices;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/porting.md")]
 struct Porting;
 

@@ -22,6 +22,7 @@ mod interop;
 mod lifetimes;
 mod limits;
 mod math;
+mod matrices;
 mod memory;
 mod panics;
 mod paths;

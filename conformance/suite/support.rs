@@ -75,11 +75,17 @@ pub fn fails<T>(result: crosslane::Result<T>, kind: ErrorKind, text: &str) -> cr
 
 /// The PTX of one of this program's kernels, for the oldest GPU.
 pub fn ptx_of(kernel: &str) -> String {
+    modules_of(kernel).swap_remove(0)
+}
+
+/// The PTX of one of this program's kernels for each target, from the oldest.
+pub fn modules_of(kernel: &str) -> Vec<String> {
     use crosslane::__private::{IMAGES, abi::manifest::Image};
     let find = |image: Image<'_>| {
         let mut kernels = image.manifest.kernels.iter();
         let found = kernels.find(|it| it.signature.name.split('<').next() == Some(kernel))?;
-        Some(String::from_utf8_lossy(image.code(&found.modules[0].code)).into_owned())
+        let texts = found.modules.iter().map(|it| String::from_utf8_lossy(image.code(&it.code)));
+        Some(texts.map(String::from).collect())
     };
     let found = IMAGES.iter().filter_map(|bytes| Image::decode(bytes)).find_map(find);
     found.unwrap_or_else(|| panic!("`{kernel}` has no PTX"))

@@ -7,11 +7,10 @@ use std::ops::Range;
 
 /// One step for the rows of `to`, which are those of `from` without its first and last.
 #[kernel]
-fn diffuse(item: Item<2>, from: &[f32], to: &mut f32) {
-    let ([x, _], [width, _]) = (item.position(), item.extent());
-    let here = item.index() + width;
-    let (left, right) = (here - usize::from(x > 0), here + usize::from(x + 1 < width));
-    *to = 0.2 * (from[here] + from[left] + from[right] + from[here - width] + from[here + width]);
+fn diffuse(item: Item<2>, from: View<f32, 2>, mut to: PerPoint<f32, 2>) {
+    let ([x, y], [width, _]) = (item.position(), from.extent());
+    let (left, right, row) = (x.saturating_sub(1), (x + 1).min(width - 1), from.row(y + 1));
+    *to = 0.2 * (row[x] + row[left] + row[right] + from[[x, y]] + from[[x, y + 2]]);
 }
 
 /// The heat at the start: a disc, and a bar that lies across the middle.
@@ -70,11 +69,9 @@ impl Plate {
             for (name, first, end) in
                 [("edge", 1, 2), ("edge", *rows, *rows + 1), ("interior", 2, *rows)]
             {
-                let (from, to) =
-                    (now.slice(cells(first - 1, end + 1))?, next.slice_mut(cells(first, end))?);
-                queue.post(|cmd| {
-                    cmd.name(name).launch(diffuse(from, to).over([side, end - first]))
-                })?;
+                let from = now.shaped([side, *rows + 2])?.window([0..side, first - 1..end + 1])?;
+                let to = next.shaped_mut([side, *rows + 2])?.window([0..side, first..end])?;
+                queue.post(|cmd| cmd.name(name).launch(diffuse(from, to)))?;
             }
             std::mem::swap(now, next);
         }

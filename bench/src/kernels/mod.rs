@@ -5,6 +5,7 @@
 
 pub mod bytes;
 pub mod physics;
+pub mod products;
 pub mod rows;
 
 use crate::{Bench, timed};

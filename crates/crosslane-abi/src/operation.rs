@@ -32,6 +32,16 @@ operand! {
     Order: Relaxed Acquire Release AcqRel SeqCst
 }
 
+operand! {
+    /// The type of a matrix product's factors.
+    Format: Bf16 F16 Tf32 F32
+}
+
+operand! {
+    /// A target's instructions for matrix tiles: none; `mma.sync` and `cp.async`; or also `wgmma`.
+    Tensors: None Warp WarpGroup
+}
+
 /// The first line of an `asm!` template whose other lines are PTX. The rest of that line pairs
 /// operands with their widths in bits, as in `{0} 32 {1} 64`; other operands go by their types.
 pub const PTX_MARK: &str = "crosslane-ptx";

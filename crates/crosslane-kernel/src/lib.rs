@@ -13,7 +13,7 @@
 //! | 2 | `atomic`, `item`, `cpu`, `gpu`, `math`, `unroll`, `vector` | scoped atomics, an item's position, the CPU's loop over items, CUDA's built-ins, and arithmetic |
 //! | 3 | `report`, `view` | panics, printing and stopping a kernel; grids and other views of buffers |
 //! | 4 | `group` | phases, group memory and collective operations |
-//! | 5 | `sync`, `total` | barriers, locks, semaphores and channels; sums over a launch |
+//! | 5 | `matrix`, `sync`, `total` | matrix tiles; barriers, locks, semaphores and channels; sums over a launch |
 //! | 6 | `entry`, `stand_in` | what generated code calls, the dispatcher, and replacements for what a GPU lacks |
 
 #![cfg_attr(
@@ -33,6 +33,7 @@ pub mod gpu;
 pub mod group;
 mod item;
 pub mod math;
+pub mod matrix;
 mod report;
 mod sealed;
 #[cfg(any(crosslane_device, test))]

@@ -254,14 +254,23 @@ fn name_anonymous_types(signature: &mut syn::Signature) {
     }
 }
 
-/// Marks the closures of phases and unrolled loops `#[inline(always)]`. On a CPU, a phase that is not inlined is
-/// compiled without the vector instructions of the loop that calls it.
+/// Marks the closures of phases, pipelines and unrolled loops `#[inline(always)]`. On a CPU, a phase that
+/// is not inlined is compiled without the vector instructions of the loop that calls it.
 struct InlinePhases;
 
 impl VisitMut for InlinePhases {
     fn visit_expr_method_call_mut(&mut self, call: &mut syn::ExprMethodCall) {
-        let phases =
-            ["phase", "local", "private", "sweep", "array", "array_in", "store", "map_reduce"];
+        let phases = [
+            "phase",
+            "local",
+            "private",
+            "sweep",
+            "array",
+            "array_in",
+            "store",
+            "map_reduce",
+            "map_rows",
+        ];
         // Unlike `Group::map`, the `map` of an iterator or an array takes one argument.
         if phases.iter().any(|name| call.method == name)
             || call.method == "map" && call.args.len() > 1
@@ -273,7 +282,11 @@ impl VisitMut for InlinePhases {
 
     fn visit_expr_call_mut(&mut self, call: &mut syn::ExprCall) {
         if let syn::Expr::Path(function) = &*call.func
-            && function.path.segments.last().is_some_and(|it| it.ident == "unroll")
+            && function
+                .path
+                .segments
+                .iter()
+                .any(|it| it.ident == "unroll" || it.ident == "Pipeline")
         {
             call.args.iter_mut().for_each(inline_closure);
         }

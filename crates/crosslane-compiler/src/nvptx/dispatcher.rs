@@ -45,6 +45,7 @@ impl Resident {
         let is_odd = effects.prints || effects.waits || effects.has_assembly || facts.stack > 0;
         if !fits
             || is_odd
+            || facts.has_tiles
             || uses("crosslane.barrier")
             || uses("crosslane.sleep")
             || statics::has_cycle(lowered)
@@ -55,7 +56,7 @@ impl Resident {
             lowered,
             &entry::resident(FUNCTION, signature),
             (signature, facts),
-            Home::Dispatcher,
+            (Home::Dispatcher, Target::PORTABLE),
         )?;
         let is_solo = threads == 1;
         Ok(Some(Self {

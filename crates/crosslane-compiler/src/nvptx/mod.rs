@@ -3,6 +3,7 @@
 pub mod dispatcher;
 mod entry;
 mod errata;
+mod matrix;
 mod memory;
 mod operations;
 mod shaped;
@@ -50,6 +51,7 @@ fn targets(facts: &Facts) -> Vec<Target> {
         effects if effects.has_assembly => {
             [70, 75, 80, 86, 89, 90].map(Target::at_least).into_iter().chain([hopper]).collect()
         }
+        _ if facts.has_tiles => vec![Target::PORTABLE, Target::at_least(80), hopper],
         // A kernel this large contains `core::fmt`. Programmatic dependent launch would save it only
         // a microsecond, which is not worth a second module.
         effects if effects.calls_pointers && effects.reports() && facts.instructions > 3000 => {
@@ -74,9 +76,13 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
 
     let mut text = entry::narrow(&entry, signature, facts);
     text.extend(wide.as_ref().map(|wide| entry::wide(wide, signature, facts)));
-    let module = wrap(lowered, &text, (signature, facts), Home::Launch)?;
-    let for_target =
-        |target| Ok(manifest::Module { target, code: append(module.clone(), target)? });
+    let wrapped = |target| wrap(lowered, &text, (signature, facts), (Home::Launch, target));
+    // Without matrix tiles, the targets differ only in the last step.
+    let common = (!facts.has_tiles).then(|| wrapped(Target::PORTABLE)).transpose()?;
+    let for_target = |target| {
+        let module = common.clone().map_or_else(|| wrapped(target), Ok)?;
+        Ok(manifest::Module { target, code: append(module, target)? })
+    };
     let modules = targets(facts).into_iter().map(for_target).collect::<Result<_>>()?;
 
     let is_linkable =
@@ -86,7 +92,7 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
             lowered,
             &entry::linkable(&function, signature),
             (signature, facts),
-            Home::Launch,
+            (Home::Launch, Target::PORTABLE),
         )?;
         Ok::<_, anyhow::Error>(Body {
             code: append(module, Target::PORTABLE)?,
@@ -110,11 +116,12 @@ fn wrap<'a>(
     lowered: &Module<'a>,
     text: &str,
     kernel: (&Signature, &Facts),
-    home: Home,
+    (home, target): (Home, Target),
 ) -> Result<Module<'a>> {
     let (module, portable) = (lowered.clone(), machine(Target::PORTABLE)?);
-    let text = [text, &entry::declarations(kernel.0), &operations::definitions(Some(kernel), home)]
-        .concat();
+    let tiles = matrix::definitions(&module, matrix::tensors(target))?;
+    let operations = operations::definitions(Some(kernel), home);
+    let text = [text, &entry::declarations(kernel.0), &operations, &tiles].concat();
     link_text(&module, &text, &portable)?;
     let body = module.function(BODY).expect("it was lowered");
     body.set_linkage(Linkage::INTERNAL);

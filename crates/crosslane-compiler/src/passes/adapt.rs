@@ -116,6 +116,8 @@ fn operation(function: Value, name: &str) {
         "control" | "ticket" | "global" | "dispatcher_memory" | "shaped_item" | "is_fast_math" => {
             pure(None)
         }
+        "matrix.tensors" | "matrix.address" | "matrix.unknown" => pure(None),
+        "matrix.pack" => limit(NO_MEMORY),
         _ if name.starts_with("approximate.") => pure(None),
         "group_memory" | "launch_memory" => {
             pure(None);
@@ -127,7 +129,9 @@ fn operation(function: Value, name: &str) {
             function.add_attribute_at(Place::Function, "memory", HIDDEN_MEMORY);
             function.add_attribute("convergent");
         }
-        _ if name.ends_with("barrier") || name.starts_with("call_") => {
+        _ if name.ends_with("barrier")
+            || ["call_", "matrix."].iter().any(|it| name.starts_with(it)) =>
+        {
             function.add_attribute("convergent")
         }
         _ => {}

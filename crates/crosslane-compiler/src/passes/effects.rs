@@ -31,6 +31,8 @@ pub struct Facts {
     pub instructions: usize,
     /// True if the kernel is short and calls no function.
     pub is_small: bool,
+    /// True if the kernel has matrix tiles, whose code differs between targets.
+    pub has_tiles: bool,
 }
 
 pub fn frame_bytes(module: &Module<'_>, function: Value) -> u64 {
@@ -140,6 +142,7 @@ impl Facts {
             stack_margin: margin as usize,
             instructions: instructions.len(),
             is_small: is_short && functions.len() == 1,
+            has_tiles: !module.calls("crosslane.matrix.tensors").is_empty(),
         }
     }
 }

@@ -7,6 +7,7 @@
 
 pub mod approximate;
 pub mod dispatcher;
+pub mod matrix;
 
 use crosslane_abi::Control;
 

@@ -2,7 +2,7 @@
 
 use super::local::Lease;
 use super::{Arena, Group, Member};
-use crate::cpu::{Blame, Chunk};
+use crate::cpu::{Blame, Chunk, Isa};
 use crate::report;
 use core::mem::MaybeUninit;
 use crosslane_abi::WARP;
@@ -10,6 +10,7 @@ use crosslane_abi::WARP;
 /// The part of a `Group` that is particular to a CPU.
 pub(super) struct Engine<'g> {
     blame: &'g Blame,
+    isa: Isa,
     has_lost_access: bool,
 }
 
@@ -72,7 +73,8 @@ impl<T, const N: usize> Values<T, N> {
 impl<'g, const N: usize> Group<'g, N> {
     /// # Safety
     /// This is the only `Group` that the kernel's body can reach. A second one would let the body
-    /// write through phases after the first had lost access; see `wait_for_access`.
+    /// write through phases after the first had lost access; see `wait_for_access`. The processor
+    /// has the chunk's instruction set.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(arena: &'g Arena, chunk: &'g Chunk, index: usize) -> Self {
@@ -80,8 +82,13 @@ impl<'g, const N: usize> Group<'g, N> {
             index,
             count: chunk.extent[0],
             arena,
-            engine: Engine { blame: &chunk.blame, has_lost_access: false },
+            engine: Engine { blame: &chunk.blame, isa: chunk.isa, has_lost_access: false },
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn isa(&self) -> Isa {
+        self.engine.isa
     }
 
     /// Runs a phase for the first `count` items.

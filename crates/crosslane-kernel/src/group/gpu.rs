@@ -136,6 +136,25 @@ impl<'g, const N: usize> Group<'g, N> {
         self.member(self.engine.local)
     }
 
+    /// Starts a phase of all items, whose work the caller then does in each thread.
+    #[inline(always)]
+    pub(crate) fn start_whole_phase(&mut self) {
+        self.start_phase(N);
+    }
+
+    /// Ends the current phase now, so that the next one needs no barrier.
+    #[inline(always)]
+    pub(crate) fn end_phase(&mut self) {
+        self.barrier();
+        self.engine.last_phase_size = None;
+    }
+
+    /// The number of this thread's item in the group.
+    #[inline(always)]
+    pub(crate) fn thread(&self) -> usize {
+        self.engine.local
+    }
+
     /// Runs a phase for the first `count` items.
     #[inline(always)]
     pub(crate) fn each(&mut self, count: usize, mut body: impl FnMut(Member<'_>)) {
@@ -253,8 +272,7 @@ impl<'g, const N: usize> Group<'g, N> {
             return self.broadcast_from(0, |_| work());
         }
         self.on_leader_no_wait(|| _ = work());
-        self.barrier();
-        self.engine.last_phase_size = None;
+        self.end_phase();
         // SAFETY: `T` is zero-sized, so any aligned pointer can be read; and it is inhabited, since
         // `work` returned one before the barrier.
         unsafe { core::ptr::dangling::<T>().read() }

@@ -8,7 +8,7 @@ use crosslane_abi::LARGE_GROUP_MEMORY;
 
 /// An allocation of group memory. Dropping it frees the memory only if it is the top of the stack.
 /// Forgetting it, or dropping it out of order, only leaves the memory in use until the group ends.
-pub(super) struct Lease<'g> {
+pub(crate) struct Lease<'g> {
     arena: &'g Arena,
     pub start: usize,
     pub end: usize,
@@ -37,6 +37,12 @@ impl Arena {
             );
             size_of::<[T; LEN]>().next_multiple_of(16)
         };
+        self.lease_bytes(bytes)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn lease_bytes(&self, bytes: usize) -> Lease<'_> {
         let (start, end) = (self.used.get(), self.used.get() + bytes);
         let limit = self.limit;
         assert!(

@@ -32,6 +32,7 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 #[doc(hidden)]
 pub use engine::Reserve;
+pub(crate) use local::Lease;
 pub use local::{Local, Part, SlotIndex};
 pub use outputs::{Atomics, PerGroup, PerItem};
 pub use private::Private;
@@ -142,6 +143,13 @@ impl<'g, const N: usize> Group<'g, N> {
     #[inline(always)]
     fn member<'phase>(&self, local: usize) -> Member<'phase> {
         Member { local, global: self.index * N + local, phase: PhantomData }
+    }
+
+    /// Takes `bytes` of group memory, which is a multiple of 16.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn lease(&self, bytes: usize) -> Lease<'g> {
+        self.arena.lease_bytes(bytes)
     }
 
     /// Stops the kernel if the group has lost access, which means that its body caught the panic of

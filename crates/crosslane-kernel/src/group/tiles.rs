@@ -30,7 +30,7 @@ use crosslane_abi::Span;
 /// # Ok::<(), crosslane::Error>(())
 /// ```
 pub struct PerTile<'a, T, const W: usize, const H: usize> {
-    pub(super) grid: Strided<T, 2>,
+    pub(crate) grid: Strided<T, 2>,
     origin: [usize; 2],
     borrow: PhantomData<&'a mut [T]>,
 }

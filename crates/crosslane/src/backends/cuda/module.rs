@@ -64,6 +64,15 @@ impl Function {
 #[derive(Default)]
 pub struct Dispatchers(Option<Result<()>>);
 
+/// The newest target whose code may be loaded, as a compute capability times ten.
+fn newest_target() -> Result<u32> {
+    let Ok(text) = std::env::var("CROSSLANE_CUDA_TARGET") else { return Ok(u32::MAX) };
+    match text.parse() {
+        Ok(target @ 70..) => Ok(target),
+        _ => bail!(Usage, "CROSSLANE_CUDA_TARGET is `{text}`; use 70 or more, as in 80 for sm_80"),
+    }
+}
+
 impl Gpu {
     #[inline]
     pub(super) fn function(&self, kernel: &Kernel) -> Result<&'static Function> {
@@ -93,7 +102,7 @@ impl Gpu {
 
     fn load_function(&self, &Compiled { image, manifest, .. }: &Compiled) -> Result<Function> {
         let (name, (major, minor)) = (&manifest.signature.name, self.architecture);
-        let Some(module) = manifest.module_for(10 * major + minor) else {
+        let Some(module) = manifest.module_for(newest_target()?.min(10 * major + minor)) else {
             bail!(
                 Unsupported,
                 "kernel `{name}` has no code for compute capability {major}.{minor}"
