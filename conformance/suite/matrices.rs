@@ -9,7 +9,7 @@ cases! {
     Rust if has_room: products_of_bf16, products_of_f16, products_of_tf32, products_of_f32,
         a_product_of_a_product, a_panic_in_one_item_ends_the_group;
     Once: each_target_has_its_instructions;
-    Gpu if has_room: the_code_for_older_gpus;
+    Gpu if has_room: the_code_for_sm_80, the_code_for_sm_70;
     Child: all_products;
 }
 
@@ -189,9 +189,12 @@ fn all_products(device: &Device) -> Outcome {
     cases.iter().try_for_each(|case| case(device))
 }
 
-fn the_code_for_older_gpus(device: &Device) -> Outcome {
-    for target in ["80", "70"] {
-        run(child("all_products", device.name()).env("CROSSLANE_CUDA_TARGET", target));
-    }
+fn the_code_for_sm_80(device: &Device) -> Outcome {
+    run(child("all_products", device.name()).env("CROSSLANE_CUDA_TARGET", "80"));
+    Ok(())
+}
+
+fn the_code_for_sm_70(device: &Device) -> Outcome {
+    run(child("all_products", device.name()).env("CROSSLANE_CUDA_TARGET", "70"));
     Ok(())
 }

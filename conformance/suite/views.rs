@@ -16,7 +16,7 @@ fn locate(item: Item<3>, out: &mut [u32; 4]) {
 
 /// A GPU gives some of these a grid of the same shape, and the others one row of threads.
 const EXTENTS: [[usize; 3]; 9] = [
-    [250, 301, 21],
+    [250, 301, 29],
     [128, 9, 3],
     [3, 1000, 2],
     [250, 7, 1],

@@ -45,13 +45,13 @@ pub(crate) fn stencil(bench: &Bench) -> Result<f64> {
 const SOFTENING: f32 = 0.01;
 
 #[kernel(fast_math)]
-fn forces(group: &mut Group<128>, bodies: &[Vector<f32>], out: PerItem<Vector<f32>>) {
+fn forces(group: &mut Group<64>, bodies: &[Vector<f32>], out: PerItem<Vector<f32>>) {
     let me = group.private(|item| bodies[item.global()]);
     let mut sum = group.private(|_| [0.0; 4]);
-    for part in bodies.as_chunks::<128>().0 {
+    for part in bodies.as_chunks::<64>().0 {
         let tile = group.local(|item| part[item.local()]);
         group.phase(&mut sum, |item, sum| {
-            unroll::<16>(0..128, |j| {
+            unroll::<64>(0..64, |j| {
                 let (other, me) = (tile.view(item)[j], me[item]);
                 let [x, y, z] = [other[0] - me[0], other[1] - me[1], other[2] - me[2]];
                 let r = math::rsqrt(SOFTENING + x * x + y * y + z * z);

@@ -6,8 +6,8 @@ use crosslane::sync::{
 };
 
 cases! {
-    Rust: a_wait_without_a_peer_ends, a_kernel_outlives_the_last_handle,
-        a_launch_keeps_its_own_channel_open, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
+    RustThreaded: a_kernel_outlives_the_last_handle, a_launch_keeps_its_own_channel_open;
+    Rust: a_wait_without_a_peer_ends, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
         a_tile_longer_than_its_group_is_an_error;
 }
 
@@ -26,28 +26,24 @@ fn a_wait_without_a_peer_ends(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// A kernel's waits for a peer that the test needs end after this long.
-const DEADLINE: Duration = Duration::from_secs(30);
-
+/// `_stop` lets the test end the kernel if the channel stays open.
 #[kernel]
-fn move_all(group: &mut Group<32>, channel: ChannelRef<u32>, pops: bool, moved: PerGroup<u32>) {
+fn move_all(
+    group: &mut Group<32>,
+    channel: ChannelRef<u32>,
+    pops: bool,
+    _stop: SemaphoreRef,
+    moved: PerGroup<u32>,
+) {
     let mut count = 0;
-    let refusal = loop {
-        let step = match pops {
-            true => channel.pop_timeout(group, DEADLINE).map(drop),
-            false => channel.push_timeout(group, 1, DEADLINE),
-        };
-        match step {
-            Ok(()) => count += 1,
-            Err(refusal) => break refusal,
-        }
-    };
-    assert!(refusal == crosslane::sync::Refusal::Closed, "the channel stayed open");
+    while if pops { channel.pop(group).is_ok() } else { channel.push(group, 1).is_ok() } {
+        count += 1;
+    }
     group.once(moved, |_, moved| *moved = count);
 }
 
 fn a_kernel_outlives_the_last_handle(device: &Device) -> Outcome {
-    let queue = device.queue()?;
+    let (queue, stop) = (device.queue()?, Semaphore::new(device)?);
     for (pops, host) in
         [(true, Side::Both), (true, Side::Host), (false, Side::Both), (false, Side::Host)]
     {
@@ -55,31 +51,30 @@ fn a_kernel_outlives_the_last_handle(device: &Device) -> Outcome {
         let mut channel =
             if pops { builder.producers(host) } else { builder.consumers(host) }.build()?;
         let mut moved = queue.zeroed(3)?;
-        queue.launch(move_all(&channel, pops, &mut moved))?;
+        let launch = queue.launch(move_all(&channel, pops, &stop, &mut moved))?;
         if pops {
             channel.push_batch(&[7; 8])?;
         }
         drop(channel);
+        launch.wait_timeout(Duration::from_secs(30)).inspect_err(|_| stop.cancel())?;
         assert_eq!(queue.download(&moved)?.iter().sum::<u32>(), 8);
     }
     Ok(())
 }
 
+/// The last group waits in vain for a while, and then pushes what the first one waits for.
 #[kernel]
-fn hand_over(group: &mut Group<32>, channel: ChannelRef<u32>, mut go: SemaphoreRef) {
+fn hand_over(group: &mut Group<32>, channel: ChannelRef<u32>) {
     if group.index() == 0 {
-        assert!(channel.pop_timeout(group, DEADLINE) == Ok(7));
+        assert!(channel.pop(group) == Ok(7));
     } else {
-        go.wait(group, 1);
+        assert!(channel.pop_timeout(group, Duration::from_millis(300)).is_err());
         assert!(channel.push(group, 7).is_ok());
     }
 }
 
 fn a_launch_keeps_its_own_channel_open(device: &Device) -> Outcome {
-    let (queue, mut go) = (device.queue()?, Semaphore::new(device)?);
-    let launch = queue.launch(hand_over(&Channel::new(device, 1)?, &go).groups(2))?;
-    std::thread::sleep(Duration::from_millis(300));
-    go.release(1)?;
+    let launch = device.queue()?.launch(hand_over(&Channel::new(device, 1)?).groups(2))?;
     Ok(launch.wait()?)
 }
 

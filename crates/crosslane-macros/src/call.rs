@@ -86,7 +86,8 @@ pub fn scalar_offset(kernel: &Kernel, depth: usize) -> TokenStream {
 }
 
 /// For a group kernel, statements that define `__group` as the group `__index`. `launch` is what
-/// `Group::new` takes on this side: the chunk on a CPU, and the number of groups on a GPU.
+/// `Group::new` takes on this side: on a CPU the chunk and the shortest input's length, and on a GPU
+/// the number of groups.
 pub fn group_prologue(kernel: &Kernel, launch: &TokenStream) -> Option<TokenStream> {
     let (rt, Form::Groups { size }) = (runtime(), &kernel.form) else { return None };
     let limit = kernel.options.arena_bytes();

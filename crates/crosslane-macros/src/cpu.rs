@@ -17,8 +17,11 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
     let is_slice = |buffer: &Buffer| {
         buffer.view == View::Whole && !buffer.writes || buffer.view == View::Element && by_element
     };
-    let slices = kernel.buffers().enumerate().filter(|(_, (_, buffer))| is_slice(buffer));
-    let slices = slices.map(|(number, (param, buffer))| {
+    let slices = || kernel.buffers().enumerate().filter(|(_, (_, buffer))| is_slice(buffer));
+    let lengths = slices().map(|(number, _)| format_ident!("__slice_{number}"));
+    let shortest = lengths.map(|name| quote!(#name.len())).reduce(|a, b| quote!(#a.min(#b)));
+    let shortest = shortest.unwrap_or(quote!(0));
+    let slices = slices().map(|(number, (param, buffer))| {
         let (name, element) = (format_ident!("__slice_{number}"), &buffer.element);
         let part = quote!(&__spans[#number], &__chunk.range);
         match (buffer.view, buffer.writes) {
@@ -39,7 +42,7 @@ pub fn run(kernel: &Kernel) -> Option<TokenStream> {
         })
     });
 
-    let group = group_prologue(kernel, &quote!(__chunk));
+    let group = group_prologue(kernel, &quote!((__chunk, #shortest)));
     let work = match &kernel.form {
         Form::Gpu => return None,
         Form::Task => quote!(let __index = 0_usize; #call;),

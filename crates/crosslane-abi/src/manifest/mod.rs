@@ -152,7 +152,8 @@ pub struct Target {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WideEntry {
     pub entry: String,
-    /// Consecutive items in each thread, or groups in each block.
+    /// Consecutive items in each thread, or groups in each block. With several axes, the grid may have
+    /// this many times fewer rows than the range.
     pub width: usize,
 }
 

@@ -10,6 +10,8 @@ use std::mem::offset_of;
 
 /// Groups in each block of a wide entry point, which spreads the cost of starting a block.
 const WIDE_GROUPS: usize = 16;
+/// Likewise, the items in each thread if the range has several axes.
+const WIDE_ROWS: usize = 4;
 
 pub fn declarations(signature: &Signature) -> String {
     let addresses = ", ptr".repeat(signature.buffers().count());
@@ -23,16 +25,13 @@ pub fn declarations(signature: &Signature) -> String {
 
 /// The items in each thread, or groups in each block, of the kernel's wide entry point if it has one.
 pub fn width(signature: &Signature, facts: &Facts) -> Option<usize> {
+    // A panic names its item by its thread, so a kernel that can panic has one item for each.
+    let may_repeat = facts.is_small && !facts.effects.reports();
     if signature.has_axes() {
         // A launch that waits tells the watchdog of its blocks by their `x` alone.
-        return (!facts.effects.waits).then_some(1);
+        return (!facts.effects.waits).then_some(if may_repeat { WIDE_ROWS } else { 1 });
     }
-    // A panic names its item by its thread, so a kernel that can panic has one item for each.
-    if !facts.is_small
-        || facts.effects.reports()
-        || facts.effects.waits
-        || signature.options.takes_group_memory
-    {
+    if !may_repeat || facts.effects.waits || signature.options.takes_group_memory {
         return None;
     }
     let sizes = || elements(signature).map(|(_, it)| it.size);
@@ -262,7 +261,7 @@ pub fn wide(
     facts: &Facts,
 ) -> String {
     if signature.has_axes() {
-        let work = shaped::work(&call_at(signature, "item", |_| None), facts);
+        let work = shaped::work(&call_at(signature, "item", |_| None), facts, *width > 1);
         return kernel(entry, (signature, facts), ("", Extent::Small), &work);
     }
     // Runs `%first` and those after it, up to the end of the launch or of this share of it.

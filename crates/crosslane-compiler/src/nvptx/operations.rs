@@ -152,6 +152,9 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
         "void group_barrier(i32 %threads)",
         &assembly("void", group_barrier, "r,~{memory}", "i32 %threads"),
     );
+    let if_panics =
+        if can_exit { "call void @crosslane.group_barrier(i32 %threads)\n" } else { "" };
+    define("void group_panic_barrier(i32 %threads)", &format!("{if_panics}ret void"));
     define(
         "void warp_barrier(i32 %mask)",
         &assembly("void", "bar.warp.sync $0;", "r,~{memory}", "i32 %mask"),

@@ -52,23 +52,38 @@ const INDEX: &str = "%plane = mul nuw nsw i32 %z, %height.32
     %flat = add nuw nsw i32 %start, %x
     %item = zext nneg i32 %flat to i64\n";
 
-/// Runs the thread's item, and goes on at `%end`. `call` runs `%item`.
-pub fn work(call: &str, facts: &Facts) -> String {
+/// Runs the thread's item, and goes on at `%end`. `call` runs `%item`. If `repeats`, the grid may have
+/// fewer rows than the range, and the thread goes on with the item that is a grid's height further down.
+pub fn work(call: &str, facts: &Facts, repeats: bool) -> String {
+    let again = if repeats { "icmp ult i32 %next, %height.32" } else { "add i1 0, 0" };
     // A panic has to name its item. Each thread stores the same two words, and reads its own store.
     let note = "%first = insertelement <2 x i32> poison, i32 %width.32, i32 0
         %both = insertelement <2 x i32> %first, i32 %height.32, i32 1
         store <2 x i32> %both, ptr addrspace(3) @crosslane_extent";
     let note = if facts.effects.panics { note } else { "" };
     format!(
-        "{POSITION}%has_x = icmp ult i32 %x, %width.32
-         %has_y = icmp ult i32 %y, %height.32
+        "%x = call i32 @crosslane.position(i32 0)
+         %top = call i32 @crosslane.position(i32 1)
+         %z = call i32 @crosslane.block(i32 2)
+         %rows = call i32 @crosslane.block_size(i32 1)
+         %down = call i32 @crosslane.grid_size(i32 1)
+         %step = mul nuw nsw i32 %rows, %down
+         %has_x = icmp ult i32 %x, %width.32
+         %has_y = icmp ult i32 %top, %height.32
          %is_inside = and i1 %has_x, %has_y
+         br label %ask
+       ask:
          br i1 %is_inside, label %inside, label %end
        inside:
+         %y = phi i32 [%top, %ask], [%next, %ran]
          {note}
          {INDEX}%item.x = zext nneg i32 %x to i64
          %item.y = zext nneg i32 %y to i64
          %item.z = zext nneg i32 %z to i64
-         {call}br label %end\n"
+         {call}br label %ran
+       ran:
+         %next = add nuw nsw i32 %y, %step
+         %has_more = {again}
+         br i1 %has_more, label %inside, label %end\n"
     )
 }

@@ -58,6 +58,9 @@ unsafe extern "C" {
     /// exit.
     #[link_name = "crosslane.group_barrier"]
     pub fn group_barrier(threads: u32);
+    /// Like [`group_barrier`] if the kernel can panic, and otherwise nothing.
+    #[link_name = "crosslane.group_panic_barrier"]
+    pub fn group_panic_barrier(threads: u32);
     /// Waits for the warp's live threads in `mask`, all of which have to make the call.
     #[link_name = "crosslane.warp_barrier"]
     pub fn warp_barrier(mask: u32);

@@ -11,6 +11,8 @@ use crosslane_abi::WARP;
 pub(super) struct Engine<'g> {
     blame: &'g Blame,
     isa: Isa,
+    /// The length of the kernel's shortest input slice, or zero if it has none.
+    shortest_input: usize,
     has_lost_access: bool,
 }
 
@@ -77,12 +79,21 @@ impl<'g, const N: usize> Group<'g, N> {
     /// has the chunk's instruction set.
     #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn new(arena: &'g Arena, chunk: &'g Chunk, index: usize) -> Self {
+    pub unsafe fn new(
+        arena: &'g Arena,
+        (chunk, shortest_input): (&'g Chunk, usize),
+        index: usize,
+    ) -> Self {
         Self {
             index,
             count: chunk.extent[0],
             arena,
-            engine: Engine { blame: &chunk.blame, isa: chunk.isa, has_lost_access: false },
+            engine: Engine {
+                blame: &chunk.blame,
+                isa: chunk.isa,
+                shortest_input,
+                has_lost_access: false,
+            },
         }
     }
 
@@ -223,14 +234,28 @@ impl<'g, const N: usize> Group<'g, N> {
     pub(super) fn gather<T>(&mut self, value: impl Fn(Member<'_>) -> T) -> Values<T, N> {
         let mut values = MaybeUninit::<[T; N]>::uninit();
         let start = values.as_mut_ptr().cast::<T>();
+        let len = self.engine.shortest_input;
         // SAFETY: the phase writes each of the `N` slots before the array is read. If it panics,
-        // the array is leaked unread.
+        // the array is leaked unread. The assumption is the branch's condition.
         unsafe {
-            self.each(
-                N,
-                #[inline(always)]
-                |member| start.add(member.local).write(value(member)),
-            );
+            // A copy of the loop for the groups that lie within the inputs, in which the usual
+            // `x.get(item.global())` needs neither a test nor a masked load.
+            if self.index < len / N {
+                self.each(
+                    N,
+                    #[inline(always)]
+                    |member| {
+                        core::hint::assert_unchecked(member.global < len);
+                        start.add(member.local).write(value(member));
+                    },
+                );
+            } else {
+                self.each(
+                    N,
+                    #[inline(always)]
+                    |member| start.add(member.local).write(value(member)),
+                );
+            }
             Values(values.assume_init())
         }
     }

@@ -142,6 +142,16 @@ impl<'g, const N: usize> Group<'g, N> {
         self.start_phase(N);
     }
 
+    /// Like `start_whole_phase`, for instructions that would wait for ever for a thread that has panicked.
+    #[inline(always)]
+    pub(crate) fn start_intact_phase(&mut self) {
+        if self.engine.last_phase_size.is_none() {
+            // SAFETY: all threads run the same code between phases, so all make this call.
+            unsafe { arch::group_panic_barrier(N as u32) };
+        }
+        self.start_phase(N);
+    }
+
     /// Ends the current phase now, so that the next one needs no barrier.
     #[inline(always)]
     pub(crate) fn end_phase(&mut self) {

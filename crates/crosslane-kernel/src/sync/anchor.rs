@@ -46,15 +46,15 @@ pub struct Signals {
     pub closing: NearWord,
     /// On the host: odd while a thread may be asleep; see `backoff_cpu`.
     pub sleepers: NearWord,
-    /// For diagnostics: a bit for each group, which the group keeps setting during a long wait. The
-    /// runtime clears the bits, and reads them a moment later.
+    /// A bit for each group, which the group keeps setting during a long wait without a timeout. To
+    /// find stuck groups, the runtime clears the bits, and reads them a moment later.
     pub waiting: Line<[NearWord; WAITING_WORDS]>,
 }
 
 pub const WAITING_WORDS: usize = 32;
 
 impl Signals {
-    /// Sets the group's bit in `waiting`. Relaxed: the bits serve only diagnostics.
+    /// Sets the group's bit in `waiting`. Relaxed: the bits publish no data.
     #[inline(always)]
     pub fn mark_waiting(&self, group: usize) {
         self.waiting[group / 64 % WAITING_WORDS].fetch_or(1 << (group % 64), Ordering::Relaxed);

@@ -87,11 +87,13 @@ impl Backoff {
         self.armed.0 != 0
     }
 
-    /// If the wait is long, marks the group as waiting and counts the wait in [`LONG_WAITS`].
+    /// Counts a long wait in [`LONG_WAITS`], and marks the group as waiting unless it has a timeout.
     #[inline]
     pub fn mark(&self, signals: &Signals, halt: Halt<'_>) {
         if self.has_slept() {
-            signals.mark_waiting(halt.1);
+            if self.deadline.is_none() {
+                signals.mark_waiting(halt.1);
+            }
             LONG_WAITS.fetch_add(1, Relaxed);
         }
     }

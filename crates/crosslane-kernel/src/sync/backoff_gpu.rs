@@ -19,6 +19,7 @@ const LONGEST_SLEEP_NS: u32 = 4000;
 /// The state of one wait.
 pub struct Backoff {
     pauses: u32,
+    /// Only a wait with a timeout has a start.
     start: Option<u64>,
 }
 
@@ -38,7 +39,9 @@ impl Backoff {
         }
         core::hint::cold_path();
         if self.pauses >= 32 * BURST {
-            signals.mark_waiting(arch::block()[0] as usize);
+            if self.start.is_none() {
+                signals.mark_waiting(arch::block()[0] as usize);
+            }
             arch::sleep((self.pauses / 8).min(LONGEST_SLEEP_NS));
         }
         true

@@ -60,7 +60,12 @@ impl<'a, T, const D: usize> View<'a, T, D> {
     #[inline(always)]
     pub fn get(&self, position: [usize; D]) -> Option<&'a T> {
         // SAFETY: the position is in the grid, which nothing writes during `'a`.
-        self.grid.contains(position).then(|| unsafe { &*self.grid.at(position) })
+        self.grid.contains(position).then(|| unsafe {
+            let element = self.grid.at(position);
+            // The optimiser cannot tell, and would test the address to see if the result is `None`.
+            core::hint::assert_unchecked(!element.is_null());
+            &*element
+        })
     }
 
     /// The window of `extent` whose first element is at `origin`, unless it reaches outside the grid.
@@ -77,8 +82,10 @@ impl<'a, T, const D: usize> View<'a, T, D> {
     /// The elements up to `R` steps from `position` along each axis, unless some are outside the grid.
     #[inline(always)]
     pub fn around<const R: usize>(&self, position: [usize; D]) -> Option<Around<'a, T, D, R>> {
+        // A position below `R` wraps to far past the extent.
         let is_inner = |axis: usize| {
-            (position[axis] >= R) & (position[axis].saturating_add(R) < self.grid.extent[axis])
+            let (at, len) = (position[axis], self.grid.extent[axis]);
+            (at.wrapping_sub(R) < len) & (at.wrapping_add(R) < len)
         };
         const { assert!(R <= i32::MAX as usize, "a radius is below 2^31") };
         // SAFETY: the position is in the grid.

@@ -90,6 +90,10 @@ impl Links {
         self.states.lock().to_vec()
     }
 
+    pub fn is_over(&self) -> bool {
+        self.states.lock().is_empty()
+    }
+
     pub fn device(&self) -> &Device {
         &self.device
     }

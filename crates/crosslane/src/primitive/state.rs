@@ -226,7 +226,7 @@ impl State {
     /// The unfinished launches that have the primitive, once for each argument that names it.
     pub(crate) fn launches(&self) -> Vec<Arc<Links>> {
         let mut users: Vec<_> = self.users.lock().iter().filter_map(Weak::upgrade).collect();
-        users.retain(|links| !links.states().is_empty());
+        users.retain(|links| !links.is_over());
         users
     }
 

@@ -72,7 +72,7 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
         a: &Storage<T, K, H>,
         b: &Storage<T, BW, BH>,
     ) {
-        group.start_whole_phase();
+        group.start_intact_phase();
         let thread = group.thread();
         if const { size_of::<T>() == 2 && N.is_multiple_of(WARP_GROUP) }
             && matrix::has(Tensors::WarpGroup)

@@ -3,9 +3,6 @@
 //! The rows are dealt to the warps in *strips* of 16, and a strip is cut into *blocks* of 8 columns.
 //! Of each block, the lane `l` holds the columns `2 * (l % 4)` and the next, in the rows `l / 4` and
 //! `l / 4 + 8`. So the four lanes of a *quad* hold two whole rows of each of the warp's strips.
-//!
-//! An operation that calls a user's closure makes the next phase start with a barrier. That ends the
-//! group if the closure has panicked in some thread, which the tensor cores would otherwise wait for.
 
 use crate::gpu::shuffle_xor;
 use crate::group::Group;
@@ -24,12 +21,11 @@ impl<const H: usize, const N: usize> Rows<H, N> {
     }
 
     #[inline(always)]
-    pub fn zip(&self, group: &mut Group<'_, N>, other: &Self, f: impl Fn(f32, f32) -> f32) -> Self {
+    pub fn zip(&self, _: &mut Group<'_, N>, other: &Self, f: impl Fn(f32, f32) -> f32) -> Self {
         let mut rows = Self::splat(0.0);
         unrolled!(row in 4 * H / N, {
             rows.0[row / 2][row % 2] = f(self.0[row / 2][row % 2], other.0[row / 2][row % 2]);
         });
-        group.require_barrier();
         rows
     }
 }
@@ -100,13 +96,12 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
                 *self.value(row, block, 1) = f([x + 1, y], right, of_row);
             });
         });
-        group.require_barrier();
     }
 
     #[inline(always)]
     pub fn reduce_rows(
         &self,
-        group: &mut Group<'_, N>,
+        _: &mut Group<'_, N>,
         combine: impl Fn(f32, f32) -> f32,
     ) -> Rows<H, N> {
         let mut totals = Rows::splat(0.0);
@@ -121,7 +116,6 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
             let with_lane = |own: f32, bit| combine(own, unsafe { shuffle_xor(u32::MAX, own, bit) });
             totals.0[row / 2][row % 2] = with_lane(with_lane(combine(parts[0], parts[1]), 1), 2);
         });
-        group.require_barrier();
         totals
     }
 

@@ -33,14 +33,16 @@ impl LaunchShape {
     pub fn of(function: &Function, launch: &Launch) -> Self {
         let linear = Self::linear(function, launch);
         let is_worthwhile = has_axes(launch) && linear.blocks[0] > 1;
-        match function
-            .wide
-            .filter(|_| is_worthwhile)
-            .and_then(|it| Some((it.0, shaped(launch.extent)?)))
-        {
-            Some((function, (blocks, threads))) => Self { function, blocks, threads, ..linear },
-            None => linear,
+        let wide = function.wide.filter(|_| is_worthwhile);
+        let Some(((function, rows), (mut blocks, threads))) =
+            wide.and_then(|it| Some(it).zip(shaped(launch.extent)))
+        else {
+            return linear;
+        };
+        if launch.extent.iter().product::<usize>() >= rows * WIDE_ITEMS {
+            blocks[1] = blocks[1].div_ceil(rows as u32);
         }
+        Self { function, blocks, threads, ..linear }
     }
 
     /// Like [`of`](Self::of), but an element kernel's grid is always one row of threads.

@@ -67,11 +67,14 @@ fn watch() {
 impl Abandoned {
     /// Whether nobody is left who could end a wait in the channel.
     fn is_stuck(&mut self, state: &Arc<State>) -> bool {
-        let (earlier, launches) = (self.stalled.take(), state.launches());
-        // Any other reference is a graph's, whose next replay may push or pop.
-        if launches.is_empty() || Arc::strong_count(state) > 1 + launches.len() {
+        let (earlier, mut launches) = (self.stalled.take(), state.launches());
+        // Any other reference is a graph's, whose next replay may push or pop. The count is read while
+        // each of the launches still has its reference.
+        let has_graph = Arc::strong_count(state) > 1 + launches.len();
+        if has_graph || launches.is_empty() || launches.iter().any(|it| it.is_over()) {
             return false;
         }
+        launches.dedup_by(|a, b| Arc::ptr_eq(a, b));
         let Ok(positions) = state.positions() else { return false };
         let may_use = |end: usize| {
             let anchors = launches.iter().filter_map(|it| state.anchor_on(it.device()).ok());
