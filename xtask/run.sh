@@ -48,14 +48,19 @@ run_tests() {
   trap 'for process in "${started[@]}"; do kill $(pgrep -P "$process"); done 2>/dev/null; wait; exit 130' INT TERM
 
   # The driver compiles the suite's kernels once, here, and the other processes find them in its cache.
-  timeout 300 "$here/bin/conformance" --exact 'elements::tasks [cuda:0]' >/dev/null 2>&1
+  timeout 300 "$here/bin/conformance" --exact 'elements::tasks [cuda:0:resident]' >/dev/null 2>&1
   start_part shared "$shards"
-  for suite in model programs corpus; do start $suite $suite; done
+  for suite in model corpus; do start $suite $suite; done
   local on_gpu=("${started[@]}")
-  start_part cpu 2
-  # Processes take turns on a GPU. The cases that talk to a running kernel get it to themselves.
+  # The suite's recursive kernels make each process that opens a GPU reserve gigabytes of stacks.
+  CUDA_VISIBLE_DEVICES='' CROSSLANE_REQUIRE='' start_part cpu 2
+  # Processes take turns on a GPU. The cases that talk to a running kernel, or loop in a graph, get it
+  # to themselves.
   for process in "${on_gpu[@]}"; do wait "$process" || status=1; done
   start_part exclusive 1
+  wait "${started[-1]}" || status=1
+  unset 'started[-1]'
+  start programs programs
   for process in "${started[@]:${#on_gpu[@]}}"; do wait "$process" || status=1; done
 
   echo

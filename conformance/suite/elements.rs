@@ -362,7 +362,7 @@ fn bad_launches_are_refused(device: &Device) -> Outcome {
         ErrorKind::Length,
         "declare `x` as `Uniform<T>`",
     );
-    fails(queue.launch(transpose(&x, &mut y).over([2, 2])), ErrorKind::Length, "4 items");
+    fails(queue.launch(transpose(&x, &mut y).over([2, 2])), ErrorKind::Length, "items is 4");
     let mut empty = queue.zeroed(0)?;
     fails(queue.launch(running_total(&mut y, &mut empty)), ErrorKind::Length, "`total` needs 1");
     fails(queue.launch(nothing().over([usize::MAX, 2])), ErrorKind::Limit, "the limit is");

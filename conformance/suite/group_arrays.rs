@@ -69,7 +69,7 @@ fn too_much_is_refused(device: &Device) -> Outcome {
     fails(
         queue.launch(greedy(&mut out))?.wait(),
         ErrorKind::Panic,
-        "needs 60000 bytes and has 49136; ask for more",
+        "needs at least 60000 bytes and has 49136; ask for more",
     );
     Ok(())
 }

@@ -164,13 +164,17 @@ fn trials(case: &'static Case, is_expected: &impl Fn(&str) -> bool) -> Vec<Trial
 /// Says what may run beside the trial called `name`.
 ///
 /// Processes take turns on a GPU, a time slice each. An `exclusive` case passes work between the host
-/// and a running kernel many times, and beside another process would wait a slice for each. A
+/// and a running kernel many times, and beside another process would wait a slice for each; or it
+/// has a graph's loop, which the driver can end in an illegal address beside another process. A
 /// `shared` case may use a GPU but tolerates other processes, and a `cpu` case uses none.
 fn part(name: &str) -> &'static str {
     let devices = name.rsplit_once('[').map_or("", |(_, devices)| devices);
     if devices.split(" > ").all(|it| it.starts_with("cpu")) {
         "cpu"
-    } else if ["sync::", "resident::"].iter().any(|module| name.starts_with(module)) {
+    } else if ["sync::", "resident::", "graphs::replaying::"]
+        .iter()
+        .any(|module| name.starts_with(module))
+    {
         "exclusive"
     } else {
         "shared"

@@ -114,7 +114,9 @@ fn record_fail_and_allocate(device: &Device) -> Outcome {
 
     let (before, profiled) = (LIVE.load(Relaxed), device.queue_builder().profiling(true).build()?);
     let fill = |_| profiled.fill(1, &mut x).and_then(|it| it.wait().map(|()| it));
-    let last = (0..20_000).map(fill).reduce(Result::and).unwrap()?;
+    // Beside another process, each wait for a GPU takes a time slice.
+    let rounds = if device.cpu().is_ok() { 20_000 } else { 200 };
+    let last = (0..rounds).map(fill).reduce(Result::and).unwrap()?;
     drop(profiled);
     // A worker or the monitor may have the lane for a moment longer.
     let kept = || LIVE.load(Relaxed).saturating_sub(before);

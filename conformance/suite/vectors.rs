@@ -9,7 +9,7 @@ cases! {
 
 #[kernel]
 fn reverse_lanes(x: &Vector<u32>, out: &mut Vector<u32>) {
-    *out = Vector::from_fn(|lane| x[3 - lane] + 1);
+    *out = Vector::from_fn(|lane| x[3 - lane].wrapping_add(1));
 }
 
 fn a_buffer_as_vectors(device: &Device) -> Outcome {

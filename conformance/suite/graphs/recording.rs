@@ -180,7 +180,7 @@ fn what_cannot_repeat_is_refused(device: &Device) -> Outcome {
         fails(
             queue.launch(add(&queue.zeroed(1)?, &mut queue.zeroed(2)?)),
             ErrorKind::Length,
-            "has 2",
+            "has a length of 2",
         );
         Ok(())
     })?;

@@ -214,7 +214,10 @@ fn a_per_group_that_is_longer_than_its_group_does_not_build() {
         fn mark(group: &mut Group<256>, out: PerGroup<u32, 4096>) { group.phase(out, |_, out| *out = 1); }
         fn main() { let _ = |queue: &Queue, x: &mut Buffer<u32>| queue.launch(mark(x)); }";
     let log = Crate::new("long", "", &[("src/main.rs", main)]).errors(&[]);
-    assert!(log.contains("more elements than its group has items"), "{log}");
+    assert!(
+        log.contains("more elements than its group has items") && !log.contains("GPU"),
+        "{log}"
+    );
 }
 
 #[test]

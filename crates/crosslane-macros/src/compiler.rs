@@ -144,6 +144,17 @@ fn communicate(compiler: &Path, input: &str) -> Result<Vec<u8>, String> {
 /// other error. When the device compile's rustc fails, the cause is nearly always a mistake that
 /// the host's rustc is about to report better.
 fn deferred_error(message: &str) -> TokenStream {
+    // A failed constant, such as a size that breaks a rule, is reported at the same stage as the items
+    // below. The assembler runs later still, but shows only one line.
+    if let Some(line) = message.lines().find(|it| it.starts_with("error[E0080]")) {
+        let line = line.replace(['"', '\\'], "'");
+        let directive = format!(".error \"rustc cannot compile this crate for the GPU: {line}\"");
+        return quote!(
+            mod __fail {
+                ::core::arch::global_asm!(#directive, options(raw));
+            }
+        );
+    }
     quote! {
         fn __fail<const LATE: bool>() {
             const { ::core::assert!(!LATE, "{}", #message) }

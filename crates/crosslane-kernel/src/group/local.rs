@@ -22,7 +22,12 @@ impl Arena {
     /// An arena of the `LIMIT` bytes that the kernel's descriptor states.
     #[inline(always)]
     pub fn new<const LIMIT: usize>() -> Self {
-        const { assert!(LIMIT <= LARGE_GROUP_MEMORY, "no GPU has more than 227 KiB of group memory") };
+        const {
+            assert!(
+                LIMIT <= LARGE_GROUP_MEMORY,
+                "no GPU has more than 232,432 bytes of group memory"
+            )
+        };
         Self { used: Default::default(), limit: LIMIT }
     }
 
@@ -33,7 +38,7 @@ impl Arena {
             assert!(align_of::<T>() <= 16, "group memory is aligned to 16 bytes");
             assert!(
                 size_of::<[T; LEN]>() <= LARGE_GROUP_MEMORY,
-                "no GPU has more than 227 KiB of group memory"
+                "no GPU has more than 232,432 bytes of group memory"
             );
             size_of::<[T; LEN]>().next_multiple_of(16)
         };
@@ -47,7 +52,7 @@ impl Arena {
         let limit = self.limit;
         assert!(
             end <= limit,
-            "out of group memory: the group needs {end} bytes and has {limit}; ask for more with `#[kernel(group_memory = BYTES)]`"
+            "out of group memory: the group needs at least {end} bytes and has {limit}; ask for more with `#[kernel(group_memory = BYTES)]`"
         );
         self.used.set(end);
         Lease { arena: self, start, end }

@@ -39,14 +39,17 @@ pub struct Accumulator<const W: usize, const H: usize, const N: usize>(pub(super
 pub struct Column<const H: usize, const N: usize>(Rows<H, N>);
 
 const fn check_height(height: usize, items: usize) {
-    assert!(items.is_multiple_of(WARP), "a group that multiplies tiles has a multiple of 32 items");
+    assert!(
+        items.is_multiple_of(WARP),
+        "a group that multiplies tiles must have a multiple of 32 items"
+    );
     assert!(
         height > 0 && height.is_multiple_of(items / 2),
-        "an accumulator's height is a multiple of half the group's size"
+        "an accumulator's height must be a multiple of half the group's size"
     );
     assert!(
         height <= MAX_SIDE && height <= MAX_STRIPS * items / 2,
-        "an accumulator's height is at most 256, and at most 4 times the group's size"
+        "an accumulator's height must be at most 256, and at most 4 times the group's size"
     );
 }
 
@@ -56,8 +59,14 @@ impl<const W: usize, const H: usize, const N: usize> Accumulator<W, H, N> {
     pub fn zero(_group: &mut Group<'_, N>) -> Self {
         const {
             check_height(H, N);
-            assert!(W > 0 && W.is_multiple_of(16), "an accumulator's width is a multiple of 16");
-            assert!(W * H <= MAX_SUMS * N, "an accumulator has at most 128 values for each item");
+            assert!(
+                W > 0 && W.is_multiple_of(16),
+                "an accumulator's width must be a multiple of 16"
+            );
+            assert!(
+                W * H <= MAX_SUMS * N,
+                "an accumulator may have at most 128 values for each item"
+            );
         };
         Self(Sums::zero())
     }

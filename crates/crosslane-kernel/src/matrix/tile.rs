@@ -37,10 +37,10 @@ impl<'g, T: Factor, const W: usize, const H: usize> Tile<'g, T, W, H> {
     pub(super) const BYTES: usize = {
         assert!(
             W > 0 && (W * size_of::<T>()).is_multiple_of(RUN),
-            "a matrix tile's width is a multiple of 64 for 16-bit elements, and of 32 for others"
+            "a matrix tile's width must be a multiple of 64 for 16-bit elements, and of 32 for others"
         );
-        assert!(H > 0 && H.is_multiple_of(16), "a matrix tile's height is a multiple of 16");
-        assert!(W <= MAX_SIDE && H <= MAX_SIDE, "a matrix tile's sides are at most 256");
+        assert!(H > 0 && H.is_multiple_of(16), "a matrix tile's height must be a multiple of 16");
+        assert!(W <= MAX_SIDE && H <= MAX_SIDE, "a matrix tile's sides must be at most 256");
         W * H * size_of::<T>()
     };
 

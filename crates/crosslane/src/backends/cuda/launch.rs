@@ -125,7 +125,7 @@ mod tests {
     fn a_grid_takes_the_shape_of_a_range_that_suits_it() {
         assert_eq!(shaped([512, 512, 512]), Some(([4, 256, 512], [128, 2, 1])));
         assert_eq!(shaped([3, 1000, 1]), Some(([1, 12, 1], [3, 85, 1])));
-        for unsuited in [[1 << 20, 1, 1], [33, 1000, 1], [4, 4, 1000], [128, 2, 1 << 16]] {
+        for unsuited in [[1 << 20, 1, 1], [129, 3, 1000], [4, 4, 1000], [128, 2, 1 << 16]] {
             assert_eq!(shaped(unsuited), None, "{unsuited:?}");
         }
     }

@@ -129,7 +129,9 @@ impl Gpu {
             .as_ref()
             .map(|wide| self.context.find(loaded, &wide.entry).map(|it| (it, wide.width)));
         let wide = wide.transpose()?;
-        if needed > MAX_GROUP_MEMORY || manifest.signature.options.takes_group_memory {
+        // The guard of a kernel's stack takes a word of shared memory too.
+        let may_need_more = manifest.signature.options.takes_group_memory || manifest.stack > 0;
+        if needed > MAX_GROUP_MEMORY || may_need_more {
             let mut entries = [handle].into_iter().chain(wide.map(|it| it.0));
             entries.try_for_each(|it| self.allow_large_group_memory(it))?;
         }
