@@ -9,7 +9,8 @@ cases! {
         a_task_may_submit, waiting_for_oneself_is_an_error, a_panic_reaches_every_waiter;
     Threaded: submit_does_not_wait_for_a_gated_task, tasks_lock_the_submitters_mutex,
         blocked_tasks_starve_nothing;
-    Once: inline_runs_on_the_caller;
+    Once: inline_runs_on_the_caller, thousands_of_blocked_tasks_share_few_threads;
+    Child: block_thousands;
 }
 
 fn views_alternate_with_kernels(device: &Device) -> Outcome {
@@ -168,5 +169,24 @@ fn inline_runs_on_the_caller() -> Outcome {
             Ok(())
         })?;
     }
+    Ok(())
+}
+
+/// The pool would double if the submitter waited for the tasks that have no thread.
+fn block_thousands(device: &Device) -> Outcome {
+    let (queue, gate) = (unordered(device)?, UserEvent::new());
+    for event in std::iter::repeat_n(gate.event(), 5000) {
+        queue.host_task((), move |()| event.wait().unwrap())?;
+    }
+    std::thread::sleep(10 * MOMENT);
+    let threads = std::fs::read_dir("/proc/self/task")?.count();
+    gate.complete();
+    queue.wait()?;
+    assert!(threads <= 1100, "{threads} threads");
+    Ok(())
+}
+
+fn thousands_of_blocked_tasks_share_few_threads() -> Outcome {
+    crate::harness::run(&mut crate::harness::child("block_thousands", "cpu"));
     Ok(())
 }

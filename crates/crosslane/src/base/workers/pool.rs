@@ -19,6 +19,7 @@ const LIFETIME: Duration = Duration::from_secs(5);
 /// From this many threads on, the pool doubles only after a pause in which none has come free. It
 /// cannot stop growing, since the blocked tasks may be waiting for one that has not started.
 const MANY_THREADS: usize = 1024;
+const PAUSE: Duration = Duration::from_secs(8);
 
 pub(crate) trait Job: Send + Sync {
     fn run(self: Arc<Self>);
@@ -76,6 +77,12 @@ impl Workers {
         self.call_one(&mut state);
     }
 
+    /// Whether so many threads are taken that a job may have to wait for a blocked one to come free.
+    pub fn is_crowded(&self) -> bool {
+        let state = self.state.lock();
+        state.threads - state.sleeping >= MANY_THREADS
+    }
+
     /// Whether a job of at least this priority is waiting.
     pub fn has_work(&self, priority: Priority) -> bool {
         self.waiting.load(Relaxed) >> priority as u8 != 0
@@ -129,7 +136,7 @@ impl Workers {
         if number >= MANY_THREADS && number.is_power_of_two() {
             // While this thread counts as searching, no other is started.
             let start = Instant::now();
-            while start.elapsed() < LIFETIME && self.state.lock().sleeping == 0 {
+            while start.elapsed() < PAUSE && self.state.lock().sleeping == 0 {
                 std::thread::sleep(Duration::from_millis(10));
             }
         } else if number > 4 * self.seats + 16 {

@@ -268,7 +268,12 @@ impl QueueCore {
             if overdue.finishes(Patience::within(period)) || next.is_finished() {
                 continue;
             }
-            match blocker(next) {
+            let blocker = match blocker(next) {
+                // The command may lack a thread until blocked host tasks end.
+                Blocker::Nothing if self.shared.device.workers().is_crowded() => Blocker::Opaque,
+                other => other,
+            };
+            match blocker {
                 Blocker::Opaque if period < OPAQUE_PATIENCE => period = OPAQUE_PATIENCE,
                 Blocker::Nothing => period = OPAQUE_PATIENCE,
                 Blocker::Opaque | Blocker::Program => self.lanes.lock().stalled_on = Some(next),
