@@ -41,7 +41,8 @@ fn reverse_rows(group: &mut Group<64>, room: GroupMemory<u32>, x: View<u32, 2>, 
 }
 
 fn a_size_chosen_at_launch(device: &Device) -> Outcome {
-    let (queue, most) = (device.queue()?, (device.info().limits.large_group_memory - 256) / 4);
+    // The kernel's own array takes 256 bytes, and in some builds the guard of its stack another 16.
+    let (queue, most) = (device.queue()?, (device.info().limits.large_group_memory - 272) / 4);
     for width in [1, 63, 1000, most] {
         let x = queue.upload(&(0..7 * width as u32).collect::<Vec<_>>())?;
         let mut out = queue.zeroed(x.len())?;

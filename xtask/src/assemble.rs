@@ -32,6 +32,11 @@ pub fn all(built: &[Artifact]) -> Result<()> {
                 if !signature.name.contains("misspelt") {
                     add(&signature.name, &module.code, &[]);
                 }
+                // Matrix tiles have other instructions for older GPUs.
+                let older = kernel.module_for(80).filter(|it| it.target.capability == 80);
+                if let Some(older) = older.filter(|_| !kernel.effects.has_assembly) {
+                    add(&signature.name, &older.code, &["-O0"]);
+                }
                 body.iter()
                     .for_each(|body| add(&body.function, &body.code, &["--compile-only", "-O0"]));
                 if image.manifest.crate_name == SPECIFIC {

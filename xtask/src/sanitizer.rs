@@ -21,5 +21,6 @@ pub fn test() -> Result<()> {
         ("CROSSLANE_MODEL_PROGRAMS", "300"),
     ]);
     cargo.env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
-    run(cargo.args(["--test=conformance", "--test=model"]))
+    // The cases that measure memory and idle time repeat one command millions of times.
+    run(cargo.args(["--test=conformance", "--test=model", "--", "--skip=resources::"]))
 }
