@@ -50,7 +50,7 @@ run_tests() {
   # The driver compiles the suite's kernels once, here, and the other processes find them in its cache.
   timeout 300 "$here/bin/conformance" --exact 'elements::tasks [cuda:0:resident]' >/dev/null 2>&1
   start_part shared "$shards"
-  for suite in model corpus; do start $suite $suite; done
+  for suite in model corpus algorithms; do start $suite $suite; done
   local on_gpu=("${started[@]}")
   # The suite's recursive kernels make each process that opens a GPU reserve gigabytes of stacks.
   CUDA_VISIBLE_DEVICES='' CROSSLANE_REQUIRE='' start_part cpu 2

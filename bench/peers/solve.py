@@ -1,6 +1,7 @@
-"""Times an iteration of the library `cg` of SciPy or CuPy, on the problems of examples/solve.
+"""Times a sparse product, and an iteration of `cg`, in SciPy or CuPy (cuSPARSE).
 
-Usage: solve.py scipy|cupy. bcsstk13.mtx is looked for in $CROSSLANE_MATRICES.
+Usage: solve.py scipy|cupy. The problems are those of examples/solve, and
+bcsstk13.mtx is looked for in $CROSSLANE_MATRICES.
 """
 
 import os
@@ -24,14 +25,33 @@ def poisson(side: int) -> Any:
     return scipy.sparse.kronsum(line, line, format="csr")
 
 
-def iteration_ns(peer: str, matrix: Any, limit: int | None) -> float:
-    arrays: Any = np
-    sparse: Any = scipy.sparse
-    if peer == "cupy":
-        import cupy
-        import cupyx.scipy.sparse.linalg
+def modules(peer: str) -> tuple[Any, Any]:
+    """The peer's arrays and sparse matrices."""
+    if peer == "scipy":
+        return np, scipy.sparse
+    import cupy
+    import cupyx.scipy.sparse.linalg
 
-        arrays, sparse = cupy, cupyx.scipy.sparse
+    return cupy, cupyx.scipy.sparse
+
+
+def product_ns(peer: str, matrix: Any) -> float:
+    arrays, sparse = modules(peer)
+    a, x = sparse.csr_matrix(matrix), arrays.ones(matrix.shape[0])
+    calls, times = (10 if peer == "cupy" else 1), []
+    for _ in range(8):
+        start = time.perf_counter_ns()
+        for _ in range(calls):
+            y = a @ x
+        if peer == "cupy":
+            arrays.cuda.Device().synchronize()
+        times.append((time.perf_counter_ns() - start) / calls)
+    assert abs(float(y.sum()) - matrix.sum()) <= 1e-12 * abs(matrix).sum()
+    return statistics.median(times[1:])
+
+
+def iteration_ns(peer: str, matrix: Any, limit: int | None) -> float:
+    arrays, sparse = modules(peer)
     a, b = sparse.csr_matrix(matrix), arrays.ones(matrix.shape[0])
     inverse = 1 / a.diagonal()
     jacobi = sparse.linalg.LinearOperator(a.shape, matvec=lambda r: inverse * r, dtype=a.dtype)
@@ -55,7 +75,9 @@ def main(peer: str) -> None:
         problems["bcsstk13"] = scipy.io.mmread(file)
     for name, matrix in problems.items():
         limit = CPU_ITERATIONS_1E6 if (peer, name) == ("scipy", "1e6") else None
-        print(f"{peer}\tsolve_{name}\t{iteration_ns(peer, matrix, limit):.1f}\tns", flush=True)
+        print(f"{peer}\tsparse_{name}\t{product_ns(peer, matrix):.1f}\tns", flush=True)
+        if "solve" in os.environ.get("PEER_WORKLOADS", "solve"):
+            print(f"{peer}\tsolve_{name}\t{iteration_ns(peer, matrix, limit):.1f}\tns", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ mod graphs;
 mod growth;
 mod kernels;
 mod latency;
+mod library;
 mod peers;
 mod scale;
 mod solve;
@@ -43,6 +44,13 @@ struct Workload {
     unit: &'static str,
     run: fn(&Bench) -> Result<f64>,
     is_default: bool,
+}
+
+impl Workload {
+    /// Whether the workload has this name, which may end in `*`.
+    fn matches(&self, pattern: &str) -> bool {
+        pattern.strip_suffix('*').map_or(pattern == self.name, |it| self.name.starts_with(it))
+    }
 }
 
 const fn ns(name: &'static str, run: fn(&Bench) -> Result<f64>) -> Workload {
@@ -130,6 +138,27 @@ const KERNELS: &[Workload] = &[
     rare("kernel_attention", kernels::products::attention),
 ];
 
+/// The library's algorithms on 2^`bits` elements, and its products of order `n`.
+macro_rules! library {
+    ($($bits:literal)*; $($n:literal)*) => {&[
+        $(
+            rare(concat!("scan_", $bits), |bench| library::scan(bench, $bits)),
+            rare(concat!("select_", $bits), |bench| library::select(bench, $bits)),
+            rare(concat!("histogram_", $bits), |bench| library::histogram(bench, $bits)),
+            rare(concat!("sort_", $bits), |bench| library::sort(bench, $bits, false)),
+            rare(concat!("sort_pairs_", $bits), |bench| library::sort(bench, $bits, true)),
+        )*
+        $(
+            rare(concat!("gemm_f32_", $n), |bench| library::gemm(bench, $n, |x| x)),
+            rare(concat!("gemm_bf16_", $n), |bench| library::gemm(bench, $n, crosslane::bf16::from_f32)),
+        )*
+        rare("sparse_bcsstk13", |bench| library::sparse(bench, "bcsstk13")),
+        rare("sparse_1e6", |bench| library::sparse(bench, "1e6")),
+    ]};
+}
+
+const LIBRARY: &[Workload] = library!(16 20 24 28; 1024 4096 4097 8192);
+
 /// All that an OpenCL device runs.
 const OPENCL: &[Workload] = &[
     ns("submit_chain", |bench| foreign::increments(bench, 100_000, false)),
@@ -196,19 +225,20 @@ fn timed(work: impl FnOnce() -> crosslane::Result<()>) -> Result<Duration> {
 fn main() -> Result<()> {
     let options = Options::parse();
     let bench = Bench { device: Device::open(&options.device)? };
-    let lists = if bench.is_opencl() { [OPENCL, &[], &[]] } else { [WORKLOADS, KERNELS, SOLVES] };
-    let all = || lists.into_iter().flatten();
-    let matches = |pattern: &str, name: &str| {
-        pattern.strip_suffix('*').map_or(pattern == name, |it| name.starts_with(it))
+    let lists = if bench.is_opencl() {
+        [OPENCL, &[], &[], &[]]
+    } else {
+        [WORKLOADS, KERNELS, LIBRARY, SOLVES]
     };
+    let all = || lists.into_iter().flatten();
     if let Some(unknown) =
-        options.workloads.iter().find(|it| !all().any(|workload| matches(it, workload.name)))
+        options.workloads.iter().find(|it| !all().any(|workload| workload.matches(it)))
     {
         let names: Vec<_> = all().map(|workload| workload.name).collect();
         bail!("there is no workload `{unknown}`; choose from {}", names.join(", "));
     }
     let is_chosen = |it: &&Workload| {
-        options.workloads.iter().any(|pattern| matches(pattern, it.name))
+        options.workloads.iter().any(|pattern| it.matches(pattern))
             || options.workloads.is_empty() && it.is_default
     };
     let workloads: Vec<_> = all().filter(is_chosen).collect();

@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// Our workload, the peer (or the best of them), and the peer's forms of that workload, separated by
-/// `|`. The ratio is to the best form.
+/// Our workloads, the peers, and the peers' forms of the workload. Alternatives are separated by `|`, and
+/// the ratio is to the best. Our workloads are a pattern, and an empty form has the workload's own name.
 type Comparison = (&'static str, &'static str, &'static str);
 
 const CPU: &[Comparison] = &[
-    ("submit_chain", "taskflow", "submit_chain"),
-    ("round_trip", "best", "round_trip"),
-    ("host_task_chain", "pocl", "host_task_chain"),
+    ("submit_chain", "taskflow", ""),
+    ("round_trip", "dpcpp|pocl|taskflow|rayon", ""),
+    ("host_task_chain", "pocl", ""),
     ("host_task_chain_100k", "crosslane", "host_task_chain_100"),
     ("submit_chain_10m", "crosslane", "submit_chain"),
     ("scale_graph_10k", "crosslane", "scale_graph_1k"),
@@ -22,33 +22,23 @@ const CPU: &[Comparison] = &[
     ("scale_markers_400", "crosslane", "scale_markers_40"),
     ("scale_bindings_10k", "crosslane", "scale_bindings_1k"),
     ("scale_futures_100k", "crosslane", "scale_futures_10k"),
-    ("fan_dag", "taskflow", "fan_dag"),
-    ("triad", "best", "triad"),
-    ("group_reduce", "dpcpp", "group_reduce"),
+    ("fan_dag", "taskflow", ""),
+    ("triad", "dpcpp|pocl|taskflow|rayon", ""),
+    ("group_reduce", "dpcpp", ""),
     ("group_reduce", "rayon", "group_reduce_as_loops"),
-    ("mpmc_1p1c", "crossbeam", "mpmc_1p1c"),
-    ("mpmc_4p4c", "crossbeam", "mpmc_4p4c"),
-    ("graph_replay", "taskflow", "graph_replay"),
+    ("mpmc_1p1c", "crossbeam", ""),
+    ("mpmc_4p4c", "crossbeam", ""),
+    ("graph_replay", "taskflow", ""),
     ("fused_chain", "crosslane", "unfused_chain"),
-    ("kernel_stencil", "dpcpp", "kernel_stencil"),
-    ("kernel_nbody", "dpcpp", "kernel_nbody"),
-    ("kernel_black_scholes", "dpcpp", "kernel_black_scholes"),
-    ("kernel_softmax", "dpcpp", "kernel_softmax"),
-    ("kernel_rmsnorm", "dpcpp", "kernel_rmsnorm"),
-    ("kernel_matvec", "dpcpp", "kernel_matvec"),
-    ("kernel_transpose", "dpcpp", "kernel_transpose"),
-    ("kernel_histogram", "dpcpp", "kernel_histogram"),
-    ("kernel_gemm_f32", "dpcpp", "kernel_gemm_f32"),
-    ("solve_bcsstk13", "scipy", "solve_bcsstk13"),
-    ("solve_1e4", "scipy", "solve_1e4"),
-    ("solve_1e6", "scipy", "solve_1e6"),
+    ("kernel_*", "dpcpp", ""),
+    ("scan_*|select_*|histogram_*", "rayon|onedpl", ""),
+    ("sort_*", "rayon", ""),
+    ("gemm_f32_*", "faer", ""),
+    ("sparse_*|solve_bcsstk13|solve_1e4|solve_1e6", "scipy", ""),
 ];
 
-const OPENCL: &[Comparison] = &[
-    ("submit_chain", "pocl", "submit_chain"),
-    ("round_trip", "pocl", "round_trip"),
-    ("triad", "pocl", "triad"),
-];
+const OPENCL: &[Comparison] =
+    &[("submit_chain", "pocl", ""), ("round_trip", "pocl", ""), ("triad", "pocl", "")];
 
 const GPU: &[Comparison] = &[
     ("submit_chain", "cuda", "submit_chain|submit_chain_overlapped"),
@@ -60,44 +50,33 @@ const GPU: &[Comparison] = &[
     ("submit_chain_10m", "crosslane", "submit_chain"),
     ("scale_graph_10k", "crosslane", "scale_graph_1k"),
     ("scale_queues_1k", "crosslane", "scale_queues_100"),
-    ("fan_dag", "cuda", "fan_dag"),
+    ("fan_dag", "cuda", ""),
     ("triad", "cuda", "triad_by_four"),
-    ("group_reduce", "cuda", "group_reduce"),
+    ("group_reduce", "cuda", ""),
     ("sum", "cuda", "reduce_cub"),
-    ("upload_pageable", "cuda", "upload_pageable"),
-    ("download_pageable", "cuda", "download_pageable"),
-    ("upload_pinned", "cuda", "upload_pinned"),
-    ("download_pinned", "cuda", "download_pinned"),
+    ("upload_pageable", "cuda", ""),
+    ("download_pageable", "cuda", ""),
+    ("upload_pinned", "cuda", ""),
+    ("download_pinned", "cuda", ""),
     ("grid_barrier", "cuda", "grid_barrier_cooperative_groups"),
-    ("semaphore_handoff", "cuda", "semaphore_handoff"),
+    ("semaphore_handoff", "cuda", ""),
     ("request_reply", "cuda", "host_device_ping_pong"),
     ("graph_replay", "cuda", "graph_replay|graph_replay_overlapped"),
     ("submit_chain_resident", "cuda", "submit_chain|submit_chain_overlapped"),
     ("submit_chain_resident_8", "cuda", "submit_chain|submit_chain_overlapped"),
     ("round_trip_resident", "cuda", "round_trip|round_trip_mapped_flag"),
-    ("kernel_stencil", "cuda", "kernel_stencil"),
-    ("kernel_nbody", "cuda", "kernel_nbody"),
-    ("kernel_black_scholes", "cuda", "kernel_black_scholes"),
-    ("kernel_black_scholes_fast", "cuda", "kernel_black_scholes_fast"),
-    ("kernel_transpose", "cuda", "kernel_transpose"),
-    ("kernel_histogram", "cuda", "kernel_histogram"),
-    ("kernel_softmax", "pytorch", "kernel_softmax"),
-    ("kernel_softmax_3001", "pytorch", "kernel_softmax_3001"),
-    ("kernel_rmsnorm", "pytorch", "kernel_rmsnorm"),
-    ("kernel_rmsnorm_3001", "pytorch", "kernel_rmsnorm_3001"),
-    ("kernel_matvec", "pytorch", "kernel_matvec"),
-    ("kernel_gemm_f32", "cublas", "kernel_gemm_f32"),
-    ("kernel_gemm_bf16_4096", "cublas", "kernel_gemm_bf16_4096"),
-    ("kernel_gemm_bf16_8192", "cublas", "kernel_gemm_bf16_8192"),
-    ("kernel_attention", "pytorch", "kernel_attention"),
+    ("kernel_*", "cuda|cublas|pytorch", ""),
+    ("scan_*|select_*|histogram_*|sort_*", "cub", ""),
+    ("gemm_*", "cublas", ""),
+    ("sparse_*", "cupy", ""),
     ("solve_bcsstk13_queue", "cuda", "solve_bcsstk13_launches"),
     ("solve_bcsstk13", "cuda", "solve_bcsstk13_graph"),
-    ("solve_bcsstk13", "cupy", "solve_bcsstk13"),
+    ("solve_bcsstk13", "cupy", ""),
     ("solve_1e4_queue", "cuda", "solve_1e4_launches"),
     ("solve_1e4", "cuda", "solve_1e4_graph"),
-    ("solve_1e4", "cupy", "solve_1e4"),
+    ("solve_1e4", "cupy", ""),
     ("solve_1e6", "cuda", "solve_1e6_graph"),
-    ("solve_1e6", "cupy", "solve_1e6"),
+    ("solve_1e6", "cupy", ""),
 ];
 
 /// One round's values, by peer and workload.
@@ -118,6 +97,20 @@ fn record(command: &mut Command, round: &mut Round) -> Result<()> {
     Ok(())
 }
 
+/// The program of `run.sh` in which `peer` has its twin of our workload.
+fn program<'a>(peer: &'a str, workload: &str) -> Option<&'a str> {
+    Some(match (peer, workload.split('_').next()?) {
+        ("crosslane", _) => return None,
+        ("rayon", "scan" | "select" | "histogram" | "sort") | ("faer", _) => "rust_library",
+        ("rayon" | "crossbeam", _) => "rust",
+        ("dpcpp", "kernel") => "dpcpp_kernels",
+        (_, "kernel") => "cuda_kernels",
+        ("cub" | "cublas", _) => "cuda_library",
+        ("cuda", "solve") => "cuda_solve",
+        _ => peer,
+    })
+}
+
 pub(crate) fn compare(
     bench: &Bench,
     workloads: &[&Workload],
@@ -125,20 +118,17 @@ pub(crate) fn compare(
     (rounds, against): (u32, &[String]),
 ) -> Result<()> {
     let comparisons = if bench.is_opencl() { OPENCL } else { bench.pick(CPU, GPU) };
+    let chosen = |&(pattern, peers, forms): &Comparison| {
+        let ours =
+            workloads.iter().filter(move |it| pattern.split('|').any(|part| it.matches(part)));
+        ours.map(move |ours| (ours, peers, if forms.is_empty() { ours.name } else { forms }))
+    };
+    let comparisons: Vec<_> = comparisons.iter().flat_map(chosen).collect();
     let mut programs: BTreeSet<_> = against.iter().map(String::as_str).collect();
-    for &(name, peer, ..) in comparisons.iter().filter(|_| against.is_empty()) {
-        if workloads.iter().any(|workload| workload.name == name) {
-            programs.extend(match peer {
-                "crosslane" => vec![],
-                "best" => vec!["dpcpp", "pocl", "taskflow", "rust"],
-                "rayon" | "crossbeam" => vec!["rust"],
-                "dpcpp" if name.starts_with("kernel") => vec!["dpcpp_kernels"],
-                _ if name.starts_with("kernel") => vec!["cuda_kernels"],
-                "cuda" if name.starts_with("solve") => vec!["cuda_solve"],
-                _ => vec![peer],
-            });
-        }
+    for (ours, peers, _) in comparisons.iter().filter(|_| against.is_empty()) {
+        programs.extend(peers.split('|').filter_map(|peer| program(peer, ours.name)));
     }
+    let names = workloads.iter().map(|it| it.name).collect::<Vec<_>>().join(" ");
     let mut results = Vec::new();
     for _ in 0..rounds {
         // Each side in a fresh process, so that neither has the other's threads beside it.
@@ -148,15 +138,18 @@ pub(crate) fn compare(
             &mut round,
         )?;
         for program in &programs {
-            record(Command::new("bash").arg(folder.join("run.sh")).arg(program), &mut round)?;
+            let mut peer = Command::new("bash");
+            record(
+                peer.arg(folder.join("run.sh")).arg(program).env("PEER_WORKLOADS", &names),
+                &mut round,
+            )?;
         }
         results.push(round);
     }
     println!("\nworkload\tours\tagainst\ttheirs\tmedian ratio\trange");
-    for &(name, peer, theirs) in comparisons {
-        let Some(workload) = workloads.iter().find(|it| it.name == name) else { continue };
+    for (workload @ &&Workload { name, .. }, peers, theirs) in comparisons {
         // The best peer is the one with the best median, since the best of each round is mostly luck.
-        let is_peer = |name: &str| name == peer || peer == "best" && name != "crosslane";
+        let is_peer = |name: &str| peers.split('|').any(|it| it == name);
         let rivals = results[0]
             .keys()
             .filter(|(name, workload)| is_peer(name) && theirs.split('|').any(|it| it == workload));

@@ -15,9 +15,9 @@ use crosslane_examples::{matrix::Matrix, matrix_market};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// `problem` is `bcsstk13`, `1e4` or `1e6`. Without a mode it takes the default.
-pub(crate) fn iteration(bench: &Bench, problem: &str, mode: Option<Mode>) -> Result<f64> {
-    let a = match problem {
+/// `problem` is `bcsstk13`, `1e4` or `1e6`.
+pub(crate) fn matrix(problem: &str) -> Result<Matrix> {
+    Ok(match problem {
         "1e4" => Matrix::poisson(100),
         "1e6" => Matrix::poisson(1000),
         _ => {
@@ -25,7 +25,12 @@ pub(crate) fn iteration(bench: &Bench, problem: &str, mode: Option<Mode>) -> Res
             let file = folder.context("set CROSSLANE_MATRICES to the folder of bcsstk13.mtx")?;
             matrix_market::read(std::fs::File::open(file.join("bcsstk13.mtx"))?)?.matrix
         }
-    };
+    })
+}
+
+/// Without a mode it takes the default.
+pub(crate) fn iteration(bench: &Bench, problem: &str, mode: Option<Mode>) -> Result<f64> {
+    let a = matrix(problem)?;
     // The largest problem stops early on a CPU, as SciPy's does.
     let limit = if bench.is_cpu() && problem == "1e6" { 100 } else { 20_000 };
     let mode = mode.unwrap_or_else(|| Mode::best(&bench.device, &a));

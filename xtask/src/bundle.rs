@@ -16,10 +16,20 @@ pub fn pack() -> Result<()> {
         "--test=model",
         "--test=programs",
         "--test=corpus",
+        "--test=algorithms",
     ]);
     cargo.args(
-        ["conformance", "corpus", "port", "examples", "bench", "cli", "python-example"]
-            .map(|name| format!("--package=crosslane-{name}")),
+        [
+            "conformance",
+            "corpus",
+            "algorithms",
+            "port",
+            "examples",
+            "bench",
+            "cli",
+            "python-example",
+        ]
+        .map(|name| format!("--package=crosslane-{name}")),
     );
     let (built, dist) = (build(&mut cargo)?, root().join("dist"));
     if dist.exists() {
@@ -38,7 +48,9 @@ pub fn pack() -> Result<()> {
             let _ = std::process::Command::new("strip").arg(dist.join(folder).join(name)).status();
         }
     }
-    for name in ["run.sh", "cuda.cu", "solve.cu", "solve.py", "kernels.cu", "kernels.py"] {
+    for name in
+        ["run.sh", "cuda.cu", "solve.cu", "solve.py", "kernels.cu", "kernels.py", "library.cu"]
+    {
         copy(&root().join("bench/peers").join(name), "peers", name)?;
     }
     python::install_extension(&built, &dist.join("python"))?;

@@ -159,7 +159,8 @@ fn lint(cargo: impl Fn(&[&str]) -> Command) -> Result<()> {
     run(cargo(&kernel).args(device).env("RUSTC_BOOTSTRAP", "1"))?;
     // The CubeCL peer is left out: its dependencies take longer to check than all the rest.
     clippy(&cargo, &["--manifest-path=bench/peers/rust/Cargo.toml", "--target-dir=target/peer"])?;
-    let packages = ["--package=crosslane", "--package=crosslane-build"];
+    let packages =
+        ["--package=crosslane", "--package=crosslane-algorithms", "--package=crosslane-build"];
     run(cargo(&["doc", "--no-deps", "--all-features"])
         .args(packages)
         .env("RUSTDOCFLAGS", "-Dwarnings"))

@@ -13,11 +13,11 @@ use anyhow::{Result, ensure};
 use crosslane::prelude::*;
 
 /// The time for one call of `work`. A GPU runs `calls` of them before each wait.
-fn time(
+pub(crate) fn time<R>(
     bench: &Bench,
     queue: &Queue,
     calls: usize,
-    mut work: impl FnMut() -> crosslane::Result<Event>,
+    mut work: impl FnMut() -> crosslane::Result<R>,
 ) -> Result<f64> {
     let calls = bench.pick(1, calls);
     let run = || {

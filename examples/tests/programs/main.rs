@@ -8,6 +8,7 @@ mod bfs;
 mod heat;
 mod heat_mpi;
 mod interop;
+mod particles;
 mod service;
 mod solve;
 mod split_k;
@@ -81,6 +82,7 @@ fn main() -> std::process::ExitCode {
         ("heat_mpi_refuses_bad_input", heat_mpi::refuses_bad_input, has_mpi),
         ("heat_mpi_ends_when_a_rank_fails", heat_mpi::ends_when_a_rank_fails, has_mpi),
         ("heat_mpi_ends_when_a_rank_is_killed", heat_mpi::ends_when_a_rank_is_killed, has_mpi),
+        ("particles_equal_all_pairs", particles::equal_all_pairs_and_conserve_momentum, true),
         ("bfs_matches_a_plain_search", bfs::matches_a_plain_search, true),
         ("bfs_follows_every_stored_entry", bfs::follows_every_stored_entry, true),
         ("bfs_searches_real_matrices", bfs::searches_real_matrices, matrices().is_dir()),

@@ -13,7 +13,8 @@ use std::fs;
 use std::path::Path;
 
 /// `crosslane` re-exports what is public in `crosslane-kernel`, and its listing has only the names.
-const CRATES: [&str; 3] = ["crosslane", "crosslane-kernel", "crosslane-build"];
+const CRATES: [&str; 4] =
+    ["crosslane", "crosslane-kernel", "crosslane-algorithms", "crosslane-build"];
 
 /// Rewrites the listings.
 pub fn write() -> Result<()> {

@@ -69,6 +69,32 @@ impl<'a, T: Pod> Scatter<'a, T> {
             "index out of bounds: the len is {} but the index is {index}",
             self.len
         );
+        // SAFETY: the element is in the buffer.
+        unsafe { self.put_unchecked(index, value) }
+    }
+
+    /// Writes consecutive elements from `index` on, on behalf of `item`, with one bounds check.
+    ///
+    /// # Panics
+    /// If they reach past the buffer's end.
+    #[inline(always)]
+    #[track_caller]
+    pub fn put_slice<'phase>(&self, _item: impl AnyItem<'phase>, index: usize, values: &[T]) {
+        let (count, len) = (values.len(), self.len);
+        assert!(
+            count <= len && index <= len - count,
+            "cannot write {count} elements from index {index} of {len}"
+        );
+        for (offset, value) in values.iter().enumerate() {
+            // SAFETY: the element is in the buffer.
+            unsafe { self.put_unchecked(index + offset, *value) }
+        }
+    }
+
+    /// # Safety
+    /// The buffer has that element.
+    #[inline(always)]
+    unsafe fn put_unchecked(&self, index: usize, value: T) {
         // SAFETY: the element is in the buffer, and is aligned for the words. Every store to the
         // buffer is atomic and has words of this size. Relaxed: the end of the launch orders them
         // before any read.

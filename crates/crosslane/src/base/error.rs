@@ -95,6 +95,14 @@ impl Error {
         Self::build(kind, message.into(), None, None)
     }
 
+    /// An error with which a library refuses a call, before it submits anything. The error's
+    /// [`site`](Self::site) is the first caller that is not `#[track_caller]`.
+    #[cold]
+    #[track_caller]
+    pub fn refusal(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::build(kind, message.into(), Some(Location::caller()), None)
+    }
+
     #[cold]
     pub(crate) fn panicked(message: String, panic: Panic) -> Self {
         Self::build(ErrorKind::Panic, message, None, Some(panic))

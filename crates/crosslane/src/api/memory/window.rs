@@ -125,6 +125,25 @@ impl<'a, T: Element, const D: usize> WindowMut<'a, T, D> {
     }
 }
 
+impl<'a, T: Element> Window<'a, T, 3> {
+    /// The grid's planes, in the order of `z`.
+    pub fn planes(self) -> impl ExactSizeIterator<Item = Window<'a, T, 2>> {
+        let [width, height, depth] = self.extent();
+        (0..depth).map(move |z| {
+            let plane =
+                self.window([0..width, 0..height, z..z + 1]).expect("it is within the grid");
+            Window { slice: plane.slice, layout: plane.layout }
+        })
+    }
+}
+
+impl<'a, T: Element> WindowMut<'a, T, 3> {
+    /// The grid's planes, in the order of `z`. No two of them share an element.
+    pub fn planes(self) -> impl ExactSizeIterator<Item = WindowMut<'a, T, 2>> {
+        self.0.planes().map(WindowMut)
+    }
+}
+
 /// Any kind of window, as generated code unpacks it.
 #[doc(hidden)]
 pub trait Windowed<'a, T: Element>: Sealed {

@@ -1,0 +1,306 @@
+//! Products of dense and sparse matrices.
+
+use crate::sealed::{OnQueue, Sealed};
+use crate::{Index, check_equal, output, segments};
+use core::ops::{Add, Mul};
+use crosslane::matrix::{Accumulator, Factor, Pipeline, Tf32, Tiles};
+use crosslane::memory::{Slice, Window, WindowMut};
+use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, bf16, f16, prelude::*};
+
+/// `K` elements are 128 bytes, so that the tiles fit in the group memory of every GPU.
+#[kernel(group_memory = 50_176)]
+fn multiply_tiles<
+    T: Factor + Element,
+    const K: usize,
+    U: Element,
+    F: Fn([usize; 2], f32, &mut U) + Scalar,
+>(
+    group: &mut Group<128>,
+    finish: F,
+    a: View<T, 2>,
+    b: View<T, 2>,
+    mut c: PerTile<U, 128, 64>,
+) {
+    let ([left, top], steps) = (c.origin(), a.extent()[0].div_ceil(K));
+    let tiles = (Tiles::<T, K, 64>::across(a, [0, top]), Tiles::down(b, [left, 0]));
+    let mut sum = Accumulator::zero(group);
+    Pipeline::<2>::run(group, steps, tiles, |group, _, a, b| sum.add_product(group, a, b));
+    sum.store(group, &mut c, |[x, y], sum, c| finish([left + x, top + y], sum, c));
+}
+
+/// Each item sums four rows of one column.
+#[kernel]
+fn multiply_wide<U: Element, F: Fn([usize; 2], f64, &mut U) + Scalar>(
+    group: &mut Group<256>,
+    finish: F,
+    a: View<f64, 2>,
+    b: View<f64, 2>,
+    mut c: PerTile<U, 32, 32>,
+) {
+    let ([left, top], mut sums) = (c.origin(), group.private(|_| [0.0; 4]));
+    for k in (0..a.extent()[0]).step_by(32) {
+        let a = group.load::<_, 32, 32>(a, [k, top]);
+        let b = group.load::<_, 32, 32>(b, [left, k]);
+        group.phase(&mut sums, |item, sums| {
+            let (a, b, x, y) = (a.view(item), b.view(item), item.local() % 32, item.local() / 32);
+            for k in 0..32 {
+                for row in 0..4 {
+                    sums[row] = a[8 * row + y][k].mul_add(b[k][x], sums[row]);
+                }
+            }
+        });
+    }
+    // `store` deals the tile's elements to the items in turn, so an item's rows are 8 apart.
+    group.store(&mut c, |item, [x, y], c| finish([left + x, top + y], sums[item][y / 8], c));
+}
+
+#[kernel]
+fn transpose_tiles<T: Element>(
+    group: &mut Group<256>,
+    from: View<T, 2>,
+    mut to: PerTile<T, 32, 32>,
+) {
+    let [left, top] = to.origin();
+    let tile = group.load::<_, 32, 32>(from, [top, left]);
+    group.store(&mut to, |item, [x, y], to| *to = tile.view(item)[x][y]);
+}
+
+#[kernel]
+fn dot_rows<T: Element + Add<Output = T> + Mul<Output = T>>(
+    group: &mut Group<64>,
+    matrix: View<T, 2>,
+    x: &[T],
+    out: PerGroup<T>,
+) {
+    let dot = group.map_reduce([matrix.row(group.index()), x], T::zeroed(), |[a, b]| a * b, T::add);
+    group.once(out, |_, out| *out = dot);
+}
+
+/// The element type of a dense product's factors: `f32`, `f64`, `f16`, `bf16` or `Tf32`.
+pub trait Multiply: Sealed + Element {
+    /// The type of the sums: `f64` for `f64`, and otherwise `f32`.
+    type Sum;
+
+    #[doc(hidden)]
+    #[track_caller]
+    fn multiply<U: Element>(
+        queue: &Queue,
+        factors: [Window<'_, Self, 2>; 2],
+        c: WindowMut<'_, U, 2>,
+        finish: impl Fn([usize; 2], Self::Sum, &mut U) + Scalar,
+    ) -> Result<Event>;
+}
+
+macro_rules! multiply {
+    ($($type:ty, $sum:ty: $kernel:expr;)*) => {$(
+        impl Multiply for $type {
+            type Sum = $sum;
+
+            fn multiply<U: Element>(
+                queue: &Queue,
+                [a, b]: [Window<'_, Self, 2>; 2],
+                c: WindowMut<'_, U, 2>,
+                finish: impl Fn([usize; 2], $sum, &mut U) + Scalar,
+            ) -> Result<Event> {
+                queue.submit(|cmd| cmd.name("matmul").launch($kernel(finish, a, b, c)))
+            }
+        }
+    )*};
+}
+
+multiply! {
+    bf16, f32: multiply_tiles::<_, 64, _, _>;
+    f16, f32: multiply_tiles::<_, 64, _, _>;
+    Tf32, f32: multiply_tiles::<_, 32, _, _>;
+    f32, f32: multiply_tiles::<_, 32, _, _>;
+    f64, f64: multiply_wide;
+}
+
+impl Sealed for Tf32 {}
+
+/// Makes a product use the transpose of a matrix, or of each matrix of a batch. The product first
+/// writes that transpose to scratch memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Transposed<W>(pub W);
+
+/// A factor of a dense product: a `Window` of `D` dimensions, or the same in [`Transposed`].
+pub trait Operand<T: Element, const D: usize>: Sealed {
+    #[doc(hidden)]
+    const IS_TRANSPOSED: bool;
+
+    #[doc(hidden)]
+    fn stored(&self) -> Window<'_, T, D>;
+}
+
+impl<T: Element, const D: usize> Sealed for Window<'_, T, D> {}
+
+impl<T: Element, const D: usize> Operand<T, D> for Window<'_, T, D> {
+    const IS_TRANSPOSED: bool = false;
+
+    fn stored(&self) -> Window<'_, T, D> {
+        *self
+    }
+}
+
+impl<W> Sealed for Transposed<W> {}
+
+impl<T: Element, const D: usize> Operand<T, D> for Transposed<Window<'_, T, D>> {
+    const IS_TRANSPOSED: bool = true;
+
+    fn stored(&self) -> Window<'_, T, D> {
+        self.0
+    }
+}
+
+/// One of the matrices of an `O`, by rows. A transpose goes into `scratch`.
+#[track_caller]
+fn by_rows<'a, O: Operand<T, D>, T: Element, const D: usize>(
+    queue: &Queue,
+    stored: Window<'a, T, 2>,
+    scratch: &'a mut Option<Buffer<T>>,
+) -> Result<Window<'a, T, 2>> {
+    if O::IS_TRANSPOSED {
+        let [height, width] = stored.extent();
+        let copy = scratch.insert(queue.zeroed(width * height)?);
+        queue.transpose(stored, copy.shaped_mut([width, height])?)?;
+        copy.shaped([width, height])
+    } else {
+        Ok(stored)
+    }
+}
+
+/// The product of one matrix of an `A` and one of a `B`.
+#[track_caller]
+fn product<A: Operand<T, D>, B: Operand<T, D>, T: Multiply, U: Element, const D: usize>(
+    queue: &Queue,
+    [a, b]: [Window<'_, T, 2>; 2],
+    c: WindowMut<'_, U, 2>,
+    finish: impl Fn([usize; 2], T::Sum, &mut U) + Scalar,
+) -> Result<Event> {
+    let turned = |[x, y]: [usize; 2], is_transposed| if is_transposed { [y, x] } else { [x, y] };
+    let (of_a, of_b) = (turned(a.extent(), A::IS_TRANSPOSED), turned(b.extent(), B::IS_TRANSPOSED));
+    check_equal("matmul", "numbers of columns in `a` and rows in `b`", [of_a[0], of_b[1]])?;
+    check_equal("matmul", "numbers of rows in `a` and `c`", [of_a[1], c.extent()[1]])?;
+    check_equal("matmul", "numbers of columns in `b` and `c`", [of_b[0], c.extent()[0]])?;
+    let (mut left, mut right) = (None, None);
+    let factors =
+        [by_rows::<A, T, D>(queue, a, &mut left)?, by_rows::<B, T, D>(queue, b, &mut right)?];
+    T::multiply(queue, factors, c, finish)
+}
+
+/// A sparse matrix in compressed rows (CSR).
+#[derive(Clone, Copy, Debug)]
+pub struct Sparse<'a, T: Element, I: Index> {
+    offsets: Slice<'a, I>,
+    columns: Slice<'a, I>,
+    values: Slice<'a, T>,
+}
+
+impl<'a, T: Element, I: Index> Sparse<'a, T, I> {
+    /// The entries of row `i` are those of `columns` and `values` from `offsets[i]` up to `offsets[i + 1]`.
+    pub fn new(
+        offsets: impl IntoSlice<'a, Element = I>,
+        columns: impl IntoSlice<'a, Element = I>,
+        values: impl IntoSlice<'a, Element = T>,
+    ) -> Self {
+        Self {
+            offsets: offsets.into_slice(),
+            columns: columns.into_slice(),
+            values: values.into_slice(),
+        }
+    }
+}
+
+/// Matrix products. A dense matrix is a window with the extent `[columns, rows]`.
+pub trait Matrix: OnQueue {
+    /// Multiplies `a` by `b`, and calls `finish` with each position `[x, y]`, its sum and its element of `c`.
+    #[track_caller]
+    fn matmul<T: Multiply, U: Element, A: Operand<T, 2>, B: Operand<T, 2>>(
+        &self,
+        a: A,
+        b: B,
+        c: WindowMut<'_, U, 2>,
+        finish: impl Fn([usize; 2], T::Sum, &mut U) + Scalar,
+    ) -> Result<Event> {
+        product::<A, B, T, U, 2>(self.as_queue(), [a.stored(), b.stored()], c, finish)
+    }
+
+    /// Like [`matmul`](Self::matmul) for each plane `z`, with one launch for each. `finish` gets `[x, y, z]`.
+    #[track_caller]
+    fn matmul_batched<T: Multiply, U: Element, A: Operand<T, 3>, B: Operand<T, 3>>(
+        &self,
+        a: A,
+        b: B,
+        c: WindowMut<'_, U, 3>,
+        finish: impl Fn([usize; 3], T::Sum, &mut U) + Scalar,
+    ) -> Result<Event> {
+        let (queue, a, b, c) =
+            (self.as_queue(), a.stored().planes(), b.stored().planes(), c.planes());
+        check_equal("matmul_batched", "numbers of planes in `a` and `b`", [a.len(), b.len()])?;
+        check_equal("matmul_batched", "numbers of planes in `a` and `c`", [a.len(), c.len()])?;
+        let mut events = Vec::new();
+        for (z, ((a, b), c)) in a.zip(b).zip(c).enumerate() {
+            let finish = move |[x, y]: [usize; 2], sum, c: &mut U| finish([x, y, z], sum, c);
+            events.push(product::<A, B, T, U, 3>(queue, [a, b], c, finish)?);
+        }
+        queue.submit(|cmd| cmd.name("matmul").after_all(events).marker())
+    }
+
+    /// Writes the transpose of `from`, whose elements have at most 32 bytes.
+    #[track_caller]
+    fn transpose<T: Element>(
+        &self,
+        from: Window<'_, T, 2>,
+        to: WindowMut<'_, T, 2>,
+    ) -> Result<Event> {
+        const { assert!(size_of::<T>() <= 32, "`transpose` takes elements of at most 32 bytes") };
+        let (name, [width, height]) = ("transpose", from.extent());
+        check_equal(
+            name,
+            "numbers of columns in `from` and rows in `to`",
+            [width, to.extent()[1]],
+        )?;
+        check_equal(
+            name,
+            "numbers of rows in `from` and columns in `to`",
+            [height, to.extent()[0]],
+        )?;
+        self.as_queue().submit(|cmd| cmd.name(name).launch(transpose_tiles(from, to)))
+    }
+
+    /// Multiplies a matrix by a vector. The sums have the elements' own type.
+    #[track_caller]
+    fn matvec<'a, T: Element + Add<Output = T> + Mul<Output = T>>(
+        &self,
+        matrix: Window<'a, T, 2>,
+        x: impl IntoSlice<'a, Element = T>,
+        out: impl IntoSliceMut<'a, Element = T>,
+    ) -> Result<Event> {
+        let (name, [columns, rows], x) = ("matvec", matrix.extent(), x.into_slice());
+        check_equal(name, "numbers of columns and of elements in `x`", [columns, x.len()])?;
+        let out = output(name, out, rows)?;
+        self.as_queue().submit(|cmd| cmd.name(name).launch(dot_rows(matrix, x, out)))
+    }
+
+    /// Multiplies a sparse matrix by a vector.
+    #[track_caller]
+    fn sparse_matvec<'a, T: Element + Add<Output = T> + Mul<Output = T>, I: Index>(
+        &self,
+        matrix: Sparse<'a, T, I>,
+        x: impl IntoSlice<'a, Element = T>,
+        out: impl IntoSliceMut<'a, Element = T>,
+    ) -> Result<Event> {
+        let (name, Sparse { offsets, columns, values }) = ("sparse_matvec", matrix);
+        check_equal(name, "numbers of columns and values", [columns.len(), values.len()])?;
+        let term = |column: I, value: T, x: &[T]| value * x[column.get()];
+        segments::fold(
+            (self.as_queue(), name),
+            offsets,
+            (columns, values, x.into_slice()),
+            out,
+            (T::zeroed(), term, T::add),
+        )
+    }
+}
+
+impl Matrix for Queue {}

@@ -1,0 +1,123 @@
+//! Merges, and the stable sort by comparison that is made of them.
+//!
+//! Each item writes a piece of the output. It finds where its piece starts and ends in both inputs by
+//! binary search, and its neighbour makes the same search for their common border. So whatever the
+//! comparison does, the pieces use each element once, or a piece's borders cross and its item panics.
+
+use crate::{cpu_share, tile_range};
+use core::cmp::Ordering;
+use core::ops::Range;
+use crosslane::memory::{Slice, SliceMut};
+use crosslane::{Result, Scalar, prelude::*};
+
+/// The elements in an item's piece, which is a power of two.
+fn piece(queue: &Queue) -> usize {
+    if cpu_share(queue, 0).is_some() { 1024 } else { 16 }
+}
+
+/// How many of the first `count` elements of the merge come from `a`.
+#[inline(always)]
+fn split<T: Copy>(a: &[T], b: &[T], count: usize, compare: impl Fn(T, T) -> Ordering) -> usize {
+    let (mut low, mut high) = (count.saturating_sub(b.len()), count.min(a.len()));
+    while low < high {
+        let middle = low + (high - low) / 2;
+        if compare(b[count - 1 - middle], a[middle]).is_lt() {
+            high = middle
+        } else {
+            low = middle + 1
+        }
+    }
+    low
+}
+
+/// Calls `put` with the index and the element of each place of the merge that is in `piece`.
+#[inline(always)]
+fn merge_piece<T: Copy>(
+    (a, b): (&[T], &[T]),
+    piece: Range<usize>,
+    compare: impl Fn(T, T) -> Ordering + Copy,
+    put: impl Fn(usize, T),
+) {
+    let [start, end] = [piece.start, piece.end].map(|count| split(a, b, count, compare));
+    assert!(
+        start <= end && end - start <= piece.len(),
+        "the comparison is not a total order, or an input is not sorted"
+    );
+    let (a, b) = (&a[start..end], &b[piece.start - start..piece.end - end]);
+    let (mut i, mut j) = (0, 0);
+    for index in piece {
+        let takes_a = j == b.len() || i < a.len() && !compare(b[j], a[i]).is_lt();
+        put(index, if takes_a { a[i] } else { b[j] });
+        (i, j) = (i + usize::from(takes_a), j + usize::from(!takes_a));
+    }
+}
+
+#[kernel]
+fn merge_two<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
+    item: Item,
+    compare: F,
+    piece: usize,
+    a: &[T],
+    b: &[T],
+    out: Scatter<T>,
+) {
+    let piece = tile_range(item.index(), piece, out.len());
+    merge_piece((a, b), piece, compare, |index, element| out.put(item, index, element));
+}
+
+/// Merges each two neighbouring runs of `run` elements, which is a power of two.
+#[kernel]
+fn merge_runs<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
+    item: Item,
+    compare: F,
+    piece: usize,
+    run: usize,
+    x: &[T],
+    out: Scatter<T>,
+) {
+    let piece = tile_range(item.index(), piece, x.len());
+    for start in piece.clone().step_by(2 * run) {
+        let first = start & !(2 * run - 1);
+        let pair = &x[first..x.len().min(first + 2 * run)];
+        let own = start - first..pair.len().min(piece.end - first);
+        merge_piece(pair.split_at(run.min(pair.len())), own, compare, |index, element| {
+            out.put(item, first + index, element)
+        });
+    }
+}
+
+/// `out` has as many elements as both inputs.
+#[track_caller]
+pub(crate) fn merge<T: Element>(
+    (queue, name): (&Queue, &str),
+    (a, b): (Slice<'_, T>, Slice<'_, T>),
+    out: SliceMut<'_, T>,
+    compare: impl Fn(T, T) -> Ordering + Scalar,
+) -> Result<Event> {
+    let (piece, len) = (piece(queue), out.len());
+    queue.submit(|cmd| {
+        cmd.name(name).launch(merge_two(compare, piece, a, b, out).over([len.div_ceil(piece)]))
+    })
+}
+
+#[track_caller]
+pub(crate) fn sort<T: Element>(
+    (queue, name): (&Queue, &str),
+    mut x: SliceMut<'_, T>,
+    compare: impl Fn(T, T) -> Ordering + Scalar,
+) -> Result<Event> {
+    let (piece, len, mut run) = (piece(queue), x.len(), 1);
+    let (mut spare, items) = (queue.zeroed(len)?, [len.div_ceil(piece)]);
+    // Passes come in pairs, so that the result ends in `x`. A pass over a single run copies it.
+    loop {
+        queue.submit(|cmd| {
+            cmd.name(name).launch(merge_runs(compare, piece, run, &x, &mut spare).over(items))
+        })?;
+        let back = merge_runs(compare, piece, 2 * run, &spare, &mut x).over(items);
+        let event = queue.submit(|cmd| cmd.name(name).launch(back))?;
+        run *= 4;
+        if run >= len {
+            return Ok(event);
+        }
+    }
+}

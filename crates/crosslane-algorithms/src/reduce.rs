@@ -1,0 +1,262 @@
+//! Algorithms that combine all elements into one value.
+
+use crate::sealed::OnQueue;
+use crate::sweep::{Sweep, alone};
+use crate::value::live;
+use crate::{Counted, Index, Input, Key, Value, check_equal, segments, tile_range};
+use bytemuck::{Pod, Zeroable};
+use core::ops::{Add, Mul};
+use crosslane::memory::Slice;
+use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
+
+const TILE: usize = 1 << 14;
+
+/// A `bool` that a buffer can hold.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Flag(u32);
+
+impl Flag {
+    /// The truth value.
+    #[inline(always)]
+    pub fn get(self) -> bool {
+        self.0 != 0
+    }
+}
+
+/// The result of a search, in a form that a buffer can hold.
+#[repr(C, packed)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Found<T> {
+    /// One more than the element's index, or zero if there is no element.
+    number: usize,
+    element: T,
+}
+
+impl<T: Copy> Found<T> {
+    /// The index of the element that was found, and the element.
+    #[inline(always)]
+    pub fn get(self) -> Option<(usize, T)> {
+        Some((self.number.checked_sub(1)?, self.element))
+    }
+}
+
+#[kernel]
+#[allow(clippy::too_many_arguments, reason = "each is a buffer or a closure of its own")]
+fn reduce_tiles<T: Element, U: Element, F: Fn(T, T) -> U + Scalar, C: Fn(U, U) -> U + Scalar>(
+    group: &mut Group<256>,
+    identity: U,
+    value: F,
+    combine: C,
+    tile: usize,
+    a: &[T],
+    b: &[T],
+    limit: &[u8],
+    out: PerGroup<U>,
+) {
+    let range = tile_range(group.index(), tile, live(a, limit).len());
+    let total =
+        group.map_reduce([&a[range.clone()], &b[range]], identity, |[a, b]| value(a, b), combine);
+    group.once(out, |_, out| *out = total);
+}
+
+fn first<U>(a: U, _: U) -> U {
+    a
+}
+
+/// Combines `value(a[i], b[i])`. One launch gives each tile's result, and another combines those.
+#[track_caller]
+fn fold<T: Element, U: Element>(
+    (queue, name): (&Queue, &str),
+    (a, b): (Counted<'_, T>, Slice<'_, T>),
+    identity: U,
+    value: impl Fn(T, T) -> U + Scalar,
+    combine: impl Fn(U, U) -> U + Scalar,
+) -> Result<Value<U>> {
+    let mut parts = queue.zeroed(b.len().div_ceil(TILE).max(1))?;
+    let launch = reduce_tiles(identity, value, combine, TILE, a.slice, b, a.limit()?, &mut parts);
+    queue.submit(|cmd| cmd.name(name).launch(launch))?;
+    if parts.len() == 1 {
+        return Ok(Value(parts));
+    }
+    let (mut total, none) = (queue.zeroed(1)?, parts.slice(..0)?.cast()?);
+    let launch =
+        reduce_tiles(identity, first, combine, parts.len(), &parts, &parts, none, &mut total);
+    queue.submit(|cmd| cmd.name(name).launch(launch))?;
+    Ok(Value(total))
+}
+
+#[track_caller]
+fn fold_one<T: Element, U: Element>(
+    call: (&Queue, &str),
+    x: Counted<'_, T>,
+    identity: U,
+    value: impl Fn(T) -> U + Scalar,
+    combine: impl Fn(U, U) -> U + Scalar,
+) -> Result<Value<U>> {
+    fold(call, (x, x.slice), identity, move |x, _| value(x), combine)
+}
+
+/// The first of the `is_candidate` elements that no later one `beats`.
+#[track_caller]
+fn search<T: Element>(
+    call: (&Queue, &str),
+    x: Counted<'_, T>,
+    is_candidate: impl Fn(T) -> bool + Scalar,
+    beats: impl Fn(T, T) -> bool + Scalar,
+) -> Result<Value<Found<T>>> {
+    let one = move |index: usize, x: &[T], _: &[T]| Found {
+        number: if is_candidate(x[index]) { index + 1 } else { 0 },
+        element: x[index],
+    };
+    let better = move |a: Found<T>, b: Found<T>| {
+        if a.number == 0 || b.number != 0 && beats(b.element, a.element) { b } else { a }
+    };
+    Sweep::start(call, alone(x)?, Found::zeroed(), one, better)?.total(None)
+}
+
+/// Reductions and searches. `combine` has to be associative and commutative, and to leave a value as it
+/// is when combined with `identity`. Floats give the same bits in every run and on every device.
+pub trait Reduce: OnQueue {
+    /// Combines the elements.
+    #[track_caller]
+    fn reduce<'a, T: Element>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        identity: T,
+        combine: impl Fn(T, T) -> T + Scalar,
+    ) -> Result<Value<T>> {
+        fold((self.as_queue(), "reduce"), with_itself(x), identity, first, combine)
+    }
+
+    /// Combines `f` of each element.
+    #[track_caller]
+    fn map_reduce<'a, T: Element, U: Element>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        identity: U,
+        f: impl Fn(T) -> U + Scalar,
+        combine: impl Fn(U, U) -> U + Scalar,
+    ) -> Result<Value<U>> {
+        fold_one((self.as_queue(), "map_reduce"), x.into_input(), identity, f, combine)
+    }
+
+    /// Adds the elements, starting from the value whose bytes are zero.
+    #[track_caller]
+    fn sum<'a, T: Element + Add<Output = T>>(
+        &self,
+        x: impl Input<'a, Element = T>,
+    ) -> Result<Value<T>> {
+        fold((self.as_queue(), "sum"), with_itself(x), T::zeroed(), first, T::add)
+    }
+
+    /// The sum of `a[i] * b[i]`.
+    #[track_caller]
+    fn dot<'a, T: Element + Add<Output = T> + Mul<Output = T>>(
+        &self,
+        a: impl Input<'a, Element = T>,
+        b: impl IntoSlice<'a, Element = T>,
+    ) -> Result<Value<T>> {
+        let (a, b) = (a.into_input(), b.into_slice());
+        check_equal("dot", "lengths", [a.slice.len(), b.len()])?;
+        fold((self.as_queue(), "dot"), (a, b), T::zeroed(), T::mul, T::add)
+    }
+
+    /// The number of elements for which `f` is true.
+    #[track_caller]
+    fn count<'a, T: Element>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        f: impl Fn(T) -> bool + Scalar,
+    ) -> Result<Value<usize>> {
+        fold_one((self.as_queue(), "count"), x.into_input(), 0, move |x| f(x).into(), usize::add)
+    }
+
+    /// Whether `f` is true of some element.
+    #[track_caller]
+    fn any<'a, T: Element>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        f: impl Fn(T) -> bool + Scalar,
+    ) -> Result<Value<Flag>> {
+        let value = move |x| Flag(f(x).into());
+        fold_one((self.as_queue(), "any"), x.into_input(), Flag(0), value, |a, b| Flag(a.0 | b.0))
+    }
+
+    /// Whether `f` is true of every element.
+    #[track_caller]
+    fn all<'a, T: Element>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        f: impl Fn(T) -> bool + Scalar,
+    ) -> Result<Value<Flag>> {
+        let value = move |x| Flag(f(x).into());
+        fold_one((self.as_queue(), "all"), x.into_input(), Flag(1), value, |a, b| Flag(a.0 & b.0))
+    }
+
+    /// The first element for which `f` is true.
+    #[track_caller]
+    fn find<'a, T: Element>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        f: impl Fn(T) -> bool + Scalar,
+    ) -> Result<Value<Found<T>>> {
+        search((self.as_queue(), "find"), x.into_input(), f, |_, _| false)
+    }
+
+    /// The first of the least elements.
+    #[track_caller]
+    fn min<'a, T: Key>(&self, x: impl Input<'a, Element = T>) -> Result<Value<Found<T>>> {
+        search((self.as_queue(), "min"), x.into_input(), |_| true, |a, b| a.rank() < b.rank())
+    }
+
+    /// The last of the greatest elements, as with `Iterator::max`.
+    #[track_caller]
+    fn max<'a, T: Key>(&self, x: impl Input<'a, Element = T>) -> Result<Value<Found<T>>> {
+        search((self.as_queue(), "max"), x.into_input(), |_| true, |a, b| a.rank() >= b.rank())
+    }
+
+    /// The first of the elements with the least key.
+    #[track_caller]
+    fn min_by_key<'a, T: Element, K: Key>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        key: impl Fn(T) -> K + Scalar,
+    ) -> Result<Value<Found<T>>> {
+        let beats = move |a, b| key(a).rank() < key(b).rank();
+        search((self.as_queue(), "min_by_key"), x.into_input(), |_| true, beats)
+    }
+
+    /// The last of the elements with the greatest key.
+    #[track_caller]
+    fn max_by_key<'a, T: Element, K: Key>(
+        &self,
+        x: impl Input<'a, Element = T>,
+        key: impl Fn(T) -> K + Scalar,
+    ) -> Result<Value<Found<T>>> {
+        let beats = move |a, b| key(a).rank() >= key(b).rank();
+        search((self.as_queue(), "max_by_key"), x.into_input(), |_| true, beats)
+    }
+
+    /// Sets `out[i]` to the combination of `x[offsets[i]..offsets[i + 1]]`.
+    #[track_caller]
+    fn reduce_segments<'a, T: Element, I: Index>(
+        &self,
+        x: impl IntoSlice<'a, Element = T>,
+        offsets: impl IntoSlice<'a, Element = I>,
+        out: impl IntoSliceMut<'a, Element = T>,
+        identity: T,
+        combine: impl Fn(T, T) -> T + Scalar,
+    ) -> Result<Event> {
+        let (call, x) = ((self.as_queue(), "reduce_segments"), x.into_slice());
+        let value = |x: T, _: T, _: &[T]| x;
+        segments::fold(call, offsets.into_slice(), (x, x, x), out, (identity, value, combine))
+    }
+}
+
+impl Reduce for Queue {}
+
+fn with_itself<'a, T: Element>(x: impl Input<'a, Element = T>) -> (Counted<'a, T>, Slice<'a, T>) {
+    let x = x.into_input();
+    (x, x.slice)
+}

@@ -1,0 +1,80 @@
+//! Reduces each of many segments, for segmented reductions and sparse products.
+//!
+//! A segment's values come from two buffers of equal length, and a table that they may index.
+
+use crate::{Index, output};
+use core::ops::Range;
+use crosslane::memory::Slice;
+use crosslane::{IntoSliceMut, Result, Scalar, prelude::*};
+
+const ITEMS: usize = 128;
+
+#[inline(always)]
+fn segment<I: Index>(offsets: &[I], index: usize) -> Range<usize> {
+    offsets[index].get()..offsets[index + 1].get()
+}
+
+#[kernel]
+fn fold_by_items<I: Index, A: Element, B: Element, U: Element, F, C>(
+    item: Item,
+    fold: (U, F, C),
+    offsets: &[I],
+    a: &[A],
+    b: &[B],
+    table: &[U],
+    out: &mut U,
+) where
+    F: Fn(A, B, &[U]) -> U + Scalar,
+    C: Fn(U, U) -> U + Scalar,
+{
+    let ((identity, value, combine), range) = (fold, segment(offsets, item.index()));
+    *out = a[range.clone()]
+        .iter()
+        .zip(&b[range])
+        .map(|(a, b)| value(*a, *b, table))
+        .fold(identity, combine);
+}
+
+#[kernel]
+fn fold_by_groups<I: Index, A: Element, B: Element, U: Element, F, C>(
+    group: &mut Group<ITEMS>,
+    fold: (U, F, C),
+    offsets: &[I],
+    a: &[A],
+    b: &[B],
+    table: &[U],
+    out: PerGroup<U>,
+) where
+    F: Fn(A, B, &[U]) -> U + Scalar,
+    C: Fn(U, U) -> U + Scalar,
+{
+    let ((identity, value, combine), range) = (fold, segment(offsets, group.index()));
+    let (a, b) = (&a[range.clone()], &b[range]);
+    let total = group.reduce(
+        |item| {
+            (item.local()..a.len())
+                .step_by(ITEMS)
+                .map(|at| value(a[at], b[at], table))
+                .fold(identity, combine)
+        },
+        combine,
+    );
+    group.once(out, |_, out| *out = total);
+}
+
+/// Gives each segment an item, or a group if the segments are long on average. The choice does not
+/// depend on the device, so neither does the order of the operations.
+#[track_caller]
+pub(crate) fn fold<'a, I: Index, A: Element, B: Element, U: Element>(
+    (queue, name): (&Queue, &str),
+    offsets: Slice<'_, I>,
+    (a, b, table): (Slice<'_, A>, Slice<'_, B>, Slice<'_, U>),
+    out: impl IntoSliceMut<'a, Element = U>,
+    fold: (U, impl Fn(A, B, &[U]) -> U + Scalar, impl Fn(U, U) -> U + Scalar),
+) -> Result<Event> {
+    let out = output(name, out, offsets.len().saturating_sub(1))?;
+    queue.submit(|cmd| match a.len() / ITEMS > out.len() {
+        true => cmd.name(name).launch(fold_by_groups(fold, offsets, a, b, table, out)),
+        false => cmd.name(name).launch(fold_by_items(fold, offsets, a, b, table, out)),
+    })
+}

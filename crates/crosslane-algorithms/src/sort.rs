@@ -1,0 +1,173 @@
+//! Sorts, merges and searches in sorted data.
+
+use crate::sealed::OnQueue;
+use crate::{Index, Key, Map, check_equal, cpu_share, merge, output, radix};
+use core::cmp::Ordering;
+use core::convert::identity;
+use crosslane::memory::SliceMut;
+use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
+
+#[kernel]
+fn find_place<T: Key>(sorted: &[T], needle: &T, out: &mut usize) {
+    *out = sorted.partition_point(|it| it.rank() < needle.rank());
+}
+
+/// Numbers the segments, from 0 for the elements before the first offset.
+#[kernel]
+fn find_segment<I: Index>(item: Item, offsets: &[I], out: &mut usize) {
+    *out = offsets.partition_point(|it| it.get() <= item.index());
+}
+
+#[track_caller]
+fn by_radix<T: Element, V: Element, K: Key>(
+    call: (&Queue, &str),
+    buffers: (SliceMut<'_, T>, SliceMut<'_, V>),
+    key: impl Fn(T) -> K + Scalar,
+) -> Result<Event> {
+    radix::sort(call, cpu_share(call.0, buffers.0.len()), buffers, key)
+}
+
+/// `x`, and no values.
+fn alone<'a, T: Element>(
+    x: impl IntoSliceMut<'a, Element = T>,
+) -> Result<(SliceMut<'a, T>, SliceMut<'a, T>)> {
+    let x = x.into_slice_mut();
+    let len = x.len();
+    x.split_at_mut(len)
+}
+
+#[track_caller]
+fn copy_of<'a, T: Element>(
+    (queue, name): (&Queue, &str),
+    x: impl IntoSlice<'a, Element = T>,
+) -> Result<Buffer<T>> {
+    let x = x.into_slice();
+    let mut copy = queue.zeroed(x.len())?;
+    queue.submit(|cmd| cmd.name(name).copy(x, &mut copy)).map(|_| copy)
+}
+
+/// Sorts, all of which are stable, and ascending in the order of [`Key`]. Each takes about as much
+/// memory again as it sorts.
+pub trait Sort: OnQueue {
+    /// Sorts numbers.
+    #[track_caller]
+    fn sort<'a, T: Key>(&self, x: impl IntoSliceMut<'a, Element = T>) -> Result<Event> {
+        by_radix((self.as_queue(), "sort"), alone(x)?, identity)
+    }
+
+    /// Sorts any elements by a number, with one pass over them for each of its bytes.
+    #[track_caller]
+    fn sort_by_key<'a, T: Element, K: Key>(
+        &self,
+        x: impl IntoSliceMut<'a, Element = T>,
+        key: impl Fn(T) -> K + Scalar,
+    ) -> Result<Event> {
+        by_radix((self.as_queue(), "sort_by_key"), alone(x)?, key)
+    }
+
+    /// Sorts `keys`, and moves each of `values` with its key.
+    #[track_caller]
+    fn sort_pairs<'a, K: Key, V: Element>(
+        &self,
+        keys: impl IntoSliceMut<'a, Element = K>,
+        values: impl IntoSliceMut<'a, Element = V>,
+    ) -> Result<Event> {
+        let (name, keys, values) = ("sort_pairs", keys.into_slice_mut(), values.into_slice_mut());
+        check_equal(name, "lengths", [keys.len(), values.len()])?;
+        by_radix((self.as_queue(), name), (keys, values), identity)
+    }
+
+    /// Sorts by a comparison, which is several times slower than by a key. If `compare` is not a total
+    /// order, the elements end in some order, or the command fails.
+    #[track_caller]
+    fn sort_by<'a, T: Element>(
+        &self,
+        x: impl IntoSliceMut<'a, Element = T>,
+        compare: impl Fn(T, T) -> Ordering + Scalar,
+    ) -> Result<Event> {
+        merge::sort((self.as_queue(), "sort_by"), x.into_slice_mut(), compare)
+    }
+
+    /// Writes the indices of `x`'s elements in the order that would sort them.
+    #[track_caller]
+    fn argsort<'a, T: Key>(
+        &self,
+        x: impl IntoSlice<'a, Element = T>,
+        out: impl IntoSliceMut<'a, Element = usize>,
+    ) -> Result<Event> {
+        let (call @ (queue, name), x) = ((self.as_queue(), "argsort"), x.into_slice());
+        let (mut out, mut keys) = (output(name, out, x.len())?, copy_of(call, x)?);
+        queue.generate(&mut out, identity)?;
+        by_radix(call, (keys.slice_mut(..)?, out), identity)
+    }
+
+    /// Cuts `x` at each of the ascending `offsets`, and sorts each segment by itself.
+    #[track_caller]
+    fn sort_segments<'a, T: Key, I: Index>(
+        &self,
+        x: impl IntoSliceMut<'a, Element = T>,
+        offsets: impl IntoSlice<'a, Element = I>,
+    ) -> Result<Event> {
+        let (call @ (queue, name), mut x) =
+            ((self.as_queue(), "sort_segments"), x.into_slice_mut());
+        let (mut segments, offsets) = (queue.zeroed(x.len())?, offsets.into_slice());
+        queue.submit(|cmd| cmd.name(name).launch(find_segment(offsets, &mut segments)))?;
+        by_radix(call, ((&mut x).into_slice_mut(), segments.slice_mut(..)?), identity)?;
+        match u16::try_from(offsets.len()) {
+            Ok(_) => by_radix(call, (segments.slice_mut(..)?, x), |it| it as u16),
+            Err(_) => by_radix(call, (segments.slice_mut(..)?, x), identity),
+        }
+    }
+
+    /// Fills `out` with the greatest elements of `x`, the greatest first. It sorts a copy of `x`.
+    #[track_caller]
+    fn top_k<'a, T: Key>(
+        &self,
+        x: impl IntoSlice<'a, Element = T>,
+        out: impl IntoSliceMut<'a, Element = T>,
+    ) -> Result<Event> {
+        let (call @ (queue, name), x, mut out) =
+            ((self.as_queue(), "top_k"), x.into_slice(), out.into_slice_mut());
+        let Some(first) = x.len().checked_sub(out.len()) else {
+            let message = format!("`{name}` cannot take {} elements from {}", out.len(), x.len());
+            return Err(crosslane::Error::refusal(crosslane::ErrorKind::Length, message));
+        };
+        let mut sorted = copy_of(call, x)?;
+        by_radix(call, alone(&mut sorted)?, identity)?;
+        queue.submit(|cmd| cmd.name(name).copy(sorted.slice(first..)?, &mut out))?;
+        queue.reverse(out)
+    }
+
+    /// Merges two inputs that are sorted by `compare`. Of equal elements, those of `a` come first.
+    #[track_caller]
+    fn merge<'a, T: Element>(
+        &self,
+        a: impl IntoSlice<'a, Element = T>,
+        b: impl IntoSlice<'a, Element = T>,
+        out: impl IntoSliceMut<'a, Element = T>,
+        compare: impl Fn(T, T) -> Ordering + Scalar,
+    ) -> Result<Event> {
+        let (name, a, b) = ("merge", a.into_slice(), b.into_slice());
+        merge::merge(
+            (self.as_queue(), name),
+            (a, b),
+            output(name, out, a.len() + b.len())?,
+            compare,
+        )
+    }
+
+    /// Sets `out[i]` to the number of elements of `sorted` that are less than `needles[i]`.
+    #[track_caller]
+    fn search_sorted<'a, T: Key>(
+        &self,
+        sorted: impl IntoSlice<'a, Element = T>,
+        needles: impl IntoSlice<'a, Element = T>,
+        out: impl IntoSliceMut<'a, Element = usize>,
+    ) -> Result<Event> {
+        let (name, needles) = ("search_sorted", needles.into_slice());
+        let out = output(name, out, needles.len())?;
+        self.as_queue().submit(|cmd| cmd.name(name).launch(find_place(sorted, needles, out)))
+    }
+}
+
+impl Sort for Queue {}

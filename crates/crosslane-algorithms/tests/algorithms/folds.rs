@@ -1,0 +1,185 @@
+//! Maps, reductions, scans, selections and histograms.
+
+use crate::{Odd, for_inputs};
+use crosslane::Result;
+use crosslane_algorithms::prelude::*;
+
+#[test]
+fn maps() {
+    for_inputs(|queue, x| {
+        let (input, mut a, mut b) =
+            (Odd::new(queue, x)?, Odd::zeroed(queue, x.len())?, Odd::zeroed(queue, x.len())?);
+        let (len, mut places) = (x.len(), queue.zeroed(x.len())?);
+        queue.map(input.get(), a.get_mut(), |x| x / 2)?;
+        queue.for_each(a.get_mut(), |index, x| *x += index as u32)?;
+        queue.zip_map(a.get(), input.get(), b.get_mut(), |a, x| a ^ x)?;
+        queue.reverse(b.get_mut())?;
+        let mut expected: Vec<_> =
+            x.iter().zip(0..).map(|(x, index)| (x / 2 + index) ^ x).collect();
+        expected.reverse();
+        assert_eq!(queue.download(b.get())?, expected);
+        queue.generate(&mut places, move |index| (index + 1) % len)?;
+        queue.gather(b.get(), &places, a.get_mut())?;
+        queue.scatter(a.get(), &places, b.get_mut())?;
+        assert_eq!(queue.download(b.get())?, expected);
+        expected.rotate_left(len.min(1));
+        assert_eq!(queue.download(a.get())?, expected);
+        Ok(())
+    });
+}
+
+#[test]
+fn reductions() {
+    for_inputs(|queue, x| {
+        let (input, is_odd) = (Odd::new(queue, x)?, |x: u32| x % 2 == 1);
+        let (on, each) = (input.get(), || x.iter().copied());
+        assert_eq!(
+            queue.reduce(on, 0, u32::wrapping_add)?.read(queue)?,
+            each().fold(0, u32::wrapping_add)
+        );
+        assert_eq!(
+            queue.map_reduce(on, 0, u64::from, |a, b| a + b)?.read(queue)?,
+            each().map(u64::from).sum::<u64>()
+        );
+        assert_eq!(queue.count(on, is_odd)?.read(queue)?, each().filter(|x| is_odd(*x)).count());
+        assert_eq!(queue.any(on, is_odd)?.read(queue)?.get(), each().any(is_odd));
+        assert_eq!(queue.all(on, is_odd)?.read(queue)?.get(), each().all(is_odd));
+        let small: Vec<_> = each().map(|x| (x % 16) as f32).collect();
+        let floats = Odd::new(queue, &small)?;
+        assert_eq!(queue.sum(floats.get())?.read(queue)?, small.iter().sum::<f32>());
+        assert_eq!(
+            queue.dot(floats.get(), floats.get())?.read(queue)?,
+            small.iter().map(|x| x * x).sum::<f32>()
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn searches() {
+    for_inputs(|queue, x| {
+        let input = Odd::new(queue, x)?;
+        let (on, each) = (input.get(), || x.iter().copied().enumerate());
+        assert_eq!(
+            queue.find(on, |x| x % 1000 == 2)?.read(queue)?.get(),
+            each().find(|it| it.1 % 1000 == 2)
+        );
+        assert_eq!(queue.min(on)?.read(queue)?.get(), each().min_by_key(|it| it.1));
+        assert_eq!(queue.max(on)?.read(queue)?.get(), each().max_by_key(|it| it.1));
+        assert_eq!(
+            queue.min_by_key(on, |x| x as i8)?.read(queue)?.get(),
+            each().min_by_key(|it| it.1 as i8)
+        );
+        assert_eq!(
+            queue.max_by_key(on, |x| x as i8)?.read(queue)?.get(),
+            each().max_by_key(|it| it.1 as i8)
+        );
+        Ok(())
+    });
+}
+
+/// Composes two maps `x -> a x + b`, which is not commutative.
+fn compose([a, b]: [u32; 2], [c, d]: [u32; 2]) -> [u32; 2] {
+    [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
+}
+
+fn running(values: &[[u32; 2]]) -> impl Iterator<Item = [u32; 2]> {
+    values.iter().scan([1, 0], |sum, value| {
+        *sum = compose(*sum, *value);
+        Some(*sum)
+    })
+}
+
+#[test]
+fn scans() {
+    for_inputs(|queue, keys| {
+        let values: Vec<_> = keys.iter().zip(0..).map(|(key, index)| [key | 1, index]).collect();
+        let (on, by, mut out) =
+            (Odd::new(queue, &values)?, Odd::new(queue, keys)?, Odd::zeroed(queue, keys.len())?);
+        queue.inclusive_scan(on.get(), out.get_mut(), [1, 0], compose)?;
+        assert!(queue.download(out.get())?.into_iter().eq(running(&values)));
+        queue.exclusive_scan(on.get(), out.get_mut(), [1, 0], compose)?;
+        assert!(
+            queue
+                .download(out.get())?
+                .into_iter()
+                .eq([[1, 0]].into_iter().chain(running(&values)).take(keys.len()))
+        );
+
+        let runs = || values.chunk_by(|a, b| keys[a[1] as usize] == keys[b[1] as usize]);
+        queue.scan_by_key(by.get(), on.get(), out.get_mut(), [1, 0], compose)?;
+        assert!(queue.download(out.get())?.into_iter().eq(runs().flat_map(running)));
+        let mut out_keys = Odd::zeroed(queue, keys.len())?;
+        let count = queue.reduce_by_key(
+            by.get(),
+            on.get(),
+            (out_keys.get_mut(), out.get_mut()),
+            [1, 0],
+            compose,
+        )?;
+        let found = queue.download(out_keys.get())?.into_iter().zip(queue.download(out.get())?);
+        let expected = runs().map(|run| (keys[run[0][1] as usize], running(run).last().unwrap()));
+        assert!(found.take(count.read(queue)?).eq(expected));
+        Ok(())
+    });
+}
+
+#[test]
+fn segments() {
+    for_inputs(|queue, x| {
+        for step in [3, 700] {
+            let offsets: Vec<_> =
+                [0].into_iter().chain((0..x.len()).step_by(step)).chain([x.len()]).collect();
+            let (input, mut out) = (Odd::new(queue, x)?, queue.zeroed(offsets.len() - 1)?);
+            queue.reduce_segments(
+                input.get(),
+                &queue.upload(&offsets)?,
+                &mut out,
+                0,
+                u32::wrapping_add,
+            )?;
+            let expected = offsets
+                .windows(2)
+                .map(|it| x[it[0]..it[1]].iter().copied().fold(0, u32::wrapping_add));
+            assert!(queue.download(&out)?.into_iter().eq(expected));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn selections() {
+    for_inputs(|queue, x| {
+        let (input, mut out, mut lengths) =
+            (Odd::new(queue, x)?, Odd::zeroed(queue, x.len())?, queue.zeroed(x.len())?);
+        let start =
+            |out: &Odd<u32>, count| -> Result<_> { queue.download(out.get().slice(..count)?) };
+        let (odd, even): (Vec<u32>, Vec<_>) = x.iter().partition(|x| *x % 2 == 1);
+        let kept = queue.filter(input.get(), out.get_mut(), |x| x % 2 == 1)?.read(queue)?;
+        assert_eq!(start(&out, kept)?, odd);
+        let first = queue.partition(input.get(), out.get_mut(), |x| x % 2 == 0)?.read(queue)?;
+        assert_eq!((first, start(&out, x.len())?), (even.len(), [even, odd].concat()));
+
+        let (heads, sizes): (Vec<_>, Vec<_>) =
+            x.chunk_by(u32::eq).map(|run| (run[0], run.len())).unzip();
+        let runs = queue.dedup(input.get(), out.get_mut())?.read(queue)?;
+        assert_eq!(start(&out, runs)?, heads);
+        queue.fill(0, out.get_mut())?;
+        let runs = queue.run_lengths(input.get(), (out.get_mut(), &mut lengths))?.read(queue)?;
+        assert_eq!((start(&out, runs)?, queue.download(lengths.slice(..runs)?)?), (heads, sizes));
+        Ok(())
+    });
+}
+
+#[test]
+fn histograms() {
+    for_inputs(|queue, x| {
+        for len in [7, 5000] {
+            let (mut bins, mut expected) = (queue.upload(&vec![9; len])?, vec![0; len]);
+            queue.histogram(Odd::new(queue, x)?.get(), &mut bins, move |x| x as usize % len)?;
+            x.iter().for_each(|x| expected[*x as usize % len] += 1);
+            assert_eq!(queue.download(&bins)?, expected);
+        }
+        Ok(())
+    });
+}

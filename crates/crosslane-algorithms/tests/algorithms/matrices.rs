@@ -1,0 +1,93 @@
+//! Dense and sparse products. Small integers make every sum exact.
+
+use crate::{fails, queues};
+use crosslane::{ErrorKind, Result, bf16, f16, matrix::Tf32};
+use crosslane_algorithms::{Multiply, Sparse, Transposed, prelude::*};
+
+fn small(len: usize, step: usize) -> Vec<f32> {
+    (0..len).map(|index| (index * step % 7) as f32 - 3.0).collect()
+}
+
+fn check<T: Multiply<Sum: Into<f64>>>(narrow: fn(f32) -> T) -> Result<()> {
+    for queue in queues() {
+        for [columns, rows, depth] in [[130, 67, 70], [1, 1, 1], [3, 2, 0], [0, 2, 3]] {
+            let (a, b) = (small(depth * rows, 3), small(columns * depth, 5));
+            let upload =
+                |x: &[f32]| queue.upload(&x.iter().copied().map(narrow).collect::<Vec<_>>());
+            let (left, right, mut c) =
+                (upload(&a)?, upload(&b)?, queue.upload(&vec![0.5; columns * rows])?);
+            let (left, right) = (left.shaped([depth, rows])?, right.shaped([columns, depth])?);
+            queue.matmul(left, right, c.shaped_mut([columns, rows])?, |[x, y], sum, c| {
+                *c += sum.into() + (1000 * x + y) as f64
+            })?;
+            for (index, found) in queue.download(&c)?.into_iter().enumerate() {
+                let (x, y) = (index % columns, index / columns);
+                let sum: f32 = (0..depth).map(|k| a[y * depth + k] * b[k * columns + x]).sum();
+                assert_eq!(found, 0.5 + f64::from(sum) + (1000 * x + y) as f64);
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn dense_products() -> Result<()> {
+    check(|x| x)?;
+    check(f64::from)?;
+    check(Tf32)?;
+    check(f16::from_f32)?;
+    check(bf16::from_f32)
+}
+
+#[test]
+fn transposes_and_products_with_vectors() -> Result<()> {
+    for queue in queues() {
+        let (values, x) = (small(45 * 300, 3), small(300, 2));
+        let (matrix, vector, mut out) =
+            (queue.upload(&values)?, queue.upload(&x)?, queue.zeroed(45)?);
+        let expected: Vec<f32> =
+            values.chunks(300).map(|row| row.iter().zip(&x).map(|(a, b)| a * b).sum()).collect();
+        queue.matvec(matrix.shaped([300, 45])?, &vector, &mut out)?;
+        assert_eq!(queue.download(&out)?, expected);
+
+        let offsets = queue.upload(&Vec::from_iter((0..=45).map(|row| 300 * row)))?;
+        let columns = queue.upload(&Vec::from_iter((0..45 * 300_u32).map(|index| index % 300)))?;
+        queue.fill(0.0, &mut out)?;
+        queue.sparse_matvec(Sparse::new(&offsets, &columns, &matrix), &vector, &mut out)?;
+        assert_eq!(queue.download(&out)?, expected);
+
+        let mut turned = queue.zeroed(values.len())?;
+        queue.transpose(matrix.shaped([300, 45])?, turned.shaped_mut([45, 300])?)?;
+        assert!(
+            queue
+                .download(&turned)?
+                .into_iter()
+                .eq((0..values.len()).map(|i| values[i % 45 * 300 + i / 45]))
+        );
+        let refused = queue.transpose(matrix.shaped([300, 45])?, turned.shaped_mut([300, 45])?);
+        fails(refused, ErrorKind::Length, "but has 300 and 45");
+    }
+    Ok(())
+}
+
+#[test]
+fn batches_and_transposed_factors() -> Result<()> {
+    for queue in queues() {
+        let ([columns, rows, depth], planes) = ([5, 70, 33], 3);
+        let (a, b) = (small(planes * depth * rows, 3), small(planes * columns * depth, 5));
+        let (left, right) = (queue.upload(&a)?, queue.upload(&b)?);
+        let mut c = queue.zeroed(planes * columns * rows)?;
+        let (left, right) =
+            (left.shaped([rows, depth, planes])?, right.shaped([depth, columns, planes])?);
+        let to = c.shaped_mut([columns, rows, planes])?;
+        queue.matmul_batched(Transposed(left), Transposed(right), to, |[.., z], sum, c| {
+            *c = sum + z as f32
+        })?;
+        for (index, found) in queue.download(&c)?.into_iter().enumerate() {
+            let (x, y, z) = (index % columns, index / columns % rows, index / columns / rows);
+            let term = |k| a[(z * depth + k) * rows + y] * b[(z * columns + x) * depth + k];
+            assert_eq!(found, (0..depth).map(term).sum::<f32>() + z as f32);
+        }
+    }
+    Ok(())
+}
