@@ -10,7 +10,7 @@ use crosslane::{IntoSliceMut, Result, Scalar, prelude::*};
 // All updates are Relaxed: they commute, and a phase's or the launch's end orders them before any read.
 
 const TILE: usize = 1 << 15;
-/// A GPU's group counts this many of the first bins in group memory.
+/// A group counts this many of the first bins in group memory, and a CPU's thread on its stack.
 const NEAR: usize = 2048;
 
 #[inline(always)]
@@ -57,13 +57,26 @@ fn count_in_shares<T: Element, F: Fn(T) -> usize + Scalar>(
     bins: &[Atomic<u64>],
 ) {
     let x = &x[tile_range(item.index(), share, live(x, limit).len())];
-    let places = x.iter().map(|x| checked(bin(*x), bins.len()));
-    if bins.len() > x.len() {
-        return places.for_each(|bin| _ = bins[bin].fetch_add(1, Relaxed));
+    // A table of a fixed size needs no bounds check where the bin's type already limits it.
+    let (mut near, mut far) = ([0; NEAR], Vec::new());
+    let mut count = |element: T| match bin(element) {
+        bin @ ..NEAR => near[bin] += 1,
+        bin if bins.len() > x.len() => _ = bins[checked(bin, bins.len())].fetch_add(1, Relaxed),
+        bin => {
+            far.resize(bins.len(), 0);
+            far[checked(bin, bins.len())] += 1;
+        }
+    };
+    let (runs, rest) = x.as_chunks::<8>();
+    for &run in runs {
+        crosslane::unroll::<8>(0..8, |at| count(run[at]));
     }
-    let mut counts = vec![0; bins.len()];
-    places.for_each(|bin| counts[bin] += 1);
-    bins.iter().zip(counts).for_each(|(bin, count)| _ = bin.fetch_add(count, Relaxed));
+    rest.iter().copied().for_each(count);
+    for table in [&near[..], &far] {
+        for (bin, count) in table.iter().enumerate().filter(|it| *it.1 > 0) {
+            bins[checked(bin, bins.len())].fetch_add(*count, Relaxed);
+        }
+    }
 }
 
 /// `share` is `None` for the kernel that suits a GPU.

@@ -2,10 +2,84 @@
 
 use crate::sealed::OnQueue;
 use crate::sweep::{Sweep, alone, element};
-use crate::{Counted, Input, Map, Value, check_equal, output};
+use crate::value::live;
+use crate::{Counted, Input, Map, Value, check_equal, cpu_share, output, tile_range};
 use bytemuck::{Pod, Zeroable};
-use crosslane::memory::Slice;
+use core::any::TypeId;
+use crosslane::memory::{Slice, SliceMut};
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
+
+#[kernel(cpu)]
+fn total_of_shares<T: Element, C: Fn(T, T) -> T + Scalar>(
+    item: Item,
+    combine: C,
+    share: usize,
+    x: &[T],
+    limit: &[u8],
+    total: &mut T,
+) {
+    let (x, mut sum) = (live(x, limit), *total);
+    for element in &x[tile_range(item.index(), share, x.len())] {
+        sum = combine(sum, *element);
+    }
+    *total = sum;
+}
+
+#[kernel(cpu)]
+fn scan_shares<const INCLUSIVE: bool, T: Element, C: Fn(T, T) -> T + Scalar>(
+    item: Item,
+    identity: T,
+    combine: C,
+    totals: &[T],
+    x: &[T],
+    limit: &[u8],
+    mut out: Patch<T, 1>,
+) {
+    let mut sum = totals[..item.index()].iter().copied().fold(identity, combine);
+    let x = live(x, limit).get(out.origin()[0]..).unwrap_or_default();
+    for (element, out) in x.iter().zip(out.as_mut_slice()) {
+        let before = sum;
+        sum = combine(sum, *element);
+        *out = if INCLUSIVE { sum } else { before };
+    }
+}
+
+/// Whether `T` is an integer, for which an associative operation gives one result in any order.
+fn is_integer<T: 'static>() -> bool {
+    macro_rules! any_of {
+        ($($type:ty)*) => { [$(TypeId::of::<$type>()),*].contains(&TypeId::of::<T>()) };
+    }
+    any_of!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize)
+}
+
+/// A CPU scans integers in plain loops. Other types keep a GPU's order, and so its rounding.
+#[track_caller]
+fn scan<const INCLUSIVE: bool, T: Element>(
+    call @ (queue, name): (&Queue, &str),
+    (x, out): (Counted<'_, T>, SliceMut<'_, T>),
+    identity: T,
+    combine: impl Fn(T, T) -> T + Scalar,
+) -> Result<Event> {
+    let (len, limit) = (x.slice.len(), x.limit()?);
+    let out = output(name, out, len)?;
+    let Some(share) = cpu_share(queue, len).filter(|_| is_integer::<T>()) else {
+        let mut sweep = Sweep::start(call, alone(x)?, identity, element, combine)?;
+        return sweep.finish_one(out, |step, out| {
+            out.put(step.index, if INCLUSIVE { step.after } else { step.before })
+        });
+    };
+    // No share needs the last one's total.
+    let mut totals = queue.zeroed(len.saturating_sub(1) / share)?;
+    queue.submit(|cmd| cmd.name(name).fill(identity, &mut totals))?;
+    queue.submit(|cmd| {
+        cmd.name(name).launch(total_of_shares(combine, share, x.slice, limit, &mut totals))
+    })?;
+    let out = out.shaped_mut([len])?.patches([share])?;
+    queue.submit(|cmd| {
+        cmd.name(name)
+            .launch(scan_shares::<INCLUSIVE, _, _>(identity, combine, &totals, x.slice, limit, out))
+    })
+}
 
 /// What a scan by key knows of some consecutive elements. Packed, since a `Pod` has no padding.
 #[repr(C, packed)]
@@ -87,11 +161,12 @@ pub trait Scan: OnQueue {
         identity: T,
         combine: impl Fn(T, T) -> T + Scalar,
     ) -> Result<Event> {
-        let (name, x) = ("inclusive_scan", x.into_input());
-        let out = output(name, out, x.slice.len())?;
-        let mut sweep =
-            Sweep::start((self.as_queue(), name), alone(x)?, identity, element, combine)?;
-        sweep.finish_one(out, |step, out| out.put(step.index, step.after))
+        scan::<true, T>(
+            (self.as_queue(), "inclusive_scan"),
+            (x.into_input(), out.into_slice_mut()),
+            identity,
+            combine,
+        )
     }
 
     /// Sets `out[i]` to the combination of `x[..i]`.
@@ -103,11 +178,12 @@ pub trait Scan: OnQueue {
         identity: T,
         combine: impl Fn(T, T) -> T + Scalar,
     ) -> Result<Event> {
-        let (name, x) = ("exclusive_scan", x.into_input());
-        let out = output(name, out, x.slice.len())?;
-        let mut sweep =
-            Sweep::start((self.as_queue(), name), alone(x)?, identity, element, combine)?;
-        sweep.finish_one(out, |step, out| out.put(step.index, step.before))
+        scan::<false, T>(
+            (self.as_queue(), "exclusive_scan"),
+            (x.into_input(), out.into_slice_mut()),
+            identity,
+            combine,
+        )
     }
 
     /// An inclusive scan of `values` that starts again wherever a key differs from the one before it.

@@ -109,6 +109,15 @@ impl<'a, T, const D: usize> Patch<'a, T, D> {
     }
 }
 
+impl<T> Patch<'_, T, 1> {
+    /// The patch's elements.
+    #[inline(always)]
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        // SAFETY: the elements are consecutive, and only this item uses them.
+        unsafe { core::slice::from_raw_parts_mut(self.grid.at([0]), self.grid.extent[0]) }
+    }
+}
+
 impl<T> Patch<'_, T, 2> {
     /// The patch's row `y`.
     ///
