@@ -127,7 +127,7 @@ impl World<'_> {
 
     fn submit(&self, command: &Command, views: &mut Views<'_>) -> Result<()> {
         let queue = &self.queues[&command.queue];
-        let (device, is_recording) = (queue.device(), queue.is_recording());
+        let is_recording = queue.is_recording();
         let mut after: Vec<_> = command.after.iter().map(|event| self.event(*event)).collect();
         if command.by_queue {
             after.drain(..).for_each(|event| queue.depend_on(event));
@@ -142,9 +142,9 @@ impl World<'_> {
                 Action::Copy { from, to } => {
                     views.with_pair(from, to, |from, to| cmd.copy(from, to))
                 }
-                Action::Mix { k, to } => kernels::mix(cmd, device, *k, views.target(to)?),
+                Action::Mix { k, to } => cmd.launch(kernels::mix_scalar(*k, views.target(to)?)),
                 Action::Blend { from, to } => {
-                    views.with_pair(from, to, |from, to| kernels::blend(cmd, device, from, to))
+                    views.with_pair(from, to, |from, to| cmd.launch(kernels::mix_element(from, to)))
                 }
                 Action::HostBlend { from, to } => views.with_pair(from, to, |from, to| {
                     if is_recording {
@@ -153,7 +153,7 @@ impl World<'_> {
                         cmd.host_task((from, to), |(from, to)| blend(from, to))
                     }
                 }),
-                Action::Panic { tag, to } => kernels::fail(cmd, device, *tag, views.target(to)?),
+                Action::Panic { tag, to } => cmd.launch(kernels::explode(*tag, views.target(to)?)),
                 Action::HostPanic { tag, to } => {
                     kernels::fail_on_host(cmd, *tag, views.target(to)?)
                 }

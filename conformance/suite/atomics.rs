@@ -5,7 +5,7 @@ use crosslane::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crosslane::atomic::{fence, scope};
 
 cases! {
-    Rust: integers, floats, subnormal_sums;
+    Each: integers, floats, subnormal_sums;
     Once: ptx_keeps_orderings_and_scopes;
 }
 

@@ -5,10 +5,9 @@ use crate::support::*;
 use crosslane::device::Kind;
 
 cases! {
-    Each: queries;
+    Each: queries, a_kernel_for_the_cpu_alone_is_refused_elsewhere;
     Once: names, the_environment_steers_auto, a_missing_or_broken_driver_is_explained,
         every_instruction_set_gives_the_same;
-    Rust: a_kernel_for_the_cpu_alone_is_refused_elsewhere;
     Gpu: auto_takes_the_gpu;
     Child: print_name, explain_drivers, print_digest;
 }

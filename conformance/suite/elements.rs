@@ -6,7 +6,7 @@ use crosslane::{Listed, bf16, f16};
 use std::ops::{Add, Mul};
 
 cases! {
-    Rust: a_buffer_chained_with_a_constant, every_length_and_offset, narrow_and_mixed_elements, two_and_three_dimensions,
+    Each: a_buffer_chained_with_a_constant, every_length_and_offset, narrow_and_mixed_elements, two_and_three_dimensions,
         structs_enums_and_traits, generic_instantiations, tasks, recursion_and_sorting,
         wide_integers, math_matches_std, half_precision, crates_from_the_registry,
         bad_launches_are_refused, globals;

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Rust: whole_reads_follow_every_slice, whole_reads_inherit_only_failures_in_their_range,
+    Each: whole_reads_follow_every_slice, whole_reads_inherit_only_failures_in_their_range,
         a_graph_takes_few_edges_for_whole_reads;
     Threaded: each_marker_follows_all_earlier_commands;
 }

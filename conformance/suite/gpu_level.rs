@@ -6,7 +6,7 @@ use crosslane::gpu;
 cases! {
     Gpu: a_ported_cuda_kernel, a_typo_in_ptx_fails_its_kernel_alone;
     Once: a_cpu_refuses_it;
-    Rust: scatter_through_a_pointer;
+    Each: scatter_through_a_pointer;
 }
 
 /// Each block of 64 by 2 threads writes its sum, its odd count in warp 0, and a reversed word.

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Rust: an_array_longer_than_the_group, a_size_chosen_at_launch, too_much_is_refused,
+    Each: an_array_longer_than_the_group, a_size_chosen_at_launch, too_much_is_refused,
         a_reduction_reads_the_output;
     Gpu: group_memory_lowers_occupancy, a_register_cap_raises_occupancy;
 }

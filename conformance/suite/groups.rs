@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Rust: tree_reduction, neighbours_in_group_memory, phases_in_nested_loops, collectives,
+    Each: tree_reduction, neighbours_in_group_memory, phases_in_nested_loops, collectives,
         float_collectives_match_the_cpu, tiled_product, histogram, group_memory_runs_out,
         closures_may_own_group_memory;
 }

@@ -47,9 +47,6 @@ pub enum Body {
     Each(fn(&Device) -> Outcome),
     /// On each device but `cpu:inline`, where a command that blocks would block its submitter.
     Threaded(fn(&Device) -> Outcome),
-    /// As `Each` and `Threaded`, on the devices that run Rust kernels.
-    Rust(fn(&Device) -> Outcome),
-    RustThreaded(fn(&Device) -> Outcome),
     /// On CUDA and OpenCL.
     Driven(fn(&Device) -> Outcome),
     Gpu(fn(&Device) -> Outcome),
@@ -144,10 +141,6 @@ fn trials(case: &'static Case, is_expected: &impl Fn(&str) -> bool) -> Vec<Trial
     match case.body {
         Body::Each(body) => each(body, |_| true),
         Body::Threaded(body) => each(body, |name| name != "cpu:inline"),
-        Body::Rust(body) => each(body, |name| !name.starts_with("opencl")),
-        Body::RustThreaded(body) => {
-            each(body, |name| !name.starts_with("opencl") && name != "cpu:inline")
-        }
         Body::Driven(body) => each(body, |name| !name.starts_with("cpu")),
         Body::OpenCl(body) => each(body, |name| name.starts_with("opencl")),
         Body::Gpu(body) => each(body, |name| name.starts_with("cuda")),

@@ -19,6 +19,7 @@ mod hangs;
 mod harness;
 mod host_tasks;
 mod interop;
+mod launches;
 mod lifetimes;
 mod limits;
 mod math;
@@ -37,7 +38,6 @@ mod support;
 mod sync;
 mod totals;
 mod tracing;
-mod twins;
 mod vectors;
 mod views;
 

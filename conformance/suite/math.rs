@@ -4,7 +4,7 @@ use crate::support::*;
 use crosslane::math;
 
 cases! {
-    Rust: every_device_gives_the_same_bits, fast_math_stays_close;
+    Each: every_device_gives_the_same_bits, fast_math_stays_close;
     Once: only_fast_math_fuses_and_approximates;
 }
 

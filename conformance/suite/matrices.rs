@@ -6,7 +6,7 @@ use crosslane::matrix::{Accumulator, Column, Factor, Pipeline, Tf32, Tile, Tiles
 use crosslane::{bf16, f16};
 
 cases! {
-    Rust if has_room: products_of_bf16, products_of_f16, products_of_tf32, products_of_f32,
+    Each if has_room: products_of_bf16, products_of_f16, products_of_tf32, products_of_f32,
         a_product_of_a_product, a_panic_in_one_item_ends_the_group;
     Once: each_target_has_its_instructions;
     Gpu if has_room: the_code_for_sm_80, the_code_for_sm_70;

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Rust: out_of_bounds_says_where, messages_have_their_values, a_group_is_not_left_waiting,
+    Each: out_of_bounds_says_where, messages_have_their_values, a_group_is_not_left_waiting,
         each_of_many_panics_is_its_own;
 }
 

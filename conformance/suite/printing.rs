@@ -7,8 +7,10 @@ use std::io::{BufRead, BufReader, Read};
 use std::process::Stdio;
 
 cases! {
-    Rust: lines_are_whole_and_out_by_the_event, any_amount_of_text_arrives,
-        a_running_kernels_text_arrives;
+    Each: lines_are_whole_and_out_by_the_event;
+    Each if has_primitives: a_running_kernels_text_arrives;
+    Each if streams_text: any_amount_of_text_arrives;
+    OpenCl: text_past_the_limit_is_reported;
     Child: print_rounds, print_much, print_and_stay;
 }
 
@@ -68,6 +70,22 @@ fn print_much(device: &Device) -> Outcome {
     let queue = device.queue()?;
     queue.launch(chatter().over([30_000]))?;
     Ok(queue.launch(shout())?.wait()?)
+}
+
+fn streams_text(device: &Device) -> bool {
+    device.opencl().is_err()
+}
+
+fn text_past_the_limit_is_reported(device: &Device) -> Outcome {
+    let (out, err) = run(&mut child("print_much", device.name()));
+    assert!(
+        out.lines().take(9000).filter(|it| it.len() == 99).count() == 9000 && out.len() < 2 << 20
+    );
+    assert!(
+        err.contains("text is incomplete: on OpenCL, one launch can print 1048576 bytes"),
+        "{err}"
+    );
+    Ok(())
 }
 
 /// Several times what a GPU's ring holds, and then one call that is longer than a record.

@@ -7,16 +7,13 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Mutex};
 
 cases! {
-    Rust: a_held_queues_reads_hold_up_no_other;
-    Once: an_inline_task_may_wait_for_another_submitter;
-    Each: a_queue_for_each_of_16_threads, threads_share_a_queue, a_held_command_stalls_no_other,
-        disjoint_parts_are_independent, reads_share_and_writes_wait, barriers, idle_barriers,
-        empty_commands_keep_order, nested_submits_are_refused, state_and_properties,
-        external_events, many_held_chains, submit_while_another_waits;
-    Threaded: several_waiters;
-    Once: higher_priorities_go_first;
-    Rust: fallback, a_wide_dag;
-    RustThreaded: kernels_and_copies_overlap;
+    Each: a_held_queues_reads_hold_up_no_other, a_queue_for_each_of_16_threads,
+        threads_share_a_queue, a_held_command_stalls_no_other, disjoint_parts_are_independent,
+        reads_share_and_writes_wait, barriers, idle_barriers, empty_commands_keep_order,
+        nested_submits_are_refused, state_and_properties, external_events, many_held_chains,
+        submit_while_another_waits, fallback, a_wide_dag;
+    Once: an_inline_task_may_wait_for_another_submitter, higher_priorities_go_first;
+    Threaded: several_waiters, kernels_and_copies_overlap;
 }
 
 /// AdaptiveCpp 728.

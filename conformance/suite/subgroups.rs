@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Rust: every_operation_at_every_width, float_results_match_the_cpu;
+    Each: every_operation_at_every_width, float_results_match_the_cpu;
 }
 
 /// Composes the maps `x -> a x + b`, which is associative and not commutative.

@@ -1,8 +1,8 @@
 //! Kernels and checks that many cases use.
 
 pub(crate) use crate::harness::{Outcome, cases};
+pub use crate::launches::Launches;
 pub use crate::paths::{Dispatched, Fused, Native};
-pub use crate::twins::Twins;
 pub use crosslane::ErrorKind;
 pub use crosslane::event::{Status, UserEvent};
 pub use crosslane::memory::Memory;
@@ -40,6 +40,10 @@ pub fn add_slowly(x: &u32, y: &mut u32) {
 #[kernel]
 pub fn explode(x: &mut u32) {
     assert!(*x == u32::MAX, "boom");
+}
+
+pub fn has_primitives(device: &Device) -> bool {
+    device.info().capabilities.primitives
 }
 
 pub fn unordered(device: &Device) -> crosslane::Result<Queue> {

@@ -4,7 +4,7 @@ use crate::support::*;
 use crosslane::total::{Accumulator, Max, Min, Sum};
 
 cases! {
-    Rust: float_sums_are_exact, float_sums_round_once, float_sums_at_the_edges, integer_totals,
+    Each: float_sums_are_exact, float_sums_round_once, float_sums_at_the_edges, integer_totals,
         float_extremes, a_later_kernel_reads_a_total;
 }
 

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Rust: a_buffer_as_vectors, casts_are_checked, scatters_of_every_alignment;
+    Each: a_buffer_as_vectors, casts_are_checked, scatters_of_every_alignment;
     Once: a_vector_moves_with_one_instruction;
 }
 

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Rust: positions_in_ranges_of_any_shape, a_panic_names_its_position, stencil_in_a_window,
+    Each: positions_in_ranges_of_any_shape, a_panic_names_its_position, stencil_in_a_window,
         ragged_patches, ragged_tiles, rows_of_any_width, windows_are_checked,
         reads_outside_a_view_panic, a_graph_binds_a_window;
 }

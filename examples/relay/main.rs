@@ -4,7 +4,6 @@
 use anyhow::{Result, ensure};
 use clap::Parser;
 use crosslane::event::{Status, UserEvent};
-use crosslane::foreign::{Foreign, Language, Source, Value, Writes};
 use crosslane::prelude::*;
 
 #[derive(Parser)]
@@ -28,21 +27,6 @@ fn step(key: u32, x: &mut u32) {
     *x = stepped(*x, key);
 }
 
-const STEP: &str = "kernel void advance(uint key, global uint *x) {
-    x[get_global_id(0)] = x[get_global_id(0)] * 31 + key;
-}";
-
-fn launch_step(queue: &Queue, key: u32, x: &mut Buffer<u32>) -> crosslane::Result<Event> {
-    if queue.device().info().capabilities.rust_kernels {
-        return queue.launch(step(key, x));
-    }
-    // SAFETY: these are the kernel's parameters, and each launch covers exactly its buffer.
-    let step: Foreign<(Value<u32>, Writes<u32>)> =
-        unsafe { queue.device().foreign(Source::new(Language::OpenClC, STEP), "advance") }?;
-    let len = x.len();
-    queue.launch(step.call((key, x)).over([len]))
-}
-
 fn main() -> Result<()> {
     let Options { devices, len } = Options::parse();
     let queues = devices.iter().map(|name| Device::open(name)?.queue());
@@ -56,7 +40,7 @@ fn main() -> Result<()> {
     for (key, queue) in (1..).zip(&queues) {
         let mut here = queue.zeroed(len)?;
         queue.copy(&x, &mut here)?;
-        launch_step(queue, key, &mut here)?;
+        queue.launch(step(key, &mut here))?;
         println!("kernel {key}: {}", queue.device());
         x = here;
     }

@@ -4,7 +4,7 @@ use crate::support::*;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 cases! {
-    Rust: fused_kernels_give_the_same_bits, a_fused_panic_names_its_kernel_and_item;
+    Each: fused_kernels_give_the_same_bits, a_fused_panic_names_its_kernel_and_item;
     Once: tiles_are_used_unless_switched_off;
 }
 

@@ -10,16 +10,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 cases! {
-    Each: another_threads_command_is_refused;
-    Each: every_kind_of_command_runs_only_at_replay, temporaries_outlive_their_handles,
-        a_raw_copy_reads_at_each_replay, waiting_is_an_error, an_abandoned_recording_leaves_nothing, barriers_become_edges,
+    Each: another_threads_command_is_refused, every_kind_of_command_runs_only_at_replay,
+        temporaries_outlive_their_handles, a_raw_copy_reads_at_each_replay, waiting_is_an_error,
+        an_abandoned_recording_leaves_nothing, barriers_become_edges,
         outside_events_hold_every_replay, a_graph_lets_go_of_what_it_holds,
-        a_recorded_function_cannot_wait_for_its_replay, a_refused_command_leaves_its_dependencies;
+        a_recorded_function_cannot_wait_for_its_replay, a_refused_command_leaves_its_dependencies,
+        printing_happens_at_each_replay;
     Pair: several_queues_make_one_graph;
+    Each if has_primitives: kernels_with_primitives_replay, a_skipped_replay_wakes_its_peers,
+        a_failed_loop_wakes_its_peers, what_cannot_repeat_is_refused;
     Child: print_from_a_graph;
-    Rust: what_cannot_repeat_is_refused, kernels_with_primitives_replay,
-        printing_happens_at_each_replay, a_skipped_replay_wakes_its_peers,
-        a_failed_loop_wakes_its_peers;
 }
 
 static GAIN: Global<u32> = Global::zeroed(2);
@@ -50,11 +50,7 @@ fn every_kind_of_command_runs_only_at_replay(device: &Device) -> Outcome {
         (&|queue, x| queue.copy(queue.upload(&big)?.slice(99_996..)?, x), [6; 4]),
         (&|queue, x| queue.host_fn((&source, x), |(from, to)| to[0] = from[3]), [4, 0, 0, 0]),
         (
-            &|queue, x| {
-                queue.write_global(&[9], &GAIN, 1).and_then(|_| {
-                    if has.rust_kernels { queue.launch(add_gain(x)) } else { queue.fill(9, x) }
-                })
-            },
+            &|queue, x| queue.write_global(&[9], &GAIN, 1).and_then(|_| queue.launch(add_gain(x))),
             [9; 4],
         ),
         (&|queue, x| queue.mix(1, x.slice_mut(..0)?).and_then(|_| queue.barrier()), [0; 4]),

@@ -5,11 +5,11 @@ use crate::support::*;
 use crosslane::sync::{Barrier, BarrierRef};
 
 cases! {
-    Each: a_loop_of_shared_kernels_ends,
-        a_replay_is_ordered_by_its_buffers, buffers_can_be_replaced, bad_bindings_are_refused,
-        the_hosts_borrows_keep_replays_out;
-    Rust: scalars_can_be_set, a_loop_ends_at_its_flag_or_limit, loops_nest_and_take_host_functions,
-        a_panic_fails_one_replay, a_panic_ends_a_loop, new_graphs_run_beside_a_waiting_kernel;
+    Each: a_loop_of_shared_kernels_ends, a_replay_is_ordered_by_its_buffers,
+        buffers_can_be_replaced, bad_bindings_are_refused, the_hosts_borrows_keep_replays_out,
+        scalars_can_be_set, a_loop_ends_at_its_flag_or_limit, loops_nest_and_take_host_functions,
+        a_panic_fails_one_replay, a_panic_ends_a_loop;
+    Each if has_primitives: new_graphs_run_beside_a_waiting_kernel;
 }
 
 fn a_replay_is_ordered_by_its_buffers(device: &Device) -> Outcome {

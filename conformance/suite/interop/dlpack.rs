@@ -6,8 +6,9 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 cases! {
-    Rust: a_tensor_goes_round_without_a_copy, exported_memory_outlasts_the_consumers_work;
     Once: a_producers_tensor_is_checked_and_deleted_once;
+    Each if has_dlpack: a_tensor_goes_round_without_a_copy,
+        exported_memory_outlasts_the_consumers_work;
 }
 
 fn a_tensor_goes_round_without_a_copy(device: &Device) -> Outcome {
@@ -98,4 +99,9 @@ fn a_producers_tensor_is_checked_and_deleted_once() -> Outcome {
     drop(x);
     assert_eq!((DELETED.load(SeqCst), data), (8, [0, 31, 62, 93, 124, 155, 186]));
     Ok(())
+}
+
+/// A `cl_mem` has no address to give to another library.
+fn has_dlpack(device: &Device) -> bool {
+    device.opencl().is_err()
 }

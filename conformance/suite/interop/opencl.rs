@@ -6,7 +6,7 @@ use crosslane::device::Kind;
 use crosslane::foreign::{Foreign, Language, Source, Writes};
 use crosslane::memory::Rect;
 use crosslane::native::Context;
-use crosslane::sync::{Barrier, Channel};
+use crosslane::sync::{Barrier, Channel, Grid};
 use std::sync::Arc;
 
 cases! {
@@ -16,10 +16,24 @@ cases! {
     OpenCl if takes_spirv: spirv_runs;
 }
 
+#[kernel]
+fn meet(group: &mut Group<1>, grid: &mut Grid) {
+    grid.sync(group, ());
+}
+
 fn what_it_lacks_is_refused(device: &Device) -> Outcome {
     let (queue, has) = (device.queue()?, device.info().capabilities);
-    assert!(!has.rust_kernels && !has.primitives && !has.unified_memory);
-    fails(queue.launch(mix(1, &mut queue.zeroed(1)?)), ErrorKind::Unsupported, "`Device::foreign`");
+    assert!(has.rust_kernels && !has.primitives && !has.unified_memory);
+    fails(
+        queue.launch(meet().groups(2)),
+        ErrorKind::Unsupported,
+        "kernel `meet` cannot run on this OpenCL device: it takes a primitive",
+    );
+    fails(
+        queue.launch(mix(1, &mut queue.zeroed(1)?).cooperative()),
+        ErrorKind::Unsupported,
+        "cannot be cooperative",
+    );
     fails(
         Barrier::<crosslane::atomic::scope::System>::new(device, 2),
         ErrorKind::Unsupported,

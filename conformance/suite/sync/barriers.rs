@@ -6,7 +6,7 @@ use crosslane::atomic::scope;
 use crosslane::sync::{Barrier, BarrierRef};
 
 cases! {
-    Rust: sizes_are_checked, threads_and_groups_keep_in_step, two_launches_meet,
+    Each if has_primitives: sizes_are_checked, threads_and_groups_keep_in_step, two_launches_meet,
         arriving_and_waiting_are_separate, other_devices_are_refused;
 }
 

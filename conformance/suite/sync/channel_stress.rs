@@ -9,7 +9,7 @@ use crosslane::atomic::scope::{self, System, Wide};
 use crosslane::sync::{Channel, ChannelError, ChannelRef, Refusal, Side};
 
 cases! {
-    Rust: among_threads, among_groups, from_threads_to_groups, from_groups_to_threads,
+    Each if has_primitives: among_threads, among_groups, from_threads_to_groups, from_groups_to_threads,
         both_sides_at_both_ends;
 }
 

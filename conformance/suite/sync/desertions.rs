@@ -6,9 +6,9 @@ use crosslane::atomic::scope;
 use crosslane::sync::{Barrier, BarrierRef, Channel, ChannelError, ChannelRef, Mutex, MutexRef};
 
 cases! {
-    Rust: a_borrowers_panic_breaks_the_primitive, a_former_borrowers_panic_breaks_nothing,
+    Each if has_primitives: a_borrowers_panic_breaks_the_primitive, a_former_borrowers_panic_breaks_nothing,
         a_kernel_whose_input_failed_pushes_nothing, two_launches_that_do_not_fit_together_end;
-    RustThreaded: a_borrowing_tasks_panic_breaks_the_primitive;
+    Threaded if has_primitives: a_borrowing_tasks_panic_breaks_the_primitive;
     Once: a_caught_panic_in_a_section_breaks_the_mutex;
 }
 

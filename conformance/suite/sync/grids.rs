@@ -5,7 +5,7 @@ use crate::support::*;
 use crosslane::sync::{Grid, Shares};
 
 cases! {
-    Rust: shares_are_read_whole_after_the_barrier, one_group_too_many_is_refused,
+    Each if has_primitives: shares_are_read_whole_after_the_barrier, one_group_too_many_is_refused,
         shares_being_read_cannot_be_written, groups_that_disagree_fail, a_panic_frees_the_others,
         launches_run_side_by_side;
 }

@@ -8,7 +8,7 @@ use crosslane::atomic::scope::{self, Scope, System, Wide};
 use crosslane::sync::{Channel, ChannelRef, Semaphore, SemaphoreRef};
 
 cases! {
-    Rust: within_a_group, between_groups, between_a_group_and_the_host;
+    Each if has_primitives: within_a_group, between_groups, between_a_group_and_the_host;
 }
 
 const CELLS: usize = 64;

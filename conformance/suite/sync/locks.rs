@@ -8,7 +8,7 @@ use crosslane::sync::{
 };
 
 cases! {
-    Rust: a_mutex_excludes_threads_and_groups, a_mutex_at_device_scope, a_held_mutex_times_out,
+    Each if has_primitives: a_mutex_excludes_threads_and_groups, a_mutex_at_device_scope, a_held_mutex_times_out,
         a_panicking_holder_breaks_a_mutex, permits_bound_the_holders, permits_cross_both_ways,
         a_wait_group_waits_for_all, too_many_jobs_done_is_an_error;
 }

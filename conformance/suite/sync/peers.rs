@@ -6,8 +6,8 @@ use crosslane::sync::{
 };
 
 cases! {
-    RustThreaded: a_kernel_outlives_the_last_handle, a_launch_keeps_its_own_channel_open;
-    Rust: a_wait_without_a_peer_ends, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
+    Threaded if has_primitives: a_kernel_outlives_the_last_handle, a_launch_keeps_its_own_channel_open;
+    Each if has_primitives: a_wait_without_a_peer_ends, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
         a_tile_longer_than_its_group_is_an_error;
 }
 

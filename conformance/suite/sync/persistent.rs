@@ -6,7 +6,7 @@ use crate::support::*;
 use crosslane::sync::{Channel, ChannelRef, Grid, Persistent, Semaphore, Side};
 
 cases! {
-    Rust: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
+    Each if has_primitives: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
         it_needs_somewhere_to_stop, other_work_goes_on, leaving_the_process_stops_it,
         later_commands_of_its_queue_hold_up_no_other;
     Gpu: buffers_of_changing_sizes_do_not_run_out;

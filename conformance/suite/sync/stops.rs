@@ -10,10 +10,10 @@ use crosslane::sync::{
 };
 
 cases! {
-    Rust: a_panicking_group_wakes_all_its_peers, a_panicking_thread_stops_kernels,
+    Each if has_primitives: a_panicking_group_wakes_all_its_peers, a_panicking_thread_stops_kernels,
         a_skipped_participant_breaks_its_primitives, a_waiting_kernel_can_be_cancelled,
         a_broken_channel_gives_up_its_items;
-    RustThreaded: a_failed_task_wakes_those_parked_on_its_semaphore;
+    Threaded if has_primitives: a_failed_task_wakes_those_parked_on_its_semaphore;
 }
 
 #[kernel]

@@ -11,6 +11,7 @@ extern crate alloc;
 pub mod descriptor;
 mod launch;
 pub mod manifest;
+pub mod opencl;
 pub mod operation;
 pub mod resident;
 

@@ -1,6 +1,6 @@
 //! `crosslane bench`: a few seconds' look at a device. Every result is checked.
 
-use crate::kernels::Adder;
+use crate::kernels::accumulate;
 use anyhow::{Result, ensure};
 use crosslane::device::Kind;
 use crosslane::{Buffer, Device, Queue};
@@ -13,7 +13,7 @@ pub fn run(out: &mut dyn Write, names: Vec<String>) -> Result<()> {
     let names = if names.is_empty() { Device::names() } else { names };
     for device in names.iter().map(|name| Device::open(name)).collect::<Result<Vec<_>, _>>()? {
         writeln!(out, "{device}")?;
-        let (queue, adder) = (device.queue()?, Adder::new(&device)?);
+        let queue = device.queue()?;
         let mut show =
             |what: &str, value: f64, unit: &str| writeln!(out, "  {what:<32}{value:>10.1} {unit}");
         let chain = |queue: &Queue, waits: bool| {
@@ -38,7 +38,9 @@ pub fn run(out: &mut dyn Write, names: Vec<String>) -> Result<()> {
         let mut graph = None;
         let replayed = adding(&queue, 1, 5000, |x, sum| {
             let record = || {
-                queue.record(|| (0..100).try_for_each(|_| adder.launch(&queue, x, sum).map(drop)))
+                queue.record(|| {
+                    (0..100).try_for_each(|_| queue.launch(accumulate(&*x, &mut *sum)).map(drop))
+                })
             };
             let recorded = graph.take().map_or_else(record, Ok)?;
             let graph = graph.insert(recorded);
@@ -48,7 +50,7 @@ pub fn run(out: &mut dyn Write, names: Vec<String>) -> Result<()> {
 
         let len = (device.info().memory / 64).min(1 << 25);
         let kernel = adding(&queue, len, 2, |x, sum| {
-            (0..2).try_for_each(|_| adder.launch(&queue, x, sum).map(drop))
+            (0..2).try_for_each(|_| queue.launch(accumulate(&*x, &mut *sum)).map(drop))
         })?;
         show("a streaming kernel", 12.0 * len as f64 / kernel, "GB/s")?;
         let (data, mut x, mut back) = (vec![7_u32; len], queue.zeroed(len)?, vec![0; len]);

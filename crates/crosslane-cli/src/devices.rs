@@ -68,6 +68,10 @@ fn describe(device: &Device) -> Value {
         },
         "capabilities": {
             "rust_kernels": has.rust_kernels,
+            "doubles": has.doubles,
+            "subnormals": has.subnormals,
+            "wide_atomics": has.wide_atomics,
+            "ordered_atomics": has.ordered_atomics,
             "gpu_kernels": has.gpu_kernels,
             "primitives": has.primitives,
             "unified_memory": has.unified_memory,

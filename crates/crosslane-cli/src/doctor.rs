@@ -1,7 +1,7 @@
 //! `crosslane doctor`.
 
-use crate::kernels::Adder;
-use anyhow::{Context, Result, ensure};
+use crate::kernels::accumulate;
+use anyhow::{Context, Result, anyhow, ensure};
 use crosslane::foreign::Language;
 use crosslane::{Device, ErrorKind};
 use std::io::Write;
@@ -79,6 +79,19 @@ pub fn check(out: &mut dyn Write) -> Result<()> {
             fix,
         )?;
     }
+    let platforms: Vec<_> = names
+        .iter()
+        .flat_map(|it| Device::open(it))
+        .flat_map(|it| it.opencl().map(|it| it.platform.clone()))
+        .collect();
+    for (maker, fix) in gpus_without_driver(Path::new("/sys/class/drm"), &platforms) {
+        report.note(
+            &format!("OpenCL for the {maker} GPU"),
+            Err(anyhow!("no driver offers it")),
+            false,
+            fix,
+        )?;
+    }
     if let Ok(gpu) = Device::open("cuda:0") {
         let nvrtc = gpu.accepts(Language::CudaCpp).map(|()| "found".into()).map_err(Into::into);
         report.note(
@@ -97,6 +110,32 @@ pub fn check(out: &mut dyn Write) -> Result<()> {
     )?;
     ensure!(report.broken == 0, "{} of those are broken", report.broken);
     Ok(())
+}
+
+/// The makers of the cards in `drm` that none of the OpenCL `platforms` drives, each with its package.
+fn gpus_without_driver(drm: &Path, platforms: &[String]) -> Vec<(&'static str, &'static str)> {
+    let makers = [
+        (
+            "0x1002",
+            "AMD",
+            "AMD",
+            "install `rocm-opencl-icd` (Debian) or `rocm-opencl` (Fedora), or else `mesa-opencl-icd`",
+        ),
+        (
+            "0x8086",
+            "Intel",
+            "Graphics",
+            "install `intel-opencl-icd` (Debian) or `intel-compute-runtime` (Fedora)",
+        ),
+    ];
+    let cards = std::fs::read_dir(drm).into_iter().flatten().flatten();
+    let vendors: Vec<_> =
+        cards.flat_map(|it| std::fs::read_to_string(it.path().join("device/vendor"))).collect();
+    let is_driven = |word| platforms.iter().any(|it| it.contains(word) || it == "rusticl");
+    let lacking = makers
+        .into_iter()
+        .filter(|(id, _, word, _)| vendors.iter().any(|it| it.trim() == *id) && !is_driven(*word));
+    lacking.map(|(_, maker, _, fix)| (maker, fix)).collect()
 }
 
 fn rustc(flag: &str) -> Result<String> {
@@ -137,7 +176,28 @@ fn llvm() -> Result<String> {
 fn run_kernel(name: &str) -> Result<String> {
     let queue = Device::open(name)?.queue()?;
     let (x, mut sum) = (queue.upload(&[1, 2, 3])?, queue.upload(&[10, 20, 30])?);
-    Adder::new(queue.device())?.launch(&queue, &x, &mut sum)?;
+    queue.launch(accumulate(&x, &mut sum))?;
     ensure!(queue.download(&sum)? == [11, 22, 33], "a kernel gave a wrong result");
     Ok(format!("{} ran a kernel", queue.device().info().model))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_card_without_a_platform_gets_its_package() {
+        let drm = tempfile::tempdir().unwrap();
+        for (card, vendor) in [("card0", "0x1002\n"), ("card1", "0x8086\n"), ("card2", "0x10de\n")]
+        {
+            std::fs::create_dir_all(drm.path().join(card).join("device")).unwrap();
+            std::fs::write(drm.path().join(card).join("device/vendor"), vendor).unwrap();
+        }
+        let lacking = |platform: &str| super::gpus_without_driver(drm.path(), &[platform.into()]);
+        assert_eq!(
+            lacking("Intel(R) OpenCL").iter().map(|it| it.0).collect::<Vec<_>>(),
+            ["AMD", "Intel"]
+        );
+        assert!(
+            matches!(lacking("Intel(R) OpenCL Graphics")[..], [("AMD", fix)] if fix.contains("rocm-opencl-icd"))
+        );
+    }
 }

@@ -11,15 +11,16 @@
 //! | 2 | `llvm` | LLVM's C API, loaded at run time |
 //! | 3 | `rust` | bitcode for the crate, for its dependencies and for `core` |
 //! | 4 | `passes` | from the host's bitcode to a kernel that any GPU can run, or to the reason why not |
-//! | 5 | `nvptx` | entry points, device operations and PTX |
+//! | 5 | `nvptx`, `opencl` | entry points and device operations, as PTX and as OpenCL C |
 //! | 6 | `driver` | the crate's kernels, the cache, errors, and the image |
 //!
-//! `CROSSLANE_DUMP`, at build time, names a folder that gets each compiled kernel's IR and PTX.
+//! `CROSSLANE_DUMP`, at build time, names a folder that gets each compiled kernel's IR, PTX and OpenCL C.
 
 mod base;
 mod driver;
 mod llvm;
 mod nvptx;
+mod opencl;
 mod passes;
 mod rust;
 

@@ -6,13 +6,16 @@
 #[cfg(crosslane_device)]
 use crate::arch;
 
-/// Whether this code is running on an NVIDIA GPU.
+/// Whether this code is running on a `cuda:N` device.
 ///
 /// Both sides compile the same source with the same `cfg`s, so this is how a function chooses
 /// between inline PTX and portable code. The optimiser removes the other branch.
 #[inline(always)]
 pub fn is_cuda() -> bool {
-    cfg!(crosslane_device)
+    #[cfg(crosslane_device)]
+    return arch::is_cuda();
+    #[cfg(not(crosslane_device))]
+    false
 }
 
 /// # Safety

@@ -7,6 +7,7 @@ mod message;
 pub use image::Image;
 pub use message::{Message, Piece, Place, Sites, Value};
 
+use crate::opencl::Portable;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -42,6 +43,8 @@ pub struct Kernel {
     pub wide: Option<WideEntry>,
     /// For an element kernel: a PTX module whose one visible function is the kernel's body.
     pub body: Option<Body>,
+    /// The kernel in OpenCL C, or why it has no such form.
+    pub portable: Result<Portable, String>,
     /// The kernel's number in the dispatcher's module, if it is there.
     pub resident: Option<u16>,
     pub sites: Sites,
@@ -185,7 +188,8 @@ impl Kernel {
     /// Every place in the image's code that the kernel refers to.
     pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
         let modules = self.modules.iter_mut().map(|module| &mut module.code);
-        modules.chain(self.body.as_mut().map(|body| &mut body.code))
+        let portable = self.portable.iter_mut().flat_map(|it| [&mut it.source, &mut it.constants]);
+        modules.chain(self.body.as_mut().map(|body| &mut body.code)).chain(portable)
     }
 }
 

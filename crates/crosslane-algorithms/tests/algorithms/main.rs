@@ -14,10 +14,11 @@ crosslane::instances!();
 
 /// A queue on each device. A back end that `CROSSLANE_REQUIRE` names has to be there.
 fn queues() -> Vec<Queue> {
-    let needs_gpu = std::env::var("CROSSLANE_REQUIRE").is_ok_and(|it| it.contains("cuda"));
-    let gpus = Device::names().into_iter().filter(|it| it.starts_with("cuda"));
-    let names: Vec<_> = gpus.chain(["cpu".into()]).collect();
-    assert!(names.len() > 1 || !needs_gpu, "there is no GPU");
+    let (names, required) =
+        (Device::names(), std::env::var("CROSSLANE_REQUIRE").unwrap_or_default());
+    for kind in required.split(',') {
+        assert!(names.iter().any(|it| it.starts_with(kind)), "there is no {kind} device");
+    }
     names.iter().map(|it| Device::open(it).and_then(|it| it.queue()).unwrap()).collect()
 }
 

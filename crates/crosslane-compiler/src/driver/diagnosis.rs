@@ -47,7 +47,7 @@ pub fn report(
                 Context::new(),
             );
             let instance = instances.extract(listed, &context, &machine).ok()?;
-            passes::lower(instance, program, &machine).err()?.downcast::<Refusal>().ok()
+            passes::lower(instance, program, &machine, true).err()?.downcast::<Refusal>().ok()
         };
         let refusal = (!refusal.chain.is_empty()).then(again).flatten().unwrap_or(refusal);
         let (position, mut message) = explain(signature, &refusal);

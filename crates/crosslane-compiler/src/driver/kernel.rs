@@ -3,6 +3,7 @@
 use crate::base::{files, hash};
 use crate::llvm::{self, Context};
 use crate::nvptx::{self, dispatcher::Resident};
+use crate::opencl;
 use crate::passes::{self, Instance, Instances, Listed, Refusal};
 use crate::rust::Program;
 use anyhow::{Result, bail};
@@ -57,7 +58,8 @@ pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Res
     let (Entry { mut kernel, resident, .. }, code) = match files::load(&file).filter(is_current) {
         Some(found) => found,
         None => {
-            let (entry, code) = build(program, instance, key)?;
+            let (entry, code) =
+                build(program, instance, key, || instances.extract(listed, &context, &machine))?;
             files::save(&file, &entry, &code).map(|()| (entry, code))?
         }
     };
@@ -73,9 +75,16 @@ fn dump_folder() -> Option<PathBuf> {
     std::env::var_os("CROSSLANE_DUMP").map(Into::into)
 }
 
-fn build(program: &Program, instance: Instance<'_>, key: u64) -> Result<(Entry, Vec<u8>)> {
+/// `again` gives another copy of the instance.
+fn build<'a>(
+    program: &Program,
+    instance: Instance<'a>,
+    key: u64,
+    again: impl FnOnce() -> Result<Instance<'a>>,
+) -> Result<(Entry, Vec<u8>)> {
     let (signature, places) = (instance.signature.clone(), hash(&instance.places));
-    let lowered = passes::lower(instance, program, &nvptx::machine(Target::PORTABLE)?)?;
+    let machine = nvptx::machine(Target::PORTABLE)?;
+    let mut lowered = passes::lower(instance, program, &machine, true)?;
     let dump = |extension: &str, contents: &dyn Fn() -> Vec<u8>| {
         let name = format!(
             "{}-{:04x}.{extension}",
@@ -85,7 +94,7 @@ fn build(program: &Program, instance: Instance<'_>, key: u64) -> Result<(Entry, 
         dump_folder().map_or(Ok(()), |folder| files::write(&folder.join(name), &contents()))
     };
     dump("ll", &|| lowered.module.text().into())?;
-    let nvptx::Compiled { code, modules, entry, wide, body } =
+    let nvptx::Compiled { mut code, modules, entry, wide, body } =
         nvptx::compile(&lowered.module, &signature, &lowered.facts)?;
     for module in &modules {
         dump(&format!("{}.ptx", module.target), &|| {
@@ -93,6 +102,18 @@ fn build(program: &Program, instance: Instance<'_>, key: u64) -> Result<(Entry, 
         })?;
     }
     let resident = Resident::new(&lowered.module, &signature, &lowered.facts)?;
+    let other = lowered.asks_target.then(|| passes::lower(again()?, program, &machine, false));
+    if let Some(Ok(other)) = &other {
+        lowered.absorb(other);
+    }
+    let portable = match other.as_ref().map_or(Ok(&lowered), Result::as_ref) {
+        Ok(it) => opencl::compile(&it.module, (&signature, &it.facts), &machine, &mut code)
+            .map_err(|why| format!("it {why:#}")),
+        Err(refusal) => Err(format!("where `gpu::is_cuda()` is false, {refusal:#}")),
+    };
+    if let Ok(portable) = &portable {
+        dump("cl", &|| portable.program(&entry, &signature, &code).into())?;
+    }
     let passes::Facts { effects, group_memory, stack, .. } = lowered.facts;
     let kernel = Kernel {
         signature,
@@ -103,6 +124,7 @@ fn build(program: &Program, instance: Instance<'_>, key: u64) -> Result<(Entry, 
         entry,
         wide,
         body,
+        portable,
         resident: None,
         sites: lowered.sites,
     };

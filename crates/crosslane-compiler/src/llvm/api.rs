@@ -232,6 +232,21 @@ api! {
     LLVMGetInlineAsmConstraintString(assembly: Value, len: *mut usize) -> *const u8;
     LLVMGetInlineAsmHasSideEffects(assembly: Value) -> Bool;
 
+    LLVMGetVectorSize(of: Type) -> c_uint;
+    LLVMGetArrayLength2(of: Type) -> u64;
+    LLVMPrintValueToString(value: Value) -> Text;
+    LLVMIsAConstantFP(value: Value) -> Option<Value>;
+    LLVMConstBitCast(value: Value, to: Type) -> Value;
+    LLVMGetAggregateElement(value: Value, index: c_uint) -> Option<Value>;
+    LLVMGetICmpPredicate(comparison: Value) -> c_uint;
+    LLVMGetFCmpPredicate(comparison: Value) -> c_uint;
+    LLVMGetNumIndices(instruction: Value) -> c_uint;
+    LLVMGetIndices(instruction: Value) -> *const u8;
+    LLVMGetMaskValue(shuffle: Value, lane: c_uint) -> c_int;
+    LLVMGetIncomingBlock(phi: Value, index: c_uint) -> Block;
+    LLVMGetCallSiteEnumAttribute(call: Value, index: c_uint, kind: c_uint) -> Option<Raw>;
+    LLVMGetEnumAttributeValue(attribute: Raw) -> u64;
+
     LLVMGetMDKindIDInContext(context: Raw, name: *const u8, len: c_uint) -> c_uint;
     LLVMMDNodeInContext2(context: Raw, operands: *const Raw, count: usize) -> Raw;
     LLVMMetadataAsValue(context: Raw, metadata: Raw) -> Value;

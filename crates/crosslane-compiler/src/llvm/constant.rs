@@ -17,11 +17,6 @@ impl Value {
         LLVMIsAConstantInt(self).filter(is_narrow).map(LLVMConstIntGetZExtValue)
     }
 
-    /// A constant array of these bytes, or the like.
-    pub fn is_data(self) -> bool {
-        LLVMIsAConstantDataSequential(self).is_some()
-    }
-
     pub fn pointer(self) -> Pointer {
         let mut pointer = Pointer { base: self, offset: 0 };
         // LLVM and rustc both write a constant offset as a number of bytes.
@@ -111,11 +106,7 @@ impl Pointer {
             let number = if piece.is(Opcode::INTTOPTR) { piece.operand(0) } else { piece };
             let mut data = match number.integer() {
                 Some(number) => number.to_le_bytes().to_vec(),
-                None if piece.is_data() => {
-                    let mut len = 0;
-                    bytes(LLVMGetRawDataValues(piece, &raw mut len), len)
-                }
-                None => Vec::new(),
+                None => piece.data().unwrap_or_default(),
             };
             data.truncate(LLVMABISizeOfType(layout, piece.ty()) as usize);
             all[start as usize..][..data.len()].copy_from_slice(&data);

@@ -13,6 +13,7 @@ mod builder;
 mod constant;
 mod context;
 mod debug;
+mod details;
 mod machine;
 mod module;
 mod types;

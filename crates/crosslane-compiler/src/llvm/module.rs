@@ -97,6 +97,20 @@ impl<'a> Module<'a> {
         check(LLVMLinkModules2(self.raw, other.raw) != 0, "link")
     }
 
+    /// Links IR of our own, whose link-once functions become internal.
+    pub fn link_text(&self, text: &str, machine: &Machine) -> Result<()> {
+        // The parser takes alignments from the data layout.
+        let empty = self.context.empty_module();
+        machine.adopt(&empty);
+        self.link(self.context.parse((empty.text() + text).as_bytes())?)?;
+        for function in
+            self.definitions().into_iter().filter(|it| it.linkage() == Linkage::LINK_ONCE)
+        {
+            function.set_linkage(Linkage::INTERNAL);
+        }
+        Ok(())
+    }
+
     /// Runs a pipeline, written as for `opt -passes`.
     pub fn run(&self, passes: &str, machine: Option<&Machine>) -> Result<()> {
         let (options, machine) = (LLVMCreatePassBuilderOptions(), machine.map(|it| it.raw));

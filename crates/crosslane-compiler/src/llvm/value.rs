@@ -5,38 +5,22 @@ use super::api::*;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Opcode(pub(super) i32);
 
-impl Opcode {
-    pub const FADD: Self = Self(9);
-    pub const SUB: Self = Self(10);
-    pub const FSUB: Self = Self(11);
-    pub const MUL: Self = Self(12);
-    pub const FMUL: Self = Self(13);
-    pub const FDIV: Self = Self(16);
-    pub const FREM: Self = Self(19);
-    pub const ALLOCA: Self = Self(26);
-    pub const LOAD: Self = Self(27);
-    pub const STORE: Self = Self(28);
-    pub const ADDRESS: Self = Self(29);
-    pub const ZEXT: Self = Self(31);
-    pub const SEXT: Self = Self(32);
-    pub const FPTOUI: Self = Self(33);
-    pub const FPTOSI: Self = Self(34);
-    pub const UITOFP: Self = Self(35);
-    pub const SITOFP: Self = Self(36);
-    pub const FPTRUNC: Self = Self(37);
-    pub const FPEXT: Self = Self(38);
-    pub const INTTOPTR: Self = Self(40);
-    pub const BITCAST: Self = Self(41);
-    pub const FCMP: Self = Self(43);
-    pub const PHI: Self = Self(44);
-    pub const CALL: Self = Self(45);
-    pub const SELECT: Self = Self(46);
-    pub const VA_ARG: Self = Self(49);
-    pub const FENCE: Self = Self(55);
-    pub const SPACE_CAST: Self = Self(60);
-    pub const FNEG: Self = Self(66);
-    pub const CALL_BRANCH: Self = Self(67);
-    pub const FREEZE: Self = Self(68);
+macro_rules! opcodes {
+    ($($name:ident $number:literal)*) => {
+        impl Opcode {
+            $(pub const $name: Self = Self($number);)*
+        }
+    };
+}
+
+opcodes! {
+    RETURN 1 BRANCH 2 UNREACHABLE 7 CALL 45 CALL_BRANCH 67 PHI 44 SELECT 46 FREEZE 68 VA_ARG 49
+    ADD 8 SUB 10 MUL 12 UDIV 14 SDIV 15 UREM 17 SREM 18 SHL 20 LSHR 21 ASHR 22 AND 23 OR 24 XOR 25 ICMP 42
+    FADD 9 FSUB 11 FMUL 13 FDIV 16 FREM 19 FNEG 66 FCMP 43
+    ALLOCA 26 LOAD 27 STORE 28 ADDRESS 29 FENCE 55
+    TRUNC 30 ZEXT 31 SEXT 32 FPTOUI 33 FPTOSI 34 UITOFP 35 SITOFP 36 FPTRUNC 37 FPEXT 38
+    PTRTOINT 39 PTRTOADDR 69 INTTOPTR 40 BITCAST 41 SPACE_CAST 60
+    EXTRACT_ELEMENT 50 INSERT_ELEMENT 51 SHUFFLE 52 EXTRACT_VALUE 53 INSERT_VALUE 54
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +44,7 @@ pub enum Place {
 }
 
 impl Place {
-    fn index(self) -> u32 {
+    pub(super) fn index(self) -> u32 {
         match self {
             Self::Function => u32::MAX,
             Self::Result => 0,
@@ -70,7 +54,7 @@ impl Place {
 }
 
 /// 0 if this LLVM has no such attribute.
-fn attribute_kind(name: &str) -> u32 {
+pub(super) fn attribute_kind(name: &str) -> u32 {
     LLVMGetEnumAttributeKindForName(name.as_ptr(), name.len())
 }
 

@@ -86,7 +86,7 @@ pub fn skeleton(program: &Program) -> Result<Vec<u8>> {
         "#,
         size_of::<Setup>()
     );
-    super::link_text(&module, &(text + &operations::definitions(None, Home::Launch)), &machine)?;
+    module.link_text(&(text + &operations::definitions(None, Home::Launch)), &machine)?;
     module.function("crosslane.dispatch").expect("it was provided").set_linkage(Linkage::INTERNAL);
     super::optimise(&module, &machine)?;
     super::finish(&module, &machine)?;
@@ -120,7 +120,7 @@ pub fn compile(skeleton: &[u8], kernels: &[&Resident]) -> Result<Vec<u8>> {
              other:\n{other}\n{calls}}}\n"
         );
     }
-    super::link_text(&module, &text, &machine)?;
+    module.link_text(&text, &machine)?;
     let symbols = module
         .symbols()
         .into_iter()

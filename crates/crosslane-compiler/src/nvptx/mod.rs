@@ -122,7 +122,7 @@ fn wrap<'a>(
     let tiles = matrix::definitions(&module, matrix::tensors(target))?;
     let operations = operations::definitions(Some(kernel), home);
     let text = [text, &entry::declarations(kernel.0), &operations, &tiles].concat();
-    link_text(&module, &text, &portable)?;
+    module.link_text(&text, &portable)?;
     let body = module.function(BODY).expect("it was lowered");
     body.set_linkage(Linkage::INTERNAL);
     body.remove_attribute("noinline");
@@ -132,19 +132,6 @@ fn wrap<'a>(
     memory::mark_read_only(&module, kernel.0, home);
     finish(&module, &portable)?;
     Ok(module)
-}
-
-/// Links IR of our own, whose `crosslane.*` functions become the module's.
-fn link_text(module: &Module<'_>, text: &str, machine: &Machine) -> Result<()> {
-    // The parser takes alignments from the data layout.
-    let empty = module.context.empty_module();
-    machine.adopt(&empty);
-    module.link(module.context.parse((empty.text() + text).as_bytes())?)?;
-    for function in module.definitions().into_iter().filter(|it| it.linkage() == Linkage::LINK_ONCE)
-    {
-        function.set_linkage(Linkage::INTERNAL);
-    }
-    Ok(())
 }
 
 fn optimise(module: &Module<'_>, machine: &Machine) -> Result<()> {

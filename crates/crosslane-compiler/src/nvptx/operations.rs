@@ -175,6 +175,7 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
         "i32 ballot(i32 %mask, i32 %vote)",
         "%is = icmp ne i32 %vote, 0\n%result = call i32 @llvm.nvvm.vote.ballot.sync(i32 %mask, i1 %is)\nret i32 %result",
     );
+    define("i1 host_is_reading()", "ret i1 true");
     define("i64 clock()", &assembly("i64", "mov.u64 $0, %globaltimer;", "=l", ""));
     define("void sleep(i32 %time)", &assembly("void", "nanosleep.u32 $0;", "r", "i32 %time"));
     define("void exit()", "call void @llvm.nvvm.exit()\nunreachable");

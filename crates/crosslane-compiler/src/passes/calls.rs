@@ -5,6 +5,13 @@ use std::collections::{HashMap, HashSet};
 
 pub struct Calls(HashMap<Value, Vec<Value>>);
 
+pub fn is_address_taken(function: Value) -> bool {
+    let is_call = |user: &Value| {
+        user.called_function() == Some(function) && !user.arguments().contains(&function)
+    };
+    !function.users().iter().all(is_call)
+}
+
 impl Calls {
     pub fn direct(module: &Module<'_>) -> Self {
         Self::new(module, &[])
@@ -12,13 +19,14 @@ impl Calls {
 
     /// A call through a pointer counts as one of every function of its type whose address is taken.
     pub fn possible(module: &Module<'_>) -> Self {
-        let is_taken = |function: &Value| {
-            let is_call = |user: &Value| {
-                user.called_function() == Some(*function) && !user.arguments().contains(function)
-            };
-            !function.users().iter().all(is_call)
-        };
-        Self::new(module, &module.definitions().into_iter().filter(is_taken).collect::<Vec<_>>())
+        Self::new(
+            module,
+            &module
+                .definitions()
+                .into_iter()
+                .filter(|it| is_address_taken(*it))
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn new(module: &Module<'_>, taken: &[Value]) -> Self {

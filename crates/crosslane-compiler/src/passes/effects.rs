@@ -69,7 +69,8 @@ pub fn guard_recursion(linker: &mut Linker<'_, '_>, sites: &mut Sites) -> Result
     module.link(module.context.parse(text.as_bytes())?)?;
     let guard = module.function(GUARD).expect("it is defined above");
     let message = Message(vec![Piece::Text(
-        "the recursion has outgrown the GPU's stack; `CROSSLANE_CUDA_STACK` sets its size".into(),
+        "the recursion has outgrown the GPU's stack; on CUDA, `CROSSLANE_CUDA_STACK` sets its size"
+            .into(),
     )]);
     panics::raise(
         &Builder::before(guard.blocks()[1].terminator()),

@@ -42,6 +42,18 @@ pub struct Lowered<'a> {
     pub holds_lines: bool,
     /// The names of the libraries that it has code from.
     pub libraries: Vec<String>,
+    /// The kernel calls `gpu::is_cuda`, so this form suits only the targets that get the same answer.
+    pub asks_target: bool,
+}
+
+impl Lowered<'_> {
+    /// Takes in the panics and the sources of the same kernel's form for another target.
+    pub fn absorb(&mut self, other: &Self) {
+        self.sites.places.extend(other.sites.places.iter().cloned());
+        self.sites.messages.extend(other.sites.messages.iter().cloned());
+        self.libraries.extend(other.libraries.iter().cloned());
+        self.holds_lines |= other.holds_lines;
+    }
 }
 
 /// `machine` gives the optimiser its costs. A kernel that cannot run on a GPU gives a [`Refusal`].
@@ -49,11 +61,17 @@ pub fn lower<'a>(
     instance: Instance<'a>,
     program: &Program,
     machine: &Machine,
+    is_cuda: bool,
 ) -> Result<Lowered<'a>> {
     let Instance { module, signature, places: own_places, .. } = instance;
     let (mut linker, mut sites) = (Linker::new(&module, program, machine), Sites::default());
-    let optimise = |linker: &mut Linker<'_, '_>, sites: &mut Sites, pipeline: &str| {
+    let mut asks_target = false;
+    let mut optimise = |linker: &mut Linker<'_, '_>, sites: &mut Sites, pipeline: &str| {
         linker.complete()?;
+        for question in module.calls("crosslane.is_cuda") {
+            question.replace(question.ty().constant(is_cuda.into()));
+            asks_target = true;
+        }
         fast_math::apply(&module, signature.options.is_fast_math)?;
         sites.places.extend(places::label_others(&module));
         let mut visible = statics::hide_variables(&module);
@@ -92,5 +110,5 @@ pub fn lower<'a>(
     places::keep_used(&module, &mut sites);
     let (facts, libraries) = (Facts::take(&module, &signature), linker.libraries());
     module.strip_debug_info();
-    Ok(Lowered { module, facts, sites, holds_lines, libraries })
+    Ok(Lowered { module, facts, sites, holds_lines, libraries, asks_target })
 }

@@ -41,6 +41,13 @@ unsafe extern "C" {
     #[link_name = "crosslane.is_fast_math"]
     pub safe fn is_fast_math() -> bool;
 
+    /// Whether the target is CUDA. The compiler makes it a constant before it optimises.
+    #[link_name = "crosslane.is_cuda"]
+    pub safe fn is_cuda() -> bool;
+    /// Whether the host reads a kernel's printed text while the kernel runs.
+    #[link_name = "crosslane.host_is_reading"]
+    pub safe fn host_is_reading() -> bool;
+
     /// The control block of the launch's stream.
     #[link_name = "crosslane.control"]
     pub safe fn control() -> *mut Control;

@@ -113,14 +113,17 @@ impl<'g, const N: usize> Group<'g, N> {
         unsafe { arch::group_barrier(N as u32) }
     }
 
-    /// Like `barrier`, but synchronises only the first warp.
+    /// Like `barrier`, but need synchronise only the first warp.
     #[inline(always)]
     fn warp_barrier(&mut self) {
-        // Other full warps run a warp barrier too, which costs them less than a branch around it.
-        if N.is_multiple_of(WARP) || self.engine.local < WARP {
+        // The other warps run a warp barrier too, which costs them less than a branch around it, and
+        // lets a target without warps use the group's barrier. A last, short warp would need its own mask.
+        if N.is_multiple_of(WARP) || N < WARP {
             // SAFETY: all threads run the same code between phases, so each thread in the mask
             // makes this call or has exited.
             unsafe { arch::group_warp_barrier(u32::MAX >> WARP.saturating_sub(N)) }
+        } else {
+            self.barrier();
         }
     }
 

@@ -100,6 +100,10 @@ unsafe fn reserve(printed: *mut Printed, shared: *mut Text, size: u64) -> Option
         let known = consumed.load(Acquire);
         if start + size <= known + PRINT_BYTES as u64 {
             return Some(start as usize);
+        } else if !arch::host_is_reading() {
+            host_is_cut.store(1, Relaxed);
+            is_cut.store(1, Relaxed);
+            break;
         } else if start > known + PRINT_BYTES as u64 {
             arch::sleep(20_000);
             continue;

@@ -84,6 +84,14 @@ pub struct Capabilities {
     /// The device runs Rust kernels. For other languages, see
     /// [`Device::accepts`](crate::Device::accepts).
     pub rust_kernels: bool,
+    /// Rust kernels can compute with `f64`. Some of Intel's GPUs cannot.
+    pub doubles: bool,
+    /// Arithmetic on `f32` keeps subnormal numbers. Without that, only `fast_math` kernels can use it.
+    pub subnormals: bool,
+    /// Rust kernels can use 64-bit atomics, which totals also need.
+    pub wide_atomics: bool,
+    /// Atomics and fences at device scope can have other orderings than `Relaxed`.
+    pub ordered_atomics: bool,
     /// The device's kernels can share the primitives of [`sync`](crate::sync) with the host.
     pub primitives: bool,
     /// The device runs [persistent](crate::Queue::launch_persistent) kernels. A GPU that drives a

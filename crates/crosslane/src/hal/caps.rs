@@ -48,6 +48,8 @@ pub(crate) struct Caps {
     /// The driver runs work on the host's cores, so a waiting thread should sleep rather than spin.
     pub uses_host_cores: bool,
 
+    /// `Backend::load` can give `Readiness::Uncompiled`.
+    pub compiles_at_first_use: bool,
     /// The device holds a limited number of groups, and a launch starts only when its groups fit
     /// beside those that are running.
     pub groups_need_room: bool,
@@ -77,6 +79,7 @@ impl Caps {
         long_run: 1024,
         backlog: 64,
         uses_host_cores: false,
+        compiles_at_first_use: false,
         groups_need_room: true,
         plans_can_print: false,
         tile_bytes: None,

@@ -41,6 +41,8 @@ pub(crate) use caps::{Caps, Mode};
 pub use interop::Context;
 pub(crate) use interop::{Handle, Interop, NativeCall};
 pub(crate) use plan::{Loop, Plan, Run, Step, Topology};
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) use report::describe_fault;
 pub(crate) use report::{Culprit, Output, Report};
 pub(crate) use work::{Copy, Direction, Grid, Launch, Work};
 
@@ -93,8 +95,9 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// The source and the target are valid, do not overlap, and are not in use.
     unsafe fn transfer(&self, copy: &Copy, direction: Direction) -> Result<()>;
 
-    /// Makes a Rust kernel ready to launch, or says why this device cannot run it.
-    fn load(&self, kernel: &'static Kernel) -> Result<()>;
+    /// Says whether a Rust kernel is ready to launch, or why this device cannot run it. It is called for
+    /// each launch, and so does not wait for a compiler.
+    fn load(&self, kernel: &'static Kernel) -> Result<Readiness>;
 
     /// How many groups or blocks of a loaded kernel can run at once.
     fn occupancy(&self, kernel: &'static Kernel, grid: Grid) -> Result<usize>;
@@ -179,6 +182,15 @@ pub(crate) unsafe trait Stream: Any + Send + Sync {
     /// Returns the report of finished work, and releases what the stream kept for its ticket. After
     /// `poll` has returned an error, this is also called for the work that failed.
     fn retire(&self, ticket: Ticket) -> Report;
+}
+
+/// The result of [`Backend::load`].
+#[derive(PartialEq, Eq)]
+pub(crate) enum Readiness {
+    Ready,
+    /// The stream compiles the kernel when it is first given it, so the runtime has a worker do that.
+    /// Only with [`Caps::compiles_at_first_use`].
+    Uncompiled,
 }
 
 /// The result of [`Stream::submit`].

@@ -2,7 +2,8 @@
 
 use super::{Step, Work};
 use crate::base::{Panic, Site, complain};
-use crate::program::Kernel;
+use crate::program::{Kernel, images};
+use crosslane_abi::Fault;
 use std::io::Write;
 use std::time::Instant;
 
@@ -33,6 +34,7 @@ impl Culprit {
 }
 
 /// What kernels have printed.
+#[derive(Default)]
 pub(crate) struct Output {
     pub text: Vec<u8>,
     /// If some output was lost after `text`, a message that says why.
@@ -47,4 +49,19 @@ impl Output {
         let _ = out.write_all(&self.text).and_then(|()| out.flush());
         self.loss.iter().for_each(|loss| complain(format_args!("{loss}")));
     }
+}
+
+/// Turns a fault record into a panic. The ids of places and messages mean the same in every kernel,
+/// so they are looked up in any manifest that lists them.
+pub(crate) fn describe_fault(fault: &Fault) -> Box<Panic> {
+    let sites = || images::all().iter().map(|kernel| &kernel.manifest.sites);
+    let place = sites().flat_map(|it| &it.places).find(|(id, _)| *id == fault.place);
+    let listed = sites().flat_map(|it| &it.messages).find(|(id, _)| *id == fault.message);
+    let message = match (listed, fault.text.get(..fault.len as usize)) {
+        (Some((_, message)), _) => message.render(&fault.values),
+        (None, Some(whole)) => String::from_utf8_lossy(whole).into(),
+        (None, None) => String::from_utf8_lossy(&fault.text).into_owned() + "...",
+    };
+    let (file, line) = place.map(|(_, place)| (place.file.clone(), place.line)).unwrap_or_default();
+    Box::new(Panic { kernel: None, message, file, line, item: Some(fault.item as usize) })
 }

@@ -19,7 +19,7 @@ pub struct Uncompiled {
 pub static UNCOMPILED: [Uncompiled];
 
 /// An instance of a kernel that has GPU code.
-#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+#[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
 pub(crate) struct Compiled {
     /// The instance's index in [`all`], and in each device's table of functions.
     pub number: usize,

@@ -26,6 +26,10 @@ pub fn device(mode: Mode, ran: &Log<char>) -> Device {
         unified_memory: false,
         gpu_kernels: false,
         rust_kernels: true,
+        doubles: true,
+        subnormals: true,
+        wide_atomics: true,
+        ordered_atomics: true,
         primitives: false,
         persistent_kernels: false,
     };
@@ -67,7 +71,7 @@ unsafe impl Backend for Model {
         unreachable!()
     }
 
-    fn load(&self, _: &'static Kernel) -> Result<()> {
+    fn load(&self, _: &'static Kernel) -> Result<Readiness> {
         unreachable!()
     }
 

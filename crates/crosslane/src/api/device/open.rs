@@ -42,6 +42,10 @@ mod opencl {
         count().and_then(|_| bail!(NoDevice, "there is no OpenCL device"))
     }
 
+    pub fn gpus() -> Vec<(usize, Result<()>)> {
+        Vec::new()
+    }
+
     pub unsafe fn adopt(_: Handle, _: Handle) -> Result<Opened> {
         open(0)
     }
@@ -59,14 +63,14 @@ impl Device {
     ///
     /// | Name | Device |
     /// |---|---|
-    /// | `auto` | the one named by `CROSSLANE_DEVICE`; else the first NVIDIA GPU, if it can run all the program's kernels; else `cpu`, with a line on standard error that says why a GPU was passed over |
+    /// | `auto` | the one named by `CROSSLANE_DEVICE`; else the first GPU that can run all the program's kernels, through CUDA or else OpenCL; else `cpu`, with a line on standard error that says why a GPU was passed over |
     /// | `cpu` | all cores |
     /// | `cpu:N` | another CPU device, with its own threads and buffers |
     /// | `cpu:threads=4`, `cpu:N:threads=4` | one with that many threads |
     /// | `cpu:inline` | runs each command on the thread that submits it, unless it has to wait |
     /// | `cuda:N` | an NVIDIA GPU |
     /// | `cuda:N:resident` | the same GPU, whose queues are [`resident`](crate::queue::QueueBuilder::resident) unless built otherwise |
-    /// | `opencl:N` | a device of any OpenCL driver, which runs only [`foreign`](crate::foreign) kernels |
+    /// | `opencl:N` | a device of any OpenCL driver |
     ///
     /// # Errors
     /// [`NoDevice`](ErrorKind::NoDevice), with the reason and a list of this machine's devices.
@@ -146,9 +150,13 @@ impl Device {
 fn first_gpu() -> Option<Device> {
     static EXPLAINED: Once = Once::new();
     let mut reasons = Vec::new();
-    let gpu = (0..cuda::count().unwrap_or(0)).map(Name::Cuda).find_map(|name| {
-        let opened =
-            images::why_incomplete().map_or_else(|| open(name).map_err(|why| why.to_string()), Err);
+    let nvidia = (0..cuda::count().unwrap_or(0)).map(|number| (Name::Cuda(number), Ok(())));
+    let others = std::iter::once_with(opencl::gpus)
+        .flatten()
+        .map(|(number, suits)| (Name::OpenCl(number), suits));
+    let gpu = nvidia.chain(others).find_map(|(name, suits)| {
+        let opened = images::why_incomplete()
+            .map_or_else(|| suits.and_then(|()| open(name)).map_err(|why| why.to_string()), Err);
         opened
             .map_err(|why| reasons.push(format!("crosslane: `auto` passes over {name}: {why}")))
             .ok()

@@ -71,7 +71,7 @@ impl Command<'_> {
         let (extent, mut grid) = range.resolve(kernel, bindings)?;
         match kernel.form {
             Form::Foreign(code) => code.check(name, device, extent, grid)?,
-            _ => device.backend().load(kernel)?,
+            _ => _ = device.backend().load(kernel)?,
         }
 
         if group_memory > 0 {
@@ -152,6 +152,12 @@ fn link_primitives(
     let (kernel, name) = (launch.kernel, launch.kernel.name);
     if matches!(kernel.form, Form::Foreign(_)) {
         bail!(Unsupported, "kernel `{name}` is foreign, so it cannot be cooperative or persistent");
+    } else if !device.info().capabilities.primitives {
+        bail!(
+            Unsupported,
+            "kernel `{name}` cannot be cooperative on {}, which does not promise that groups run at the same time",
+            device.name()
+        );
     } else if manner == Manner::Persistent && links.is_empty() {
         bail!(Usage, "kernel `{name}` cannot be persistent: it takes no primitive to stop it at");
     }

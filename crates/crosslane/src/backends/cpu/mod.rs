@@ -11,7 +11,9 @@ pub(crate) use memory::total as total_memory;
 use crate::base::{
     Capabilities, CpuDetail, Detail, Info, Kind, Limits, Memory, Properties, Result, Workers, bail,
 };
-use crate::hal::{Backend, Caps, Copy, Direction, Grid, Hold, Interop, Mode, Opened, Stream, host};
+use crate::hal::{
+    Backend, Caps, Copy, Direction, Grid, Hold, Interop, Mode, Opened, Readiness, Stream, host,
+};
 use crate::program::{ForeignFunction, Kernel, Language, ParameterLayout, Source};
 use crosslane_kernel::cpu::Isa;
 use std::ptr::NonNull;
@@ -48,6 +50,10 @@ impl Cpu {
                 unified_memory: true,
                 gpu_kernels: false,
                 rust_kernels: true,
+                doubles: true,
+                subnormals: true,
+                wide_atomics: true,
+                ordered_atomics: true,
                 primitives: true,
                 persistent_kernels: true,
             },
@@ -60,6 +66,7 @@ impl Cpu {
             dlpack: Some([DLPACK_CPU; 3]),
             width: Caps::DRIVER.width.max(workers.seats()),
             // A group that waits gives up its thread's seat.
+            compiles_at_first_use: false,
             groups_need_room: false,
             plans_can_print: true,
             // Within a core's second-level cache, with room to spare.
@@ -88,7 +95,7 @@ unsafe impl Backend for Cpu {
         true
     }
 
-    fn load(&self, kernel: &'static Kernel) -> Result<()> {
+    fn load(&self, kernel: &'static Kernel) -> Result<Readiness> {
         if kernel.cpu.is_none() {
             bail!(
                 Unsupported,
@@ -96,7 +103,7 @@ unsafe impl Backend for Cpu {
                 kernel.name
             );
         }
-        Ok(())
+        Ok(Readiness::Ready)
     }
 
     fn occupancy(&self, _: &'static Kernel, _: Grid) -> Result<usize> {

@@ -27,7 +27,7 @@ mod transfer;
 use crate::base::{
     Capabilities, CudaDetail, Detail, Info, Kind, Limits, Memory, Properties, Result, Workers, bail,
 };
-use crate::hal::{Backend, Caps, Copy, Direction, Grid, Hold, Interop, Opened, Stream};
+use crate::hal::{Backend, Caps, Copy, Direction, Grid, Hold, Interop, Opened, Readiness, Stream};
 use crate::program::{ForeignFunction, Form, Kernel, Language, ParameterLayout, Source};
 use context::{Context, cuda};
 use crosslane_abi::IN_FLIGHT;
@@ -178,6 +178,10 @@ fn describe(context: &Context) -> Result<Info> {
             unified_memory: attribute(CONCURRENT_MANAGED_ACCESS)? != 0,
             gpu_kernels: true,
             rust_kernels: true,
+            doubles: true,
+            subnormals: true,
+            wide_atomics: true,
+            ordered_atomics: true,
             primitives: true,
             persistent_kernels: attribute(KERNEL_EXEC_TIMEOUT)? == 0,
         },
@@ -201,8 +205,8 @@ unsafe impl Backend for &'static Gpu {
         Ok(Box::new(holds::Hold::new(self)?))
     }
 
-    fn load(&self, kernel: &'static Kernel) -> Result<()> {
-        self.function(kernel).map(drop)
+    fn load(&self, kernel: &'static Kernel) -> Result<Readiness> {
+        self.function(kernel).map(|_| Readiness::Ready)
     }
 
     fn occupancy(&self, kernel: &'static Kernel, grid: Grid) -> Result<usize> {

@@ -5,7 +5,7 @@
 use super::context::{Context, cuda};
 use super::driver::Handle;
 use crate::base::{Panic, Result};
-use crate::program::images;
+use crate::hal::describe_fault;
 use crosslane_abi::{Control, Fault, IN_FLIGHT, Printed, Text};
 use std::mem::offset_of;
 use std::ops::Range;
@@ -100,21 +100,6 @@ impl Reports {
     pub unsafe fn panic(&self, ticket: u64) -> Option<Box<Panic>> {
         // SAFETY: no launch that uses this record is running.
         let fault = unsafe { &*self.fault(ticket) };
-        (fault.ticket == ticket).then(|| describe(fault))
+        (fault.ticket == ticket).then(|| describe_fault(fault))
     }
-}
-
-/// Turns a fault record into a panic. The ids of places and messages mean the same in every kernel,
-/// so they are looked up in any manifest that lists them.
-pub fn describe(fault: &Fault) -> Box<Panic> {
-    let sites = || images::all().iter().map(|kernel| &kernel.manifest.sites);
-    let place = sites().flat_map(|it| &it.places).find(|(id, _)| *id == fault.place);
-    let listed = sites().flat_map(|it| &it.messages).find(|(id, _)| *id == fault.message);
-    let message = match (listed, fault.text.get(..fault.len as usize)) {
-        (Some((_, message)), _) => message.render(&fault.values),
-        (None, Some(whole)) => String::from_utf8_lossy(whole).into(),
-        (None, None) => String::from_utf8_lossy(&fault.text).into_owned() + "...",
-    };
-    let (file, line) = place.map(|(_, place)| (place.file.clone(), place.line)).unwrap_or_default();
-    Box::new(Panic { kernel: None, message, file, line, item: Some(fault.item as usize) })
 }

@@ -8,8 +8,8 @@ mod tests;
 use super::cpu::Cpu;
 use crate::base::{Error, Memory, Properties, Result, Workers, bail};
 use crate::hal::{
-    Backend, Caps, Copy, Direction, Grid, Hold, Interop, Mode, Opened, Plan, Progress, Report,
-    Started, Stream, Ticket, Work,
+    Backend, Caps, Copy, Direction, Grid, Hold, Interop, Mode, Opened, Plan, Progress, Readiness,
+    Report, Started, Stream, Ticket, Work,
 };
 use crate::program::{ForeignFunction, Kernel, Language, ParameterLayout, Source};
 use crate::storage::Device;
@@ -122,8 +122,8 @@ unsafe impl Backend for &'static Faulty {
         None
     }
 
-    fn load(&self, _: &'static Kernel) -> Result<()> {
-        self.call("load")
+    fn load(&self, _: &'static Kernel) -> Result<Readiness> {
+        self.call("load").map(|()| Readiness::Ready)
     }
 
     fn occupancy(&self, kernel: &'static Kernel, grid: Grid) -> Result<usize> {

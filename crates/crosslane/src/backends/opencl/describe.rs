@@ -3,10 +3,21 @@
 use super::driver::{Driver, cl, info, text};
 use crate::base::{Capabilities, Detail, Info, Kind, Limits, OpenClDetail, Result, bail};
 use crate::hal::{ALIGNMENT, Handle};
+use crosslane_abi::opencl::Needs;
 
 /// The properties that only the back end needs, and that `Info` therefore lacks.
 pub struct Traits {
     pub is_cpu: bool,
+    /// The device is a GPU, and no emulation of one.
+    pub is_gpu: bool,
+    pub runs_rust: bool,
+    /// The optional features that the device has for Rust kernels, and the options that compile those.
+    pub features: Needs,
+    pub options: Vec<&'static str>,
+    /// The names and versions on which the driver's binaries depend.
+    pub identity: String,
+    pub units: usize,
+    pub group_size: usize,
     pub has_compiler: bool,
     pub takes_spirv: bool,
     pub memory: usize,
@@ -28,14 +39,19 @@ const ITEM_SIZES: u32 = 0x1005;
 const ADDRESS_BITS: u32 = 0x100d;
 const LARGEST_BUFFER: u32 = 0x1010;
 const PARAMETER_BYTES: u32 = 0x1017;
+const SINGLE_FLOATS: u32 = 0x101b;
 const MEMORY: u32 = 0x101f;
 const GROUP_MEMORY: u32 = 0x1023;
+const IS_LITTLE_ENDIAN: u32 = 0x1026;
 const HAS_COMPILER: u32 = 0x1028;
 const NAME: u32 = 0x102b;
 const DRIVER_VERSION: u32 = 0x102d;
 const VERSION: u32 = 0x102f;
+const EXTENSIONS: u32 = 0x1030;
 const PLATFORM: u32 = 0x1031;
+const LANGUAGE_VERSION: u32 = 0x103d;
 const INTERMEDIATES: u32 = 0x105b;
+const FENCES: u32 = 0x1064;
 
 pub fn platform(driver: &Driver, device: Handle) -> Result<Handle> {
     // SAFETY: the device is the driver's, and this query returns a handle.
@@ -51,6 +67,10 @@ fn version(text: &str) -> (u32, u32) {
 
 pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
     const CPU: usize = 2;
+    const GPU: usize = 4;
+    const SUBNORMALS: usize = 1;
+    const ROUNDED_DIVISION: usize = 1 << 7;
+    const SEQUENTIAL_AT_DEVICE_SCOPE: usize = 1 << 2 | 1 << 5;
     let platform = platform(driver, device)?;
     // SAFETY: the device and the platform are the driver's, and each query below is made through
     // the closure for the type that it returns.
@@ -74,7 +94,42 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         bail!(NoDevice, "{model} is too old: OpenCL 1.2 is needed");
     }
     let size = |axis| sizes.as_chunks().0.get(axis).map_or(1, |it| usize::from_ne_bytes(*it));
+    let (extensions, floats) = (words(EXTENSIONS)?, large(SINGLE_FLOATS)?);
+    let has = |name| extensions.split(' ').any(|it| it == name);
+    let scoped = match detail.device_version.0 {
+        2 => words(LANGUAGE_VERSION)?
+            .starts_with("OpenCL C 2")
+            .then_some("-cl-std=CL2.0 -DSCOPED_FENCES"),
+        3.. => (!large(FENCES)? & SEQUENTIAL_AT_DEVICE_SCOPE == 0)
+            .then_some("-cl-std=CL3.0 -DSCOPED_FENCES"),
+        _ => None,
+    };
+    let features = Needs {
+        doubles: has("cl_khr_fp64"),
+        subnormals: floats & SUBNORMALS != 0,
+        exact_division: floats & ROUNDED_DIVISION != 0 || has("cl_khr_fp64"),
+        wide_atomics: has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
+        device_ordering: scoped.is_some(),
+    };
+    let options = [
+        scoped,
+        (floats & ROUNDED_DIVISION != 0)
+            .then_some("-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVISION"),
+        features.wide_atomics.then_some("-DWIDE_ATOMICS"),
+        // Generated code has unused variables and labels, about which some drivers write to the terminal.
+        Some("-w"),
+    ];
     let traits = Traits {
+        is_gpu: large(TYPE)? & (CPU | GPU) == GPU,
+        runs_rust: small(HAS_COMPILER)? != 0
+            && small(ADDRESS_BITS)? == 64
+            && small(IS_LITTLE_ENDIAN)? != 0,
+        features,
+        options: options.into_iter().flatten().collect(),
+        identity: [&*model, &words(VERSION)?, &about(PLATFORM_VERSION)?, &detail.driver_version]
+            .join("\0"),
+        units: small(UNITS)?,
+        group_size: large(GROUP_SIZE)?,
         is_cpu: large(TYPE)? & CPU != 0,
         has_compiler: small(HAS_COMPILER)? != 0,
         takes_spirv: driver.intermediate.is_some()
@@ -92,10 +147,10 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         kind: Kind::OpenCl,
         model,
         memory: traits.memory,
-        units: small(UNITS)?,
+        units: traits.units,
         limits: Limits {
             items: most.items.min(traits.items),
-            group_size: most.group_size.min(large(GROUP_SIZE)?),
+            group_size: most.group_size.min(traits.group_size),
             group_memory: most.group_memory.min(traits.group_memory),
             large_group_memory: traits.group_memory,
             ..most
@@ -103,7 +158,11 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         capabilities: Capabilities {
             unified_memory: false,
             gpu_kernels: false,
-            rust_kernels: false,
+            rust_kernels: traits.runs_rust,
+            doubles: features.doubles,
+            subnormals: features.subnormals,
+            wide_atomics: features.wide_atomics,
+            ordered_atomics: features.device_ordering,
             primitives: false,
             persistent_kernels: false,
         },

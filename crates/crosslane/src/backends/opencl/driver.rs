@@ -42,6 +42,7 @@ functions! {
     clReleaseMemObject(Handle);
     clGetMemObjectInfo(Handle, u32, usize, *mut u8, *mut usize);
     clCreateProgramWithSource(Handle, u32, *const *const u8, *const usize, *mut Status) -> Handle;
+    clCreateProgramWithBinary(Handle, u32, *const Handle, *const usize, *const *const u8, *mut Status, *mut Status) -> Handle;
     clBuildProgram(Handle, u32, *const Handle, *const c_char, Unused, Unused);
     clGetProgramInfo(Handle, u32, usize, *mut u8, *mut usize);
     clGetProgramBuildInfo(Handle, Handle, u32, usize, *mut u8, *mut usize);

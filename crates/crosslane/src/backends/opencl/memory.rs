@@ -65,8 +65,9 @@ pub struct Allocations {
 pub struct Owned<'a>(&'a Cl, pub Handle);
 
 impl Owned<'_> {
-    fn keep(self) {
-        std::mem::forget(self);
+    /// Gives up the reference without releasing it.
+    pub fn keep(self) -> Handle {
+        std::mem::ManuallyDrop::new(self).1
     }
 }
 
@@ -110,7 +111,7 @@ impl Cl {
             Memory::Device => {
                 // SAFETY: the flags lack `FROM_HOST`, and the pointer is null.
                 let buffer = unsafe { self.buffer(READ_WRITE, bytes, null()) }?;
-                register(buffer.1, bytes).inspect(|_| buffer.keep())
+                register(buffer.1, bytes).inspect(|_| _ = buffer.keep())
             }
             _ => self.pin(bytes),
         };

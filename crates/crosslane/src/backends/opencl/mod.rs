@@ -1,17 +1,24 @@
-//! The OpenCL back end. It runs foreign kernels only, and uses in-order command queues alone.
+//! The OpenCL back end. It uses in-order command queues alone.
 
 mod bytes;
+mod cache;
 mod describe;
 mod driver;
+mod foreign;
+mod functions;
 mod interop;
-mod kernel;
+mod launch;
 mod memory;
+mod reports;
 mod sharing;
+mod staging;
 mod stream;
 
 use crate::base::{Memory, Properties, Result, bail};
-use crate::hal::{Backend, Caps, Copy, Direction, Grid, Handle, Hold, Interop, Opened, Stream};
-use crate::program::{ForeignFunction, Kernel, Language, ParameterLayout, Source};
+use crate::hal::{
+    Backend, Caps, Copy, Direction, Grid, Handle, Hold, Interop, Opened, Readiness, Stream,
+};
+use crate::program::{ForeignFunction, Kernel, Language, ParameterLayout, Source, images};
 use describe::Traits;
 use driver::{Driver, cl};
 use parking_lot::Mutex;
@@ -26,6 +33,7 @@ struct Cl {
     traits: Traits,
     allocations: memory::Allocations,
     uses: sharing::Uses,
+    functions: functions::Functions,
     /// Idle queues, for calls that block.
     spare_queues: Mutex<Vec<Handle>>,
 }
@@ -45,6 +53,24 @@ fn devices() -> Result<&'static [Handle]> {
 
 pub(crate) fn count() -> Result<usize> {
     devices().map(<[_]>::len)
+}
+
+/// The numbers of the devices that are GPUs, each with the reason why it cannot run one of the program's
+/// kernels, if there is one.
+pub(crate) fn gpus() -> Vec<(usize, Result<()>)> {
+    // Loading the drivers takes tens of milliseconds, which a machine without a GPU is spared.
+    let has_none = cfg!(target_os = "linux")
+        && !["/dev/dri", "/dev/dxg"].iter().any(|it| std::path::Path::new(it).exists());
+    let judge = |(number, device): (usize, &Handle)| {
+        let traits =
+            describe::device(Driver::get().ok()?, *device).ok().filter(|it| it.1.is_gpu)?.1;
+        Some((number, images::all().iter().try_for_each(|it| traits.admit(it).map(drop))))
+    };
+    if has_none { &[] } else { devices().unwrap_or_default() }
+        .iter()
+        .enumerate()
+        .filter_map(judge)
+        .collect()
 }
 
 pub(crate) fn open(number: usize) -> Result<Opened> {
@@ -82,9 +108,10 @@ impl Cl {
             // A kernel's argument is a whole `cl_mem`, so buffers cannot share one.
             shares_blocks: false,
             uses_host_cores: traits.is_cpu,
+            compiles_at_first_use: true,
             ..Caps::DRIVER
         };
-        let (allocations, uses, spare_queues) = Default::default();
+        let (allocations, uses, functions, spare_queues) = Default::default();
         let cl: &Self = Box::leak(Box::new(Self {
             driver,
             device,
@@ -92,6 +119,7 @@ impl Cl {
             traits,
             allocations,
             uses,
+            functions,
             spare_queues,
         }));
         crate::base::exit::register();
@@ -133,17 +161,13 @@ unsafe impl Backend for &'static Cl {
         Ok(Box::new(()))
     }
 
-    fn load(&self, kernel: &'static Kernel) -> Result<()> {
-        bail!(
-            Unsupported,
-            "kernel `{}` is in Rust, which an OpenCL device cannot run; launch it on `cpu` or \
-             `cuda:N`, or give this device OpenCL C through `Device::foreign`",
-            kernel.name
-        );
+    fn load(&self, kernel: &'static Kernel) -> Result<Readiness> {
+        self.readiness(kernel)
     }
 
-    fn occupancy(&self, kernel: &'static Kernel, _: Grid) -> Result<usize> {
-        self.load(kernel).map(|()| 0)
+    /// OpenCL has no such query, so this is one group for each compute unit.
+    fn occupancy(&self, _: &'static Kernel, _: Grid) -> Result<usize> {
+        Ok(self.traits.units)
     }
 
     fn accepts(&self, language: Language) -> Result<()> {
@@ -163,7 +187,7 @@ unsafe impl Backend for &'static Cl {
         name: &str,
         layouts: &[ParameterLayout],
     ) -> Result<ForeignFunction> {
-        kernel::compile(self, source, name, layouts)
+        foreign::compile(self, source, name, layouts)
     }
 
     fn stream(&self, properties: &Properties) -> Result<Box<dyn Stream>> {

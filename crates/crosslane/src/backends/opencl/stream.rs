@@ -2,14 +2,18 @@
 //! by which the host learns that it has finished.
 
 use super::driver::{Status, cl, failure, info};
-use super::{Cl, bytes, kernel};
+use super::reports::{self, Reports};
+use super::{Cl, bytes, foreign};
 use crate::base::{Error, Result};
-use crate::hal::{Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Work};
+use crate::hal::{
+    Culprit, Handle, Interop, Launch, Output, Plan, Progress, Report, Started, Stream, Ticket, Work,
+};
 use crosslane_abi::Span;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -17,12 +21,16 @@ use std::time::{Duration, Instant};
 pub const STATUS: u32 = 0x11d3;
 pub const COMPLETE: Status = 0;
 
+/// The most launches that print in flight at once. Each has a large buffer.
+const MAX_PRINTING: usize = 8;
+
 #[repr(align(128))]
 pub struct ClStream {
     cl: &'static Cl,
     /// The stream owns one reference to the queue.
     queue: Handle,
     state: Mutex<State>,
+    reports: Mutex<Reports>,
 }
 
 #[derive(Default)]
@@ -49,6 +57,7 @@ struct Piece {
     /// If the work is timed: when it was enqueued and, unless it is a single OpenCL command, a
     /// marker before it.
     start: Option<(Instant, Option<Handle>)>,
+    reports: Vec<reports::Copy>,
 }
 
 impl State {
@@ -63,7 +72,7 @@ impl State {
 
 impl ClStream {
     pub(super) fn new(cl: &'static Cl, queue: Handle) -> Self {
-        Self { cl, queue, state: Mutex::default() }
+        Self { cl, queue, state: Mutex::default(), reports: Mutex::default() }
     }
 
     /// Downcasts `stream`, if it belongs to this back end.
@@ -97,20 +106,52 @@ impl ClStream {
         unsafe { cl!(self.cl.driver, clFlush(self.queue)) }
     }
 
+    /// Enqueues a Rust kernel's launch, as [`issue`](Self::issue) does.
+    ///
+    /// # Safety
+    /// As for `issue`.
+    unsafe fn launch(
+        &self,
+        launch: (&Launch, &[MaybeUninit<u8>]),
+        reports: &mut Vec<reports::Copy>,
+    ) -> Result<Handle> {
+        let (on @ (cl, queue), function) =
+            ((self.cl, self.queue), self.cl.function(launch.0.kernel)?);
+        let effects = function.portable.effects;
+        // SAFETY: passed on from the caller. A kernel that reports nothing does not use its report.
+        unsafe {
+            let uses = function
+                .spans(launch.1)
+                .filter(|it| it.1.len > 0)
+                .map(|(it, span)| (span.address.cast_const(), it.writes));
+            cl.in_turn(queue, uses, |event| {
+                if !effects.reports() {
+                    return function.launch(on, launch, (function.constants, 0), event);
+                }
+                let run = |report| function.launch(on, launch, report, std::ptr::null_mut());
+                self.reports
+                    .lock()
+                    .collect(on, effects.prints, run, event)
+                    .map(|it| reports.push(it))
+            })
+        }
+    }
+
     /// Enqueues `work`, and returns the event of its end, which the caller releases.
     ///
     /// # Safety
-    /// As for `Stream::submit`.
-    unsafe fn issue(&self, work: &Work<'_>) -> Result<Handle> {
+    /// As for `Stream::submit`. `reports` is kept until that end, or until the queue has been drained.
+    unsafe fn issue(&self, work: &Work<'_>, reports: &mut Vec<reports::Copy>) -> Result<Handle> {
         let (cl, queue) = (self.cl, self.queue);
         // SAFETY: passed on from the caller. A native command's payload is its spans.
         unsafe {
             match *work {
+                Work::Launch(launch, args) => self.launch((launch, args), reports),
                 Work::Foreign(code, launch, args) => {
                     let buffers = code.layouts.iter().filter_map(|layout| layout.buffer(args));
                     let uses = buffers.map(|(address, _, writes)| (address.cast_const(), writes));
                     cl.in_turn(queue, uses, |event| {
-                        kernel::launch(queue, (code, launch), args, event)
+                        foreign::launch(queue, (code, launch), args, event)
                     })
                 }
                 Work::Copy(it) => cl.in_turn(queue, [(it.from, false), (it.to, true)], |event| {
@@ -131,11 +172,15 @@ impl ClStream {
                 // The order of a plan's steps respects their edges.
                 Work::Graph(plan) => {
                     for step in plan.steps.iter() {
-                        cl.release_event(self.issue(&step.work)?);
+                        let known = reports.len();
+                        cl.release_event(self.issue(&step.work, reports)?);
+                        reports[known..]
+                            .iter_mut()
+                            .for_each(|it| it.culprit = it.culprit.or(Culprit::of(step)));
                     }
-                    self.issue(&Work::Marker)
+                    self.issue(&Work::Marker, reports)
                 }
-                Work::Marker | Work::Launch(..) | Work::Prefetch { .. } | Work::Advise { .. } => {
+                Work::Marker | Work::Prefetch { .. } | Work::Advise { .. } => {
                     let mut event = Handle::NULL;
                     self.marker(&raw mut event).map(|()| event)
                 }
@@ -161,7 +206,7 @@ impl ClStream {
         on_host(time(first, start)?).zip(on_host(time(piece.end, END)?))
     }
 
-    fn release(&self, Piece { end, start }: Piece) {
+    fn release(&self, Piece { end, start, .. }: Piece) {
         let events = [Some(end), start.and_then(|it| it.1)].into_iter().flatten();
         // SAFETY: the piece owns a reference to each event.
         events.filter(|it| *it != Handle::NULL).for_each(|it| unsafe { self.cl.release_event(it) });
@@ -220,13 +265,29 @@ unsafe impl Stream for ClStream {
         _: &mut dyn Iterator<Item = Work<'a>>,
     ) -> Result<Started> {
         self.state.lock().lost.clone().map_or(Ok(()), Err)?;
-        let is_one = matches!(work, Work::Foreign(..) | Work::Copy(_) | Work::Marker);
+        let mut is_one = matches!(work, Work::Foreign(..) | Work::Copy(_) | Work::Marker);
+        if let Work::Launch(launch, _) = work {
+            let effects = self.cl.function(launch.kernel)?.portable.effects;
+            let printing = || {
+                self.state
+                    .lock()
+                    .pieces
+                    .iter()
+                    .flat_map(|it| &it.reports)
+                    .filter(|it| it.has_text())
+                    .count()
+            };
+            if effects.prints && printing() >= MAX_PRINTING {
+                return Ok(Started::Full);
+            }
+            is_one = !effects.reports();
+        }
         let start = timed.then(|| (Instant::now(), (!is_one).then_some(Handle::NULL)));
-        let mut piece = Piece { end: Handle::NULL, start };
+        let mut piece = Piece { end: Handle::NULL, start, reports: Vec::new() };
         let marker = piece.start.as_mut().and_then(|it| it.1.as_mut());
         let issued = marker.map_or(Ok(()), |marker| self.marker(marker));
-        // SAFETY: passed on from the caller.
-        let issued = issued.and_then(|()| unsafe { self.issue(work) });
+        // SAFETY: passed on from the caller. The piece is kept until it is retired, or drained below.
+        let issued = issued.and_then(|()| unsafe { self.issue(work, &mut piece.reports) });
         if let Err(error) = issued.map(|end| piece.end = end) {
             self.drain();
             self.release(piece);
@@ -267,10 +328,20 @@ unsafe impl Stream for ClStream {
 
     fn poll(&self, _: Option<Ticket>) -> Result<Progress> {
         let mut state = self.state.lock();
+        let known = state.finished;
         if state.lost.is_none() {
             state.lost = self.advance(&mut state).err().inspect(|_| self.drain());
         }
-        state.lost.clone().map_or(Ok(Progress { finished: state.finished, printed: None }), Err)
+        state.lost.clone().map_or(Ok(()), Err)?;
+        let news = state
+            .pieces
+            .range((known - state.retired) as usize..(state.finished - state.retired) as usize);
+        let mut printed = None;
+        for report in news.flat_map(|it| &it.reports).filter(|it| it.has_text()) {
+            // SAFETY: the piece has finished, and its reads with it.
+            unsafe { report.add_text(printed.get_or_insert_with(Box::<Output>::default)) };
+        }
+        Ok(Progress { finished: state.finished, printed })
     }
 
     fn notify(&self, ticket: Ticket, waker: &Waker) -> bool {
@@ -299,9 +370,13 @@ unsafe impl Stream for ClStream {
         let mut state = self.state.lock();
         let Some(piece) = state.pieces.pop_front() else { return Report::default() };
         state.retired = ticket;
+        let finished = piece.reports.iter().filter(|_| ticket <= state.finished);
+        // SAFETY: the piece has finished, and its reads with it.
+        let (panic, culprit) =
+            finished.filter_map(|it| Some((unsafe { it.panic() }?, it.culprit))).next().unzip();
         drop(state);
         let times = self.times(&piece);
         self.release(piece);
-        Report { times, ..Report::default() }
+        Report { panic, culprit: culprit.flatten().map(Box::new), times }
     }
 }

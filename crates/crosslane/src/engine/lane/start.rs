@@ -6,7 +6,7 @@ use crate::base::{Error, Priority, Result, abandon, contain};
 use crate::command::{Action, Command, Receipt, Rest};
 use crate::engine::host_replay;
 use crate::facade::Spin;
-use crate::hal::{Mode, Started, Work, host};
+use crate::hal::{Mode, Readiness, Started, Work, host};
 use crate::primitive::with_own_borrows;
 use crate::timeline::{self, Dependency, Event, Producer};
 use std::mem::{MaybeUninit, replace};
@@ -207,6 +207,12 @@ impl Start<'_> {
     fn hand_to_driver(&self, Command { action, receipt, .. }: &mut Command) -> Count {
         let (lane, work) =
             (self.lane, action.work(self.payload).expect("the command is for a stream"));
+        if lane.queue.device.caps().compiles_at_first_use
+            && self.role != Role::Worker
+            && self.needs_compiler(&work)
+        {
+            return Err(Stop::NeedsWorker);
+        }
         let room = loop {
             match lane.room_for_batch(self.dependencies) {
                 Ok(room) => break if receipt.probe.is_some() { 0 } else { room },
@@ -241,6 +247,21 @@ impl Start<'_> {
         );
         action.release();
         Ok(count)
+    }
+
+    /// Whether submitting `work` would wait for a driver's compiler.
+    fn needs_compiler(&self, work: &Work<'_>) -> bool {
+        match work {
+            Work::Launch(launch, _) => self
+                .lane
+                .queue
+                .device
+                .backend()
+                .load(launch.kernel)
+                .is_ok_and(|it| it == Readiness::Uncompiled),
+            Work::Graph(plan) => plan.steps.iter().any(|it| self.needs_compiler(&it.work)),
+            _ => false,
+        }
     }
 
     /// The plain launches right after this command that wait for nothing but the lane's own order.

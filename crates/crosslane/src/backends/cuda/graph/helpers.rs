@@ -5,12 +5,12 @@
 //! Instead the last node of a graph that can panic moves on to the ring's next record, and the
 //! host counts such replays to know whose record is whose.
 
+use crate::backends::cuda::Gpu;
 use crate::backends::cuda::driver::Handle;
 use crate::backends::cuda::launch::{LaunchShape, parameter};
 use crate::backends::cuda::reports::Reports;
-use crate::backends::cuda::{Gpu, reports};
 use crate::base::{Panic, Result, bail};
-use crate::hal::Loop;
+use crate::hal::{Loop, describe_fault};
 use crosslane_abi::{Control, Fault, Header, IN_FLIGHT};
 use std::mem::offset_of;
 
@@ -59,7 +59,7 @@ impl Replays {
         // SAFETY: no replay that uses this record is running.
         let fault = unsafe { &mut *self.reports.fault(record) };
         let ticket = std::mem::take(&mut fault.ticket);
-        (ticket != 0).then(|| (reports::describe(fault), (ticket & !Header::IN_GRAPH) as usize))
+        (ticket != 0).then(|| (describe_fault(fault), (ticket & !Header::IN_GRAPH) as usize))
     }
 
     /// # Safety

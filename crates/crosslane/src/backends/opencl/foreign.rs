@@ -2,13 +2,14 @@
 
 use super::Cl;
 use super::driver::{cl, info, text};
-use super::memory::{Owned, READ_WRITE, locate};
+use super::memory::locate;
+use super::staging::Staging;
 use crate::base::{Error, ErrorKind, Result, bail};
 use crate::hal::{Handle, Launch};
 use crate::program::{Code, ForeignFunction, Language, ParameterLayout, Source, c_string};
 use parking_lot::Mutex;
 use std::mem::MaybeUninit;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 struct Kernel {
     cl: &'static Cl,
@@ -64,7 +65,7 @@ pub fn compile(
     })
 }
 
-fn create(cl: &Cl, source: &Source<'_>) -> Result<Handle> {
+pub(super) fn create(cl: &Cl, source: &Source<'_>) -> Result<Handle> {
     const MAGIC: u32 = 0x0723_0203;
     let (code, len) = (source.code.as_ptr(), source.code.len());
     let Some(newer) =
@@ -86,7 +87,12 @@ fn create(cl: &Cl, source: &Source<'_>) -> Result<Handle> {
 
 /// # Safety
 /// The program is alive.
-unsafe fn build(cl: &Cl, program: Handle, source: &Source<'_>, name: &str) -> Result<Handle> {
+pub(super) unsafe fn build(
+    cl: &Cl,
+    program: Handle,
+    source: &Source<'_>,
+    name: &str,
+) -> Result<Handle> {
     const KERNEL_NAMES: u32 = 0x1168;
     const LOG: u32 = 0x1183;
     let (driver, device, name) = (cl.driver, cl.device, c_string(name)?);
@@ -162,43 +168,6 @@ fn compare(cl: &Cl, kernel: Handle, layouts: &[ParameterLayout]) -> Result<bool>
     Ok(has_local)
 }
 
-/// A temporary copy of a buffer argument. A kernel takes only whole buffers, so pinned memory, and
-/// a slice that does not start at offset 0, go through a copy. A sub-buffer would suit few offsets,
-/// and may not be used at the same time as its parent.
-struct Staged<'a> {
-    copy: Owned<'a>,
-    address: *mut u8,
-    bytes: usize,
-    writes: bool,
-}
-
-impl Staged<'_> {
-    /// Enqueues the copy into the temporary buffer if `inward`, and otherwise the copy back.
-    ///
-    /// # Safety
-    /// The launch has the use of its range until the queue has made the copy.
-    unsafe fn carry(&self, cl: &Cl, queue: Handle, inward: bool, event: *mut Handle) -> Result<()> {
-        let (driver, copy, host, bytes) = (cl.driver, self.copy.1, self.address, self.bytes);
-        // SAFETY: passed on from the caller; the copy has the range's size.
-        unsafe {
-            match (locate(host), inward) {
-                (None, true) => {
-                    cl!(driver, enqueue clEnqueueWriteBuffer(queue, copy, 0, 0, bytes, host) => event)
-                }
-                (None, false) => {
-                    cl!(driver, enqueue clEnqueueReadBuffer(queue, copy, 0, 0, bytes, host) => event)
-                }
-                (Some((it, at)), true) => {
-                    cl!(driver, enqueue clEnqueueCopyBuffer(queue, it, copy, at, 0, bytes) => event)
-                }
-                (Some((it, at)), false) => {
-                    cl!(driver, enqueue clEnqueueCopyBuffer(queue, copy, it, 0, at, bytes) => event)
-                }
-            }
-        }
-    }
-}
-
 /// Enqueues a launch and its staging copies, and puts the event of the last command in `event`.
 ///
 /// # Safety
@@ -211,7 +180,7 @@ pub unsafe fn launch(
 ) -> Result<()> {
     let kernel: &Kernel = code.function();
     let (cl, driver, handle) = (kernel.cl, kernel.cl.driver, kernel.handle.lock());
-    let (threads, mut staged) = (launch.grid.threads.map(usize::from), Vec::new());
+    let (threads, mut staged) = (launch.grid.threads.map(usize::from), Staging::new(cl, queue));
     let items: [usize; 3] = std::array::from_fn(|axis| launch.extent[axis] * threads[axis].max(1));
     let axes = items.iter().rposition(|len| *len > 1).map_or(1, |last| last as u32 + 1);
     // SAFETY: passed on from the caller; each value has the size that `compare` checked.
@@ -224,11 +193,7 @@ pub unsafe fn launch(
             let buffer = match locate(address) {
                 _ if bytes == 0 => Handle::NULL,
                 Some((buffer, 0)) => buffer,
-                _ => {
-                    let copy = cl.buffer(READ_WRITE, bytes, null())?;
-                    let it = staged.push_mut(Staged { copy, address, bytes, writes });
-                    it.carry(cl, queue, true, null_mut()).map(|()| it.copy.1)?
-                }
+                _ => staged.add(address, bytes, writes)?,
             };
             cl!(driver, clSetKernelArg(*handle, index, layout.size(), (&raw const buffer).cast()))?;
         }
@@ -237,11 +202,8 @@ pub unsafe fn launch(
                 (code.layouts.len() as u32, launch.grid.shared_bytes.max(1) as usize);
             cl!(driver, clSetKernelArg(*handle, index, bytes, null()))?;
         }
-        let last = staged.iter().rposition(|it| it.writes);
-        let event = |step| if step == last { event } else { null_mut() };
         let group = if threads[0] == 0 { null() } else { &raw const threads };
-        cl!(driver, enqueue clEnqueueNDRangeKernel(queue, *handle, axes, null(), &items, group) => event(None))?;
-        let mut written = staged.iter().enumerate().filter(|(_, it)| it.writes);
-        written.try_for_each(|(step, it)| it.carry(cl, queue, false, event(Some(step))))
+        let run = |event| cl!(driver, enqueue clEnqueueNDRangeKernel(queue, *handle, axes, null(), &items, group) => event);
+        staged.around(run, event)
     }
 }

@@ -1,0 +1,169 @@
+//! A kernel as OpenCL C: what the device compiler stores, and how that becomes a program for a driver.
+//!
+//! The stored source defines `run`, for one item. A program is the prelude, that source, and an entry
+//! point with these parameters:
+//!
+//! 1. a struct of [`HEADER_WORDS`] words (the ticket and the extent) and then the launch's arguments, in
+//!    which each span's address is its offset in its buffer;
+//! 2. the buffer of the kernel's constants, and the stream's [`Report`];
+//! 3. a buffer for each span;
+//! 4. if the arguments are longer than [`MAX_DIRECT_BYTES`], a buffer that has them in place of the struct;
+//! 5. for a group kernel, its local memory. PoCL miscompiles a `local` array that is passed to a function.
+
+use crate::manifest::{Effects, Extent, Form, Kind, Signature};
+use crate::{Control, Fault, Text};
+use alloc::format;
+use alloc::string::String;
+use serde::{Deserialize, Serialize};
+
+/// What the prelude's `CONSTANT` and `REPORT` stand for: the start of those buffers, as an address.
+pub const CONSTANT_TAG: u64 = 0x7e00_0003 << 32;
+pub const REPORT_TAG: u64 = 0x7e00_0004 << 32;
+
+/// The bytes at the start of local memory that tell a group of a panic.
+pub const FLAG_BYTES: usize = 16;
+pub const HEADER_WORDS: usize = 4;
+/// A driver need take only 1,024 bytes of parameters in all.
+pub const MAX_DIRECT_BYTES: usize = 512;
+
+/// The buffer to which a stream's kernels report. Its tickets are multiples of
+/// [`IN_FLIGHT`](crate::IN_FLIGHT) below 2³², so every launch uses the one fault record.
+#[repr(C)]
+pub struct Report {
+    pub control: Control,
+    pub fault: Fault,
+    pub text: Text,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Portable {
+    pub source: Extent,
+    pub constants: Extent,
+    /// These differ from the kernel's on CUDA if it asks `gpu::is_cuda`.
+    pub effects: Effects,
+    pub needs: Needs,
+    /// The bytes of private memory that an item has as its stack.
+    pub stack: usize,
+    /// The bytes of local memory, without those of a `GroupMemory`.
+    pub group_memory: usize,
+}
+
+/// The optional features of OpenCL that a kernel uses, or that a device has.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Needs {
+    pub doubles: bool,
+    /// Arithmetic on subnormal `f32`s.
+    pub subnormals: bool,
+    /// A correctly rounded `f32` division and square root.
+    pub exact_division: bool,
+    pub wide_atomics: bool,
+    /// Fences among all of a device's items.
+    pub device_ordering: bool,
+}
+
+impl Needs {
+    /// The first of these that a device lacks, as an error names it.
+    pub fn unmet(self, has: Self) -> Option<&'static str> {
+        let all = [
+            (self.doubles && !has.doubles, "`f64`"),
+            (
+                self.subnormals && !has.subnormals,
+                "subnormal `f32`s, which only `#[kernel(fast_math)]` may flush to zero",
+            ),
+            (
+                self.exact_division && !has.exact_division,
+                "a correctly rounded `f32` division and square root",
+            ),
+            (self.wide_atomics && !has.wide_atomics, "64-bit atomics"),
+            (
+                self.device_ordering && !has.device_ordering,
+                "atomics at device scope that are not `Relaxed`",
+            ),
+        ];
+        all.into_iter().find(|it| it.0).map(|it| it.1)
+    }
+}
+
+impl Portable {
+    /// The whole program, whose entry point is `entry`. `code` is that of the kernel's image.
+    pub fn program(&self, entry: &str, signature: &Signature, code: &[u8]) -> String {
+        let source = String::from_utf8_lossy(&code[self.source.clone()]);
+        let prelude = include_str!("prelude.cl");
+        format!("{prelude}#define N(name) run_##name\n{source}{}", self.entry(entry, signature))
+    }
+
+    fn entry(&self, entry: &str, signature: &Signature) -> String {
+        let (words, is_direct) = (
+            signature.argument_bytes.div_ceil(8).max(1),
+            signature.argument_bytes <= MAX_DIRECT_BYTES,
+        );
+        let word = |index: usize| match is_direct {
+            true => format!("A.w[{}]", HEADER_WORDS + index),
+            false => format!("((global ulong *)large)[{index}]"),
+        };
+        let (mut parameters, mut arguments) = (String::new(), String::new());
+        match is_direct {
+            true => arguments.extend((0..words).map(|it| format!(", {}", word(it)))),
+            false => arguments += ", large",
+        }
+        for (number, buffer) in signature.buffers().enumerate() {
+            // Other items write the other buffers, which `restrict` would let a compiler forget at a barrier.
+            let is_exclusive =
+                buffer.kind == Kind::Element || buffer.kind == Kind::Buffer && !buffer.writes;
+            parameters += &format!(
+                ", global uchar *{}m{number}_",
+                if is_exclusive { "restrict " } else { "" }
+            );
+            let size = if buffer.kind == Kind::Element { buffer.size } else { 0 };
+            arguments += &format!(", m{number}_ + {} + index * {size}", word(buffer.offset / 8));
+        }
+        parameters += if is_direct { "" } else { ", global uchar *large" };
+        let mut arrays = format!("ulong2 stack[{}];", self.stack.div_ceil(16).max(1));
+        match signature.form {
+            Form::Groups { .. } => parameters += ", local ulong2 *shared",
+            _ => arrays += " local uchar *shared = 0;",
+        }
+        let (attribute, place) = match signature.form {
+            Form::Groups { size } => (
+                format!("__attribute__((reqd_work_group_size({size}, 1, 1))) "),
+                "ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);",
+            ),
+            _ if signature.has_axes() => (
+                String::new(),
+                "ulong x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);\n  \
+                 if (x >= A.w[1] || y >= A.w[2]) return;\n  \
+                 ulong index = x + A.w[1] * (y + A.w[2] * z), item = index;",
+            ),
+            _ => (
+                String::new(),
+                "ulong index = get_global_id(0), x = index, y = 0, z = 0, item = index;\n  if (x >= A.w[1]) return;",
+            ),
+        };
+        format!(
+            "typedef struct {{ ulong w[{}]; }} Arguments;\n\
+             kernel {attribute}void {entry}(Arguments A, global uchar *C, global uchar *R{parameters}) {{\n  \
+               {arrays}\n  {place}\n  \
+               N(run)((local uchar *)shared, (private uchar *)stack, C, R, 0, (uint)A.w[0], item, \
+                 index, x, y, z, A.w[1], A.w[2], A.w[3]{arguments});\n\
+             }}\n",
+            HEADER_WORDS + if is_direct { words } else { 0 }
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::operation::Access;
+
+    #[test]
+    fn the_prelude_has_the_same_constants() {
+        let prelude = include_str!("prelude.cl");
+        for (name, tag) in [("CONSTANT", super::CONSTANT_TAG), ("REPORT", super::REPORT_TAG)] {
+            assert!(prelude.contains(&alloc::format!("#define {name} {tag:#x}ul")));
+        }
+        let names: alloc::vec::Vec<_> =
+            (0..).map_while(Access::from_operand).map(|it| alloc::format!("{it:?}")).collect();
+        assert!(prelude.contains(&alloc::format!("enum {{ {} }}", names.join(", "))));
+        assert!(prelude.contains(&alloc::format!("(S + {})", super::FLAG_BYTES)));
+    }
+}

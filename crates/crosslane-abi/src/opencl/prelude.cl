@@ -1,0 +1,201 @@
+// What the OpenCL C of every Rust kernel uses. The runtime defines EXACT_DIVISION if `/` and `sqrt` round
+// correctly, WIDE_ATOMICS if the device has 64-bit atomics, and SCOPED_FENCES if it has those of OpenCL 2.0.
+#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#define INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+
+// Memory. An address is a global one, or one of these tags plus an offset in local memory (S), the item's
+// stack (K), the kernel's constants (C) or the stream's report (R).
+#define LOCAL 0x7e00000100000000ul
+#define PRIVATE 0x7e00000200000000ul
+#define CONSTANT 0x7e00000300000000ul
+#define REPORT 0x7e00000400000000ul
+#define IN(tag, a) ((a) >> 32 == tag >> 32)
+#define SPACES local uchar *S, private uchar *K, global uchar *C, global uchar *R
+#define BASES S, K, C, R
+#define STATE SPACES, uint sp, uint ticket, ulong item
+#define PASS(frame) BASES, sp + frame, ticket, item
+
+typedef global uchar *bytes;
+typedef uchar __attribute__((may_alias)) m8;
+typedef ushort __attribute__((may_alias)) m16;
+typedef uint __attribute__((may_alias)) m32;
+typedef ulong __attribute__((may_alias)) m64;
+typedef uint2 __attribute__((may_alias)) m32x2;
+typedef uint4 __attribute__((may_alias)) m32x4;
+typedef ulong2 __attribute__((may_alias)) m64x2;
+#define GL(type, a) (*(global type *)(a))
+#define LO(type, a) (*(local type *)(S + ((a) - LOCAL)))
+#define PR(type, a) (*(private type *)(K + ((a) - PRIVATE)))
+#define CO(type, a) (*(global type *)(C + ((a) - CONSTANT)))
+#define RE(type, a) (*(global type *)(R + ((a) - REPORT)))
+#define SAVED(offset) (*(private m64 *)(K + sp + (offset)))
+#define OUTSIDE(a) (IN(CONSTANT, a) ? C + (uint)(a) : IN(REPORT, a) ? R + (uint)(a) : (bytes)(a))
+
+#define ACCESSES(bits, type) \
+  static type get##bits(SPACES, ulong a) { \
+    return IN(PRIVATE, a) ? PR(m##bits, a) : IN(LOCAL, a) ? LO(m##bits, a) : GL(m##bits, OUTSIDE(a)); \
+  } \
+  static void put##bits(SPACES, ulong a, type x) { \
+    if (IN(PRIVATE, a)) PR(m##bits, a) = x; \
+    else if (IN(LOCAL, a)) LO(m##bits, a) = x; \
+    else GL(m##bits, OUTSIDE(a)) = x; \
+  }
+ACCESSES(8, uint)
+ACCESSES(16, uint)
+ACCESSES(32, uint)
+ACCESSES(64, ulong)
+
+// Groups. Local memory starts with two flags for panics, and two arrays for the words of shuffles.
+#define BOTH_FENCES (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define BARRIER barrier(BOTH_FENCES)
+#define FLAG(turn) (((volatile local uint *)S)[turn])
+#define WORDS(count) ((local uint *)(S + 16) + half_used * count)
+#define LANE (get_local_id(0) % 32)
+#define take_shuffle(words, lane) words[get_local_id(0) - LANE + (lane) % 32]
+#define take_shuffle_xor(words, bits) words[get_local_id(0) ^ (bits) % 32]
+#define take_shuffle_up(words, by) words[get_local_id(0) - (LANE >= (by) ? (by) : 0)]
+#define take_shuffle_down(words, by) words[get_local_id(0) + (LANE + (by) < 32 ? (by) : 0)]
+#define take_ballot(words, mask) votes(words + (get_local_id(0) - LANE), mask)
+static uint votes(local uint *words, uint mask) {
+  uint all = 0;
+  for (uint lane = 0; lane < 32; lane++) all |= (uint)((mask >> lane & 1) && words[lane]) << lane;
+  return all;
+}
+
+// Integers of 65 to 128 bits: the low word, and then the high one.
+typedef ulong2 wide;
+static wide wide_from(long x) { return (wide)((ulong)x, (ulong)(x >> 63)); }
+static bool wide_equal(wide a, wide b) { return (a.x == b.x) & (a.y == b.y); }
+static bool wide_less(wide a, wide b) { return a.y == b.y ? a.x < b.x : a.y < b.y; }
+static wide wide_add(wide a, wide b) { return (wide)(a.x + b.x, a.y + b.y + (a.x + b.x < a.x)); }
+static wide wide_sub(wide a, wide b) { return (wide)(a.x - b.x, a.y - b.y - (a.x < b.x)); }
+static wide wide_mul(wide a, wide b) { return (wide)(a.x * b.x, mul_hi(a.x, b.x) + a.x * b.y + a.y * b.x); }
+static wide wide_mul_high(wide a, wide b) {
+  wide first = wide_add((wide)(a.x * b.y, mul_hi(a.x, b.y)), (wide)(mul_hi(a.x, b.x), 0ul));
+  wide second = wide_add((wide)(a.y * b.x, mul_hi(a.y, b.x)), (wide)(first.x, 0ul));
+  return wide_add(wide_add((wide)(a.y * b.y, mul_hi(a.y, b.y)), (wide)(first.y, 0ul)), (wide)(second.y, 0ul));
+}
+// OpenCL C takes a shift's distance modulo 64.
+static wide wide_shl(wide a, wide n) {
+  return n.x & 64 ? (wide)(0ul, a.x << n.x) : (wide)(a.x << n.x, a.y << n.x | a.x >> 1 >> ~n.x);
+}
+static wide wide_shr(wide a, wide n) {
+  return n.x & 64 ? (wide)(a.y >> n.x, 0ul) : (wide)(a.x >> n.x | a.y << 1 << ~n.x, a.y >> n.x);
+}
+static wide wide_sign(wide a) { return (wide)((ulong)((long)a.y >> 63)); }
+static wide wide_sar(wide a, wide n) { return wide_shr(a ^ wide_sign(a), n) ^ wide_sign(a); }
+static wide wide_flip(wide a, wide sign) { return wide_sub(a ^ sign, sign); }
+static NOINLINE wide wide_div(wide a, wide b) {
+  if ((a.y | b.y) == 0) return (wide)(a.x / b.x, 0ul);
+  wide rest = (wide)(0ul), one = (wide)(1ul, 0ul);
+  for (int bit = 0; bit < 128; bit++) {
+    bool carries = rest.y >> 63;
+    rest = wide_shl(rest, one) | (wide)(a.y >> 63, 0ul);
+    a = wide_shl(a, one);
+    if (carries || !wide_less(rest, b)) rest = wide_sub(rest, b), a |= one;
+  }
+  return a;
+}
+static wide wide_rem(wide a, wide b) { return wide_sub(a, wide_mul(wide_div(a, b), b)); }
+static wide wide_signed_div(wide a, wide b) {
+  return wide_flip(wide_div(wide_flip(a, wide_sign(a)), wide_flip(b, wide_sign(b))), wide_sign(a ^ b));
+}
+static wide wide_signed_rem(wide a, wide b) { return wide_sub(a, wide_mul(wide_signed_div(a, b), b)); }
+
+// Counting and reversing bits.
+static uint ones32(uint x) { return popcount(x); }
+static ulong ones64(ulong x) { return popcount(x); }
+static wide ones128(wide x) { return (wide)(popcount(x.x) + popcount(x.y), 0ul); }
+static uint leading32(uint x) { return clz(x); }
+static ulong leading64(ulong x) { return clz(x); }
+static wide leading128(wide x) { return (wide)(x.y ? clz(x.y) : 64 + clz(x.x), 0ul); }
+static uint swap32(uint x) { return x << 24 | (x & 0xff00) << 8 | (x >> 8 & 0xff00) | x >> 24; }
+static ulong swap64(ulong x) { return (ulong)swap32((uint)x) << 32 | swap32((uint)(x >> 32)); }
+static wide swap128(wide x) { return (wide)(swap64(x.y), swap64(x.x)); }
+static uint mirror32(uint x) {
+  x = (x & 0x55555555u) << 1 | (x >> 1 & 0x55555555u);
+  x = (x & 0x33333333u) << 2 | (x >> 2 & 0x33333333u);
+  return swap32((x & 0x0f0f0f0fu) << 4 | (x >> 4 & 0x0f0f0f0fu));
+}
+static ulong mirror64(ulong x) { return (ulong)mirror32((uint)x) << 32 | mirror32((uint)(x >> 32)); }
+static wide mirror128(wide x) { return (wide)(mirror64(x.y), mirror64(x.x)); }
+
+// Floats. A quotient or a root of floats that is rounded to a double first rounds to the right float.
+#ifdef EXACT_DIVISION
+#define DIVIDE(a, b) (a / b)
+#define ROOT sqrt
+#else
+#define DIVIDE(a, b) ((float)(through_double(a) / (double)b))
+#define ROOT(a) ((float)sqrt(through_double(a)))
+#ifdef cl_khr_fp64
+// Out of line, so that no compiler narrows the operation again.
+static NOINLINE double through_double(float a) { return a; }
+#endif
+#endif
+// Unlike `fmin`, these treat a signalling NaN as a quiet one.
+#define LESSER(a, b) (b < a || a != a ? b : a)
+#define GREATER(a, b) (b > a || a != a ? b : a)
+// The bit of `llvm.is.fpclass` for a float's bits.
+static uint classify(bool is_negative, ulong size, ulong least_normal, ulong infinity) {
+  if (size > infinity) return size & least_normal >> 1 ? 2 : 1;
+  uint rank = size == 0 ? 0 : size < least_normal ? 1 : size < infinity ? 2 : 3;
+  return is_negative ? 32 >> rank : 64 << rank;
+}
+#define class32(x) classify(x >> 31, x & 0x7fffffffu, 1u << 23, 0xffu << 23)
+#define class64(x) classify(x >> 63, x & ~(1ul << 63), 1ul << 52, 0x7fful << 52)
+
+// Atomics.
+#define GROUP_FENCE mem_fence(BOTH_FENCES)
+#ifdef SCOPED_FENCES
+#define DEVICE_FENCE atomic_work_item_fence(BOTH_FENCES, memory_order_seq_cst, memory_scope_device)
+#endif
+enum { Load, Store, Compare, Swap, Add, And, Or, Xor, Min, Max, MinSigned, MaxSigned, AddFloat };
+#define sum32(a, b) as_uint(as_float(a) + as_float(b))
+#ifdef cl_khr_fp64
+#define sum64(a, b) as_ulong(as_double(a) + as_double(b))
+#else
+#define sum64(a, b) 0
+#endif
+#define UPDATE(space, bits, type, prefix) \
+  static INLINE u##type space##_update##bits(volatile space m##bits *at, int access, u##type x, u##type next) { \
+    volatile space u##type *p = (volatile space u##type *)at; \
+    switch (access) { \
+      case Load: return prefix##_add(p, (u##type)0); \
+      case Store: case Swap: return prefix##_xchg(p, x); \
+      case Compare: return prefix##_cmpxchg(p, x, next); \
+      case Add: return prefix##_add(p, x); \
+      case And: return prefix##_and(p, x); \
+      case Or: return prefix##_or(p, x); \
+      case Xor: return prefix##_xor(p, x); \
+      case Min: return prefix##_min(p, x); \
+      case Max: return prefix##_max(p, x); \
+      case MinSigned: return prefix##_min((volatile space type *)p, (type)x); \
+      case MaxSigned: return prefix##_max((volatile space type *)p, (type)x); \
+    } \
+    u##type old, seen = *p; \
+    do old = seen, seen = prefix##_cmpxchg(p, old, sum##bits(old, x)); while (seen != old); \
+    return old; \
+  }
+#define UPDATES(bits, type, prefix) \
+  UPDATE(global, bits, type, prefix) \
+  UPDATE(local, bits, type, prefix) \
+  static INLINE u##type update##bits(SPACES, ulong a, int access, u##type x, u##type next) { \
+    if (IN(LOCAL, a)) return local_update##bits(&LO(m##bits, a), access, x, next); \
+    if (!IN(PRIVATE, a)) return global_update##bits(&GL(m##bits, OUTSIDE(a)), access, x, next); \
+    u##type old = PR(m##bits, a); \
+    u##type results[] = {old, x, old == x ? next : old, x, old + x, old & x, old | x, old ^ x, min(old, x), \
+                         max(old, x), min((type)old, (type)x), max((type)old, (type)x), sum##bits(old, x)}; \
+    PR(m##bits, a) = results[access]; \
+    return old; \
+  }
+UPDATES(32, int, atomic)
+#ifdef WIDE_ATOMICS
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+UPDATES(64, long, atom)
+#endif
+

@@ -1,0 +1,162 @@
+//! The back end for OpenCL devices: from a lowered kernel to OpenCL C 1.2.
+//!
+//! The C is printed from the optimised IR, a statement for each instruction. It defines the function
+//! `run`, which `crosslane_abi::opencl` completes with a prelude and an entry point. That language lacks
+//! four things that the IR has:
+//!
+//! | The IR has | The C has | In |
+//! |---|---|---|
+//! | vectors, aggregates and integers of any width | lists of scalars, of 32, 64 or 128 bits | `lane` |
+//! | one address space | addresses with a tag, which is inferred where it can be | `spaces` |
+//! | recursion and function pointers | one function with a stack of its own | `frames` |
+//! | threads that exit before a barrier | items that jump to the next barrier, and leave together | `barriers` |
+
+mod atomics;
+mod barriers;
+mod calls;
+mod expressions;
+mod frames;
+mod functions;
+mod huge;
+mod intrinsics;
+mod lane;
+mod memory;
+mod operations;
+mod spaces;
+mod statics;
+mod values;
+
+use crate::llvm::{Linkage, Machine, Module, Place, Value};
+use crate::passes::calls::Calls;
+use crate::passes::{ARGUMENTS, BODY, Facts};
+use anyhow::{Result, ensure};
+use crosslane_abi::manifest::{Form, Signature};
+use crosslane_abi::opencl::{MAX_DIRECT_BYTES, Needs, Portable};
+use std::collections::HashMap;
+
+const RUN: &str = "crosslane.run";
+
+const INLINE: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+const FINISH: &str = "function(load-store-vectorizer,lower-switch,unreachableblockelim),globaldce";
+
+/// What is known about the kernel, and the C that has been printed so far.
+struct Printer<'a> {
+    module: &'a Module<'a>,
+    facts: &'a Facts,
+    signature: &'a Signature,
+    /// The number in the name of each parameter and instruction.
+    numbers: HashMap<Value, usize>,
+    spaces: spaces::Spaces,
+    statics: statics::Statics,
+    frames: frames::Frames,
+    barriers: barriers::Barriers,
+    needs: Needs,
+    out: String,
+}
+
+/// Appends the kernel's source and constants to `code`. An error says why OpenCL cannot run the kernel,
+/// and completes "it ...".
+pub fn compile(
+    module: &Module<'_>,
+    (signature, facts): (&Signature, &Facts),
+    machine: &Machine,
+    code: &mut Vec<u8>,
+) -> Result<Portable> {
+    ensure!(signature.form != Form::Gpu, "is a `#[kernel(gpu)]`, which only CUDA runs");
+    ensure!(!facts.effects.has_assembly, "has inline PTX that is not behind `gpu::is_cuda()`");
+    ensure!(
+        !facts.effects.waits,
+        "takes a primitive, and OpenCL does not promise that groups run at the same time"
+    );
+    prepare(module, signature, machine)?;
+    let frames = frames::Frames::new(module)?;
+    let values = module
+        .definitions()
+        .into_iter()
+        .flat_map(|it| [it.parameters(), it.instructions()].concat());
+    let mut printer = Printer {
+        module,
+        facts,
+        signature,
+        numbers: values.zip(0..).collect(),
+        spaces: spaces::Spaces::infer(module),
+        statics: statics::Statics::new(module, &frames)?,
+        barriers: barriers::Barriers::new(module, &frames, signature)?,
+        frames,
+        needs: Needs::default(),
+        out: String::new(),
+    };
+    printer.all_functions()?;
+    let mut append = |bytes: &[u8]| {
+        code.extend(bytes);
+        code.len() - bytes.len()..code.len()
+    };
+    Ok(Portable {
+        source: append(printer.out.as_bytes()),
+        constants: append(&printer.statics.bytes),
+        effects: facts.effects,
+        needs: printer.needs,
+        stack: printer.frames.stack as usize,
+        group_memory: printer.barriers.scratch_bytes + facts.group_memory,
+    })
+}
+
+/// Folds what is known about the target, and inlines the body and every barrier into [`RUN`].
+fn prepare(module: &Module<'_>, signature: &Signature, machine: &Machine) -> Result<()> {
+    for question in ["crosslane.matrix.tensors", "crosslane.host_is_reading"] {
+        module.calls(question).into_iter().for_each(|it| it.replace(it.ty().zero()));
+    }
+    module.calls("crosslane.matrix.unknown").into_iter().for_each(|it| it.replace(it.operand(0)));
+    if let Some(item) = module.function("crosslane.shaped_item") {
+        item.set_range(Place::Result, 64, (0, 1 << 62));
+    }
+    let calls = Calls::direct(module);
+    let waiting: Vec<_> = module
+        .instructions()
+        .into_iter()
+        .filter(|it| barriers::is_barrier(*it))
+        .map(Value::function)
+        .collect();
+    for function in module.definitions() {
+        if function.name() == BODY
+            || !waiting.is_empty() && calls.reach(function).iter().any(|it| waiting.contains(it))
+        {
+            function.remove_attribute("noinline");
+            function.add_attribute("alwaysinline");
+        }
+    }
+    module.link_text(&entry(signature), machine)?;
+    module.function(BODY).expect("it was lowered").set_linkage(Linkage::INTERNAL);
+    module.run(INLINE, Some(machine))?;
+    // For a GPU, the vectoriser would also join loads across gaps, with masks.
+    module.run(FINISH, None)
+}
+
+/// The IR of [`RUN`]. It has the body's parameters, but takes small arguments word by word, so that they
+/// can stay in registers.
+fn entry(signature: &Signature) -> String {
+    let list =
+        |each: &dyn Fn(usize) -> String, count: usize| (0..count).map(each).collect::<String>();
+    let place = list(&|it| format!("i64 %place.{it}, "), ARGUMENTS);
+    let buffers = list(&|it| format!(", ptr %buffer.{it}"), signature.buffers().count());
+    let words = signature.argument_bytes.div_ceil(8).max(1);
+    let store = |it| {
+        format!(
+            "%at.{it} = getelementptr i64, ptr %arguments, i64 {it}\nstore i64 %word.{it}, ptr %at.{it}\n"
+        )
+    };
+    let (arguments, stores) = match signature.argument_bytes <= MAX_DIRECT_BYTES {
+        true => (
+            list(&|it| format!("{}i64 %word.{it}", if it > 0 { ", " } else { "" }), words),
+            format!("%arguments = alloca [{words} x i64], align 16\n{}", list(&store, words)),
+        ),
+        false => ("ptr %arguments".into(), String::new()),
+    };
+    format!(
+        "declare void @{BODY}({place}ptr{buffers}) convergent
+         define void @{RUN}({place}{arguments}{buffers}) convergent nounwind {{
+           {stores}call void @{BODY}({place}ptr %arguments{buffers})
+           ret void
+         }}"
+    )
+}

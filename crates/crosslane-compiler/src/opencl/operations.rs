@@ -1,0 +1,68 @@
+//! The device operations of `crosslane-kernel`'s `arch` module, in OpenCL C.
+
+use super::Printer;
+use super::barriers::is_barrier;
+use super::lane::Lane;
+use crate::llvm::Value;
+use anyhow::{Result, bail};
+
+impl Printer<'_> {
+    pub(super) fn operation(&mut self, call: Value, name: &str) -> Result<()> {
+        let operands =
+            call.arguments().into_iter().map(|it| self.lane(it)).collect::<Result<Vec<_>>>()?;
+        let scratch = self.barriers.scratch_bytes;
+        let text = match (name, &operands[..]) {
+            ("atomic32", _) => return self.atomic(call, 32),
+            ("atomic64", _) => return self.atomic(call, 64),
+            ("fence", _) => {
+                self.fence(call);
+                return Ok(());
+            }
+            _ if is_barrier(call) => return self.synchronise(call, name, &operands),
+            // An `unreachable` follows, which ends the item.
+            ("exit", _) => return Ok(()),
+            ("thread", [axis]) => format!("(uint)get_local_id({axis})"),
+            ("block", [axis]) => format!("(uint)get_group_id({axis})"),
+            ("block_size", [axis]) => format!("(uint)get_local_size({axis})"),
+            ("grid_size", [axis]) => format!("(uint)get_num_groups({axis})"),
+            ("shaped_item", _) => "item".into(),
+            ("ticket", _) => "(ulong)ticket".into(),
+            ("control", _) => "REPORT".into(),
+            ("global", [address]) => address.to_bits().text,
+            ("group_memory", _) => format!("(LOCAL+{scratch})"),
+            ("launch_memory", _) => format!("(LOCAL+{})", scratch + self.facts.group_memory),
+            ("matrix.address", [address]) => address.to_bits().resize(32).text,
+            ("stack_is_low", _) => {
+                let used = self.frames.of(call.function()).bytes + self.frames.margin;
+                format!("(sp+{used}>{})", self.frames.stack)
+            }
+            // The `native_` functions have no stated accuracy, and `fast_math` has one.
+            ("approximate.ex2", [x]) => format!("exp2({x})"),
+            ("approximate.lg2", [x]) => format!("log2({x})"),
+            ("approximate.rcp", [x]) => format!("(1.0f/{x})"),
+            ("approximate.rsqrt", [x]) => format!("rsqrt({x})"),
+            ("approximate.sqrt", [x]) => format!("sqrt({x})"),
+            ("approximate.sin", [x]) => format!("sin({x})"),
+            ("approximate.cos", [x]) => format!("cos({x})"),
+            _ => bail!("uses `crosslane::gpu` where `gpu::is_cuda()` is false (`{name}`)"),
+        };
+        self.assign(call, &[Lane::new(self.lane(call)?.of, text)])
+    }
+
+    /// A barrier, or a shuffle or a vote, which goes through local memory.
+    fn synchronise(&mut self, call: Value, name: &str, operands: &[Lane]) -> Result<()> {
+        let [mask, word, rest @ ..] = operands else {
+            self.barrier(call);
+            return Ok(());
+        };
+        let words = format!("WORDS({})", self.barriers.exchanged);
+        self.line(format!("{words}[get_local_id(0)]={word};"));
+        self.barrier(call);
+        self.line(format!(
+            "{}=take_{name}({words},{});half_used^=1;",
+            self.lane(call)?,
+            rest.first().unwrap_or(mask)
+        ));
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! Puts a Rust kernel's launch on a queue, with the parameters that `crosslane_abi::opencl` lists.
+
+use super::Cl;
+use super::driver::cl;
+use super::functions::Function;
+use super::memory::{FROM_HOST, READ_WRITE, locate};
+use super::staging::Staging;
+use crate::base::{Result, bail};
+use crate::hal::{Handle, Launch};
+use crosslane_abi::manifest::{Form, Parameter};
+use crosslane_abi::opencl::{HEADER_WORDS, MAX_DIRECT_BYTES};
+use crosslane_abi::{BLOCK, Span};
+use smallvec::{SmallVec, smallvec};
+use std::mem::MaybeUninit;
+use std::ptr::null;
+
+/// A driver for a CPU keeps the stacks of all of a group's items on one thread's.
+const GROUP_STACK_BYTES: usize = 1 << 20;
+
+impl Function {
+    /// Each buffer parameter, with its span in `args`.
+    ///
+    /// # Safety
+    /// `args` are those of a launch of this kernel.
+    pub unsafe fn spans<'a>(
+        &self,
+        args: &'a [MaybeUninit<u8>],
+    ) -> impl Iterator<Item = (&'static Parameter, Span)> + use<'a> {
+        // SAFETY: the arguments have an aligned span at each buffer's offset.
+        let span = |it: &Parameter| unsafe { args[it.offset..].as_ptr().cast::<Span>().read() };
+        self.compiled.manifest.signature.buffers().map(move |it| (it, span(it)))
+    }
+
+    /// The items of the launch and of each group, along each axis. Few shapes of groups are used, since
+    /// some drivers compile a kernel again for each.
+    fn shape(&self, cl: &Cl, [width, height, depth]: [usize; 3]) -> [[usize; 3]; 2] {
+        let most = BLOCK.min(self.group_size).min(cl.traits.threads[0]).min(cl.traits.threads[1]);
+        let size = 1 << most.min(GROUP_STACK_BYTES / self.portable.stack.max(1)).max(1).ilog2();
+        let across = match self.compiled.manifest.signature.form {
+            Form::Groups { size } => return [[width * size, 1, 1], [size, 1, 1]],
+            Form::Task => return [[1; 3]; 2],
+            _ if height == 1 || cl.traits.is_cpu && width >= size => size,
+            _ => [1, 4, 16].into_iter().find(|it| *it >= width).unwrap_or(64).min(size),
+        };
+        let down = size / across;
+        [[width.next_multiple_of(across), height.next_multiple_of(down), depth], [across, down, 1]]
+    }
+
+    /// Enqueues a launch that reports to the buffer `report` with that ticket, and puts the event of its
+    /// last command in `event`.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`.
+    pub(super) unsafe fn launch(
+        &self,
+        (cl, queue): (&Cl, Handle),
+        (launch, args): (&Launch, &[MaybeUninit<u8>]),
+        (report, ticket): (Handle, u64),
+        event: *mut Handle,
+    ) -> Result<()> {
+        let mut words: SmallVec<[MaybeUninit<u64>; 32]> =
+            smallvec![MaybeUninit::new(0); HEADER_WORDS + args.len().div_ceil(8).max(1)];
+        let [width, height, depth] = launch.extent.map(|it| it as u64);
+        words[..HEADER_WORDS]
+            .copy_from_slice(&[ticket, width, height, depth].map(MaybeUninit::new));
+        let (mut buffers, mut staged): (SmallVec<[Handle; 16]>, _) =
+            (smallvec![self.constants, report], Staging::new(cl, queue));
+        // SAFETY: passed on from the caller. `words` has room for the arguments, and each value has the
+        // size of its parameter.
+        unsafe {
+            words[HEADER_WORDS..]
+                .as_mut_ptr()
+                .cast::<MaybeUninit<u8>>()
+                .copy_from(args.as_ptr(), args.len());
+            for (parameter, Span { address, len }) in self.spans(args) {
+                let (buffer, offset) = match (len * parameter.size, locate(address)) {
+                    (0, _) => (self.constants, 0),
+                    (_, Some(place)) => place,
+                    (bytes, None) => (staged.add(address, bytes, parameter.writes)?, 0),
+                };
+                words[HEADER_WORDS + parameter.offset / 8].write(offset as u64);
+                buffers.push(buffer);
+            }
+            let large = args.len() > MAX_DIRECT_BYTES;
+            let upload = || {
+                cl.buffer(
+                    READ_WRITE | FROM_HOST,
+                    size_of_val(&words[HEADER_WORDS..]),
+                    words[HEADER_WORDS..].as_ptr().cast(),
+                )
+            };
+            let large = large.then(upload).transpose()?;
+            buffers.extend(large.as_ref().map(|it| it.1));
+            let direct = if large.is_some() { &words[..HEADER_WORDS] } else { &words[..] };
+
+            let handle = self.handle.lock();
+            cl!(
+                cl.driver,
+                clSetKernelArg(*handle, 0, size_of_val(direct), direct.as_ptr().cast())
+            )?;
+            for (index, buffer) in (1..).zip(&buffers) {
+                cl!(
+                    cl.driver,
+                    clSetKernelArg(
+                        *handle,
+                        index,
+                        size_of::<Handle>(),
+                        std::ptr::from_ref(buffer).cast()
+                    )
+                )?;
+            }
+            if let Form::Groups { .. } = self.compiled.manifest.signature.form {
+                let (bytes, most) = (
+                    self.portable.group_memory + launch.grid.shared_bytes as usize,
+                    cl.traits.group_memory,
+                );
+                if bytes > most {
+                    bail!(
+                        Limit,
+                        "kernel `{}` needs {bytes} bytes of group memory, and the limit is {most}",
+                        launch.kernel.name
+                    );
+                }
+                cl!(
+                    cl.driver,
+                    clSetKernelArg(
+                        *handle,
+                        buffers.len() as u32 + 1,
+                        bytes.next_multiple_of(16),
+                        null()
+                    )
+                )?;
+            }
+            let [items, group] = self.shape(cl, launch.extent);
+            let axes = if self.compiled.manifest.signature.has_axes() { 3 } else { 1 };
+            let run = |event| cl!(cl.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, axes, null(), &items, &group) => event);
+            staged.around(run, event)
+        }
+    }
+}
