@@ -5,6 +5,7 @@
 #   run.sh test [FILTER]    the tests, which fail without a GPU unless CROSSLANE_REQUIRE is empty
 #   run.sh bench [ARGS]     the benchmarks; on a GPU, --peers needs nvcc
 #   run.sh EXAMPLE [ARGS]   one of the programs in examples/
+#   run.sh report           the tests and the benchmarks on opencl:0, into crosslane-report.txt
 #   run.sh python           the tests of the Python extension, which need NumPy and PyTorch
 #
 # CROSSLANE_MATRICES names the folder of the real matrices. CROSSLANE_STRESS=full lengthens the stress
@@ -61,6 +62,7 @@ run_tests() {
   wait "${started[-1]}" || status=1
   unset 'started[-1]'
   start programs programs
+  start chat replies CROSSLANE_CHAT="$here/bin/chat"
   for process in "${started[@]:${#on_gpu[@]}}"; do wait "$process" || status=1; done
 
   echo
@@ -76,10 +78,20 @@ case ${1-all} in
     arguments=("${@:2}")
     exec timeout 1800 "$here/bin/crosslane-bench" "${arguments[@]/#--peers/--peers=$here/peers}"
     ;;
+  report)
+    export CROSSLANE_REQUIRE=opencl
+    {
+      "$here/bin/crosslane" doctor
+      "$here/bin/crosslane" devices --json
+      "$0" test
+      "$0" bench --device opencl:0
+    } 2>&1 | tee crosslane-report.txt
+    echo "the report is in $PWD/crosslane-report.txt"
+    ;;
   python) exec timeout 300 python3 "$here/python/test_lanes.py" ;;
   *)
     [[ -f $here/examples/$1 ]] && exec "$here/examples/$1" "${@:2}"
-    echo "usage: run.sh [test|bench|python|EXAMPLE] [ARGS]" >&2
+    echo "usage: run.sh [test|bench|report|python|EXAMPLE] [ARGS]" >&2
     exit 2
     ;;
 esac

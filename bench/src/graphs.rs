@@ -63,21 +63,33 @@ fn scale_and_shift(scale: f32, from: &f32, to: &mut f32) {
     *to = scale * from + 1.0;
 }
 
-/// Eight kernels, back and forth between two buffers of 256 MB. In nanoseconds for 1000 elements.
-pub(crate) fn chain(bench: &Bench, fuses: bool) -> Result<f64> {
+/// Eight kernels, back and forth between two buffers of 256 MB. In nanoseconds for 1000 elements. `fuses`
+/// is the graph's option, and `None` stands for plain launches.
+pub(crate) fn chain(bench: &Bench, fuses: Option<bool>) -> Result<f64> {
     const LEN: usize = 64 << 20;
-    let (queue, mut builder) = (bench.device.queue()?, Graph::builder());
+    let (queue, mut expected) = (bench.device.queue()?, 0.0);
     let (mut x, mut y) = (queue.zeroed(LEN)?, queue.zeroed(LEN)?);
-    builder.fusion(fuses);
-    builder.record(&queue)?;
-    for _ in 0..4 {
-        queue.launch(scale_and_shift(2.0, &x, &mut y))?;
-        queue.launch(scale_and_shift(0.5, &y, &mut x))?;
-    }
-    let (graph, mut expected) = (builder.build()?, 0.0);
+    let mut submit = || {
+        (0..4).try_for_each(|_| {
+            queue.launch(scale_and_shift(2.0, &x, &mut y))?;
+            queue.launch(scale_and_shift(0.5, &y, &mut x)).map(drop)
+        })
+    };
+    let record = |fuses| {
+        let mut builder = Graph::builder();
+        builder.fusion(fuses);
+        builder.record(&queue)?;
+        submit().and_then(|()| builder.build())
+    };
+    let graph = fuses.map(record).transpose()?;
     let total = bench.median(|| {
         expected += 6.0;
-        timed(|| queue.replay(&graph)?.wait())
+        timed(|| {
+            graph
+                .as_ref()
+                .map_or_else(&mut submit, |it| queue.replay(it).map(drop))
+                .and_then(|()| queue.wait())
+        })
     })?;
     ensure!(queue.download(&x)?.iter().all(|x| *x == expected));
     Ok(total / LEN as f64 * 1000.0)

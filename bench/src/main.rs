@@ -1,6 +1,8 @@
 //! Times the workloads that the programs in `peers/` define, through the safe public API.
 
 mod bandwidth;
+mod chains;
+mod decode;
 mod foreign;
 mod graphs;
 mod growth;
@@ -115,8 +117,11 @@ const WORKLOADS: &[Workload] = &[
     rare("scale_graph_1k", |bench| scale::graph(bench, 1000)),
     rare("scale_queues_100", |bench| scale::queues(bench, 100)),
     rare("scale_queues_1k", |bench| scale::queues(bench, 1000)),
-    ns("fused_chain", |bench| graphs::chain(bench, true)),
-    ns("unfused_chain", |bench| graphs::chain(bench, false)),
+    ns("fused_chain", |bench| graphs::chain(bench, Some(true))),
+    ns("fused_chain_queue", |bench| graphs::chain(bench, None)),
+    ns("unfused_chain", |bench| graphs::chain(bench, Some(false))),
+    rare("decode_135m", |bench| decode::token(bench, [30, 576, 1536, 9, 3, 49_152])),
+    rare("decode_1b", |bench| decode::token(bench, [16, 2048, 8192, 32, 8, 128_256])),
 ];
 
 /// Common kernels. They take gigabytes, so they run only when named.
@@ -159,12 +164,20 @@ macro_rules! library {
 
 const LIBRARY: &[Workload] = library!(16 20 24 28; 1024 4096 4097 8192);
 
-/// All that an OpenCL device runs.
-const OPENCL: &[Workload] = &[
-    ns("submit_chain", |bench| foreign::increments(bench, 100_000, false)),
-    ns("round_trip", |bench| foreign::increments(bench, 5000, true)),
-    rate("triad", foreign::triad),
-];
+/// Loops of small kernels over that many elements, as plain launches and as a graph.
+macro_rules! chains {
+    ($($len:literal)*) => {&[$(
+        rare(concat!("element_chain_", $len), |bench| chains::chain(bench, $len, false, false)),
+        rare(concat!("element_chain_", $len, "_graph"), |bench| chains::chain(bench, $len, false, true)),
+        rare(concat!("stencil_chain_", $len), |bench| chains::chain(bench, $len, true, false)),
+    )*]};
+}
+
+const CHAINS: &[Workload] = chains!(4096 65536 1048576);
+
+/// The workloads that need primitives, which an OpenCL device lacks.
+const NEED_PRIMITIVES: [&str; 6] =
+    ["grid_barrier", "semaphore_handoff", "mpmc_*", "request_reply", "stream", "barrier_*"];
 
 /// The example `solve` on each problem, in its default mode and in each other.
 macro_rules! solves {
@@ -225,12 +238,14 @@ fn timed(work: impl FnOnce() -> crosslane::Result<()>) -> Result<Duration> {
 fn main() -> Result<()> {
     let options = Options::parse();
     let bench = Bench { device: Device::open(&options.device)? };
-    let lists = if bench.is_opencl() {
-        [OPENCL, &[], &[], &[]]
-    } else {
-        [WORKLOADS, KERNELS, LIBRARY, SOLVES]
+    let has_primitives = bench.device.info().capabilities.primitives;
+    let can_run = |it: &&Workload| {
+        has_primitives
+            || !it.name.ends_with("_persistent")
+                && !NEED_PRIMITIVES.iter().any(|name| it.matches(name))
     };
-    let all = || lists.into_iter().flatten();
+    let all =
+        || [WORKLOADS, KERNELS, LIBRARY, CHAINS, SOLVES].into_iter().flatten().filter(can_run);
     if let Some(unknown) =
         options.workloads.iter().find(|it| !all().any(|workload| workload.matches(it)))
     {

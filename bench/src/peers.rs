@@ -30,6 +30,8 @@ const CPU: &[Comparison] = &[
     ("mpmc_4p4c", "crossbeam", ""),
     ("graph_replay", "taskflow", ""),
     ("fused_chain", "crosslane", "unfused_chain"),
+    ("fused_chain_queue", "crosslane", "fused_chain"),
+    ("decode_135m", "rayon", "read_135m"),
     ("kernel_*", "dpcpp", ""),
     ("scan_*|select_*|histogram_*", "rayon|onedpl", ""),
     ("sort_*", "rayon", ""),
@@ -37,8 +39,10 @@ const CPU: &[Comparison] = &[
     ("sparse_*|solve_bcsstk13|solve_1e4|solve_1e6", "scipy", ""),
 ];
 
-const OPENCL: &[Comparison] =
-    &[("submit_chain", "pocl", ""), ("round_trip", "pocl", ""), ("triad", "pocl", "")];
+const OPENCL: &[Comparison] = &[
+    ("submit_chain|round_trip|triad|group_reduce|element_chain_4096", "opencl", ""),
+    ("kernel_stencil|kernel_nbody|kernel_black_scholes|kernel_histogram", "opencl", ""),
+];
 
 const GPU: &[Comparison] = &[
     ("submit_chain", "cuda", "submit_chain|submit_chain_overlapped"),
@@ -69,6 +73,15 @@ const GPU: &[Comparison] = &[
     ("scan_*|select_*|histogram_*|sort_*", "cub", ""),
     ("gemm_*", "cublas", ""),
     ("sparse_*", "cupy", ""),
+    (
+        "element_chain_4096|element_chain_65536|element_chain_1048576|stencil_chain_*",
+        "cuda|cuda_early",
+        "",
+    ),
+    ("element_chain_1048576|stencil_chain_*", "cuda_graph|cuda_graph_early", ""),
+    ("element_chain_4096_graph", "cuda|cuda_early", "element_chain_4096"),
+    ("element_chain_65536_graph", "cuda|cuda_early", "element_chain_65536"),
+    ("decode_*", "torch_compile", ""),
     ("solve_bcsstk13_queue", "cuda", "solve_bcsstk13_launches"),
     ("solve_bcsstk13", "cuda", "solve_bcsstk13_graph"),
     ("solve_bcsstk13", "cupy", ""),
@@ -101,7 +114,11 @@ fn record(command: &mut Command, round: &mut Round) -> Result<()> {
 fn program<'a>(peer: &'a str, workload: &str) -> Option<&'a str> {
     Some(match (peer, workload.split('_').next()?) {
         ("crosslane", _) => return None,
-        ("rayon", "scan" | "select" | "histogram" | "sort") | ("faer", _) => "rust_library",
+        ("opencl", _) => peer,
+        (_, "element" | "stencil") => "cuda_chains",
+        ("rayon", "decode" | "scan" | "select" | "histogram" | "sort") | ("faer", _) => {
+            "rust_library"
+        }
         ("rayon" | "crossbeam", _) => "rust",
         ("dpcpp", "kernel") => "dpcpp_kernels",
         (_, "kernel") => "cuda_kernels",
@@ -140,7 +157,10 @@ pub(crate) fn compare(
         for program in &programs {
             let mut peer = Command::new("bash");
             record(
-                peer.arg(folder.join("run.sh")).arg(program).env("PEER_WORKLOADS", &names),
+                peer.arg(folder.join("run.sh"))
+                    .arg(program)
+                    .env("PEER_WORKLOADS", &names)
+                    .env("PEER_DEVICE", &bench.device.info().model),
                 &mut round,
             )?;
         }

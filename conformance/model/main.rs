@@ -52,7 +52,10 @@ fn programs_agree_with_the_interpreter() -> Result<(), Failed> {
     let (seed, start) = (setting("CROSSLANE_MODEL_SEED", SEED)?, Instant::now());
     let search = Search { devices: devices()?, programs, seed, interpret };
     let tally = search.run().map_err(|failure| format!("with seed {seed}: {failure}"))?;
-    println!("{programs} programs of seed {seed} in {:.1?}; by device: {tally:?}", start.elapsed());
+    let (time, fused) = (start.elapsed(), crosslane::__private::counts::FUSED_RUNS.get());
+    println!(
+        "{programs} programs of seed {seed} in {time:.1?}, with {fused} fused runs; by device: {tally:?}"
+    );
     Ok(())
 }
 

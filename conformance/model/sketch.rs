@@ -112,13 +112,36 @@ fn draw() -> impl Strategy<Value = Draw> {
         })
 }
 
+/// A few kernels over whole buffers, several times over on one queue, which is what a device fuses.
+fn kernel_loop() -> impl Strategy<Value = Vec<Item>> {
+    (vec(draw(), 1..5), 1..5_usize, 0..12_usize).prop_map(|(draws, turns, pick)| {
+        let whole = |draw: &Draw| {
+            let kind = match draw.value {
+                ..4 => Kind::Panic,
+                4..50 => Kind::Mix,
+                _ => Kind::Blend,
+            };
+            Item::One(Draw {
+                kind,
+                pick,
+                to: (draw.to.0, 0),
+                from: (draw.from.0, 0),
+                len: None,
+                ..draw.clone()
+            })
+        };
+        draws.iter().cycle().take(turns * draws.len()).map(whole).collect()
+    })
+}
+
 /// Sketches for that many devices, of which each uses up to three.
 pub fn sketches(devices: usize) -> impl Strategy<Value = Sketch> {
     let item = prop_oneof![
-        24 => draw().prop_map(Item::One),
-        2 => (0..GRAPHS, vec(draw(), 0..8)).prop_map(|(slot, draws)| Item::Record(slot, draws)),
+        24 => draw().prop_map(|it| vec![Item::One(it)]),
+        2 => (0..GRAPHS, vec(draw(), 0..8)).prop_map(|(slot, draws)| vec![Item::Record(slot, draws)]),
         1 => (0..1_usize << BUFFERS, vec(vec(draw(), 0..8), 2..=3))
-            .prop_map(|(shared, threads)| Item::Threads(shared, threads)),
+            .prop_map(|(shared, threads)| vec![Item::Threads(shared, threads)]),
+        1 => kernel_loop(),
     ];
     // The longer ones take several blocks of a GPU, and the longest are written without staging.
     let len = prop_oneof![900 => 1..40_usize, 99 => 40..1200_usize, 1 => 66_000..70_000_usize];
@@ -128,12 +151,15 @@ pub fn sketches(devices: usize) -> impl Strategy<Value = Sketch> {
         array::uniform((0..6_usize, bool::ANY)),
         array::uniform((0..QUEUES, bool::weighted(0.3), len)),
         array::uniform(bool::weighted(0.2)),
+        // One length for all buffers, which is enough for a CPU to fuse their kernels.
+        option::weighted(0.05, 8192..9000_usize),
     )
-        .prop_map(|(items, devices, queues, buffers, failing_gates)| Sketch {
-            items,
+        .prop_map(|(items, devices, queues, buffers, failing_gates, common)| Sketch {
+            items: items.concat(),
             devices,
             queues,
-            buffers,
+            buffers: buffers
+                .map(|(queue, is_pinned, len)| (queue, is_pinned, common.unwrap_or(len))),
             failing_gates,
         })
 }

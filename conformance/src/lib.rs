@@ -21,6 +21,14 @@ struct Views;
 struct Matrices;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/algorithms.md")]
+struct Algorithms;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/opencl.md")]
+struct OpenCl;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/porting.md")]
 struct Porting;
 

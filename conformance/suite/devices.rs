@@ -56,7 +56,9 @@ fn print_name(device: &Device) -> Outcome {
 fn the_environment_steers_auto() -> Outcome {
     let auto = || child("print_name", "auto");
     assert_eq!(run(auto().env("CROSSLANE_DEVICE", "cpu:3")).0, "cpu:3");
-    assert!(!run(auto().env_remove("CROSSLANE_DEVICE")).0.starts_with("opencl"));
+    let chosen = Device::open(&run(auto().env_remove("CROSSLANE_DEVICE")).0)?;
+    // Some of this suite's kernels take primitives, which OpenCL lacks.
+    assert!(chosen.info().kind != Kind::OpenCl);
     let refusal = auto().env("CROSSLANE_DEVICE", "abacus").output()?;
     assert!(String::from_utf8(refusal.stderr)?.contains("`abacus` (from CROSSLANE_DEVICE)"));
     Ok(())

@@ -10,6 +10,7 @@ mod elements;
 mod events;
 mod failures;
 mod fragments;
+mod fusion;
 mod gpu_level;
 mod graphs;
 mod group_arrays;

@@ -29,6 +29,8 @@ macro_rules! guards {
 guards! {
     /// The device runs each replay by itself.
     Native: HOST_REPLAYS, |_| true, false, "the host has replayed a graph";
+    /// The same for a graph with a loop, which on OpenCL the host has to run.
+    NativeLoop: HOST_REPLAYS, |it| it.opencl().is_err(), false, "the host has replayed a graph";
     /// A CPU runs some kernels of a graph tile by tile.
     Fused: FUSED_RUNS, |it| it.cpu().is_ok(), true, "no kernels were fused";
     /// A GPU runs some launches in the dispatcher.

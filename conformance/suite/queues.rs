@@ -13,7 +13,8 @@ cases! {
         nested_submits_are_refused, state_and_properties, external_events, many_held_chains,
         submit_while_another_waits, fallback, a_wide_dag;
     Once: an_inline_task_may_wait_for_another_submitter, higher_priorities_go_first;
-    Threaded: several_waiters, kernels_and_copies_overlap;
+    Threaded: several_waiters;
+    Threaded if has_addresses: kernels_and_copies_overlap;
 }
 
 /// AdaptiveCpp 728.

@@ -9,9 +9,9 @@ use crosslane::sync::{Grid, Shares};
 cases! {
     Each: no_command_is_lost_around_the_idle_time, ordinary_commands_keep_their_place,
         groups_of_any_size_keep_their_barriers, panics_fail_only_their_commands,
-        many_queues_share_the_device, a_busy_queue_lets_others_have_the_whole_device,
-        a_process_exits_while_it_is_busy, groups_of_one_item_all_run;
+        many_queues_share_the_device, a_process_exits_while_it_is_busy, groups_of_one_item_all_run;
     Gpu: small_launches_run_in_the_dispatcher;
+    Each if has_primitives: a_busy_queue_lets_others_have_the_whole_device;
     Child: exit_amid_a_chain;
 }
 

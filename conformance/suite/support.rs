@@ -2,7 +2,7 @@
 
 pub(crate) use crate::harness::{Outcome, cases};
 pub use crate::launches::Launches;
-pub use crate::paths::{Dispatched, Fused, Native};
+pub use crate::paths::{Dispatched, Fused, Native, NativeLoop};
 pub use crosslane::ErrorKind;
 pub use crosslane::event::{Status, UserEvent};
 pub use crosslane::memory::Memory;
@@ -44,6 +44,11 @@ pub fn explode(x: &mut u32) {
 
 pub fn has_primitives(device: &Device) -> bool {
     device.info().capabilities.primitives
+}
+
+/// A `cl_mem` has no address that a kernel or another library could use.
+pub fn has_addresses(device: &Device) -> bool {
+    device.opencl().is_err()
 }
 
 pub fn unordered(device: &Device) -> crosslane::Result<Queue> {

@@ -17,6 +17,7 @@ pub fn pack() -> Result<()> {
         "--test=programs",
         "--test=corpus",
         "--test=algorithms",
+        "--test=replies",
     ]);
     cargo.args(
         [
@@ -27,6 +28,7 @@ pub fn pack() -> Result<()> {
             "examples",
             "bench",
             "cli",
+            "chat",
             "python-example",
         ]
         .map(|name| format!("--package=crosslane-{name}")),
@@ -48,14 +50,24 @@ pub fn pack() -> Result<()> {
             let _ = std::process::Command::new("strip").arg(dist.join(folder).join(name)).status();
         }
     }
-    for name in
-        ["run.sh", "cuda.cu", "solve.cu", "solve.py", "kernels.cu", "kernels.py", "library.cu"]
-    {
+    for name in [
+        "run.sh",
+        "cuda.cu",
+        "solve.cu",
+        "solve.py",
+        "kernels.cu",
+        "kernels.py",
+        "library.cu",
+        "chains.cu",
+        "decode.py",
+        "opencl_kernels.c",
+        "kernels.cl",
+        "bench.h",
+    ] {
         copy(&root().join("bench/peers").join(name), "peers", name)?;
     }
     python::install_extension(&built, &dist.join("python"))?;
     copy(&root().join("examples/python/test_lanes.py"), "python", "test_lanes.py")?;
     copy(&root().join("xtask/run.sh"), "", "run.sh")?;
-    println!("copy {} to the machine, and run its run.sh", dist.display());
     Ok(())
 }

@@ -5,6 +5,8 @@ mod assemble;
 mod builds;
 mod bundle;
 mod chart;
+mod cross;
+mod drivers;
 mod layers;
 mod mpi;
 mod packaging;
@@ -27,6 +29,9 @@ const USAGE: &str = "usage: cargo xtask COMMAND
   test quick                                    run a subset that takes a few minutes at most
   test packaging                                build the README's program as a user would
   test sanitizer                                run the CPU suites under ThreadSanitizer
+  test opencl DRIVER [FILTER]                   run the OpenCL cases on another driver
+  test cross                                    compile the OpenCL C for AMD and Intel GPUs
+  report                                        test and time opencl:0, and write a report
   layers                                        check that modules name only lower layers
   api                                           rewrite the listing of the public API
   bench [--device D] [--peers] [WORKLOAD...]    run the benchmarks
@@ -51,21 +56,28 @@ fn dispatch(arguments: &[OsString]) -> Result<ExitCode> {
             peers.push(root().join("bench/peers"));
             let rest: Vec<_> =
                 rest.iter().map(|it| if it == "--peers" { &peers } else { it }.clone()).collect();
-            // The peer runs on this PoCL too.
-            let has_both = rest.contains(&peers)
-                && rest.iter().any(|it| it.to_string_lossy().contains("opencl"));
-            let pocl = has_both.then(tools::pocl).transpose()?;
-            return bench(&rest, pocl.as_ref().map_or(&[], |it| it));
+            return bench(&rest);
         }
         ("test", []) => test::all()?,
         ("test", [part]) if part == "quick" => test::quick()?,
         ("test", [part]) if part == "packaging" => packaging::test()?,
         ("test", [part]) if part == "sanitizer" => sanitizer::test()?,
+        ("test", [part, driver, filter @ ..]) if part == "opencl" && filter.len() < 2 => {
+            test::opencl(&driver.to_string_lossy(), filter.first())?;
+        }
+        ("test", [part]) if part == "cross" => cross::compile()?,
+        ("report", []) => {
+            bundle::pack()?;
+            run(Command::new(root().join("dist/run.sh")).arg("report"))?;
+        }
         ("layers", []) => layers::check()?,
         ("api", []) => api::write()?,
         ("bench-builds", []) => builds::compare()?,
         ("chart", []) => chart::write()?,
-        ("bundle", []) => bundle::pack()?,
+        ("bundle", []) => {
+            bundle::pack()?;
+            println!("copy {} to the machine, and run its run.sh", root().join("dist").display());
+        }
         ("timeline", [trace, out]) => timeline::draw(trace.as_ref(), out.as_ref(), None)?,
         ("timeline", [trace, out, from, to]) => {
             let window = [from.to_string_lossy().parse()?, to.to_string_lossy().parse()?];
@@ -81,13 +93,13 @@ fn root() -> &'static Path {
 }
 
 /// Runs the benchmarks in the user's folder, and returns their exit code.
-fn bench(arguments: &[OsString], environment: &[(&str, OsString)]) -> Result<ExitCode> {
+fn bench(arguments: &[OsString]) -> Result<ExitCode> {
     let mut cargo = tools::cargo(&["run", "--release", "--package=crosslane-bench"]);
     cargo
         .current_dir(std::env::current_dir()?)
         .arg("--manifest-path")
         .arg(root().join("Cargo.toml"));
-    let status = cargo.envs(environment.iter().cloned()).arg("--").args(arguments).status()?;
+    let status = cargo.arg("--").args(arguments).status()?;
     Ok(status.code().map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
 }
 

@@ -29,7 +29,13 @@ pub fn test(built: &[Artifact]) -> Result<()> {
             .env("MYPY_CACHE_DIR", folder.join("mypy"));
         python
     };
-    let sources = ["bench/peers/solve.py", "bench/peers/kernels.py", "examples/python/lanes.pyi"];
+    let sources = [
+        "bench/peers/solve.py",
+        "bench/peers/kernels.py",
+        "bench/peers/decode.py",
+        "examples/chat/tests/reference.py",
+        "examples/python/lanes.pyi",
+    ];
     run(python().args(["-m", "mypy", "--strict", "--ignore-missing-imports"]).args(sources))?;
     run(python().arg("examples/python/test_lanes.py"))
 }

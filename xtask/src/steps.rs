@@ -41,6 +41,10 @@ impl<'a> Step<'a> {
     pub fn new(name: impl Into<String>, work: impl FnOnce() -> Result<()> + Send + 'a) -> Self {
         Self { name: name.into(), work: Box::new(work) }
     }
+
+    pub fn renamed(self, rename: impl FnOnce(&str) -> String) -> Self {
+        Self { name: rename(&self.name), ..self }
+    }
 }
 
 /// The steps of one run. A failure does not stop the other steps.

@@ -3,6 +3,7 @@
 //! One cargo command builds the workspace, so each dependency has one set of features. The suites
 //! then run side by side, since many of their cases only wait.
 
+use crate::drivers::{self, Environment};
 use crate::steps::{self, Report, Step};
 use crate::{api, assemble, build, chart, layers, mpi, packaging, python, run, tools};
 use anyhow::Result;
@@ -18,10 +19,13 @@ const WORKSPACE: [&str; 4] =
 const SLOWEST_FIRST: [&str; 8] =
     ["lint", "user_crates", "conformance ", "ptxas", "misuse", "loom", "documentation", "programs"];
 
-type Environment = Vec<(&'static str, OsString)>;
+/// Leaves out the cases that do not use OpenCL, by the devices that end their names.
+const ONLY_OPENCL: [&str; 5] =
+    ["--skip=[cpu]", "--skip=[cpu:", "--skip=[cpu > c", "--skip=[cuda", "--skip=[host"];
 
 pub fn all() -> Result<()> {
-    let (report, environment) = (Report::new()?, environment()?);
+    let (report, environment) = (Report::new()?, environment("pocl")?);
+    let with_barriers = self::environment("pocl-barriers")?;
     let cargo = |arguments: &[&str]| cargo(&environment, arguments);
     // Two steps use `ptxas`, and must not both install it.
     tools::ptxas()?;
@@ -40,7 +44,14 @@ pub fn all() -> Result<()> {
             Step::new("python", || python::test(&built)),
             Step::new("xtask", || run(&mut cargo(&["test", "--package=xtask"]))),
         ];
-        steps.extend(suites(&built, &environment, |_| {}));
+        steps.extend(suites(&built, &environment, |_, _| true));
+        // PoCL usually gets the serial form of group kernels, and other drivers get barriers.
+        let narrow = |name: &str, command: &mut Command| {
+            command.args(ONLY_OPENCL).arg("group");
+            name == "conformance"
+        };
+        let again = suites(&built, &with_barriers, narrow).into_iter();
+        steps.extend(again.map(|step| step.renamed(|name| format!("barriers, {name}"))));
         run_steps(&report, steps);
     });
     report.finish()
@@ -48,7 +59,7 @@ pub fn all() -> Result<()> {
 
 /// Clippy, the unit tests, the model, and the conformance suite on the device `cpu`.
 pub fn quick() -> Result<()> {
-    let (report, mut environment) = (Report::new()?, environment()?);
+    let (report, mut environment) = (Report::new()?, environment("pocl")?);
     environment.push(("CROSSLANE_STRESS", "light".into()));
     environment.push(("CROSSLANE_MODEL_PROGRAMS", "300".into()));
     let cargo = |arguments: &[&str]| cargo(&environment, arguments);
@@ -56,17 +67,42 @@ pub fn quick() -> Result<()> {
     let targets = ["test", "--no-run", "--lib", "--test=conformance", "--test=model"];
     if let Some(built) = report.step("build", || build(cargo(&targets).args(WORKSPACE))) {
         let mut steps = vec![Step::new("lint", || clippy(cargo, &EVERYTHING))];
-        steps.extend(suites(&built, &environment, |conformance| _ = conformance.arg("[cpu]")));
+        steps.extend(suites(&built, &environment, |name, command| {
+            command.args((name == "conformance").then_some("[cpu]"));
+            true
+        }));
         run_steps(&report, steps);
     }
     report.finish()
 }
 
-/// Installs MPICH and PoCL, and returns the variables for the build and the suites.
-fn environment() -> Result<Environment> {
+/// The cases that use `opencl:0`, on one of the [`drivers`]. `filter` keeps those whose names contain it.
+pub fn opencl(driver: &str, filter: Option<&OsString>) -> Result<()> {
+    let (report, mut environment) = (Report::new()?, environment(driver)?);
+    environment.push(("CROSSLANE_STRESS", "light".into()));
+    environment.push(("CROSSLANE_MODEL_DEVICES", "cpu,opencl:0".into()));
+    let mut cargo = cargo(&environment, &["build", "--lib", "--bins", "--tests", "--examples"]);
+    if let Some(built) = report.step("build", || build(cargo.args(WORKSPACE))) {
+        let narrow = |name: &str, command: &mut Command| {
+            command.args(filter);
+            match name {
+                "conformance" | "corpus" | "programs" | "replies" => {
+                    command.args(ONLY_OPENCL);
+                    true
+                }
+                _ => ["model", "algorithms"].contains(&name),
+            }
+        };
+        run_steps(&report, suites(&built, &environment, narrow));
+    }
+    report.finish()
+}
+
+/// Installs MPICH and an OpenCL driver, and returns the variables for the build and the suites.
+fn environment(driver: &str) -> Result<Environment> {
     let required = std::env::var("CROSSLANE_REQUIRE").unwrap_or_default() + ",opencl";
     let mut environment = mpi::install()?;
-    environment.extend(tools::pocl()?);
+    environment.extend(drivers::select(driver)?);
     environment.push(("CROSSLANE_REQUIRE", required.into()));
     // The extension uses Python's stable interface, so its build needs no interpreter.
     environment.push(("PYO3_NO_PYTHON", "1".into()));
@@ -86,11 +122,12 @@ fn run_steps(report: &Report, mut steps: Vec<Step<'_>>) {
 }
 
 /// A step for each test executable, which runs in its package's folder as under `cargo test`. The
-/// conformance suite runs one case at a time, so it is split into shards; `narrow` adjusts each.
+/// conformance suite runs one case at a time, so it is split into shards. `narrow` gets each suite's name
+/// and adjusts its command, or returns false to leave it out.
 fn suites(
     built: &[Artifact],
     environment: &Environment,
-    narrow: impl Fn(&mut Command),
+    narrow: impl Fn(&str, &mut Command) -> bool,
 ) -> Vec<Step<'static>> {
     let mut steps = Vec::new();
     for suite in built.iter().filter(|it| it.profile.test) {
@@ -104,20 +141,19 @@ fn suites(
             command
                 .env("CARGO_MANIFEST_DIR", folder)
                 .env("CARGO_MANIFEST_PATH", &suite.manifest_path);
-            command
+            narrow(&suite.target.name, &mut command).then_some(command)
         };
         let package = folder.strip_prefix(crate::root()).unwrap_or(folder);
         if suite.target.name == "conformance" {
             // Processes take turns on a GPU, which slows the cases that talk to a running kernel.
             let shards = if has_gpu() { 1 } else { steps::cores().clamp(2, 8) };
             for shard in (1..=shards).map(|shard| format!("{shard}/{shards}")) {
-                let mut command = command();
-                narrow(command.env("CROSSLANE_SHARD", &shard));
+                let Some(mut command) = command() else { break };
+                command.env("CROSSLANE_SHARD", &shard);
                 steps.push(Step::new(format!("conformance {shard}"), move || run(&mut command)));
             }
-        } else {
+        } else if let Some(mut command) = command() {
             let name = if suite.target.is_test() { &suite.target.name } else { "unit tests" };
-            let mut command = command();
             steps.push(Step::new(format!("{package}, {name}"), move || run(&mut command)));
         }
     }

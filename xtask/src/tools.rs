@@ -2,7 +2,6 @@
 
 use crate::{root, run};
 use anyhow::{Context, Result, ensure};
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -38,14 +37,6 @@ pub fn ptxas() -> Result<PathBuf> {
     }
     conda(&["cuda-nvcc-tools=13.0"], &[], "bin/ptxas")
         .context("cannot install `ptxas`; the CUDA toolkit also has it")
-}
-
-/// The environment in which the OpenCL back end finds PoCL, and nothing else.
-pub fn pocl() -> Result<[(&'static str, OsString); 2]> {
-    let loader = conda(&["pocl-cpu=7.1", "ocl-icd"], &[], "lib/libOpenCL.so.1")
-        .context("cannot install PoCL")?;
-    let vendors = loader.with_file_name("../etc/OpenCL/vendors");
-    Ok([("CROSSLANE_OPENCL_LIBRARY", loader.into()), ("OCL_ICD_VENDORS", vendors.into())])
 }
 
 /// The path `wanted` within conda-forge packages.

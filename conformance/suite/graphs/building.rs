@@ -7,7 +7,8 @@ use crosslane::graph::{MAX_DEPTH, MAX_NODES};
 
 cases! {
     Each: a_cycle_is_named, subgraphs_nest, sizes_are_limited, dot_keeps_names_as_text,
-        edges_order_commands, random_graphs_equal_the_serial_result;
+        random_graphs_equal_the_serial_result;
+    Each if has_addresses: edges_order_commands;
 }
 
 #[kernel(task)]

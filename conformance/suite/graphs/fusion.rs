@@ -1,7 +1,7 @@
 //! Fusion changes when items run, and nothing else.
 
 use crate::support::*;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use crosslane::__private::counts::FUSED_RUNS;
 
 cases! {
     Each: fused_kernels_give_the_same_bits, a_fused_panic_names_its_kernel_and_item;
@@ -79,17 +79,6 @@ fn a_fused_panic_names_its_kernel_and_item(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// Relaxed: one thread runs these.
-static CLOCK: AtomicU32 = AtomicU32::new(0);
-
-#[kernel]
-fn stamp(time: &mut u32) {
-    // Only a kernel that has GPU code is fused.
-    if !crosslane::gpu::is_cuda() {
-        *time = CLOCK.fetch_add(1, Relaxed);
-    }
-}
-
 fn tiles_are_used_unless_switched_off() -> Outcome {
     let device = Device::open("cpu:inline")?;
     let queue = device.queue()?;
@@ -97,10 +86,11 @@ fn tiles_are_used_unless_switched_off() -> Outcome {
         let (mut x, mut y, mut builder) =
             (queue.zeroed(LEN)?, queue.zeroed(LEN)?, Graph::builder());
         builder.fusion(fuses);
-        builder.add(&device, |cmd| cmd.launch(stamp(&mut x)))?;
-        builder.add(&device, |cmd| cmd.launch(stamp(&mut y)))?;
-        queue.replay(&builder.build()?)?;
-        assert_eq!(queue.download(&y)?[0] < queue.download(&x)?[LEN - 1], fuses);
+        builder.add(&device, |cmd| cmd.launch(mix(1, &mut x)))?;
+        builder.add(&device, |cmd| cmd.launch(mix(2, &mut y)))?;
+        let before = FUSED_RUNS.get();
+        queue.replay(&builder.build()?)?.wait()?;
+        assert_eq!(FUSED_RUNS.get() > before, fuses);
     }
     Ok(())
 }

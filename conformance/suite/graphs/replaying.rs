@@ -144,7 +144,7 @@ fn tick(period: u32, bad: u32, count: &mut u32, flag: &mut u32) {
 }
 
 fn a_loop_ends_at_its_flag_or_limit(device: &Device) -> Outcome {
-    let _path = Native::on(device);
+    let _path = NativeLoop::on(device);
     let queue = device.queue()?;
     let (mut count, mut flag, mut x) = (queue.zeroed(1)?, queue.upload(&[1])?, queue.zeroed(1000)?);
     let graph = queue.record(|| {
@@ -180,7 +180,7 @@ fn a_loop_of_shared_kernels_ends(device: &Device) -> Outcome {
 fn loops_nest_and_take_host_functions(device: &Device) -> Outcome {
     let queue = device.queue()?;
     for on_host in [false, true] {
-        let _path = (!on_host).then(|| Native::on(device));
+        let _path = (!on_host).then(|| NativeLoop::on(device));
         let [mut inner_count, mut inner_flag, mut count, mut flag] =
             [(); 4].map(|()| queue.zeroed(1).unwrap());
         let inner = queue

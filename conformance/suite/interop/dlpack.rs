@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 cases! {
     Once: a_producers_tensor_is_checked_and_deleted_once;
-    Each if has_dlpack: a_tensor_goes_round_without_a_copy,
+    Each if has_addresses: a_tensor_goes_round_without_a_copy,
         exported_memory_outlasts_the_consumers_work;
 }
 
@@ -99,9 +99,4 @@ fn a_producers_tensor_is_checked_and_deleted_once() -> Outcome {
     drop(x);
     assert_eq!((DELETED.load(SeqCst), data), (8, [0, 31, 62, 93, 124, 155, 186]));
     Ok(())
-}
-
-/// A `cl_mem` has no address to give to another library.
-fn has_dlpack(device: &Device) -> bool {
-    device.opencl().is_err()
 }

@@ -1,6 +1,7 @@
 //! What only OpenCL has, and what it lacks.
 
 use super::driver::{Driver, call, succeed};
+use crate::harness::{child, run};
 use crate::support::*;
 use crosslane::device::Kind;
 use crosslane::foreign::{Foreign, Language, Source, Writes};
@@ -12,7 +13,8 @@ use std::sync::Arc;
 cases! {
     OpenCl: what_it_lacks_is_refused, a_range_has_three_axes, an_adopted_context_is_a_device,
         rows_move_within_one_buffer, an_adopted_gate_holds_only_its_dependents,
-        a_native_closure_holds_up_no_other_buffer;
+        a_native_closure_holds_up_no_other_buffer, a_bad_cache_costs_only_time;
+    Child: print_triples;
     OpenCl if takes_spirv: spirv_runs;
 }
 
@@ -179,5 +181,39 @@ fn spirv_runs(device: &Device) -> Outcome {
     queue.launch(load(bytemuck::cast_slice(&module))?.call((&mut x,)).over([1]))?;
     assert_eq!(queue.download(&x)?, [7]);
     fails(load(b"kernel void set() {}"), ErrorKind::Compile, "not a SPIR-V module");
+    Ok(())
+}
+
+#[kernel]
+fn triple(item: Item, x: &mut u32) {
+    *x = 3 * item.index() as u32;
+}
+
+fn print_triples(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut x = queue.zeroed(3)?;
+    queue.launch(triple(&mut x))?;
+    print!("{:?}", queue.download(&x)?);
+    Ok(())
+}
+
+fn a_bad_cache_costs_only_time(device: &Device) -> Outcome {
+    let folder = tempfile::tempdir()?;
+    let check = |cache: &std::path::Path| {
+        let printed = run(child("print_triples", device.name()).env("CROSSLANE_CACHE", cache));
+        assert_eq!(printed.0, "[0, 3, 6]");
+    };
+    check(folder.path());
+    let file = std::fs::read_dir(folder.path().join("opencl-binaries"))?.next().unwrap()?.path();
+    let inode = || std::fs::metadata(&file).map(|it| std::os::unix::fs::MetadataExt::ino(&it));
+    let (whole, first) = (std::fs::read(&file)?, inode()?);
+    check(folder.path());
+    assert_eq!(inode()?, first, "the kernel was compiled again");
+
+    std::fs::write(&file, &whole[..whole.len() - 1])?;
+    check(folder.path());
+    assert_ne!(inode()?, first, "the damaged file was not replaced");
+    // No folder can be made under a file.
+    check(&file);
     Ok(())
 }

@@ -19,8 +19,8 @@ pub fn run(out: &mut dyn Write, names: Vec<String>) -> Result<()> {
         let chain = |queue: &Queue, waits: bool| {
             adding(queue, 1, 5000, |x, sum| {
                 let launch = |_| {
-                    adder
-                        .launch(queue, x, sum)
+                    queue
+                        .launch(accumulate(&*x, &mut *sum))
                         .and_then(|it| if waits { it.wait() } else { Ok(()) })
                 };
                 (0..5000).try_for_each(launch)

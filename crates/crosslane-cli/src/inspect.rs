@@ -9,11 +9,11 @@ use std::process::{Command, Stdio};
 /// The compute capability that kernels are assembled for when the machine has no GPU.
 const DEFAULT_CAPABILITY: u32 = 90;
 
-/// Lists the program's kernels, or prints the PTX of the one named `ptx`.
+/// Lists the program's kernels, or prints the PTX or the OpenCL C of the one that is named.
 pub fn run(
     out: &mut dyn Write,
     program: &Path,
-    ptx: Option<&str>,
+    (ptx, opencl): (Option<&str>, Option<&str>),
     capability: Option<u32>,
 ) -> Result<()> {
     let bytes =
@@ -43,7 +43,7 @@ pub fn run(
         })
     };
 
-    if let Some(name) = ptx {
+    if let Some(name) = ptx.or(opencl) {
         let is_named = |kernel: &Kernel| {
             [&kernel.signature.name, kernel.signature.name.split('<').next().unwrap_or_default()]
                 .contains(&name)
@@ -52,7 +52,15 @@ pub fn run(
         ensure!(!named.is_empty(), "{} has no kernel `{name}` with GPU code", program.display());
         for (image, kernel) in named {
             writeln!(out, "// {} at {}", kernel.signature.name, kernel.signature.origin)?;
-            out.write_all(text(image, &module_of(kernel)?))?;
+            match &kernel.portable {
+                _ if ptx.is_some() => out.write_all(text(image, &module_of(kernel)?))?,
+                Ok(it) => write!(
+                    out,
+                    "{}",
+                    it.program(&kernel.entry, &kernel.signature, image.code, false)
+                )?,
+                Err(why) => bail!("kernel `{name}` has no OpenCL C: {why}"),
+            }
         }
         return Ok(());
     }
@@ -88,7 +96,7 @@ fn describe(out: &mut dyn Write, crate_name: &str, kernel: &Kernel) -> Result<()
         Form::Task => "task".into(),
         Form::Gpu => "CUDA grid".into(),
     };
-    let Effects { panics, prints, recurses, calls_pointers, waits, has_assembly, is_brief: _ } =
+    let Effects { panics, prints, recurses, calls_pointers, waits, has_assembly, .. } =
         kernel.effects;
     let effects = [
         (panics, "panics"),

@@ -30,6 +30,9 @@ enum Action {
         /// Prints this kernel's PTX instead.
         #[arg(long, value_name = "KERNEL")]
         ptx: Option<String>,
+        /// Prints this kernel's OpenCL C instead.
+        #[arg(long, value_name = "KERNEL", conflicts_with = "ptx")]
+        opencl: Option<String>,
         /// The compute capability times ten. The default is the GPU's, or else 90.
         #[arg(long)]
         sm: Option<u32>,
@@ -47,7 +50,9 @@ fn main() -> ExitCode {
     let result = match Action::parse() {
         Action::Devices { json } => devices::list(out, json),
         Action::Doctor => doctor::check(out),
-        Action::Inspect { program, ptx, sm } => inspect::run(out, &program, ptx.as_deref(), sm),
+        Action::Inspect { program, ptx, opencl, sm } => {
+            inspect::run(out, &program, (ptx.as_deref(), opencl.as_deref()), sm)
+        }
         Action::Bench { device } => bench::run(out, device),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -95,16 +95,21 @@ fn main() -> std::process::ExitCode {
         ("service_answers_every_thread", service::answers_every_thread, true),
         ("service_refuses_bad_counts", service::refuses_bad_counts, true),
     ];
-    let trials =
-        [("cpu", true), ("cuda:0", has_gpu)].into_iter().flat_map(|(device, is_present)| {
-            cases.iter().map(move |&(name, case, has_input)| {
-                let test = move || {
-                    case(device, tempfile::tempdir()?.path());
-                    Ok(())
-                };
-                Trial::test(format!("{name} [{device}]"), test)
-                    .with_ignored_flag(!(is_present && has_input))
-            })
-        });
+    // The other programs use primitives or CUDA, or do not depend on the device.
+    let suits = |name: &str, device: &str| {
+        device != "opencl:0"
+            || ["solve", "heat_splits", "particles"].iter().any(|it| name.starts_with(it))
+    };
+    let devices = [("cpu", true), ("cuda:0", has_gpu), ("opencl:0", has_opencl)];
+    let trials = devices.into_iter().flat_map(|(device, is_present)| {
+        cases.iter().filter(move |it| suits(it.0, device)).map(move |&(name, case, has_input)| {
+            let test = move || {
+                case(device, tempfile::tempdir()?.path());
+                Ok(())
+            };
+            Trial::test(format!("{name} [{device}]"), test)
+                .with_ignored_flag(!(is_present && has_input))
+        })
+    });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }

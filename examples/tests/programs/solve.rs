@@ -43,14 +43,19 @@ pub fn modes_give_the_same_bits(device: &str, folder: &Path) {
         let solve = |mode, more: &[&str]| {
             run("solve", folder, &[problem, &["--device", device, "--mode", mode], more].concat())
         };
-        let results = ["queue", "graph", "resident", "persistent"].map(|mode| {
+        let mut modes = vec!["queue", "graph", "resident", "persistent"];
+        if device.starts_with("opencl") {
+            solve(modes.pop().unwrap(), &[]).refused("OpenCL");
+        }
+        let result = |mode| {
             solve(mode, &["--max-iterations", "13"]).refused("no convergence after 13 iterations");
             let run = solve(mode, &["--out", "x.txt"]);
             assert!(
                 run.number("true residual:") < 2e-8 && run.out.contains(&format!("mode: {mode}"))
             );
             (run.number("iterations:"), solution(folder))
-        });
+        };
+        let results: Vec<_> = modes.into_iter().map(result).collect();
         assert!(results.iter().all(|result| *result == results[0]));
     }
 }

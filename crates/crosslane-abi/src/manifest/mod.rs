@@ -131,6 +131,8 @@ pub struct Effects {
     pub waits: bool,
     /// The kernel has inline PTX that the user wrote.
     pub has_assembly: bool,
+    /// The kernel calls `gpu::is_cuda`, so these effects say nothing of what it does on other devices.
+    pub asks_target: bool,
     /// The kernel is short and has no loop, so one item takes well under a microsecond.
     pub is_brief: bool,
 }

@@ -10,6 +10,10 @@
 //! 4. if the arguments are longer than [`MAX_DIRECT_BYTES`], a buffer that has them in place of the struct;
 //! 5. for a group kernel, its local memory. PoCL miscompiles a `local` array that is passed to a function.
 
+mod fused;
+
+pub use fused::{Fusee, fused_program};
+
 use crate::manifest::{Effects, Extent, Form, Kind, Signature};
 use crate::{Control, Fault, Text};
 use alloc::format;
@@ -46,6 +50,17 @@ pub struct Portable {
     pub stack: usize,
     /// The bytes of local memory, without those of a `GroupMemory`.
     pub group_memory: usize,
+    /// `None` if the kernel has no barriers.
+    pub serial: Option<Serial>,
+}
+
+/// The further private memory for each item, in the form in which one work-item runs a whole group.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Serial {
+    /// The bytes of the item's own stack frame.
+    pub frame: usize,
+    /// The bytes of the values that it keeps across barriers.
+    pub kept: usize,
 }
 
 /// The optional features of OpenCL that a kernel uses, or that a device has.
@@ -85,14 +100,28 @@ impl Needs {
 }
 
 impl Portable {
-    /// The whole program, whose entry point is `entry`. `code` is that of the kernel's image.
-    pub fn program(&self, entry: &str, signature: &Signature, code: &[u8]) -> String {
-        let source = String::from_utf8_lossy(&code[self.source.clone()]);
-        let prelude = include_str!("prelude.cl");
-        format!("{prelude}#define N(name) run_##name\n{source}{}", self.entry(entry, signature))
+    /// The whole program, whose entry point is `entry`. `code` is that of the kernel's image. If
+    /// `is_serial` and the kernel has barriers, each work-item runs a group.
+    pub fn program(
+        &self,
+        entry: &str,
+        signature: &Signature,
+        code: &[u8],
+        is_serial: bool,
+    ) -> String {
+        let (source, serial) = (
+            String::from_utf8_lossy(&code[self.source.clone()]),
+            self.serial.filter(|_| is_serial),
+        );
+        let (form, prelude) =
+            (serial.map_or("", |_| "#define SERIAL\n"), include_str!("prelude.cl"));
+        format!(
+            "{form}{prelude}#define N(name) run_##name\n{source}{}",
+            self.entry(entry, signature, serial)
+        )
     }
 
-    fn entry(&self, entry: &str, signature: &Signature) -> String {
+    fn entry(&self, entry: &str, signature: &Signature, serial: Option<Serial>) -> String {
         let (words, is_direct) = (
             signature.argument_bytes.div_ceil(8).max(1),
             signature.argument_bytes <= MAX_DIRECT_BYTES,
@@ -118,14 +147,18 @@ impl Portable {
             arguments += &format!(", m{number}_ + {} + index * {size}", word(buffer.offset / 8));
         }
         parameters += if is_direct { "" } else { ", global uchar *large" };
-        let mut arrays = format!("ulong2 stack[{}];", self.stack.div_ceil(16).max(1));
+        let frames = serial.zip(signature.block_size()).map_or(0, |(it, items)| it.frame * items);
+        let mut arrays = format!("ulong2 stack[{}];", (self.stack + frames).div_ceil(16).max(1));
         match signature.form {
             Form::Groups { .. } => parameters += ", local ulong2 *shared",
             _ => arrays += " local uchar *shared = 0;",
         }
         let (attribute, place) = match signature.form {
             Form::Groups { size } => (
-                format!("__attribute__((reqd_work_group_size({size}, 1, 1))) "),
+                format!(
+                    "__attribute__((reqd_work_group_size({}, 1, 1))) ",
+                    serial.map_or(size, |_| 1)
+                ),
                 "ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);",
             ),
             _ if signature.has_axes() => (

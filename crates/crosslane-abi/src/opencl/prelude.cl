@@ -17,7 +17,7 @@
 #define SPACES local uchar *S, private uchar *K, global uchar *C, global uchar *R
 #define BASES S, K, C, R
 #define STATE SPACES, uint sp, uint ticket, ulong item
-#define PASS(frame) BASES, sp + frame, ticket, item
+#define PASS(top) BASES, top, ticket, item
 
 typedef global uchar *bytes;
 typedef uchar __attribute__((may_alias)) m8;
@@ -53,18 +53,37 @@ ACCESSES(64, ulong)
 #define BOTH_FENCES (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define BARRIER barrier(BOTH_FENCES)
 #define FLAG(turn) (((volatile local uint *)S)[turn])
-#define WORDS(count) ((local uint *)(S + 16) + half_used * count)
-#define LANE (get_local_id(0) % 32)
-#define take_shuffle(words, lane) words[get_local_id(0) - LANE + (lane) % 32]
-#define take_shuffle_xor(words, bits) words[get_local_id(0) ^ (bits) % 32]
-#define take_shuffle_up(words, by) words[get_local_id(0) - (LANE >= (by) ? (by) : 0)]
-#define take_shuffle_down(words, by) words[get_local_id(0) + (LANE + (by) < 32 ? (by) : 0)]
-#define take_ballot(words, mask) votes(words + (get_local_id(0) - LANE), mask)
+#define WORDS(turn, count) ((local uint *)(S + 16) + (turn) * count)
+#define take_shuffle(words, lane) words[lid - lid % 32 + (lane) % 32]
+#define take_shuffle_xor(words, bits) words[lid ^ (bits) % 32]
+#define take_shuffle_up(words, by) words[lid - (lid % 32 >= (by) ? (by) : 0)]
+#define take_shuffle_down(words, by) words[lid + (lid % 32 + (by) < 32 ? (by) : 0)]
+#define take_ballot(words, mask) votes(words + (lid - lid % 32), mask)
 static uint votes(local uint *words, uint mask) {
   uint all = 0;
   for (uint lane = 0; lane < 32; lane++) all |= (uint)((mask >> lane & 1) && words[lane]) << lane;
   return all;
 }
+
+// The start, barriers, end and panics of a group kernel. `together` is for items that run as work-items.
+// With SERIAL one work-item runs them all in turn, and `next` jumps to where the next item goes on.
+#ifdef SERIAL
+#define KEPT(type, name) type name##_all[ITEMS];
+#define KEEP(name) name##_all[lid] = name;
+#define TAKE(name) name = name##_all[lid];
+#define ENTER(label) label: sp = STACK + (uint)lid * FRAME; item = first + lid;
+#define BEGIN(together) ulong first = item * ITEMS; ENTER(again0)
+#define SYNC(n, next, together) \
+  LIVE##n(KEEP) if (++lid < ITEMS) { next } lid = 0; way = n; turn ^= 1; ENTER(again##n) LIVE##n(TAKE)
+#define END(next, together) if (++lid < ITEMS) { next } return;
+#define QUIT(together) return;
+#else
+#define KEPT(type, name)
+#define BEGIN(together) together
+#define SYNC(n, next, together) together after##n: turn ^= 1;
+#define END(next, together) together
+#define QUIT(together) together
+#endif
 
 // Integers of 65 to 128 bits: the low word, and then the high one.
 typedef ulong2 wide;

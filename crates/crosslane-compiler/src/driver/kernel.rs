@@ -102,7 +102,11 @@ fn build<'a>(
         })?;
     }
     let resident = Resident::new(&lowered.module, &signature, &lowered.facts)?;
-    let other = lowered.asks_target.then(|| passes::lower(again()?, program, &machine, false));
+    let other = lowered
+        .facts
+        .effects
+        .asks_target
+        .then(|| passes::lower(again()?, program, &machine, false));
     if let Some(Ok(other)) = &other {
         lowered.absorb(other);
     }
@@ -112,7 +116,7 @@ fn build<'a>(
         Err(refusal) => Err(format!("where `gpu::is_cuda()` is false, {refusal:#}")),
     };
     if let Ok(portable) = &portable {
-        dump("cl", &|| portable.program(&entry, &signature, &code).into())?;
+        dump("cl", &|| portable.program(&entry, &signature, &code, false).into())?;
     }
     let passes::Facts { effects, group_memory, stack, .. } = lowered.facts;
     let kernel = Kernel {

@@ -5,17 +5,22 @@
 //! the flag and return. Where the others may reach one of several barriers, or the kernel's end, those are
 //! merged into one *meeting*: a single barrier, followed by a jump to where the items were.
 //!
-//! Successive meetings use two flags in turn, so that a fast item's panic in the next phase cannot be
+//! Successive barriers use two flags in turn, so that a fast item's panic in the next phase cannot be
 //! seen by a slow item that is still leaving this one. Shuffles use two arrays in the same way.
+//!
+//! The same C also has a *serial* form, which the prelude's macros select, for a driver that miscompiles
+//! barriers. One work-item then runs the whole group: at a barrier it saves the item's live values, and
+//! goes back to the barrier before with the next item.
 
-use super::frames::Frames;
+use super::frames::{Frames, live_after};
+use super::lane::container;
 use super::{Printer, RUN};
 use crate::llvm::{Module, Opcode, Value};
 use anyhow::{Result, ensure};
 use crosslane_abi::WARP;
 use crosslane_abi::manifest::{Form, Signature};
 use crosslane_abi::opencl::FLAG_BYTES;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Whether the instruction passes words between items.
 fn is_exchange(instruction: Value) -> bool {
@@ -35,6 +40,10 @@ pub struct Barriers {
     meeting_of: HashMap<Value, usize>,
     /// The barriers of each meeting.
     meetings: Vec<Vec<Value>>,
+    /// For each barrier and return, the barriers that can come last before it. `None` is the kernel's start.
+    earlier: HashMap<Value, Vec<Option<Value>>>,
+    /// For each barrier, the instructions whose values are used after it.
+    live: Vec<(Value, Vec<Value>)>,
     /// The words in each of the two arrays for shuffles.
     pub exchanged: usize,
     /// The local memory that comes before the group's own.
@@ -63,9 +72,12 @@ impl Barriers {
 
         // Sets of instructions that have to share a meeting. No two of them overlap.
         let mut sets: Vec<HashSet<Value>> = Vec::new();
-        let starts = barriers.iter().filter_map(|it| it.next());
-        for start in starts.chain(run.blocks()[0].instructions().first().copied()) {
-            let (ends, failures) = region(start, frames);
+        for from in [None].into_iter().chain(barriers.iter().copied().map(Some)) {
+            let (ends, failures) = region(
+                from.and_then(Value::next).unwrap_or(run.blocks()[0].instructions()[0]),
+                frames,
+            );
+            ends.iter().for_each(|it| this.earlier.entry(*it).or_default().push(from));
             if !failures.is_empty() {
                 let mut set: HashSet<_> = ends.into_iter().chain(failures).collect();
                 let overlapping: Vec<_> = sets.extract_if(.., |it| !it.is_disjoint(&set)).collect();
@@ -79,6 +91,12 @@ impl Barriers {
                 this.meeting_of.extend(set.into_iter().map(|it| (it, this.meetings.len())));
                 this.meetings.push(own);
             }
+        }
+        this.live = live_after(run, is_barrier);
+        for (barrier, live) in &mut this.live {
+            // A shuffle's lane is used after its barrier.
+            live.extend(barrier.arguments().into_iter().skip(2));
+            live.retain(|it| it.is_instruction());
         }
         Ok(this)
     }
@@ -107,33 +125,69 @@ fn region(start: Value, frames: &Frames) -> (Vec<Value>, Vec<Value>) {
 }
 
 impl Printer<'_> {
-    pub(super) fn start_meetings(&mut self) {
-        self.line("uint way=0,turn=0,half_used=0;");
-        if !self.barriers.meetings.is_empty() {
-            self.line("if(get_local_id(0)==0)FLAG(0)=FLAG(1)=0;BARRIER;");
+    /// Starts `run`. Returns the bytes that each item keeps across barriers, if there are any barriers.
+    pub(super) fn start_items(&mut self) -> Result<Option<usize>> {
+        let (Form::Groups { size }, mut kept) = (self.signature.form, BTreeMap::new()) else {
+            return Ok(None);
+        };
+        self.line(format!(
+            "enum{{ITEMS={size},FRAME={},STACK={}}};uint way=0,turn=0;ulong lid=get_local_id(0);",
+            self.frames.run_bytes, self.frames.stack
+        ));
+        for (barrier, live) in self.barriers.live.clone() {
+            let lanes =
+                live.into_iter().map(|it| self.lanes(it)).collect::<Result<Vec<_>>>()?.concat();
+            let list: String = lanes.iter().map(|it| format!("F({it})")).collect();
+            self.line(format!("#define LIVE{}(F) {list}", self.numbers[&barrier]));
+            kept.extend(lanes.into_iter().map(|it| (it.text, it.of)));
         }
+        self.line(
+            kept.iter().map(|(name, of)| format!("KEPT({},{name})", of.name())).collect::<String>(),
+        );
+        self.line(if self.barriers.meetings.is_empty() {
+            "BEGIN()"
+        } else {
+            "BEGIN(if(lid==0)FLAG(0)=FLAG(1)=0;BARRIER;)"
+        });
+        let bytes = kept.values().map(|it| container(it.bits()) as usize / 8).sum();
+        Ok((!self.barriers.live.is_empty()).then_some(bytes))
+    }
+
+    /// The serial form's jump from a barrier or a return to the start of the next item's part.
+    fn again(&self, end: Value) -> String {
+        let earlier = self.barriers.earlier.get(&end).map(Vec::as_slice).unwrap_or_default();
+        let jump =
+            |(index, from): (usize, &Option<Value>)| match from.map_or(0, |it| self.numbers[&it]) {
+                number if index + 1 == earlier.len() => format!("goto again{number};"),
+                number => format!("if(way=={number})goto again{number};"),
+            };
+        earlier.iter().enumerate().map(jump).collect()
     }
 
     pub(super) fn barrier(&mut self, call: Value) {
         let number = self.numbers[&call];
-        self.line(match self.barriers.meeting_of.get(&call) {
-            Some(meeting) => format!("way={number};goto meet{meeting};after{number}:;"),
+        let together = match self.barriers.meeting_of.get(&call) {
+            Some(meeting) => format!("way={number};goto meet{meeting};"),
             None => "BARRIER;".into(),
-        });
+        };
+        self.line(format!("SYNC({number},{},{together})", self.again(call)));
     }
 
     /// The statements with which an item leaves `run` at a return, or at a panic.
     pub(super) fn leave(&self, instruction: Value) -> String {
+        let (is_return, again) = (instruction.is(Opcode::RETURN), self.again(instruction));
         match self.barriers.meeting_of.get(&instruction) {
-            None => "return;".into(),
-            Some(meeting) if instruction.is(Opcode::RETURN) => format!("way=0;goto meet{meeting};"),
-            Some(meeting) => format!("FLAG(turn)=1;goto meet{meeting};"),
+            None if again.is_empty() => "return;".into(),
+            None => format!("END({again},return;)"),
+            Some(meeting) if is_return => format!("END({again},way=0;goto meet{meeting};)"),
+            Some(meeting) => format!("QUIT(FLAG(turn)=1;goto meet{meeting};)"),
         }
     }
 
     pub(super) fn end_meetings(&mut self) {
+        self.line("#ifndef SERIAL");
         for (meeting, barriers) in self.barriers.meetings.clone().into_iter().enumerate() {
-            self.line(format!("meet{meeting}:BARRIER;if(FLAG(turn))return;turn^=1;"));
+            self.line(format!("meet{meeting}:BARRIER;if(FLAG(turn))return;"));
             let has_end = self
                 .barriers
                 .meeting_of
@@ -149,5 +203,6 @@ impl Printer<'_> {
             }
             self.line("return;");
         }
+        self.line("#endif");
     }
 }

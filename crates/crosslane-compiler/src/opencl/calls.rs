@@ -58,7 +58,7 @@ impl Printer<'_> {
             }
         };
         let (frame, words) = (
-            self.frames.of(call.function()).bytes,
+            self.frames.top(call.function()),
             words.iter().flat_map(|it| [",", it]).collect::<String>(),
         );
         self.line(format!("{{N(result) t=N({name})(PASS({frame}){words});"));

@@ -140,9 +140,7 @@ fn scalar(value: Value, opcode: Opcode, operands: &[Lane], to: Scalar) -> Result
         (Opcode::FDIV, [a, b]) => float(format!("({a}/{b})")),
         (Opcode::FNEG, [a]) => float(format!("(-{a})")),
         // A driver vectorises across items only if it can see that their ids are consecutive.
-        (Opcode::ZEXT, _) if bits == 64 && is_local_id(value.operand(0)) => {
-            Lane::int(64, "(ulong)get_local_id(0)")
-        }
+        (Opcode::ZEXT, _) if bits == 64 && is_local_id(value.operand(0)) => Lane::int(64, "lid"),
         (
             Opcode::TRUNC | Opcode::ZEXT | Opcode::PTRTOINT | Opcode::PTRTOADDR | Opcode::INTTOPTR,
             [a],
@@ -162,7 +160,7 @@ fn scalar(value: Value, opcode: Opcode, operands: &[Lane], to: Scalar) -> Result
     })
 }
 
-fn is_local_id(value: Value) -> bool {
+pub fn is_local_id(value: Value) -> bool {
     value.called_function().is_some_and(|it| it.name() == "crosslane.thread")
         && value.operand(0).integer() == Some(0)
 }

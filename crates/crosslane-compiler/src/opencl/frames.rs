@@ -34,8 +34,9 @@ pub struct Frames {
     slots: HashMap<Value, u64>,
     /// For each call within the machine, the values that are needed after it.
     pub live: HashMap<Value, Vec<Value>>,
-    /// The bytes of the whole stack.
+    /// The bytes of the whole stack, and of the first frame.
     pub stack: u64,
+    pub run_bytes: u64,
     /// The most that can be used between two of the checks that guard a recursion.
     pub margin: u64,
 }
@@ -94,8 +95,9 @@ impl Frames {
             this.frames.insert(function, Frame { number, is_in_machine, can_fail, saves, bytes });
         }
 
-        let mut known = HashMap::new();
-        this.stack = this.depth(module.function(RUN).expect("it is visible"), &calls, &mut known);
+        let (run, mut known) = (module.function(RUN).expect("it is visible"), HashMap::new());
+        this.run_bytes = this.of(run).bytes;
+        this.stack = this.depth(run, &calls, &mut known);
         if let Some(guarded) = module.calls("crosslane.stack_is_low").first() {
             let direct = Calls::direct(module);
             let turns = if functions.iter().any(|it| direct.recurses(*it)) {
@@ -105,7 +107,7 @@ impl Frames {
             };
             let member = functions.iter().copied().find(|it| is_in_machine(*it));
             this.margin = this.depth(member.unwrap_or(guarded.function()), &calls, &mut known);
-            this.stack += this.margin + turns;
+            this.stack = (this.stack + this.margin + turns).next_multiple_of(alignment.into());
         }
         Ok(this)
     }
@@ -134,6 +136,12 @@ impl Frames {
         &self.frames[&function]
     }
 
+    /// The end of a function's frame, as an expression. In the serial form each item has a first frame of its
+    /// own, past the stack.
+    pub fn top(&self, function: Value) -> String {
+        format!("{}{}u", if function.name() == RUN { "" } else { "sp+" }, self.of(function).bytes)
+    }
+
     pub fn slot(&self, value: Value) -> Option<u64> {
         self.slots.get(&value).copied()
     }
@@ -148,7 +156,7 @@ impl Frames {
 }
 
 /// For each call that `is_wanted`, the values that are defined before it and used after it.
-fn live_after(function: Value, is_wanted: impl Fn(Value) -> bool) -> Vec<(Value, Vec<Value>)> {
+pub fn live_after(function: Value, is_wanted: impl Fn(Value) -> bool) -> Vec<(Value, Vec<Value>)> {
     let values = [function.parameters(), function.instructions()].concat();
     let is_variable = |it: &(Value, usize)| !it.0.is(Opcode::ALLOCA);
     let numbers: HashMap<_, _> = values.iter().copied().zip(0..).filter(is_variable).collect();

@@ -11,7 +11,8 @@ use std::collections::{BTreeMap, HashMap};
 const MAX_INLINED: usize = 100;
 
 impl Printer<'_> {
-    pub(super) fn all_functions(&mut self) -> Result<()> {
+    /// Returns what `start_items` does.
+    pub(super) fn all_functions(&mut self) -> Result<Option<usize>> {
         let (run, functions) =
             (self.module.function(RUN).expect("it is visible"), self.module.definitions());
         let (members, mut others): (Vec<Value>, Vec<_>) =
@@ -57,11 +58,11 @@ impl Printer<'_> {
         }
         self.line(head + "){");
         self.declare(run.instructions())?;
-        self.start_meetings();
+        let kept = self.start_items()?;
         self.blocks(run)?;
         self.end_meetings();
         self.line("}");
-        Ok(())
+        Ok(kept)
     }
 
     /// The most words of parameters that a function of the machine has.

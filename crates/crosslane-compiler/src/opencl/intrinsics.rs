@@ -16,6 +16,7 @@ impl Printer<'_> {
             "memcpy" | "memmove" | "memset" => return self.move_bytes(call, words[0]),
             _ => {}
         }
+        ensure!(!words.contains(&"i256"), "uses `llvm.{name}`, which has no form in OpenCL C");
         let operands =
             call.arguments().into_iter().map(|it| self.lanes(it)).collect::<Result<Vec<_>>>()?;
         let (to, count) = (self.scalars(call)?, operands.first().map_or(0, Vec::len));

@@ -31,7 +31,7 @@ use crate::passes::calls::Calls;
 use crate::passes::{ARGUMENTS, BODY, Facts};
 use anyhow::{Result, ensure};
 use crosslane_abi::manifest::{Form, Signature};
-use crosslane_abi::opencl::{MAX_DIRECT_BYTES, Needs, Portable};
+use crosslane_abi::opencl::{MAX_DIRECT_BYTES, Needs, Portable, Serial};
 use std::collections::HashMap;
 
 const RUN: &str = "crosslane.run";
@@ -86,7 +86,7 @@ pub fn compile(
         needs: Needs::default(),
         out: String::new(),
     };
-    printer.all_functions()?;
+    let kept = printer.all_functions()?;
     let mut append = |bytes: &[u8]| {
         code.extend(bytes);
         code.len() - bytes.len()..code.len()
@@ -96,6 +96,7 @@ pub fn compile(
         constants: append(&printer.statics.bytes),
         effects: facts.effects,
         needs: printer.needs,
+        serial: kept.map(|kept| Serial { frame: printer.frames.run_bytes as usize, kept }),
         stack: printer.frames.stack as usize,
         group_memory: printer.barriers.scratch_bytes + facts.group_memory,
     })

@@ -1,8 +1,9 @@
 //! The device operations of `crosslane-kernel`'s `arch` module, in OpenCL C.
 
-use super::Printer;
 use super::barriers::is_barrier;
+use super::expressions::is_local_id;
 use super::lane::Lane;
+use super::{Printer, RUN};
 use crate::llvm::Value;
 use anyhow::{Result, bail};
 
@@ -21,10 +22,13 @@ impl Printer<'_> {
             _ if is_barrier(call) => return self.synchronise(call, name, &operands),
             // An `unreachable` follows, which ends the item.
             ("exit", _) => return Ok(()),
-            ("thread", [axis]) => format!("(uint)get_local_id({axis})"),
-            ("block", [axis]) => format!("(uint)get_group_id({axis})"),
-            ("block_size", [axis]) => format!("(uint)get_local_size({axis})"),
-            ("grid_size", [axis]) => format!("(uint)get_num_groups({axis})"),
+            ("thread", _)
+                if is_local_id(call)
+                    && call.function().name() == RUN
+                    && self.barriers.scratch_bytes > 0 =>
+            {
+                "(uint)lid".into()
+            }
             ("shaped_item", _) => "item".into(),
             ("ticket", _) => "(ulong)ticket".into(),
             ("control", _) => "REPORT".into(),
@@ -32,10 +36,12 @@ impl Printer<'_> {
             ("group_memory", _) => format!("(LOCAL+{scratch})"),
             ("launch_memory", _) => format!("(LOCAL+{})", scratch + self.facts.group_memory),
             ("matrix.address", [address]) => address.to_bits().resize(32).text,
-            ("stack_is_low", _) => {
-                let used = self.frames.of(call.function()).bytes + self.frames.margin;
-                format!("(sp+{used}>{})", self.frames.stack)
-            }
+            ("stack_is_low", _) => format!(
+                "({}+{}>{})",
+                self.frames.top(call.function()),
+                self.frames.margin,
+                self.frames.stack
+            ),
             // The `native_` functions have no stated accuracy, and `fast_math` has one.
             ("approximate.ex2", [x]) => format!("exp2({x})"),
             ("approximate.lg2", [x]) => format!("log2({x})"),
@@ -55,11 +61,11 @@ impl Printer<'_> {
             self.barrier(call);
             return Ok(());
         };
-        let words = format!("WORDS({})", self.barriers.exchanged);
-        self.line(format!("{words}[get_local_id(0)]={word};"));
+        let count = self.barriers.exchanged;
+        self.line(format!("WORDS(turn,{count})[lid]={word};"));
         self.barrier(call);
         self.line(format!(
-            "{}=take_{name}({words},{});half_used^=1;",
+            "{}=take_{name}(WORDS(!turn,{count}),{});",
             self.lane(call)?,
             rest.first().unwrap_or(mask)
         ));

@@ -100,7 +100,7 @@ pub fn guard_recursion(linker: &mut Linker<'_, '_>, sites: &mut Sites) -> Result
 
 impl Facts {
     /// Also removes the calls that only told the compiler something.
-    pub fn take(module: &Module<'_>, signature: &Signature) -> Self {
+    pub fn take(module: &Module<'_>, signature: &Signature, asks_target: bool) -> Self {
         let (ends, prints) =
             (module.calls("crosslane.use_group_memory"), module.calls("crosslane.prints"));
         let limit = signature.options.arena_bytes;
@@ -126,6 +126,7 @@ impl Facts {
             has_assembly: instructions
                 .iter()
                 .any(|it| matches!(language(*it), Some(Language::Ptx))),
+            asks_target,
             is_brief: is_short
                 && !own.iter().any(|it| returns(it) || it.is_indirect_call())
                 && !has_loop(body),

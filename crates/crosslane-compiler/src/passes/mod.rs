@@ -42,8 +42,6 @@ pub struct Lowered<'a> {
     pub holds_lines: bool,
     /// The names of the libraries that it has code from.
     pub libraries: Vec<String>,
-    /// The kernel calls `gpu::is_cuda`, so this form suits only the targets that get the same answer.
-    pub asks_target: bool,
 }
 
 impl Lowered<'_> {
@@ -108,7 +106,7 @@ pub fn lower<'a>(
     refuse::check(&module)?;
     sites.places.extend(own_places);
     places::keep_used(&module, &mut sites);
-    let (facts, libraries) = (Facts::take(&module, &signature), linker.libraries());
+    let (facts, libraries) = (Facts::take(&module, &signature, asks_target), linker.libraries());
     module.strip_debug_info();
-    Ok(Lowered { module, facts, sites, holds_lines, libraries, asks_target })
+    Ok(Lowered { module, facts, sites, holds_lines, libraries })
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Replays, or parts of replays, that the host has made command by command.
 pub static HOST_REPLAYS: Count = Count(AtomicU64::new(0));
-/// Runs of several kernels that a CPU has scheduled tile by tile.
+/// Runs of several kernels that a device has fused.
 pub static FUSED_RUNS: Count = Count(AtomicU64::new(0));
 /// Launches of a resident queue's dispatcher kernel. Each launch serves at least one command.
 pub static DISPATCHER_STARTS: Count = Count(AtomicU64::new(0));

@@ -12,6 +12,7 @@
 
 use super::{contain, is_forked};
 use crate::facade::{Spin, is_runtime_thread};
+use parking_lot::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Once, OnceLock};
@@ -24,6 +25,16 @@ static FINISH: OnceLock<fn()> = OnceLock::new();
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 const EXITING: usize = 1 << (usize::BITS - 1);
 
+/// Whether step 2 has begun. [`delaying`] holds the lock.
+static IS_OVER: Mutex<bool> = Mutex::new(false);
+
+/// Runs a long driver call that no command waits for, unless the process is ending. Step 2 waits for it.
+#[cfg_attr(not(feature = "opencl"), allow(dead_code))]
+pub(crate) fn delaying<R>(call: impl FnOnce() -> R) -> Option<R> {
+    let is_over = IS_OVER.lock();
+    (!*is_over).then(call)
+}
+
 /// Makes `finish` step 1, and registers the exit handler.
 pub(crate) fn finish_with(finish: fn()) {
     /// Runs step 1 when the main thread's thread-locals are destroyed.
@@ -32,6 +43,10 @@ pub(crate) fn finish_with(finish: fn()) {
     impl Drop for OnThreadExit {
         fn drop(&mut self) {
             finish_once();
+            // A compiler that is running may have registered handlers that would come before ours.
+            if !is_forked() {
+                *IS_OVER.lock() = true;
+            }
         }
     }
 
@@ -54,6 +69,7 @@ pub(crate) fn register() {
             return;
         }
         finish_once();
+        *IS_OVER.lock() = true;
         // Relaxed is enough against the `fetch_add` in `DriverCall::enter`: all updates of one
         // atomic are totally ordered, so each call is either counted here or sees `EXITING`. The
         // Acquire pairs with the Release in `DriverCall::drop`, so the counted calls have returned.

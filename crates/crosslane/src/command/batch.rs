@@ -39,12 +39,14 @@ impl Command {
         dependencies: &'a [Dependency],
         payloads: &'a [Word],
     ) -> (&'a [Dependency], &'a [MaybeUninit<u8>]) {
-        let (word, bytes) = self.payload;
-        // SAFETY: `Batch::push` stored that many bytes from that word on.
-        let payload =
-            unsafe { std::slice::from_raw_parts(payloads[word..].as_ptr().cast(), bytes) };
-        (&dependencies[self.dependencies.clone()], payload)
+        (&dependencies[self.dependencies.clone()], payload_at(payloads, self.payload))
     }
+}
+
+#[inline]
+fn payload_at(payloads: &[Word], (word, bytes): (usize, usize)) -> &[MaybeUninit<u8>] {
+    // SAFETY: `Batch::push` stored that many bytes from that word on.
+    unsafe { std::slice::from_raw_parts(payloads[word..].as_ptr().cast(), bytes) }
 }
 
 /// A sequence of commands. All their dependencies share one array, and all their payloads another,
@@ -134,6 +136,28 @@ impl Batch {
         let rest =
             Rest { commands: rest, dependencies: &self.dependencies, payloads: &self.payloads };
         Some(((command, dependencies, payload), rest))
+    }
+
+    /// Drops the commands before `index`, and moves those of `later` to the end.
+    pub fn join(&mut self, index: usize, later: &mut Self) {
+        let mut joined = Self::default();
+        for (batch, first) in [(&mut *self, index), (later, 0)] {
+            for Command { action, receipt, dependencies, payload } in &mut batch.commands[first..] {
+                let receipt = Receipt {
+                    probe: receipt.probe.take(),
+                    links: receipt.links.take(),
+                    ..*receipt
+                };
+                joined.push(
+                    action,
+                    receipt,
+                    &batch.dependencies[dependencies.clone()],
+                    payload_at(&batch.payloads, *payload),
+                );
+            }
+            batch.clear();
+        }
+        *self = joined;
     }
 
     pub fn clear(&mut self) {

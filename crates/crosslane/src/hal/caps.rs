@@ -55,8 +55,8 @@ pub(crate) struct Caps {
     pub groups_need_room: bool,
     /// A launch that prints can be a step of a plan.
     pub plans_can_print: bool,
-    /// If the device runs fused kernels tile by tile, the size of one tile in bytes, summed over
-    /// all its buffers. `None` turns fusion off.
+    /// If the device fuses kernels, the bytes that it takes through all of them at a time, summed over
+    /// their buffers.
     pub tile_bytes: Option<usize>,
 }
 

@@ -31,6 +31,7 @@
 #![cfg_attr(not(all(feature = "cuda", feature = "opencl")), allow(dead_code))]
 
 mod caps;
+mod fusion;
 pub(crate) mod host;
 mod interop;
 mod plan;
@@ -38,6 +39,7 @@ mod report;
 mod work;
 
 pub(crate) use caps::{Caps, Mode};
+pub(crate) use fusion::{Fusion, Obstacle, Part, explain, is_fusion_on};
 pub use interop::Context;
 pub(crate) use interop::{Handle, Interop, NativeCall};
 pub(crate) use plan::{Loop, Plan, Run, Step, Topology};

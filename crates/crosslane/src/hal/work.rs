@@ -1,6 +1,6 @@
 //! The pieces of work that a stream runs: launches, copies, fills and plans.
 
-use super::{NativeCall, Plan};
+use super::{NativeCall, Part, Plan};
 use crate::base::{Advice, Place};
 use crate::program::{Code, Kernel};
 use std::mem::MaybeUninit;
@@ -38,6 +38,9 @@ pub(crate) enum Work<'a> {
     },
     /// A graph, for which `Stream::prepare` has just succeeded.
     Graph(&'a Plan<'a>),
+    /// Launches that one `Fusion` has accepted, to be run this many items at a time. Only in `Mode::Pooled`.
+    /// A stream with a driver finds the launches to fuse among those of `more`.
+    Fused(&'a [Part<'a>], usize),
 }
 
 /// Everything about a kernel launch except its arguments.
@@ -47,8 +50,6 @@ pub(crate) struct Launch {
     /// The number of items, groups or blocks along each axis, according to the kernel's `Form`.
     pub extent: [usize; 3],
     pub grid: Grid,
-    /// A bit for each of the first 32 buffers, set if each item takes one element of that buffer.
-    pub per_item: u32,
     /// Every per-item buffer starts on a 16-byte boundary.
     pub is_aligned: bool,
     /// The kernel writes memory that the host can read directly.
@@ -66,21 +67,7 @@ impl Launch {
     #[inline]
     pub fn new(kernel: &'static Kernel, extent: [usize; 3], grid: Grid) -> Self {
         let (writes_host, is_cooperative, waits, is_open) = Default::default();
-        Self {
-            kernel,
-            extent,
-            grid,
-            per_item: 0,
-            is_aligned: true,
-            writes_host,
-            is_cooperative,
-            waits,
-            is_open,
-        }
-    }
-
-    pub fn is_per_item(&self, buffer: usize) -> bool {
-        buffer < 32 && self.per_item >> buffer & 1 == 1
+        Self { kernel, extent, grid, is_aligned: true, writes_host, is_cooperative, waits, is_open }
     }
 }
 

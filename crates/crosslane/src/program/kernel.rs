@@ -130,12 +130,6 @@ impl Kernel {
         self.compiled().is_ok_and(|it| it.manifest.effects.is_brief)
     }
 
-    /// Whether the kernel's manifest shows that it has no effects but using its arguments and
-    /// possibly panicking.
-    pub(crate) fn is_self_contained(&self) -> bool {
-        self.compiled().is_ok_and(|it| !it.manifest.effects.prints)
-    }
-
     /// Whether the kernel's manifest shows that it calls `print!`.
     #[inline]
     pub(crate) fn prints(&self) -> bool {
@@ -143,13 +137,13 @@ impl Kernel {
             && self.compiled().is_ok_and(|it| it.manifest.effects.prints)
     }
 
-    /// Builds the error for a panic in a launch of this kernel over `extent`.
     /// Whether the kernel may block on something other than a primitive. The device compiler rules that
     /// out for a safe kernel, and the caller of `Device::foreign` for a foreign one.
     pub(crate) fn is_opaque(&self) -> bool {
         !matches!(self.form, Form::Foreign(_)) && (self.is_unsafe || self.compiled().is_err())
     }
 
+    /// Builds the error for a panic in a launch of this kernel over `extent`.
     #[cold]
     pub(crate) fn error(&self, mut panic: Panic, extent: [usize; 3], device: &str) -> Error {
         panic.kernel = Some(self.name);

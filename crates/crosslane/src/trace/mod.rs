@@ -58,6 +58,9 @@ pub struct CommandRecord<'a> {
     pub site: &'static Location<'static>,
     /// When the command was submitted, started and ended.
     pub times: Times,
+    /// How many launches were fused into the work that ran this command, which is usually 1. All of
+    /// them have the times of the whole.
+    pub fused: usize,
     /// The command's dependencies, both explicit and inferred.
     pub dependencies: &'a [Event],
     /// Why the command failed, if it did.

@@ -15,6 +15,7 @@ pub(crate) struct Probe {
     submitted: Instant,
     /// When the host started the command, or handed it to its device.
     started: Option<Instant>,
+    fused: usize,
 }
 
 /// Where a command ran, with the ids of its queue and its lane.
@@ -38,11 +39,18 @@ impl Probe {
             dependencies,
             submitted: Instant::now(),
             started: None,
+            fused: 1,
         })
     }
 
     pub fn start(&mut self) {
         self.started = Some(Instant::now());
+    }
+
+    /// Like `start`, for one of `count` launches that run as one.
+    pub fn start_fused(&mut self, count: usize) {
+        self.start();
+        self.fused = count;
     }
 
     #[cold]
@@ -73,6 +81,7 @@ impl Probe {
             bytes: self.bytes,
             site,
             times,
+            fused: self.fused,
             dependencies: &self.dependencies,
             error,
         };

@@ -9,24 +9,29 @@ fn mix(index: usize) -> u32 {
     step(step(step(index as u32, 16, 0x7feb_352d), 15, 0x846c_a68b), 16, 1)
 }
 
-/// Prints the median of seven calls, after one to warm up. Returns false if the workload is not wanted.
-fn report(peer: &str, name: &str, size: usize, mut call: impl FnMut()) -> bool {
-    let name = format!("{name}_{size}");
-    if std::env::var("PEER_WORKLOADS").is_ok_and(|all| all.split(' ').all(|it| it != name)) {
-        return false;
-    }
-    let time = |_| {
+/// Prints the median of seven calls, after one to warm up.
+fn time(peer: &str, name: &str, mut call: impl FnMut()) {
+    let once = |_| {
         let start = Instant::now();
         call();
         start.elapsed()
     };
-    let mut times: Vec<_> = (0..8).map(time).collect();
+    let mut times: Vec<_> = (0..8).map(once).collect();
     times[1..].sort();
     println!("{peer}\t{name}\t{}\tns", times[4].as_nanos());
-    true
 }
 
-fn is_wanted(size: usize) -> bool {
+/// Times the workload if it is wanted, and returns whether it is.
+fn report(peer: &str, name: &str, size: usize, call: impl FnMut()) -> bool {
+    let name = format!("{name}_{size}");
+    let is_listed = |all: String| all.split(' ').any(|it| it == name);
+    std::env::var("PEER_WORKLOADS")
+        .map_or(true, is_listed)
+        .then(|| time(peer, &name, call))
+        .is_some()
+}
+
+fn is_wanted(size: impl std::fmt::Display) -> bool {
     let ending = format!("_{size}");
     std::env::var("PEER_WORKLOADS")
         .map_or(true, |all| all.split(' ').any(|it| it.ends_with(&ending)))
@@ -105,7 +110,18 @@ fn product(n: usize) {
     }
 }
 
+/// The time to read the weights of `decode_135m` once.
+fn read_weights() {
+    let (words, mut sum) = (vec![1_u32; 134_515_008 / 2], 0);
+    let read = || sum = words.par_chunks(1 << 16).map(|it| it.iter().sum::<u32>()).sum();
+    time("rayon", "read_135m", read);
+    assert_eq!(sum as usize, words.len());
+}
+
 fn main() {
+    if is_wanted("135m") {
+        read_weights();
+    }
     [16, 20, 24, 28].into_iter().filter(|it| is_wanted(*it)).for_each(algorithms);
     [1024, 4096, 4097, 8192].into_iter().filter(|it| is_wanted(*it)).for_each(product);
 }

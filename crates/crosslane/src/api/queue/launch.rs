@@ -79,7 +79,7 @@ impl Command<'_> {
         }
 
         let mut accesses = SmallVec::<[Access<'_>; 16]>::new();
-        let (mut per_item, mut is_aligned, mut writes_host) = (0, true, false);
+        let (mut is_aligned, mut writes_host) = (true, false);
         for (binding, span) in bindings.iter().zip(args.chunks_exact_mut(size_of::<Span>())) {
             let (region, parameter) = (binding.region(device)?, binding.parameter);
             check_device(&region, device, || format!("`{}` of kernel `{name}`", parameter.name))?;
@@ -96,8 +96,6 @@ impl Command<'_> {
                 );
             }
             let address = region.address();
-            per_item |=
-                u32::from(parameter.role == Role::PerItem).unbounded_shl(accesses.len() as u32);
             is_aligned &= parameter.role != Role::PerItem || address.addr() % 16 == 0;
             writes_host |= parameter.writes && region.storage.kind() != Memory::Device;
             accesses.push((region, if parameter.writes { Use::Update } else { Use::Read }));
@@ -105,7 +103,7 @@ impl Command<'_> {
             unsafe { span.as_mut_ptr().cast::<Span>().write(Span { address, len: binding.len }) };
         }
         let plain = hal::Launch::new(kernel, extent, grid);
-        let mut launch = hal::Launch { per_item, is_aligned, writes_host, ..plain };
+        let mut launch = hal::Launch { is_aligned, writes_host, ..plain };
         let mut linked = None;
         if manner != Manner::Plain || !links.is_empty() {
             // A copy is passed by reference, so that `launch` itself can stay in registers.

@@ -1,5 +1,6 @@
 //! The CPU back end: its streams run work on the calling thread, helped by the device's pool.
 
+mod fused;
 mod graph;
 mod memory;
 mod payoff;

@@ -168,6 +168,7 @@ impl CpuStream {
                         (launch.extent.iter().product(), &launch.kernel.picoseconds_per_item);
                     return self.spread(len, cost, |range| self.chunk(launch, args, range, None));
                 }
+                Work::Fused(parts, tile) => self.fused(parts, tile),
                 Work::Copy(copy) => host::copy(copy, self.team_for(copy.bytes()).as_deref_mut()),
                 Work::Fill { to, bytes, pattern } => {
                     host::fill(to, bytes, pattern, self.team_for(bytes).as_deref_mut());
@@ -192,7 +193,9 @@ unsafe impl Stream for CpuStream {
         let (panic, culprit) = unsafe {
             match work {
                 Work::Graph(plan) => on_kernel_stack(|| self.replay(plan))?.unzip(),
-                Work::Launch(..) => (on_kernel_stack(|| self.perform(work))?, None),
+                Work::Launch(..) | Work::Fused(..) => {
+                    (on_kernel_stack(|| self.perform(work))?, None)
+                }
                 _ => (self.perform(work), None),
             }
         };

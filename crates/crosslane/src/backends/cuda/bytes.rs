@@ -18,7 +18,11 @@ pub unsafe fn issue(context: &Context, stream: Handle, work: &Work<'_>) -> Resul
             Work::Prefetch { address, bytes, to } => prefetch(context, stream, address, bytes, to),
             Work::Advise { address, bytes, advice } => advise(context, address, bytes, advice),
             Work::Native(function, spans) => context.native(function, stream, spans),
-            Work::Marker | Work::Launch(..) | Work::Foreign(..) | Work::Graph(_) => Ok(()),
+            Work::Marker
+            | Work::Launch(..)
+            | Work::Foreign(..)
+            | Work::Graph(_)
+            | Work::Fused(..) => Ok(()),
         }
     }
 }

@@ -11,6 +11,9 @@ pub struct Traits {
     /// The device is a GPU, and no emulation of one.
     pub is_gpu: bool,
     pub runs_rust: bool,
+    /// Group kernels run in their serial form, which has no barriers. PoCL's default way to compile those
+    /// crashes on some kernels, and moves loads across them in others (its pull requests 2269 and 2281).
+    pub is_serial: bool,
     /// The optional features that the device has for Rust kernels, and the options that compile those.
     pub features: Needs,
     pub options: Vec<&'static str>,
@@ -124,6 +127,9 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         runs_rust: small(HAS_COMPILER)? != 0
             && small(ADDRESS_BITS)? == 64
             && small(IS_LITTLE_ENDIAN)? != 0,
+        is_serial: detail.platform == "Portable Computing Language"
+            && large(TYPE)? & CPU != 0
+            && std::env::var_os("POCL_WORK_GROUP_METHOD").is_none_or(|it| it != "cbs"),
         features,
         options: options.into_iter().flatten().collect(),
         identity: [&*model, &words(VERSION)?, &about(PLATFORM_VERSION)?, &detail.driver_version]

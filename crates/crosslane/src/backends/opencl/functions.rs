@@ -12,6 +12,9 @@ use crosslane_abi::opencl::Portable;
 use parking_lot::Mutex;
 use std::sync::OnceLock;
 
+/// The serial form keeps a whole group's private values on the stack of one of the driver's threads.
+const MAX_SERIAL_BYTES: usize = 4 << 20;
+
 /// What a device knows of each of the program's kernels, by its number.
 #[derive(Default)]
 pub struct Functions(OnceLock<Box<[Entry]>>);
@@ -69,6 +72,16 @@ impl Traits {
                     portable.group_memory, self.group_memory
                 ),
             ),
+            None if self.is_serial
+                && portable
+                    .serial
+                    .is_some_and(|it| size * (it.frame + it.kept) > MAX_SERIAL_BYTES) =>
+            {
+                refuse(
+                    ErrorKind::Limit,
+                    format!("its group has over {MAX_SERIAL_BYTES} bytes of private values"),
+                )
+            }
             None => Ok(portable),
         }
     }
@@ -121,7 +134,12 @@ impl Cl {
         let (image, manifest) = (compiled.image, compiled.manifest);
         let handle = cache::kernel(
             self,
-            &portable.program(&manifest.entry, &manifest.signature, image.code),
+            &portable.program(
+                &manifest.entry,
+                &manifest.signature,
+                image.code,
+                self.traits.is_serial,
+            ),
             &manifest.entry,
         )?;
         let contents =

@@ -7,7 +7,7 @@ use super::memory::{FROM_HOST, READ_WRITE, locate};
 use super::staging::Staging;
 use crate::base::{Result, bail};
 use crate::hal::{Handle, Launch};
-use crosslane_abi::manifest::{Form, Parameter};
+use crosslane_abi::manifest::Form;
 use crosslane_abi::opencl::{HEADER_WORDS, MAX_DIRECT_BYTES};
 use crosslane_abi::{BLOCK, Span};
 use smallvec::{SmallVec, smallvec};
@@ -18,25 +18,15 @@ use std::ptr::null;
 const GROUP_STACK_BYTES: usize = 1 << 20;
 
 impl Function {
-    /// Each buffer parameter, with its span in `args`.
-    ///
-    /// # Safety
-    /// `args` are those of a launch of this kernel.
-    pub unsafe fn spans<'a>(
-        &self,
-        args: &'a [MaybeUninit<u8>],
-    ) -> impl Iterator<Item = (&'static Parameter, Span)> + use<'a> {
-        // SAFETY: the arguments have an aligned span at each buffer's offset.
-        let span = |it: &Parameter| unsafe { args[it.offset..].as_ptr().cast::<Span>().read() };
-        self.compiled.manifest.signature.buffers().map(move |it| (it, span(it)))
-    }
-
     /// The items of the launch and of each group, along each axis. Few shapes of groups are used, since
     /// some drivers compile a kernel again for each.
     fn shape(&self, cl: &Cl, [width, height, depth]: [usize; 3]) -> [[usize; 3]; 2] {
         let most = BLOCK.min(self.group_size).min(cl.traits.threads[0]).min(cl.traits.threads[1]);
         let size = 1 << most.min(GROUP_STACK_BYTES / self.portable.stack.max(1)).max(1).ilog2();
         let across = match self.compiled.manifest.signature.form {
+            Form::Groups { .. } if cl.traits.is_serial && self.portable.serial.is_some() => {
+                return [[width, 1, 1], [1; 3]];
+            }
             Form::Groups { size } => return [[width * size, 1, 1], [size, 1, 1]],
             Form::Task => return [[1; 3]; 2],
             _ if height == 1 || cl.traits.is_cpu && width >= size => size,
@@ -72,7 +62,7 @@ impl Function {
                 .as_mut_ptr()
                 .cast::<MaybeUninit<u8>>()
                 .copy_from(args.as_ptr(), args.len());
-            for (parameter, Span { address, len }) in self.spans(args) {
+            for (parameter, Span { address, len }) in launch.spans(args) {
                 let (buffer, offset) = match (len * parameter.size, locate(address)) {
                     (0, _) => (self.constants, 0),
                     (_, Some(place)) => place,

@@ -6,6 +6,7 @@ mod describe;
 mod driver;
 mod foreign;
 mod functions;
+mod fused;
 mod interop;
 mod launch;
 mod memory;
@@ -34,6 +35,7 @@ struct Cl {
     allocations: memory::Allocations,
     uses: sharing::Uses,
     functions: functions::Functions,
+    patterns: Mutex<fused::Patterns>,
     /// Idle queues, for calls that block.
     spare_queues: Mutex<Vec<Handle>>,
 }
@@ -109,9 +111,14 @@ impl Cl {
             shares_blocks: false,
             uses_host_cores: traits.is_cpu,
             compiles_at_first_use: true,
+            // A fused kernel takes one item at a time.
+            tile_bytes: Some(0),
+            // Only launches that wait in a lane can be fused, and they wait only for a worker.
+            long_run: 16,
+            backlog: 2,
             ..Caps::DRIVER
         };
-        let (allocations, uses, functions, spare_queues) = Default::default();
+        let (allocations, uses, functions, patterns, spare_queues) = Default::default();
         let cl: &Self = Box::leak(Box::new(Self {
             driver,
             device,
@@ -120,6 +127,7 @@ impl Cl {
             allocations,
             uses,
             functions,
+            patterns,
             spare_queues,
         }));
         crate::base::exit::register();

@@ -11,6 +11,7 @@ use crate::base::{Panic, Result};
 use crate::hal::{Culprit, Handle, Output, describe_fault};
 use crosslane_abi::opencl::{REPORT_TAG, Report};
 use crosslane_abi::{Control, Fault, IN_FLIGHT, PRINT_BYTES, Text};
+use smallvec::SmallVec;
 use std::mem::offset_of;
 use std::ptr::NonNull;
 
@@ -18,9 +19,16 @@ use std::ptr::NonNull;
 const SHORT: usize = offset_of!(Report, text) / 8;
 const LONG: usize = size_of::<Report>() / 8;
 
-/// A stream's shared buffer, and the latest ticket that was used with it.
 #[derive(Default)]
-pub struct Reports(Option<(Owned<'static>, u64)>);
+pub struct Reports {
+    /// The stream's shared buffer, and the latest ticket that was used with it.
+    shared: Option<(Owned<'static>, u64)>,
+    /// Short copies whose launches have been retired.
+    spare: Vec<Copy>,
+}
+
+/// The copies for one ticket.
+pub type Copies = SmallVec<[Copy; 1]>;
 
 /// Host memory to which the driver copies a launch's report.
 pub struct Copy {
@@ -56,23 +64,31 @@ impl Reports {
         event: *mut Handle,
     ) -> Result<Copy> {
         let mut own = None;
-        let (slot, words) = if prints { (&mut own, LONG) } else { (&mut self.0, SHORT) };
+        let (slot, words) = if prints { (&mut own, LONG) } else { (&mut self.shared, SHORT) };
         let (buffer, ticket) = match slot.take().filter(|it| it.1 < 1 << 31) {
             Some(usable) => slot.insert(usable),
             None => slot.insert((empty_report(cl, words)?, 0)),
         };
         *ticket += IN_FLIGHT as u64;
         launch((buffer.1, *ticket))?;
-        let copy = Copy {
+        let new = || Copy {
             words: Box::leak(vec![0; words].into_boxed_slice()).into(),
-            ticket: *ticket,
+            ticket: 0,
             culprit: None,
         };
+        let mut copy = self.spare.pop_if(|_| !prints).unwrap_or_else(new);
+        (copy.ticket, copy.culprit) = (*ticket, None);
         // SAFETY: both sides have that many bytes, and the caller keeps the host's.
         unsafe {
             cl!(cl.driver, enqueue clEnqueueReadBuffer(queue, buffer.1, 0, 0, 8 * words, copy.words.as_ptr().cast()) => event)
         }?;
         Ok(copy)
+    }
+
+    /// Keeps copies whose reads have finished for later launches.
+    pub fn reuse(&mut self, copies: Copies) {
+        let room = IN_FLIGHT - self.spare.len();
+        self.spare.extend(copies.into_iter().filter(|it| !it.has_text()).take(room));
     }
 }
 

@@ -2,18 +2,19 @@
 //! by which the host learns that it has finished.
 
 use super::driver::{Status, cl, failure, info};
-use super::reports::{self, Reports};
+use super::fused::{self, Arguments};
+use super::reports::{Copies, Reports};
 use super::{Cl, bytes, foreign};
 use crate::base::{Error, Result};
 use crate::hal::{
-    Culprit, Handle, Interop, Launch, Output, Plan, Progress, Report, Started, Stream, Ticket, Work,
+    Culprit, Fusion, Handle, Interop, Output, Plan, Progress, Report, Started, Stream, Ticket, Work,
 };
 use crosslane_abi::Span;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -54,10 +55,12 @@ struct State {
 /// The events of one ticket's work.
 struct Piece {
     end: Handle,
+    /// The work was fused with the next ticket's, whose piece owns the event.
+    is_shared: bool,
     /// If the work is timed: when it was enqueued and, unless it is a single OpenCL command, a
     /// marker before it.
     start: Option<(Instant, Option<Handle>)>,
-    reports: Vec<reports::Copy>,
+    reports: Copies,
 }
 
 impl State {
@@ -110,17 +113,14 @@ impl ClStream {
     ///
     /// # Safety
     /// As for `issue`.
-    unsafe fn launch(
-        &self,
-        launch: (&Launch, &[MaybeUninit<u8>]),
-        reports: &mut Vec<reports::Copy>,
-    ) -> Result<Handle> {
+    unsafe fn launch(&self, launch: Arguments<'_>, reports: &mut Copies) -> Result<Handle> {
         let (on @ (cl, queue), function) =
             ((self.cl, self.queue), self.cl.function(launch.0.kernel)?);
         let effects = function.portable.effects;
         // SAFETY: passed on from the caller. A kernel that reports nothing does not use its report.
         unsafe {
-            let uses = function
+            let uses = launch
+                .0
                 .spans(launch.1)
                 .filter(|it| it.1.len > 0)
                 .map(|(it, span)| (span.address.cast_const(), it.writes));
@@ -137,11 +137,36 @@ impl ClStream {
         }
     }
 
+    /// Enqueues `work` and some of `more` as one kernel, if they can be fused and it is ready. Returns how
+    /// many pieces of work that has, and the event of its end, which the caller releases.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`.
+    unsafe fn issue_fused<'a>(
+        &self,
+        work: &Work<'a>,
+        more: impl Iterator<Item = Work<'a>>,
+    ) -> Result<Option<(usize, Handle)>> {
+        let (mut more, mut fusion) = (more.peekable(), Fusion::default());
+        if more.peek().is_none() {
+            return Ok(None);
+        }
+        let launches =
+            [*work].into_iter().chain(more).take(fused::LENGTHS[0]).map_while(|work| match work {
+                Work::Launch(launch, args) => {
+                    Some((launch, args)).filter(|it| self.cl.joins(&mut fusion, *it))
+                }
+                _ => None,
+            });
+        // SAFETY: passed on from the caller.
+        unsafe { self.cl.launch_fused(self.queue, &launches.collect::<SmallVec<[_; 32]>>()) }
+    }
+
     /// Enqueues `work`, and returns the event of its end, which the caller releases.
     ///
     /// # Safety
     /// As for `Stream::submit`. `reports` is kept until that end, or until the queue has been drained.
-    unsafe fn issue(&self, work: &Work<'_>, reports: &mut Vec<reports::Copy>) -> Result<Handle> {
+    unsafe fn issue(&self, work: &Work<'_>, reports: &mut Copies) -> Result<Handle> {
         let (cl, queue) = (self.cl, self.queue);
         // SAFETY: passed on from the caller. A native command's payload is its spans.
         unsafe {
@@ -171,15 +196,26 @@ impl ClStream {
                 }
                 // The order of a plan's steps respects their edges.
                 Work::Graph(plan) => {
-                    for step in plan.steps.iter() {
-                        let known = reports.len();
-                        cl.release_event(self.issue(&step.work, reports)?);
-                        reports[known..]
-                            .iter_mut()
-                            .for_each(|it| it.culprit = it.culprit.or(Culprit::of(step)));
+                    for run in &plan.topology.runs {
+                        let mut steps = &plan.steps[run.steps.clone()];
+                        while let [step, rest @ ..] = steps {
+                            let known = reports.len();
+                            let fused =
+                                self.issue_fused(&step.work, rest.iter().map(|it| it.work))?;
+                            let (count, end) = fused.map_or_else(
+                                || self.issue(&step.work, reports).map(|it| (1, it)),
+                                Ok,
+                            )?;
+                            cl.release_event(end);
+                            reports[known..]
+                                .iter_mut()
+                                .for_each(|it| it.culprit = it.culprit.or(Culprit::of(step)));
+                            steps = &steps[count..];
+                        }
                     }
                     self.issue(&Work::Marker, reports)
                 }
+                Work::Fused(..) => unreachable!("a stream with a driver is given none"),
                 Work::Marker | Work::Prefetch { .. } | Work::Advise { .. } => {
                     let mut event = Handle::NULL;
                     self.marker(&raw mut event).map(|()| event)
@@ -206,8 +242,10 @@ impl ClStream {
         on_host(time(first, start)?).zip(on_host(time(piece.end, END)?))
     }
 
-    fn release(&self, Piece { end, start, .. }: Piece) {
-        let events = [Some(end), start.and_then(|it| it.1)].into_iter().flatten();
+    fn release(&self, Piece { end, is_shared, start, reports }: Piece) {
+        self.reports.lock().reuse(reports);
+        let events =
+            [Some(end).filter(|_| !is_shared), start.and_then(|it| it.1)].into_iter().flatten();
         // SAFETY: the piece owns a reference to each event.
         events.filter(|it| *it != Handle::NULL).for_each(|it| unsafe { self.cl.release_event(it) });
     }
@@ -218,6 +256,9 @@ impl ClStream {
         let mut complete = None;
         for ticket in state.finished + 1..=state.last() {
             let event = state.event(ticket).expect("an unfinished ticket is unretired");
+            if state.event(ticket + 1) == Some(event) {
+                continue;
+            }
             // SAFETY: the event is alive, and the type is the one that this query returns.
             match unsafe { info!(self.cl.driver, clGetEventInfo(event, STATUS) -> Status) }? {
                 COMPLETE => complete = Some((event, ticket)),
@@ -262,7 +303,7 @@ unsafe impl Stream for ClStream {
         &self,
         work: &Work<'a>,
         timed: bool,
-        _: &mut dyn Iterator<Item = Work<'a>>,
+        more: &mut dyn Iterator<Item = Work<'a>>,
     ) -> Result<Started> {
         self.state.lock().lost.clone().map_or(Ok(()), Err)?;
         let mut is_one = matches!(work, Work::Foreign(..) | Work::Copy(_) | Work::Marker);
@@ -283,26 +324,42 @@ unsafe impl Stream for ClStream {
             is_one = !effects.reports();
         }
         let start = timed.then(|| (Instant::now(), (!is_one).then_some(Handle::NULL)));
-        let mut piece = Piece { end: Handle::NULL, start, reports: Vec::new() };
+        let mut piece =
+            Piece { end: Handle::NULL, is_shared: false, start, reports: Copies::new() };
         let marker = piece.start.as_mut().and_then(|it| it.1.as_mut());
         let issued = marker.map_or(Ok(()), |marker| self.marker(marker));
         // SAFETY: passed on from the caller. The piece is kept until it is retired, or drained below.
-        let issued = issued.and_then(|()| unsafe { self.issue(work, &mut piece.reports) });
-        if let Err(error) = issued.map(|end| piece.end = end) {
-            self.drain();
-            self.release(piece);
-            return Err(error);
-        }
+        let issued = issued.and_then(|()| unsafe {
+            self.issue_fused(work, more)?
+                .map_or_else(|| self.issue(work, &mut piece.reports).map(|it| (1, it)), Ok)
+        });
+        let count = match issued {
+            Ok((count, end)) => {
+                piece.end = end;
+                count as u64
+            }
+            Err(error) => {
+                self.drain();
+                self.release(piece);
+                return Err(error);
+            }
+        };
         let mut state = self.state.lock();
+        state.pieces.extend((1..count).map(|_| Piece {
+            end: piece.end,
+            is_shared: true,
+            start: None,
+            reports: Copies::new(),
+        }));
         state.pieces.push_back(piece);
         if is_native(work) {
             state.mixed = state.mixed.max(state.last());
         }
         // Later work is flushed by the next poll, which also reports a failure here.
-        if state.finished + 1 == state.last() && self.flush(&mut state).is_err() {
+        if state.finished + count == state.last() && self.flush(&mut state).is_err() {
             state.flushed -= 1;
         }
-        Ok(Started::Tickets(state.last()..state.last() + 1))
+        Ok(Started::Tickets(state.last() + 1 - count..state.last() + 1))
     }
 
     /// Accepts any plan without a loop. Only the host can decide whether a loop runs again.

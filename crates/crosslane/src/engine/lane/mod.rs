@@ -4,12 +4,13 @@
 //!
 //! 1. the *inbox*, to which submitters add it (`inbox.rs`);
 //! 2. the batch of the lane's one *runner*, which starts it once its dependencies are met
-//!    (`runner.rs` and `start.rs`);
+//!    (`runner.rs`, `start.rs` and `fuse.rs`);
 //! 3. on a device with a driver, the *flights*, until a poll finds it finished (`flight.rs`).
 //!
 //! [`Lane::finish`] then advances the timeline. `tests/loom` checks these hand-overs.
 
 mod flight;
+mod fuse;
 mod inbox;
 mod inspect;
 mod monitor;

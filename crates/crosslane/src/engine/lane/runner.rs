@@ -1,6 +1,7 @@
 //! Walks through a batch of a lane's commands, and starts each in turn.
 
 use super::Lane;
+use super::fuse::may_fuse;
 use super::start::Start;
 use crate::command::{Batch, Rest};
 use crate::timeline::Event;
@@ -29,17 +30,19 @@ pub(super) enum Stop {
 /// commands.
 #[repr(align(128))]
 pub(super) struct Runner {
-    batch: Batch,
+    pub batch: Batch,
     /// The index in the batch of the first unstarted command.
-    next: usize,
+    pub next: usize,
     /// The value of the last command started.
     started: u64,
+    /// The value of the last command that was a long launch, which a run of fused ones may follow.
+    pub last_long: Option<u64>,
 }
 
 impl Runner {
     /// An empty runner whose first command will come after `value`.
     pub fn after(value: u64) -> Self {
-        Self { batch: Batch::default(), next: 0, started: value }
+        Self { batch: Batch::default(), next: 0, started: value, last_long: None }
     }
 
     pub fn next_value(&self) -> u64 {
@@ -72,13 +75,20 @@ impl Runner {
     /// Starts commands until the value `limit` has been started, or one cannot be.
     pub fn run(&mut self, lane: &Lane, role: Role, limit: u64) -> Stop {
         let (workers, priority) = (lane.queue.device.workers(), lane.queue.properties.priority);
-        while let Some(((command, dependencies, payload), rest)) = self.batch.get(self.next) {
+        while let Some(((command, ..), _)) = self.batch.get(self.next) {
             if self.started >= limit || role == Role::Worker && workers.has_work_above(priority) {
                 return Stop::Paused;
             }
             let event = lane.event(self.started + 1);
             lane.window.note(event.value, command);
-            match (Start { lane, role, event, dependencies, payload, rest }).run(command) {
+            let fused =
+                may_fuse(lane, command).then(|| self.run_fused(lane, role, limit)).flatten();
+            let alone = || {
+                let ((command, dependencies, payload), rest) =
+                    self.batch.get(self.next).expect("it was there");
+                Start { lane, role, event, dependencies, payload, rest }.run(command)
+            };
+            match fused.map_or_else(alone, Ok) {
                 Ok(count) => {
                     (self.next, self.started) = (self.next + count, self.started + count as u64)
                 }

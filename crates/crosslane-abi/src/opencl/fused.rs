@@ -1,0 +1,54 @@
+//! The program that runs several element kernels, one after another, for each item.
+//!
+//! Its entry point, `fused`, takes a struct of words and then a buffer for each *slot*, which is a distinct
+//! range of memory. The words are the number of items, each slot's offset and bytes, and then each
+//! launch's arguments without their spans.
+
+use crate::manifest::{Kind, Signature};
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+/// One of the launches. Its kernel has one axis, and needs neither a stack, constants nor a report.
+pub struct Fusee<'a> {
+    pub signature: &'a Signature,
+    pub source: &'a [u8],
+    /// The slot of each of its buffers.
+    pub slots: &'a [usize],
+}
+
+pub fn fused_program(launches: &[Fusee<'_>], slots: usize) -> String {
+    let (mut text, mut calls) = (String::from(include_str!("prelude.cl")), String::new());
+    let (mut kernels, mut next) = (Vec::new(), 1 + 2 * slots);
+    for &Fusee { signature, source, slots } in launches {
+        let number = kernels.iter().position(|it| *it == signature.id).unwrap_or_else(|| {
+            text += &format!(
+                "#define N(name) k{}_##name\n{}#undef N\n",
+                kernels.len(),
+                String::from_utf8_lossy(source)
+            );
+            kernels.push(signature.id);
+            kernels.len() - 1
+        });
+        calls += &format!("  k{number}_run(0, 0, 0, 0, 0, 0, i, i, i, 0, 0, A.w[0], 1, 1");
+        let buffers = || signature.buffers().zip(slots);
+        calls.extend(
+            buffers().map(|(it, slot)| format!(", 0, A.w[{}] / {}", 2 + 2 * slot, it.size)),
+        );
+        let scalars = next..next + signature.argument_bytes.div_ceil(8).max(1) - 2 * slots.len();
+        next = scalars.end;
+        calls.extend(scalars.map(|word| format!(", A.w[{word}]")));
+        let step = |kind, size| if kind == Kind::Element { size } else { 0 };
+        calls.extend(buffers().map(|(it, slot)| {
+            format!(", s{slot} + A.w[{}] + i * {}", 1 + 2 * slot, step(it.kind, it.size))
+        }));
+        calls += ");\n";
+    }
+    // Slots overlap only if none of them is written.
+    let buffers: String =
+        (0..slots).map(|slot| format!(", global uchar *restrict s{slot}")).collect();
+    format!(
+        "{text}typedef struct {{ ulong w[{next}]; }} Arguments;\n\
+         kernel void fused(Arguments A{buffers}) {{\n  ulong i = get_global_id(0);\n  if (i >= A.w[0]) return;\n{calls}}}\n"
+    )
+}

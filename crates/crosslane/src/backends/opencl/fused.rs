@@ -1,0 +1,219 @@
+//! Runs consecutive element kernels as one, in which the driver keeps their values in registers.
+//!
+//! A run's *pattern* is its kernels, and which of their buffers are the same. Once a pattern has come often
+//! enough, a thread of its own compiles a program for it. Until that is ready the kernels are launched one
+//! by one. Runs are cut to a few lengths, so that a loop has few patterns wherever its batches begin.
+
+use super::driver::{cl, info};
+use super::memory::locate;
+use super::{Cl, cache};
+use crate::base::Result;
+use crate::base::counts::FUSED_RUNS;
+use crate::hal::{Fusion, Handle, Launch, Obstacle, explain, is_fusion_on};
+use crate::program::images;
+use crosslane_abi::opencl::{Fusee, MAX_DIRECT_BYTES, fused_program};
+use crosslane_abi::{BLOCK, Span};
+use parking_lot::Mutex;
+use smallvec::{SmallVec, smallvec};
+use std::collections::HashMap;
+use std::mem::MaybeUninit;
+use std::ptr::null;
+
+pub const LENGTHS: [usize; 3] = [32, 8, 2];
+/// How often a pattern comes before it is compiled.
+const THRESHOLD: u32 = 8;
+/// Programs are never released, so only this many are made. The counts start again when they are as many.
+const MAX_PROGRAMS: usize = 256;
+const MAX_COUNTS: usize = 4096;
+const MAX_SLOTS: usize = 32;
+
+pub type Arguments<'a> = (&'a Launch, &'a [MaybeUninit<u8>]);
+
+/// For each launch, its kernel's number and then the slot of each of its buffers.
+type Pattern = SmallVec<[usize; 128]>;
+
+#[derive(Default)]
+pub struct Patterns {
+    counts: HashMap<Pattern, u32>,
+    /// The kernel with its most items in a group, or `None` if the driver has refused it.
+    programs: HashMap<Pattern, Option<&'static (Mutex<Handle>, usize)>>,
+    is_compiling: bool,
+}
+
+/// The pattern of a run, and the arguments of its program.
+#[derive(Default)]
+struct Layout {
+    pattern: Pattern,
+    /// Each slot's address and bytes, and whether it is written.
+    slots: SmallVec<[(*const u8, usize, bool); 8]>,
+    scalars: SmallVec<[MaybeUninit<u64>; 32]>,
+}
+
+impl Layout {
+    fn add(&mut self, (launch, args): Arguments<'_>) -> Option<()> {
+        self.pattern.push(launch.kernel.compiled().ok()?.number);
+        let mut scalars = args;
+        for (parameter, Span { address, len }) in launch.spans(args) {
+            let range = (address.cast_const(), len * parameter.size);
+            locate(address).filter(|_| range.1 > 0)?;
+            let slot =
+                self.slots.iter().position(|it| (it.0, it.1) == range).unwrap_or(self.slots.len());
+            self.slots.extend((slot == self.slots.len()).then_some((range.0, range.1, false)));
+            self.slots[slot].2 |= parameter.writes;
+            self.pattern.push(slot);
+            scalars = &scalars[size_of::<Span>()..];
+        }
+        let first = self.scalars.len();
+        self.scalars.resize(
+            first + scalars.len().div_ceil(8) + usize::from(args.is_empty()),
+            MaybeUninit::new(0),
+        );
+        // SAFETY: the new words have room for the bytes.
+        unsafe {
+            self.scalars[first..]
+                .as_mut_ptr()
+                .cast::<MaybeUninit<u8>>()
+                .copy_from(scalars.as_ptr(), scalars.len())
+        };
+        (self.slots.len() <= MAX_SLOTS
+            && 8 * self.scalars.len() + 16 * self.slots.len() < MAX_DIRECT_BYTES)
+            .then_some(())
+    }
+}
+
+impl Cl {
+    /// Adds a launch to a run, if it can be fused here.
+    pub(super) fn joins(&self, fusion: &mut Fusion, (launch, args): Arguments<'_>) -> bool {
+        let add = |fusion: &mut Fusion| -> Result<(), Obstacle> {
+            let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
+            let portable =
+                compiled.manifest.portable.as_ref().map_err(|_| "it has no OpenCL code")?;
+            let all = [
+                (portable.effects.reports(), "it can panic or print"),
+                (
+                    !portable.effects.is_brief
+                        || portable.stack > 0
+                        || !portable.constants.is_empty(),
+                    "it is long, or has a loop or an array",
+                ),
+                (compiled.manifest.signature.has_axes(), "its range has several axes"),
+            ];
+            all.into_iter().find(|it| it.0).map_or_else(|| fusion.add(launch, args), |it| Err(it.1))
+        };
+        is_fusion_on() && add(fusion).map_err(|why| explain(launch, why)).is_ok()
+    }
+
+    /// Enqueues the first launches of a run as one, if their program is ready. Returns how many, and the
+    /// event of their end.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`, for each launch. `joins` has accepted them all.
+    pub(super) unsafe fn launch_fused(
+        &'static self,
+        queue: Handle,
+        run: &[Arguments<'_>],
+    ) -> Result<Option<(usize, Handle)>> {
+        let ready = LENGTHS.into_iter().filter(|it| *it <= run.len()).find_map(|len| {
+            let mut layout = Layout::default();
+            run[..len].iter().try_for_each(|it| layout.add(*it))?;
+            Some((len, self.program_for(&layout)?, layout))
+        });
+        let Some((len, (handle, group_size), Layout { slots, scalars, .. })) = ready else {
+            return Ok(None);
+        };
+        let (width, group) = (run[0].0.extent[0], BLOCK.min(*group_size));
+        let places: SmallVec<[_; 8]> = slots.iter().filter_map(|it| locate(it.0)).collect();
+        let mut words: SmallVec<[_; 64]> = smallvec![MaybeUninit::new(width as u64)];
+        words.extend(
+            places
+                .iter()
+                .zip(&slots)
+                .flat_map(|(place, slot)| [place.1, slot.1])
+                .map(|it| MaybeUninit::new(it as u64)),
+        );
+        words.extend(scalars);
+        // SAFETY: passed on from the caller; each value has the size of its parameter.
+        let launch = |event| unsafe {
+            let handle = handle.lock();
+            cl!(
+                self.driver,
+                clSetKernelArg(*handle, 0, size_of_val(&words[..]), words.as_ptr().cast())
+            )?;
+            for (index, (buffer, _)) in (1..).zip(&places) {
+                cl!(
+                    self.driver,
+                    clSetKernelArg(
+                        *handle,
+                        index,
+                        size_of::<Handle>(),
+                        std::ptr::from_ref(buffer).cast()
+                    )
+                )?;
+            }
+            let (items, group) = ([width.next_multiple_of(group), 1, 1], [group, 1, 1]);
+            cl!(self.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, 1, null(), &items, &group) => event)
+        };
+        FUSED_RUNS.add_one();
+        self.in_turn(queue, slots.iter().map(|it| (it.0, it.2)), launch)
+            .map(|event| Some((len, event)))
+    }
+
+    /// The pattern's program if it is ready. Otherwise counts the pattern, and may start to compile it.
+    fn program_for(
+        &'static self,
+        Layout { pattern, slots, .. }: &Layout,
+    ) -> Option<&'static (Mutex<Handle>, usize)> {
+        let patterns = &mut *self.patterns.lock();
+        if let Some(program) = patterns.programs.get(pattern) {
+            return *program;
+        } else if patterns.counts.len() == MAX_COUNTS {
+            patterns.counts.clear();
+        }
+        let count = match patterns.counts.get_mut(pattern) {
+            Some(count) => count,
+            None => patterns.counts.entry(pattern.clone()).or_default(),
+        };
+        *count = count.saturating_add(1);
+        if *count >= THRESHOLD && !patterns.is_compiling && patterns.programs.len() < MAX_PROGRAMS {
+            let (pattern, slots) = (pattern.clone(), slots.len());
+            let compile = move || {
+                let program =
+                    crate::base::exit::delaying(|| self.compile_pattern(&pattern, slots)).flatten();
+                let patterns = &mut *self.patterns.lock();
+                patterns.programs.insert(pattern, program.map(|it| &*Box::leak(Box::new(it))));
+                patterns.is_compiling = false;
+            };
+            patterns.is_compiling = std::thread::Builder::new()
+                .name("crosslane-fuse".into())
+                .stack_size(16 << 20)
+                .spawn(compile)
+                .is_ok();
+        }
+        None
+    }
+
+    fn compile_pattern(
+        &self,
+        mut pattern: &[usize],
+        slots: usize,
+    ) -> Option<(Mutex<Handle>, usize)> {
+        const GROUP_SIZE: u32 = 0x11b0;
+        let mut launches = Vec::new();
+        while let Some(compiled) = pattern.split_off_first().map(|it| &images::all()[*it]) {
+            let (signature, portable) =
+                (&compiled.manifest.signature, compiled.manifest.portable.as_ref().ok()?);
+            let slots = pattern.split_off(..signature.buffers().count())?;
+            launches.push(Fusee {
+                signature,
+                source: compiled.image.code(&portable.source),
+                slots,
+            });
+        }
+        let handle = cache::kernel(self, &fused_program(&launches, slots), "fused").ok()?;
+        // SAFETY: the kernel is alive, and the type is the one that this query returns.
+        let group_size = unsafe {
+            info!(self.driver, clGetKernelWorkGroupInfo(handle, self.device, GROUP_SIZE) -> usize)
+        };
+        Some((handle.into(), group_size.ok()?))
+    }
+}

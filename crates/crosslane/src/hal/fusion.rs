@@ -1,0 +1,152 @@
+//! Which launches a device can fuse, with the same results.
+//!
+//! Consecutive element kernels over one range can be fused if, wherever one writes what another uses, both
+//! take that range element by element. Then item `i` of a later kernel needs only item `i` of the earlier
+//! ones. The uses come from a launch's arguments and its kernel's manifest.
+
+use super::Launch;
+use crate::base::{Panic, complain};
+use crate::program::Form;
+use crosslane_abi::Span;
+use crosslane_abi::manifest::{Kind, Parameter};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use std::collections::BTreeSet;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+/// A run ends once it has this many distinct uses, which bounds the comparisons for each launch.
+const MAX_USES: usize = 64;
+
+/// Why a launch does not join a run.
+pub(crate) type Obstacle = &'static str;
+
+/// The launches of a run so far.
+#[derive(Default)]
+pub(crate) struct Fusion {
+    extent: Option<[usize; 3]>,
+    uses: SmallVec<[Use; 8]>,
+}
+
+struct Use {
+    addresses: Range<usize>,
+    writes: bool,
+    is_per_item: bool,
+}
+
+/// One launch of a `Work::Fused`.
+pub(crate) struct Part<'a> {
+    pub launch: &'a Launch,
+    pub args: &'a [MaybeUninit<u8>],
+    /// A bit for this part, and for each earlier one whose failure it would inherit. The part does not
+    /// go on once any of them has panicked.
+    pub needs: u64,
+    /// Where the stream puts the part's panic.
+    pub panic: OnceLock<Box<Panic>>,
+}
+
+/// Whether fusion is on, which it is unless `CROSSLANE_OPTIMISER` is `off`.
+pub(crate) fn is_fusion_on() -> bool {
+    static IS_ON: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("CROSSLANE_OPTIMISER").is_none_or(|it| it != "off"));
+    *IS_ON
+}
+
+/// With `CROSSLANE_EXPLAIN`, says once for each kernel and obstacle why a launch was not fused.
+pub(crate) fn explain(launch: &Launch, obstacle: Obstacle) {
+    static IS_ON: LazyLock<bool> = LazyLock::new(|| {
+        std::env::var_os("CROSSLANE_EXPLAIN").is_some_and(|it| !it.is_empty() && it != "0")
+    });
+    static SAID: Mutex<BTreeSet<(&str, Obstacle)>> = Mutex::new(BTreeSet::new());
+    let kernel = launch.kernel;
+    if *IS_ON && SAID.lock().insert((kernel.name, obstacle)) {
+        complain(format_args!(
+            "kernel `{}` ({}:{}) was not fused: {obstacle}",
+            kernel.name, kernel.file, kernel.line
+        ));
+    }
+}
+
+impl Launch {
+    /// Each buffer parameter of a Rust kernel that has GPU code, with its span in `args`.
+    pub fn spans<'a>(
+        &self,
+        args: &'a [MaybeUninit<u8>],
+    ) -> impl Iterator<Item = (&'static Parameter, Span)> + use<'a> {
+        // SAFETY: a launch's arguments have an aligned span at each buffer's offset.
+        let span = |it: &Parameter| unsafe {
+            args[it.offset..][..size_of::<Span>()].as_ptr().cast::<Span>().read()
+        };
+        let buffers =
+            self.kernel.compiled().ok().into_iter().flat_map(|it| it.manifest.signature.buffers());
+        buffers.map(move |it| (it, span(it)))
+    }
+
+    /// Why the launch cannot be fused with any other.
+    fn obstacle(&self) -> Option<Obstacle> {
+        let Form::Elements { .. } = self.kernel.form else {
+            return Some("it is not an element kernel");
+        };
+        let Ok(effects) = self.kernel.compiled().map(|it| it.manifest.effects) else {
+            return Some("it has no GPU code, so its effects are not known");
+        };
+        let all = [
+            (self.kernel.is_unsafe, "it is `unsafe`"),
+            (self.waits, "it takes a primitive"),
+            (effects.prints, "it prints"),
+            (effects.asks_target, "it calls `gpu::is_cuda`, so its effects are not known"),
+        ];
+        all.into_iter().find(|it| it.0).map(|it| it.1)
+    }
+}
+
+impl Fusion {
+    /// Adds a launch to the run, or leaves the run as it is.
+    pub fn add(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
+        launch.obstacle().map_or(Ok(()), Err)?;
+        let uses = || {
+            launch.spans(args).map(|(it, Span { address, len })| Use {
+                addresses: address.addr()..address.addr() + len * it.size,
+                writes: it.writes,
+                is_per_item: it.kind == Kind::Element,
+            })
+        };
+        let clash = |a: &Use, b: &Use| {
+            let overlap =
+                a.addresses.start < b.addresses.end && b.addresses.start < a.addresses.end;
+            overlap
+                && (a.writes || b.writes)
+                && !(a.is_per_item && b.is_per_item && a.addresses == b.addresses)
+        };
+        if self.extent.is_some_and(|it| it != launch.extent) {
+            return Err("its range is not that of the kernel before it");
+        } else if self.uses.len() >= MAX_USES {
+            return Err("the kernels before it have too many buffers");
+        } else if uses().any(|mine| self.uses.iter().any(|theirs| clash(&mine, theirs))) {
+            return Err(
+                "it shares a buffer with a kernel before it, other than element by element, and one of them writes it",
+            );
+        }
+        self.extent = Some(launch.extent);
+        for mine in uses() {
+            match self
+                .uses
+                .iter_mut()
+                .find(|it| it.addresses == mine.addresses && it.is_per_item == mine.is_per_item)
+            {
+                Some(known) => known.writes |= mine.writes,
+                None => self.uses.push(mine),
+            }
+        }
+        Ok(())
+    }
+
+    /// How many items have `bytes` of elements, over all the run's buffers.
+    pub fn tile(&self, bytes: usize) -> usize {
+        let items: usize = self.extent.map_or(1, |it| it.iter().product());
+        let each: usize =
+            self.uses.iter().filter(|it| it.is_per_item).map(|it| it.addresses.len() / items).sum();
+        (bytes / each.max(4)).next_multiple_of(64).max(64)
+    }
+}

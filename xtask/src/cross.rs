@@ -1,0 +1,84 @@
+//! Compiles the benchmarks' OpenCL C for AMD and Intel GPUs, which needs no such GPU, and lists what spills.
+
+use crate::assemble::images;
+use crate::{build, root, steps, tools};
+use anyhow::{Context, Result, ensure};
+use std::path::Path;
+use std::process::Command;
+
+const AMD: [&str; 2] = ["gfx90a", "gfx1100"];
+const INTEL: &str = "dg2";
+/// What the runtime passes for such a GPU.
+const OPTIONS: &str = "-cl-std=CL2.0 -DSCOPED_FENCES -DWIDE_ATOMICS -DEXACT_DIVISION -cl-fp32-correctly-rounded-divide-sqrt -w";
+
+pub fn compile() -> Result<()> {
+    let clang = tools::conda(&["rocm-device-libs=6.4.3", "clang=19"], &[], "bin/clang")?;
+    let built = build(&mut tools::cargo(&["build", "--release", "--package=crosslane-bench"]))?;
+    let program =
+        built.iter().find_map(|it| it.executable.as_ref()).context("nothing was built")?;
+    let (bytes, folder, mut jobs) =
+        (std::fs::read(program)?, root().join("target/cross"), Vec::new());
+    std::fs::create_dir_all(&folder)?;
+    for image in images(&bytes) {
+        for kernel in &image.manifest.kernels {
+            let Ok(portable) = &kernel.portable else { continue };
+            let file = folder.join(format!("{}.cl", jobs.len()));
+            std::fs::write(
+                &file,
+                portable.program(&kernel.entry, &kernel.signature, image.code, false),
+            )?;
+            jobs.push((kernel.signature.name.clone(), file, portable.needs.doubles));
+        }
+    }
+    let count = jobs.len();
+    let results = steps::in_parallel(jobs, |(name, file, has_doubles)| {
+        let failure = || format!("cannot compile `{name}`, in {}", file.display());
+        for target in AMD {
+            let spills = for_amd(&clang, &file, target).with_context(failure)?;
+            (spills > 0).then(|| println!("`{name}` spills {spills} registers on {target}"));
+        }
+        // That GPU has no `f64`.
+        if !has_doubles && spills_on_intel(&file).with_context(failure)? {
+            println!("`{name}` spills on {INTEL}");
+        }
+        Ok(())
+    });
+    results.into_iter().collect::<Result<()>>()?;
+    println!("{count} kernels have compiled");
+    Ok(())
+}
+
+/// The standard output and error of a compiler that has to succeed.
+fn text(command: &mut Command) -> Result<String> {
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(output.status.success(), "{text}");
+    Ok(text)
+}
+
+/// The vector registers that the kernel spills to memory.
+fn for_amd(clang: &Path, file: &Path, target: &str) -> Result<usize> {
+    let libraries = clang.with_file_name("../lib/amdgcn/bitcode");
+    let mut command = Command::new(clang);
+    command
+        .args(["--no-default-config", "--target=amdgcn-amd-amdhsa", "-O3", "-S", "-o-"])
+        .args(OPTIONS.split(' '));
+    command
+        .arg(format!("-mcpu={target}"))
+        .arg(format!("--rocm-device-lib-path={}", libraries.display()));
+    let assembly = text(command.arg(file))?;
+    let count = assembly.lines().find_map(|it| it.trim().strip_prefix(".vgpr_spill_count:"));
+    Ok(count.context("clang's output has no count of spills")?.trim().parse()?)
+}
+
+fn spills_on_intel(file: &Path) -> Result<bool> {
+    let mut command = Command::new("ocloc");
+    // `-w` would hide the warning that this looks for.
+    command
+        .args(["compile", "-device", INTEL, "-options", OPTIONS.trim_end_matches(" -w"), "-file"])
+        .arg(file);
+    let log = text(command.arg("-out_dir").arg(file.with_extension("")));
+    Ok(log.context("Debian has `ocloc` in `intel-opencl-icd`")?.contains("spill"))
+}
