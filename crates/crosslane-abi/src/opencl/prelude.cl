@@ -67,7 +67,11 @@ static uint votes(local uint *words, uint mask) {
 
 // The start, barriers, end and panics of a group kernel. `together` is for items that run as work-items.
 // With SERIAL one work-item runs them all in turn, and `next` jumps to where the next item goes on.
+// Those jumps make loops with several entries. PoCL recurses without end on such a loop in a kernel's own
+// function, into which it inlines whatever asks for a work-item's id.
 #ifdef SERIAL
+#define RUN_INLINING NOINLINE
+#define LOCAL_ID 0
 #define KEPT(type, name) type name##_all[ITEMS];
 #define KEEP(name) name##_all[lid] = name;
 #define TAKE(name) name = name##_all[lid];
@@ -78,6 +82,8 @@ static uint votes(local uint *words, uint mask) {
 #define END(next, together) if (++lid < ITEMS) { next } return;
 #define QUIT(together) return;
 #else
+#define RUN_INLINING INLINE
+#define LOCAL_ID get_local_id(0)
 #define KEPT(type, name)
 #define BEGIN(together) together
 #define SYNC(n, next, together) together after##n: turn ^= 1;

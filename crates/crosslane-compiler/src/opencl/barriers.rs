@@ -94,8 +94,8 @@ impl Barriers {
         }
         this.live = live_after(run, is_barrier);
         for (barrier, live) in &mut this.live {
-            // A shuffle's lane is used after its barrier.
-            live.extend(barrier.arguments().into_iter().skip(2));
+            // An exchange uses its mask and its lane after its barrier, and only its word before.
+            live.extend(barrier.arguments().into_iter().step_by(2));
             live.retain(|it| it.is_instruction());
         }
         Ok(this)
@@ -131,7 +131,7 @@ impl Printer<'_> {
             return Ok(None);
         };
         self.line(format!(
-            "enum{{ITEMS={size},FRAME={},STACK={}}};uint way=0,turn=0;ulong lid=get_local_id(0);",
+            "enum{{ITEMS={size},FRAME={},STACK={}}};uint way=0,turn=0;ulong lid=LOCAL_ID;",
             self.frames.run_bytes, self.frames.stack
         ));
         for (barrier, live) in self.barriers.live.clone() {

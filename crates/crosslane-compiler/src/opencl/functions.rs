@@ -51,7 +51,7 @@ impl Printer<'_> {
             self.blocks(function)?;
             self.line("}");
         }
-        let mut head = "static INLINE void N(run)(STATE".to_owned();
+        let mut head = "static RUN_INLINING void N(run)(STATE".to_owned();
         for parameter in run.parameters() {
             let lane = self.lane(parameter)?;
             head += &format!(",{} {lane}", lane.of.name());

@@ -37,7 +37,8 @@ use std::collections::HashMap;
 const RUN: &str = "crosslane.run";
 
 const INLINE: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,adce)";
-const FINISH: &str = "function(load-store-vectorizer,lower-switch,unreachableblockelim),globaldce";
+const FINISH: &str =
+    "function(load-store-vectorizer,lower-switch,unreachableblockelim,fix-irreducible),globaldce";
 
 /// What is known about the kernel, and the C that has been printed so far.
 struct Printer<'a> {
