@@ -3,6 +3,7 @@
 use crate::assemble::images;
 use crate::{build, root, steps, tools};
 use anyhow::{Context, Result, ensure};
+use crosslane_abi::opencl::Flavour;
 use std::path::Path;
 use std::process::Command;
 
@@ -25,7 +26,7 @@ pub fn compile() -> Result<()> {
             let file = folder.join(format!("{}.cl", jobs.len()));
             std::fs::write(
                 &file,
-                portable.program(&kernel.entry, &kernel.signature, image.code, false),
+                portable.program(&kernel.entry, &kernel.signature, image.code, Flavour::Gpu),
             )?;
             jobs.push((kernel.signature.name.clone(), file, portable.needs.doubles));
         }

@@ -2,12 +2,16 @@
 
 use crate::sealed::{OnQueue, Sealed};
 use crate::{Index, check_equal, output, segments};
+use bytemuck::Zeroable;
 use core::ops::{Add, Mul};
 use crosslane::matrix::{Accumulator, Factor, Pipeline, Tf32, Tiles};
 use crosslane::memory::{Slice, Window, WindowMut};
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, bf16, f16, prelude::*};
 
-/// `K` elements are 128 bytes, so that the tiles fit in the group memory of every GPU.
+/// The group memory that `multiply_tiles` needs.
+const TILE_MEMORY: usize = 50_176;
+
+/// `K` elements are 128 bytes, so that the tiles fit in the group memory of every CUDA GPU.
 #[kernel(group_memory = 50_176)]
 fn multiply_tiles<
     T: Factor + Element,
@@ -28,16 +32,16 @@ fn multiply_tiles<
     sum.store(group, &mut c, |[x, y], sum, c| finish([left + x, top + y], sum, c));
 }
 
-/// Each item sums four rows of one column.
+/// For `f64`, and for devices with little group memory. Each item sums four rows of one column.
 #[kernel]
-fn multiply_wide<U: Element, F: Fn([usize; 2], f64, &mut U) + Scalar>(
+fn multiply_plainly<T: Multiply, U: Element, F: Fn([usize; 2], T::Sum, &mut U) + Scalar>(
     group: &mut Group<256>,
     finish: F,
-    a: View<f64, 2>,
-    b: View<f64, 2>,
+    a: View<T, 2>,
+    b: View<T, 2>,
     mut c: PerTile<U, 32, 32>,
 ) {
-    let ([left, top], mut sums) = (c.origin(), group.private(|_| [0.0; 4]));
+    let ([left, top], mut sums) = (c.origin(), group.private(|_| [T::Sum::zeroed(); 4]));
     for k in (0..a.extent()[0]).step_by(32) {
         let a = group.load::<_, 32, 32>(a, [k, top]);
         let b = group.load::<_, 32, 32>(b, [left, k]);
@@ -45,7 +49,7 @@ fn multiply_wide<U: Element, F: Fn([usize; 2], f64, &mut U) + Scalar>(
             let (a, b, x, y) = (a.view(item), b.view(item), item.local() % 32, item.local() / 32);
             for k in 0..32 {
                 for row in 0..4 {
-                    sums[row] = a[8 * row + y][k].mul_add(b[k][x], sums[row]);
+                    sums[row] = T::add_product(sums[row], a[8 * row + y][k], b[k][x]);
                 }
             }
         });
@@ -79,7 +83,10 @@ fn dot_rows<T: Element + Add<Output = T> + Mul<Output = T>>(
 /// The element type of a dense product's factors: `f32`, `f64`, `f16`, `bf16` or `Tf32`.
 pub trait Multiply: Sealed + Element {
     /// The type of the sums: `f64` for `f64`, and otherwise `f32`.
-    type Sum;
+    type Sum: Element;
+
+    #[doc(hidden)]
+    fn add_product(sum: Self::Sum, a: Self, b: Self) -> Self::Sum;
 
     #[doc(hidden)]
     #[track_caller]
@@ -92,9 +99,14 @@ pub trait Multiply: Sealed + Element {
 }
 
 macro_rules! multiply {
-    ($($type:ty, $sum:ty: $kernel:expr;)*) => {$(
+    ($($type:ty, $sum:ty: $widen:path $(, $depth:literal)?;)*) => {$(
         impl Multiply for $type {
             type Sum = $sum;
+
+            #[inline(always)]
+            fn add_product(sum: $sum, a: Self, b: Self) -> $sum {
+                $widen(a).mul_add($widen(b), sum)
+            }
 
             fn multiply<U: Element>(
                 queue: &Queue,
@@ -102,18 +114,22 @@ macro_rules! multiply {
                 c: WindowMut<'_, U, 2>,
                 finish: impl Fn([usize; 2], $sum, &mut U) + Scalar,
             ) -> Result<Event> {
-                queue.submit(|cmd| cmd.name("matmul").launch($kernel(finish, a, b, c)))
+                $(if queue.device().info().limits.large_group_memory >= TILE_MEMORY {
+                    let launch = multiply_tiles::<_, $depth, _, _>(finish, a, b, c);
+                    return queue.submit(|cmd| cmd.name("matmul").launch(launch));
+                })?
+                queue.submit(|cmd| cmd.name("matmul").launch(multiply_plainly(finish, a, b, c)))
             }
         }
     )*};
 }
 
 multiply! {
-    bf16, f32: multiply_tiles::<_, 64, _, _>;
-    f16, f32: multiply_tiles::<_, 64, _, _>;
-    Tf32, f32: multiply_tiles::<_, 32, _, _>;
-    f32, f32: multiply_tiles::<_, 32, _, _>;
-    f64, f64: multiply_wide;
+    bf16, f32: Factor::widen, 64;
+    f16, f32: Factor::widen, 64;
+    Tf32, f32: Factor::widen, 32;
+    f32, f32: Factor::widen, 32;
+    f64, f64: f64::from;
 }
 
 impl Sealed for Tf32 {}

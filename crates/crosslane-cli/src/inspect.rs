@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use crosslane_abi::manifest::{Effects, Form, Image, Kernel, Kind, Module, Parameter};
+use crosslane_abi::opencl::Flavour;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -57,7 +58,7 @@ pub fn run(
                 Ok(it) => write!(
                     out,
                     "{}",
-                    it.program(&kernel.entry, &kernel.signature, image.code, false)
+                    it.program(&kernel.entry, &kernel.signature, image.code, Flavour::Gpu)
                 )?,
                 Err(why) => bail!("kernel `{name}` has no OpenCL C: {why}"),
             }

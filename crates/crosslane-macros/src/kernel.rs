@@ -271,9 +271,9 @@ impl VisitMut for InlinePhases {
             "map_reduce",
             "map_rows",
         ];
-        // Unlike `Group::map`, the `map` of an iterator or an array takes one argument.
+        // Unlike a group's, the `map` and `reduce` of an iterator or an array take one argument.
         if phases.iter().any(|name| call.method == name)
-            || call.method == "map" && call.args.len() > 1
+            || (call.method == "map" || call.method == "reduce") && call.args.len() > 1
         {
             call.args.iter_mut().for_each(inline_closure);
         }

@@ -4,7 +4,8 @@
 //! range of memory. The words are the number of items, each slot's offset and bytes, and then each
 //! launch's arguments without their spans.
 
-use crate::manifest::{Kind, Signature};
+use super::program::{Flavour, for_each_item, pointer};
+use crate::manifest::Signature;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -17,7 +18,7 @@ pub struct Fusee<'a> {
     pub slots: &'a [usize],
 }
 
-pub fn fused_program(launches: &[Fusee<'_>], slots: usize) -> String {
+pub fn fused_program(launches: &[Fusee<'_>], slots: usize, flavour: Flavour) -> String {
     let (mut text, mut calls) = (String::from(include_str!("prelude.cl")), String::new());
     let (mut kernels, mut next) = (Vec::new(), 1 + 2 * slots);
     for &Fusee { signature, source, slots } in launches {
@@ -30,7 +31,7 @@ pub fn fused_program(launches: &[Fusee<'_>], slots: usize) -> String {
             kernels.push(signature.id);
             kernels.len() - 1
         });
-        calls += &format!("  k{number}_run(0, 0, 0, 0, 0, 0, i, i, i, 0, 0, A.w[0], 1, 1");
+        calls += &format!("  k{number}_run(0, 0, 0, 0, 0, 0, x, x, x, 0, 0, A.w[0], 1, 1");
         let buffers = || signature.buffers().zip(slots);
         calls.extend(
             buffers().map(|(it, slot)| format!(", 0, A.w[{}] / {}", 2 + 2 * slot, it.size)),
@@ -38,17 +39,19 @@ pub fn fused_program(launches: &[Fusee<'_>], slots: usize) -> String {
         let scalars = next..next + signature.argument_bytes.div_ceil(8).max(1) - 2 * slots.len();
         next = scalars.end;
         calls.extend(scalars.map(|word| format!(", A.w[{word}]")));
-        let step = |kind, size| if kind == Kind::Element { size } else { 0 };
-        calls.extend(buffers().map(|(it, slot)| {
-            format!(", s{slot} + A.w[{}] + i * {}", 1 + 2 * slot, step(it.kind, it.size))
-        }));
+        calls.extend(
+            buffers()
+                .map(|(it, slot)| pointer(it, &format!("s{slot} + A.w[{}]", 1 + 2 * slot), "x")),
+        );
         calls += ");\n";
     }
     // Slots overlap only if none of them is written.
     let buffers: String =
         (0..slots).map(|slot| format!(", global uchar *restrict s{slot}")).collect();
+    let bytes = launches.iter().map(|it| it.source.len()).sum();
+    let items = for_each_item(flavour, bytes, "A.w[0]", &calls);
     format!(
         "{text}typedef struct {{ ulong w[{next}]; }} Arguments;\n\
-         kernel void fused(Arguments A{buffers}) {{\n  ulong i = get_global_id(0);\n  if (i >= A.w[0]) return;\n{calls}}}\n"
+         kernel void fused(Arguments A{buffers}) {{\n  ulong x = get_global_id(0);\n  {items}\n}}\n"
     )
 }

@@ -11,13 +11,13 @@
 //! 5. for a group kernel, its local memory. PoCL miscompiles a `local` array that is passed to a function.
 
 mod fused;
+mod program;
 
 pub use fused::{Fusee, fused_program};
+pub use program::Flavour;
 
-use crate::manifest::{Effects, Extent, Form, Kind, Signature};
+use crate::manifest::{Effects, Extent};
 use crate::{Control, Fault, Text};
-use alloc::format;
-use alloc::string::String;
 use serde::{Deserialize, Serialize};
 
 /// What the prelude's `CONSTANT` and `REPORT` stand for: the start of those buffers, as an address.
@@ -96,91 +96,6 @@ impl Needs {
             ),
         ];
         all.into_iter().find(|it| it.0).map(|it| it.1)
-    }
-}
-
-impl Portable {
-    /// The whole program, whose entry point is `entry`. `code` is that of the kernel's image. If
-    /// `is_serial` and the kernel has barriers, each work-item runs a group.
-    pub fn program(
-        &self,
-        entry: &str,
-        signature: &Signature,
-        code: &[u8],
-        is_serial: bool,
-    ) -> String {
-        let (source, serial) = (
-            String::from_utf8_lossy(&code[self.source.clone()]),
-            self.serial.filter(|_| is_serial),
-        );
-        let (form, prelude) =
-            (serial.map_or("", |_| "#define SERIAL\n"), include_str!("prelude.cl"));
-        format!(
-            "{form}{prelude}#define N(name) run_##name\n{source}{}",
-            self.entry(entry, signature, serial)
-        )
-    }
-
-    fn entry(&self, entry: &str, signature: &Signature, serial: Option<Serial>) -> String {
-        let (words, is_direct) = (
-            signature.argument_bytes.div_ceil(8).max(1),
-            signature.argument_bytes <= MAX_DIRECT_BYTES,
-        );
-        let word = |index: usize| match is_direct {
-            true => format!("A.w[{}]", HEADER_WORDS + index),
-            false => format!("((global ulong *)large)[{index}]"),
-        };
-        let (mut parameters, mut arguments) = (String::new(), String::new());
-        match is_direct {
-            true => arguments.extend((0..words).map(|it| format!(", {}", word(it)))),
-            false => arguments += ", large",
-        }
-        for (number, buffer) in signature.buffers().enumerate() {
-            // Other items write the other buffers, which `restrict` would let a compiler forget at a barrier.
-            let is_exclusive =
-                buffer.kind == Kind::Element || buffer.kind == Kind::Buffer && !buffer.writes;
-            parameters += &format!(
-                ", global uchar *{}m{number}_",
-                if is_exclusive { "restrict " } else { "" }
-            );
-            let size = if buffer.kind == Kind::Element { buffer.size } else { 0 };
-            arguments += &format!(", m{number}_ + {} + index * {size}", word(buffer.offset / 8));
-        }
-        parameters += if is_direct { "" } else { ", global uchar *large" };
-        let frames = serial.zip(signature.block_size()).map_or(0, |(it, items)| it.frame * items);
-        let mut arrays = format!("ulong2 stack[{}];", (self.stack + frames).div_ceil(16).max(1));
-        match signature.form {
-            Form::Groups { .. } => parameters += ", local ulong2 *shared",
-            _ => arrays += " local uchar *shared = 0;",
-        }
-        let (attribute, place) = match signature.form {
-            Form::Groups { size } => (
-                format!(
-                    "__attribute__((reqd_work_group_size({}, 1, 1))) ",
-                    serial.map_or(size, |_| 1)
-                ),
-                "ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);",
-            ),
-            _ if signature.has_axes() => (
-                String::new(),
-                "ulong x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);\n  \
-                 if (x >= A.w[1] || y >= A.w[2]) return;\n  \
-                 ulong index = x + A.w[1] * (y + A.w[2] * z), item = index;",
-            ),
-            _ => (
-                String::new(),
-                "ulong index = get_global_id(0), x = index, y = 0, z = 0, item = index;\n  if (x >= A.w[1]) return;",
-            ),
-        };
-        format!(
-            "typedef struct {{ ulong w[{}]; }} Arguments;\n\
-             kernel {attribute}void {entry}(Arguments A, global uchar *C, global uchar *R{parameters}) {{\n  \
-               {arrays}\n  {place}\n  \
-               N(run)((local uchar *)shared, (private uchar *)stack, C, R, 0, (uint)A.w[0], item, \
-                 index, x, y, z, A.w[1], A.w[2], A.w[3]{arguments});\n\
-             }}\n",
-            HEADER_WORDS + if is_direct { words } else { 0 }
-        )
     }
 }
 

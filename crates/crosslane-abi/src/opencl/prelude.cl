@@ -27,6 +27,8 @@ typedef ulong __attribute__((may_alias)) m64;
 typedef uint2 __attribute__((may_alias)) m32x2;
 typedef uint4 __attribute__((may_alias)) m32x4;
 typedef ulong2 __attribute__((may_alias)) m64x2;
+// `a + size * n`. A driver sees that the accesses of neighbouring items are consecutive only in a typed step.
+#define STEP(a, size, n) ((bytes)((global uchar (*)[size])(a) + (long)(n)))
 #define GL(type, a) (*(global type *)(a))
 #define LO(type, a) (*(local type *)(S + ((a) - LOCAL)))
 #define PR(type, a) (*(private type *)(K + ((a) - PRIVATE)))

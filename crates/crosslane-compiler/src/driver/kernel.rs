@@ -8,6 +8,7 @@ use crate::passes::{self, Instance, Instances, Listed, Refusal};
 use crate::rust::Program;
 use anyhow::{Result, bail};
 use crosslane_abi::manifest::{Kernel, Target};
+use crosslane_abi::opencl::Flavour;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -116,7 +117,7 @@ fn build<'a>(
         Err(refusal) => Err(format!("where `gpu::is_cuda()` is false, {refusal:#}")),
     };
     if let Ok(portable) = &portable {
-        dump("cl", &|| portable.program(&entry, &signature, &code, false).into())?;
+        dump("cl", &|| portable.program(&entry, &signature, &code, Flavour::Gpu).into())?;
     }
     let passes::Facts { effects, group_memory, stack, .. } = lowered.facts;
     let kernel = Kernel {

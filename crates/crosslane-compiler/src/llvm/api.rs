@@ -225,6 +225,7 @@ api! {
     LLVMGetGEPSourceElementType(address: Value) -> Type;
     LLVMIsAtomic(instruction: Value) -> Bool;
     LLVMGetVolatile(access: Value) -> Bool;
+    LLVMGetIsDisjoint(or: Value) -> Bool;
     LLVMSetVolatile(access: Value, is_volatile: Bool);
     LLVMIsAtomicSingleThread(access: Value) -> Bool;
     LLVMGetInlineAsm(signature: Type, text: *const u8, len: usize, constraints: *const u8, constraints_len: usize, has_effects: Bool, aligns: Bool, dialect: c_int, throws: Bool) -> Value;

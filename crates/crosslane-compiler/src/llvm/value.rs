@@ -384,6 +384,11 @@ impl Value {
         LLVMIsAtomicSingleThread(self) != 0
     }
 
+    /// Whether this is an `or` whose operands have no set bit in common, and so also a sum.
+    pub fn is_disjoint_or(self) -> bool {
+        self.is_instruction() && self.is(Opcode::OR) && LLVMGetIsDisjoint(self) != 0
+    }
+
     pub fn is_volatile(self) -> bool {
         LLVMGetVolatile(self) != 0
     }

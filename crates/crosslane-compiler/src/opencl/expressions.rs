@@ -76,32 +76,32 @@ impl Printer<'_> {
 
     fn address(&self, value: Value) -> Result<Lane> {
         let (operands, mut outer) = (value.operands(), None::<Type>);
-        let (base, mut terms) = (self.lane(operands[0])?, String::new());
+        let Lane { mut text, of: pointer } = self.lane(operands[0])?;
         for &index in &operands[1..] {
             let of = match outer {
                 Some(of) if of.is_struct() => {
                     let members = self.module.members(of).unwrap_or_default();
                     let (offset, member) = members[index.integer().unwrap_or(0) as usize];
-                    (terms, outer) = (format!("{terms}+{offset}"), Some(member));
+                    (text, outer) = (format!("({text}+{offset})"), Some(member));
                     continue;
                 }
                 Some(of) => of.parts()[0],
                 None => value.indexed_type(),
             };
             let (steps, size) = (self.lane(index)?.resize_signed(64), self.module.size_of(of));
-            terms += &if size == 1 {
-                format!("+(long){steps}")
-            } else {
-                format!("+(long)({steps}*{size})")
+            text = match (pointer, size) {
+                (_, 1) => format!("({text}+(long){steps})"),
+                (Scalar::Global, _) => format!("STEP({text},{size},{steps})"),
+                _ => format!("({text}+(long)({steps}*{size}))"),
             };
             outer = Some(of);
         }
-        Ok(Lane::new(base.of, format!("({base}{terms})")))
+        Ok(Lane::new(pointer, text))
     }
 }
 
 /// Cuts the bits of `from` into other lanes.
-fn reinterpret(from: &[Lane], to: &[Scalar]) -> Vec<Lane> {
+pub fn reinterpret(from: &[Lane], to: &[Scalar]) -> Vec<Lane> {
     let (old, new) = (from[0].bits(), to[0].bits());
     let one = |(lane, of): (u32, &Scalar)| {
         let (start, end) = (lane * new, (lane + 1) * new);
@@ -128,6 +128,8 @@ fn scalar(value: Value, opcode: Opcode, operands: &[Lane], to: Scalar) -> Result
         (Opcode::SHL, [a, b]) => a.apply("<<", b),
         (Opcode::LSHR, [a, b]) => a.apply(">>", b),
         (Opcode::AND, [a, b]) => a.apply("&", b),
+        // Drivers see consecutive addresses in a sum, but not in an `or`.
+        (Opcode::OR, [a, b]) if bits == 64 && value.is_disjoint_or() => a.apply("+", b),
         (Opcode::OR, [a, b]) => a.apply("|", b),
         (Opcode::XOR, [a, b]) => a.apply("^", b),
         (Opcode::SDIV, [a, b]) => a.apply_signed("/", b),

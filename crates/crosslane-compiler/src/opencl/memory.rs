@@ -1,6 +1,7 @@
 //! Loads, stores, copies and fills. C requires aligned accesses, so each is cut into pieces that are.
 
 use super::Printer;
+use super::expressions::reinterpret;
 use super::lane::{Lane, Scalar};
 use super::spaces::Space;
 use super::values::flatten;
@@ -77,17 +78,20 @@ impl Place {
         }
     }
 
-    /// The lvalue of a C vector that holds all of `scalars`, if one access can move them.
-    fn vector(&self, scalars: &[(u64, Scalar)]) -> Option<String> {
-        let (bits, count) = (scalars.first()?.1.bits(), scalars.len() as u64);
-        let bytes = count * u64::from(bits) / 8;
+    /// The lvalue of a C vector that holds all of `scalars`, and its lanes, if one access can move them.
+    fn vector(&self, scalars: &[(u64, Scalar)]) -> Option<(String, Vec<Scalar>)> {
+        let (bits, count) = (scalars.first()?.1.bits(), scalars.len() as u32);
         let is_dense = scalars
             .iter()
             .zip(0..)
             .all(|(it, lane)| it.1.bits() == bits && it.0 == lane * u64::from(bits) / 8);
-        let fits =
-            matches!((bits, count), (32, 2 | 4) | (64, 2)) && is_dense && self.alignment >= bytes;
-        self.cell(&format!("m{bits}x{count}")).filter(|_| fits && self.space != Space::Private)
+        let (all, lane) = (count * bits, bits.max(32));
+        let fits = matches!((bits, all), (8 | 16 | 32, 64 | 128) | (64, 128))
+            && is_dense
+            && self.alignment >= u64::from(all / 8)
+            && self.space != Space::Private;
+        let cell = self.cell(&format!("m{lane}x{}", all / lane)).filter(|_| fits)?;
+        Some((cell, vec![Scalar::Int(lane); (all / lane) as usize]))
     }
 }
 
@@ -115,13 +119,11 @@ impl Printer<'_> {
 
     pub(super) fn load(&mut self, load: Value) -> Result<()> {
         let (place, scalars) = self.access(load, load)?;
-        if let Some(vector) = place.vector(&scalars) {
-            let bits = scalars[0].1.bits();
-            self.line(format!("{{m{bits}x{} t={vector};", scalars.len()));
-            self.assign(
-                load,
-                &Vec::from_iter((0..scalars.len()).map(|it| Lane::int(bits, format!("t.s{it}")))),
-            )?;
+        if let Some((vector, words)) = place.vector(&scalars) {
+            self.line(format!("{{m{}x{} t={vector};", words[0].bits(), words.len()));
+            let words = words.iter().zip(0..).map(|(of, it)| Lane::new(*of, format!("t.s{it}")));
+            let lanes: Vec<_> = scalars.iter().map(|it| it.1).collect();
+            self.assign(load, &reinterpret(&words.collect::<Vec<_>>(), &lanes))?;
             self.line("}");
             return Ok(());
         }
@@ -140,12 +142,12 @@ impl Printer<'_> {
     pub(super) fn store(&mut self, store: Value) -> Result<()> {
         let ((place, scalars), lanes) =
             (self.access(store, store.operand(0))?, self.lanes(store.operand(0))?);
-        if let Some(vector) = place.vector(&scalars) {
-            let parts: Vec<_> = lanes.iter().map(|it| it.to_bits().text).collect();
+        if let Some((vector, words)) = place.vector(&scalars) {
+            let parts: Vec<_> = reinterpret(&lanes, &words).into_iter().map(|it| it.text).collect();
             self.line(format!(
                 "{vector}=(m{}x{})({});",
-                lanes[0].bits(),
-                lanes.len(),
+                words[0].bits(),
+                words.len(),
                 parts.join(",")
             ));
             return Ok(());

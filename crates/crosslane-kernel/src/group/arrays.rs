@@ -102,13 +102,13 @@ impl<'g, const N: usize> Group<'g, N> {
         &mut self,
         start: *mut T,
         len: usize,
-        value: impl Fn(Member<'_>, usize) -> T,
+        value: &impl Fn(Member<'_>, usize) -> T,
     ) {
         self.deal(
             len,
             #[inline(always)]
             // SAFETY: `deal` passes each index below `len` to one item.
-            |member, index| unsafe { start.add(index).write(value(member, index)) },
+            |member, index| unsafe { start.add(index).write((*value)(member, index)) },
         );
     }
 

@@ -19,7 +19,12 @@ impl<const N: usize> Group<'_, N> {
     ) -> T {
         // Pass the closure by reference, here and in `broadcast`. It may own group memory, which
         // every thread has to free, and only after the phase.
-        let values = self.gather(&value);
+        // `core`'s call through a reference might not be inlined, and would then lack a CPU's vectors.
+        #[allow(clippy::redundant_closure)]
+        let values = self.gather(
+            #[inline(always)]
+            |member| value(member),
+        );
         self.fold(values, &combine)
     }
 

@@ -130,11 +130,14 @@ impl Kernel {
         self.compiled().is_ok_and(|it| it.manifest.effects.is_brief)
     }
 
-    /// Whether the kernel's manifest shows that it calls `print!`.
+    /// Whether the kernel's manifest shows that it calls `print!`, on any back end.
     #[inline]
     pub(crate) fn prints(&self) -> bool {
-        !matches!(self.form, Form::Foreign(_))
-            && self.compiled().is_ok_and(|it| it.manifest.effects.prints)
+        let prints = |it: &Compiled| {
+            it.manifest.effects.prints
+                || it.manifest.portable.as_ref().is_ok_and(|it| it.effects.prints)
+        };
+        !matches!(self.form, Form::Foreign(_)) && self.compiled().is_ok_and(prints)
     }
 
     /// Whether the kernel may block on something other than a primitive. The device compiler rules that

@@ -3,7 +3,7 @@
 use super::driver::{Driver, cl, info, text};
 use crate::base::{Capabilities, Detail, Info, Kind, Limits, OpenClDetail, Result, bail};
 use crate::hal::{ALIGNMENT, Handle};
-use crosslane_abi::opencl::Needs;
+use crosslane_abi::opencl::{FLAG_BYTES, Flavour, Needs};
 
 /// The properties that only the back end needs, and that `Info` therefore lacks.
 pub struct Traits {
@@ -11,9 +11,11 @@ pub struct Traits {
     /// The device is a GPU, and no emulation of one.
     pub is_gpu: bool,
     pub runs_rust: bool,
-    /// Group kernels run in their serial form, which has no barriers. PoCL's default way to compile those
-    /// crashes on some kernels, and moves loads across them in others (its pull requests 2269 and 2281).
-    pub is_serial: bool,
+    /// PoCL gets `Serial`. Its default way to compile barriers crashes on some kernels, and moves loads
+    /// across them in others (its pull requests 2269 and 2281).
+    pub flavour: Flavour,
+    /// The driver has one thread fewer than the machine has cores, and uses a thread that waits in it.
+    pub needs_a_thread: bool,
     /// The optional features that the device has for Rust kernels, and the options that compile those.
     pub features: Needs,
     pub options: Vec<&'static str>,
@@ -122,21 +124,29 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         // Generated code has unused variables and labels, about which some drivers write to the terminal.
         Some("-w"),
     ];
+    let is_cpu = large(TYPE)? & CPU != 0;
     let traits = Traits {
         is_gpu: large(TYPE)? & (CPU | GPU) == GPU,
         runs_rust: small(HAS_COMPILER)? != 0
             && small(ADDRESS_BITS)? == 64
             && small(IS_LITTLE_ENDIAN)? != 0,
-        is_serial: detail.platform == "Portable Computing Language"
-            && large(TYPE)? & CPU != 0
-            && std::env::var_os("POCL_WORK_GROUP_METHOD").is_none_or(|it| it != "cbs"),
+        flavour: match &*detail.platform {
+            _ if !is_cpu => Flavour::Gpu,
+            "Portable Computing Language"
+                if std::env::var_os("POCL_WORK_GROUP_METHOD").is_none_or(|it| it != "cbs") =>
+            {
+                Flavour::Serial
+            }
+            _ => Flavour::Cpu,
+        },
+        needs_a_thread: is_cpu && detail.platform.starts_with("Intel"),
         features,
         options: options.into_iter().flatten().collect(),
         identity: [&*model, &words(VERSION)?, &about(PLATFORM_VERSION)?, &detail.driver_version]
             .join("\0"),
         units: small(UNITS)?,
         group_size: large(GROUP_SIZE)?,
-        is_cpu: large(TYPE)? & CPU != 0,
+        is_cpu,
         has_compiler: small(HAS_COMPILER)? != 0,
         takes_spirv: driver.intermediate.is_some()
             && detail.device_version >= (2, 1)
@@ -149,6 +159,9 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         items: usize::MAX >> usize::BITS.saturating_sub(small(ADDRESS_BITS)? as u32).min(32),
     };
     let most = Limits::PORTABLE;
+    // The rest is for panics' flags, and for two words of each item's shuffles.
+    let for_kernels =
+        traits.group_memory.saturating_sub(FLAG_BYTES + 8 * most.group_size.min(traits.group_size));
     let info = Info {
         kind: Kind::OpenCl,
         model,
@@ -157,8 +170,8 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         limits: Limits {
             items: most.items.min(traits.items),
             group_size: most.group_size.min(traits.group_size),
-            group_memory: most.group_memory.min(traits.group_memory),
-            large_group_memory: traits.group_memory,
+            group_memory: most.group_memory.min(for_kernels),
+            large_group_memory: for_kernels,
             ..most
         },
         capabilities: Capabilities {

@@ -8,12 +8,12 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::hal::{Handle, Readiness};
 use crate::program::Kernel;
 use crate::program::images::{self, Compiled};
-use crosslane_abi::opencl::Portable;
+use crosslane_abi::opencl::{Flavour, Portable};
 use parking_lot::Mutex;
 use std::sync::OnceLock;
 
-/// The serial form keeps a whole group's private values on the stack of one of the driver's threads.
-const MAX_SERIAL_BYTES: usize = 4 << 20;
+/// A driver for a CPU keeps a whole group's private values on the stack of one of its threads.
+const MAX_PRIVATE_BYTES: usize = 4 << 20;
 
 /// What a device knows of each of the program's kernels, by its number.
 #[derive(Default)]
@@ -55,6 +55,10 @@ impl Traits {
             crosslane_abi::manifest::Form::Groups { size } => size,
             _ => 1,
         };
+        let private = match portable.serial.filter(|_| self.flavour == Flavour::Serial) {
+            Some(serial) => portable.stack + size * (serial.frame + serial.kept),
+            None => size * portable.stack,
+        };
         match portable.needs.unmet(self.features) {
             _ if !self.runs_rust => refuse(
                 ErrorKind::Unsupported,
@@ -72,16 +76,12 @@ impl Traits {
                     portable.group_memory, self.group_memory
                 ),
             ),
-            None if self.is_serial
-                && portable
-                    .serial
-                    .is_some_and(|it| size * (it.frame + it.kept) > MAX_SERIAL_BYTES) =>
-            {
-                refuse(
-                    ErrorKind::Limit,
-                    format!("its group has over {MAX_SERIAL_BYTES} bytes of private values"),
-                )
-            }
+            None if self.is_cpu && private > MAX_PRIVATE_BYTES => refuse(
+                ErrorKind::Limit,
+                format!(
+                    "its group has {private} bytes of private values, and the limit is {MAX_PRIVATE_BYTES}"
+                ),
+            ),
             None => Ok(portable),
         }
     }
@@ -138,7 +138,7 @@ impl Cl {
                 &manifest.entry,
                 &manifest.signature,
                 image.code,
-                self.traits.is_serial,
+                self.traits.flavour,
             ),
             &manifest.entry,
         )?;

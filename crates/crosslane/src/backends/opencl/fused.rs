@@ -153,9 +153,9 @@ impl Cl {
             let (items, group) = ([width.next_multiple_of(group), 1, 1], [group, 1, 1]);
             cl!(self.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, 1, null(), &items, &group) => event)
         };
-        FUSED_RUNS.add_one();
-        self.in_turn(queue, slots.iter().map(|it| (it.0, it.2)), launch)
-            .map(|event| Some((len, event)))
+        // The first launch would otherwise also wait for what only a later one has to.
+        let event = self.if_in_turn(queue, slots.iter().map(|it| (it.0, it.2)), launch)?;
+        Ok(event.inspect(|_| FUSED_RUNS.add_one()).map(|event| (len, event)))
     }
 
     /// The pattern's program if it is ready. Otherwise counts the pattern, and may start to compile it.
@@ -209,7 +209,9 @@ impl Cl {
                 slots,
             });
         }
-        let handle = cache::kernel(self, &fused_program(&launches, slots), "fused").ok()?;
+        let handle =
+            cache::kernel(self, &fused_program(&launches, slots, self.traits.flavour), "fused")
+                .ok()?;
         // SAFETY: the kernel is alive, and the type is the one that this query returns.
         let group_size = unsafe {
             info!(self.driver, clGetKernelWorkGroupInfo(handle, self.device, GROUP_SIZE) -> usize)

@@ -8,7 +8,7 @@ use super::staging::Staging;
 use crate::base::{Result, bail};
 use crate::hal::{Handle, Launch};
 use crosslane_abi::manifest::Form;
-use crosslane_abi::opencl::{HEADER_WORDS, MAX_DIRECT_BYTES};
+use crosslane_abi::opencl::{Flavour, HEADER_WORDS, MAX_DIRECT_BYTES};
 use crosslane_abi::{BLOCK, Span};
 use smallvec::{SmallVec, smallvec};
 use std::mem::MaybeUninit;
@@ -24,12 +24,18 @@ impl Function {
         let most = BLOCK.min(self.group_size).min(cl.traits.threads[0]).min(cl.traits.threads[1]);
         let size = 1 << most.min(GROUP_STACK_BYTES / self.portable.stack.max(1)).max(1).ilog2();
         let across = match self.compiled.manifest.signature.form {
-            Form::Groups { .. } if cl.traits.is_serial && self.portable.serial.is_some() => {
+            Form::Groups { .. }
+                if cl.traits.flavour == Flavour::Serial && self.portable.serial.is_some() =>
+            {
                 return [[width, 1, 1], [1; 3]];
             }
             Form::Groups { size } => return [[width * size, 1, 1], [size, 1, 1]],
             Form::Task => return [[1; 3]; 2],
-            _ if height == 1 || cl.traits.is_cpu && width >= size => size,
+            _ if height == 1 => size,
+            // Only a CPU's whole groups run as vectors.
+            _ if cl.traits.is_cpu => {
+                [size, 64, 16, 4].into_iter().find(|it| *it <= width.min(size)).unwrap_or(1)
+            }
             _ => [1, 4, 16].into_iter().find(|it| *it >= width).unwrap_or(64).min(size),
         };
         let down = size / across;

@@ -9,6 +9,7 @@ mod functions;
 mod fused;
 mod interop;
 mod launch;
+mod lender;
 mod memory;
 mod reports;
 mod sharing;
@@ -36,6 +37,7 @@ struct Cl {
     uses: sharing::Uses,
     functions: functions::Functions,
     patterns: Mutex<fused::Patterns>,
+    lender: lender::Lender,
     /// Idle queues, for calls that block.
     spare_queues: Mutex<Vec<Handle>>,
 }
@@ -118,7 +120,7 @@ impl Cl {
             backlog: 2,
             ..Caps::DRIVER
         };
-        let (allocations, uses, functions, patterns, spare_queues) = Default::default();
+        let (allocations, uses, functions, patterns, lender, spare_queues) = Default::default();
         let cl: &Self = Box::leak(Box::new(Self {
             driver,
             device,
@@ -128,6 +130,7 @@ impl Cl {
             uses,
             functions,
             patterns,
+            lender,
             spare_queues,
         }));
         crate::base::exit::register();

@@ -42,6 +42,26 @@ impl Cl {
         addresses: impl IntoIterator<Item = (*const u8, bool)>,
         issue: impl FnOnce(*mut Handle) -> Result<()>,
     ) -> Result<Handle> {
+        self.take_turn(queue, addresses, true, issue).map(|it| it.unwrap_or(Handle::NULL))
+    }
+
+    /// Like [`in_turn`](Self::in_turn), but does nothing and returns `None` if `queue` would have to wait.
+    pub(super) fn if_in_turn(
+        &self,
+        queue: Handle,
+        addresses: impl IntoIterator<Item = (*const u8, bool)>,
+        issue: impl FnOnce(*mut Handle) -> Result<()>,
+    ) -> Result<Option<Handle>> {
+        self.take_turn(queue, addresses, false, issue)
+    }
+
+    fn take_turn(
+        &self,
+        queue: Handle,
+        addresses: impl IntoIterator<Item = (*const u8, bool)>,
+        may_wait: bool,
+        issue: impl FnOnce(*mut Handle) -> Result<()>,
+    ) -> Result<Option<Handle>> {
         let located =
             addresses.into_iter().filter_map(|(it, writes)| Some((locate(it)?.0, writes)));
         let (mut buffers, driver): (SmallVec<[_; 8]>, _) = (located.collect(), self.driver);
@@ -66,6 +86,9 @@ impl Cl {
                 };
                 uses.extract_if(.., is_over).for_each(|it| self.forget_use(&it));
                 for other in uses.iter().filter(|it| it.queue != queue && (writes || it.writes)) {
+                    if !may_wait {
+                        return Ok(None);
+                    }
                     cl!(driver, clFlush(other.queue))?;
                     cl!(
                         driver,
@@ -89,7 +112,7 @@ impl Cl {
                 }
             }
         }
-        Ok(event)
+        Ok(Some(event))
     }
 
     /// # Safety

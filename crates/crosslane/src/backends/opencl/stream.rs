@@ -419,6 +419,11 @@ unsafe impl Stream for ClStream {
         };
         if state.notified != ticket && state.event(ticket).is_some_and(set) {
             state.notified = ticket;
+            let is_own = self.cl.traits.needs_a_thread && state.finished >= state.mixed;
+            if let Some(event) = state.event(ticket).filter(|_| is_own) {
+                // SAFETY: the event is alive while the lock is held.
+                unsafe { self.cl.lend_thread_until(event) };
+            }
         }
         state.notified == ticket
     }

@@ -1,0 +1,137 @@
+//! Makes a whole program of a kernel's stored source, by adding the prelude and an entry point.
+
+use super::{HEADER_WORDS, MAX_DIRECT_BYTES, Portable, Serial};
+use crate::manifest::{Form, Kind, Parameter, Signature};
+use alloc::format;
+use alloc::string::String;
+
+/// The kind of driver that a program is made for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flavour {
+    Gpu,
+    /// Only whole groups of an element kernel run as vectors, since masked accesses are slow on a CPU.
+    Cpu,
+    /// Like `Cpu`, and one work-item runs a whole group of a kernel that has barriers.
+    Serial,
+}
+
+/// A longer kernel is not worth a second copy for the last group.
+const MAX_COPIED_BYTES: usize = 16 << 10;
+
+/// The statements that run `items` if `x`, the work-item's id, is below `width`.
+pub(super) fn for_each_item(
+    flavour: Flavour,
+    source_bytes: usize,
+    width: &str,
+    items: &str,
+) -> String {
+    if flavour == Flavour::Gpu || source_bytes > MAX_COPIED_BYTES {
+        return format!("if (x < {width}) {{ {items} }}");
+    }
+    format!(
+        "if ((get_group_id(0) + 1) * get_local_size(0) <= {width}) {{ {items} return; }}\n  \
+         if (get_local_id(0) == 0) for (; x < {width}; x++) {{ {items} }}"
+    )
+}
+
+/// The argument of `run` for a buffer that begins at `start`, after a comma.
+pub(super) fn pointer(buffer: &Parameter, start: &str, index: &str) -> String {
+    match (buffer.kind, buffer.size) {
+        (Kind::Element, size @ 1..) => format!(", STEP({start}, {size}, {index})"),
+        _ => format!(", {start}"),
+    }
+}
+
+impl Portable {
+    /// The whole program, whose entry point is `entry`. `code` is that of the kernel's image.
+    pub fn program(
+        &self,
+        entry: &str,
+        signature: &Signature,
+        code: &[u8],
+        flavour: Flavour,
+    ) -> String {
+        let (source, serial) = (
+            String::from_utf8_lossy(&code[self.source.clone()]),
+            self.serial.filter(|_| flavour == Flavour::Serial),
+        );
+        let (form, prelude) =
+            (serial.map_or("", |_| "#define SERIAL\n"), include_str!("prelude.cl"));
+        format!(
+            "{form}{prelude}#define N(name) run_##name\n{source}{}",
+            self.entry(entry, signature, (flavour, serial))
+        )
+    }
+
+    fn entry(
+        &self,
+        entry: &str,
+        signature: &Signature,
+        (flavour, serial): (Flavour, Option<Serial>),
+    ) -> String {
+        let (words, is_direct) = (
+            signature.argument_bytes.div_ceil(8).max(1),
+            signature.argument_bytes <= MAX_DIRECT_BYTES,
+        );
+        let word = |index: usize| match is_direct {
+            true => format!("A.w[{}]", HEADER_WORDS + index),
+            false => format!("((global ulong *)large)[{index}]"),
+        };
+        let (mut parameters, mut arguments) = (String::new(), String::new());
+        match is_direct {
+            true => arguments.extend((0..words).map(|it| format!(", {}", word(it)))),
+            false => arguments += ", large",
+        }
+        for (number, buffer) in signature.buffers().enumerate() {
+            // Other items write the other buffers, which `restrict` would let a compiler forget at a barrier.
+            let is_exclusive =
+                buffer.kind == Kind::Element || buffer.kind == Kind::Buffer && !buffer.writes;
+            parameters += &format!(
+                ", global uchar *{}m{number}_",
+                if is_exclusive { "restrict " } else { "" }
+            );
+            let start = format!("m{number}_ + {}", word(buffer.offset / 8));
+            arguments += &pointer(buffer, &start, "index");
+        }
+        parameters += if is_direct { "" } else { ", global uchar *large" };
+        let frames = serial.zip(signature.block_size()).map_or(0, |(it, items)| it.frame * items);
+        let mut arrays = format!("ulong2 stack[{}];", (self.stack + frames).div_ceil(16).max(1));
+        match signature.form {
+            Form::Groups { .. } => parameters += ", local ulong2 *shared",
+            _ => arrays += " local uchar *shared = 0;",
+        }
+        let call = format!(
+            "N(run)((local uchar *)shared, (private uchar *)stack, C, R, 0, (uint)A.w[0], item, \
+             index, x, y, z, A.w[1], A.w[2], A.w[3]{arguments});"
+        );
+        let each = |index: &str| {
+            let items = format!("ulong index = {index}, item = index; {call}");
+            for_each_item(flavour, self.source.len(), "A.w[1]", &items)
+        };
+        let (mut attribute, mut body) =
+            (String::new(), String::from("ulong x = get_global_id(0), "));
+        match signature.form {
+            Form::Groups { size } => {
+                let size = serial.map_or(size, |_| 1);
+                attribute = format!("__attribute__((reqd_work_group_size({size}, 1, 1))) ");
+                body = format!(
+                    "ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);\n  {call}"
+                );
+            }
+            Form::Task => body += &format!("y = 0, z = 0, index = x, item = x;\n  {call}"),
+            _ if signature.has_axes() => {
+                body +=
+                    "y = get_global_id(1), z = get_global_id(2);\n  if (y >= A.w[2]) return;\n  ";
+                body += &each("x + A.w[1] * (y + A.w[2] * z)");
+            }
+            _ => body += &format!("y = 0, z = 0;\n  {}", each("x")),
+        }
+        format!(
+            "typedef struct {{ ulong w[{}]; }} Arguments;\n\
+             kernel {attribute}void {entry}(Arguments A, global uchar *C, global uchar *R{parameters}) {{\n  \
+               {arrays}\n  {body}\n\
+             }}\n",
+            HEADER_WORDS + if is_direct { words } else { 0 }
+        )
+    }
+}
