@@ -13,8 +13,9 @@ use std::sync::Arc;
 cases! {
     OpenCl: what_it_lacks_is_refused, a_range_has_three_axes, an_adopted_context_is_a_device,
         rows_move_within_one_buffer, an_adopted_gate_holds_only_its_dependents,
-        a_native_closure_holds_up_no_other_buffer, a_bad_cache_costs_only_time;
-    Child: print_triples;
+        a_native_closure_holds_up_no_other_buffer, a_bad_cache_costs_only_time,
+        whole_and_ragged_groups_cover_a_range, a_failed_input_is_not_printed;
+    Child: print_triples, print_after_a_panic;
     OpenCl if takes_spirv: spirv_runs;
 }
 
@@ -215,5 +216,52 @@ fn a_bad_cache_costs_only_time(device: &Device) -> Outcome {
     assert_ne!(inode()?, first, "the damaged file was not replaced");
     // No folder can be made under a file.
     check(&file);
+    Ok(())
+}
+
+#[kernel]
+fn add_place(item: Item<2>, sum: &mut usize) {
+    let [x, y] = item.position();
+    *sum += 1000 * y + x + 1;
+}
+
+fn whole_and_ragged_groups_cover_a_range(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    for [width, height] in [[3, 300], [5, 70], [16, 17], [70, 9], [300, 2], [513, 1]] {
+        let mut sums = queue.zeroed(width * height + 1)?;
+        queue.launch(add_place(sums.slice_mut(..width * height)?).over([width, height]))?;
+        let expected = (0..width * height).map(|it| 1000 * (it / width) + it % width + 1);
+        assert!(queue.download(&sums)?.into_iter().eq(expected.chain([0])), "{width} by {height}");
+    }
+    Ok(())
+}
+
+#[kernel]
+fn require_odd(x: &mut u32) {
+    assert!(*x % 2 == 1, "it is even");
+}
+
+#[kernel]
+fn print_off_cuda(x: &u32) {
+    if !crosslane::gpu::is_cuda() {
+        println!("seen");
+    }
+    let _ = x;
+}
+
+fn print_after_a_panic(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut x = queue.upload(&[1])?;
+    for value in [1, 2] {
+        queue.fill(value, &mut x)?;
+        queue.launch(require_odd(&mut x))?;
+        queue.launch(print_off_cuda(&x))?;
+    }
+    fails(queue.wait(), ErrorKind::Panic, "it is even");
+    Ok(())
+}
+
+fn a_failed_input_is_not_printed(device: &Device) -> Outcome {
+    assert_eq!(run(&mut child("print_after_a_panic", device.name())).0, "seen\n");
     Ok(())
 }

@@ -12,6 +12,8 @@ use crosslane::{IntoSliceMut, Result, Scalar, prelude::*};
 const TILE: usize = 1 << 15;
 /// A group counts this many of the first bins in group memory, and a CPU's thread on its stack.
 const NEAR: usize = 2048;
+/// Each of a CPU's shares ends with an atomic update of every bin, which a shorter one would not repay.
+const MIN_SHARE: usize = 1 << 17;
 
 #[inline(always)]
 fn checked(bin: usize, bins: usize) -> usize {
@@ -111,7 +113,8 @@ pub trait Histogram: OnQueue {
         bin: impl Fn(T) -> usize + Scalar,
     ) -> Result<Event> {
         let (queue, x) = (self.as_queue(), x.into_input());
-        count(queue, (x, cpu_share(queue, x.slice.len())), bins.into_slice_mut(), bin)
+        let share = cpu_share(queue, x.slice.len()).map(|it| it.max(MIN_SHARE));
+        count(queue, (x, share), bins.into_slice_mut(), bin)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Algorithms that combine all elements into one value.
 
 use crate::sealed::OnQueue;
-use crate::sweep::{Sweep, alone};
+use crate::search::{Found, search};
 use crate::value::live;
 use crate::{Counted, Index, Input, Key, Value, check_equal, segments, tile_range};
 use bytemuck::{Pod, Zeroable};
@@ -21,23 +21,6 @@ impl Flag {
     #[inline(always)]
     pub fn get(self) -> bool {
         self.0 != 0
-    }
-}
-
-/// The result of a search, in a form that a buffer can hold.
-#[repr(C, packed)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Found<T> {
-    /// One more than the element's index, or zero if there is no element.
-    number: usize,
-    element: T,
-}
-
-impl<T: Copy> Found<T> {
-    /// The index of the element that was found, and the element.
-    #[inline(always)]
-    pub fn get(self) -> Option<(usize, T)> {
-        Some((self.number.checked_sub(1)?, self.element))
     }
 }
 
@@ -95,24 +78,6 @@ fn fold_one<T: Element, U: Element>(
     combine: impl Fn(U, U) -> U + Scalar,
 ) -> Result<Value<U>> {
     fold(call, (x, x.slice), identity, move |x, _| value(x), combine)
-}
-
-/// The first of the `is_candidate` elements that no later one `beats`.
-#[track_caller]
-fn search<T: Element>(
-    call: (&Queue, &str),
-    x: Counted<'_, T>,
-    is_candidate: impl Fn(T) -> bool + Scalar,
-    beats: impl Fn(T, T) -> bool + Scalar,
-) -> Result<Value<Found<T>>> {
-    let one = move |index: usize, x: &[T], _: &[T]| Found {
-        number: if is_candidate(x[index]) { index + 1 } else { 0 },
-        element: x[index],
-    };
-    let better = move |a: Found<T>, b: Found<T>| {
-        if a.number == 0 || b.number != 0 && beats(b.element, a.element) { b } else { a }
-    };
-    Sweep::start(call, alone(x)?, Found::zeroed(), one, better)?.total(None)
 }
 
 /// Reductions and searches. `combine` has to be associative and commutative, and to leave a value as it

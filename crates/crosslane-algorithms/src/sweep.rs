@@ -1,4 +1,4 @@
-//! The scan that the scans, the selections and the searches for an extreme are made from.
+//! The scan that the scans, the selections and a GPU's searches are made from.
 //!
 //! It takes three launches of one kernel, and no group waits for another. The first finds the total of
 //! each tile, the second scans those totals in one group, and the third scans each tile from its offset.

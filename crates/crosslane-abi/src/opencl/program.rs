@@ -18,19 +18,23 @@ pub enum Flavour {
 /// A longer kernel is not worth a second copy for the last group.
 const MAX_COPIED_BYTES: usize = 16 << 10;
 
-/// The statements that run `items` if `x`, the work-item's id, is below `width`.
+/// The statements that run `items` if the work-item's ids, `x` and `y`, are within the extent.
 pub(super) fn for_each_item(
     flavour: Flavour,
     source_bytes: usize,
-    width: &str,
+    [width, height]: [&str; 2],
     items: &str,
 ) -> String {
     if flavour == Flavour::Gpu || source_bytes > MAX_COPIED_BYTES {
-        return format!("if (x < {width}) {{ {items} }}");
+        return format!("if (x < {width} && y < {height}) {{ {items} }}");
     }
+    let end = |axis| format!("(get_group_id({axis}) + 1) * get_local_size({axis})");
     format!(
-        "if ((get_group_id(0) + 1) * get_local_size(0) <= {width}) {{ {items} return; }}\n  \
-         if (get_local_id(0) == 0) for (; x < {width}; x++) {{ {items} }}"
+        "if ({} <= {width} && {} <= {height}) {{ {items} return; }}\n  \
+         if (get_local_id(0) == 0 && y < {height})\n    \
+           for (ulong end = min((ulong){0}, {width}); x < end; x++) {{ {items} }}",
+        end(0),
+        end(1)
     )
 }
 
@@ -104,9 +108,9 @@ impl Portable {
             "N(run)((local uchar *)shared, (private uchar *)stack, C, R, 0, (uint)A.w[0], item, \
              index, x, y, z, A.w[1], A.w[2], A.w[3]{arguments});"
         );
-        let each = |index: &str| {
+        let each = |index: &str, height| {
             let items = format!("ulong index = {index}, item = index; {call}");
-            for_each_item(flavour, self.source.len(), "A.w[1]", &items)
+            for_each_item(flavour, self.source.len(), ["A.w[1]", height], &items)
         };
         let (mut attribute, mut body) =
             (String::new(), String::from("ulong x = get_global_id(0), "));
@@ -120,11 +124,10 @@ impl Portable {
             }
             Form::Task => body += &format!("y = 0, z = 0, index = x, item = x;\n  {call}"),
             _ if signature.has_axes() => {
-                body +=
-                    "y = get_global_id(1), z = get_global_id(2);\n  if (y >= A.w[2]) return;\n  ";
-                body += &each("x + A.w[1] * (y + A.w[2] * z)");
+                body += "y = get_global_id(1), z = get_global_id(2);\n  ";
+                body += &each("x + A.w[1] * (y + A.w[2] * z)", "A.w[2]");
             }
-            _ => body += &format!("y = 0, z = 0;\n  {}", each("x")),
+            _ => body += &format!("y = 0, z = 0;\n  {}", each("x", "1")),
         }
         format!(
             "typedef struct {{ ulong w[{}]; }} Arguments;\n\
