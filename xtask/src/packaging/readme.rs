@@ -1,8 +1,10 @@
-//! The README's first program: its first `rust` block, then the next `toml` and `rust` blocks.
+//! The README's first program: the `rust` block under that heading, then the next `toml` and `rust` blocks.
 
 use crate::root;
 use anyhow::{Context, Result};
 use toml::{Table, Value};
+
+const HEADING: &str = "## A first program";
 
 pub struct FirstProgram {
     pub main: String,
@@ -16,10 +18,11 @@ impl FirstProgram {
     }
 
     fn parse(readme: &str) -> Result<Self> {
+        let lacks = |what| format!("README.md lacks {what}");
+        let (_, readme) = readme.split_once(HEADING).context(lacks(HEADING))?;
         let blocks = readme.split("\n```").skip(1).step_by(2).filter_map(|it| it.split_once('\n'));
         let mut blocks = blocks.map(|(info, code)| (info.split(',').next(), format!("{code}\n")));
         let is = |language| move |block: &(Option<&str>, String)| block.0 == Some(language);
-        let lacks = |what| format!("README.md lacks {what}");
         let main = blocks.find(is("rust")).context(lacks("a `rust` block with a program"))?;
         let manifest = blocks.clone().find(is("toml"));
         let manifest = manifest.context(lacks("a `toml` block after its first program"))?;
@@ -53,7 +56,8 @@ mod tests {
     use super::*;
     use toml::toml;
 
-    const README: &str = "# Title\n```toml\nearlier = 1\n```\n```rust\nmain\n```\n```sh\nrun\n```\n\
+    const README: &str = "# Title\n```rust\nother\n```\n## A first program\n\
+        ```toml\nearlier = 1\n```\n```rust\nmain\n```\n```sh\nrun\n```\n\
         ```toml\n[dependencies]\ncrosslane = { path = 'here', features = ['a'] }\nother = '1'\n\
         [build-dependencies]\ncrosslane-build = '0.1'\n```\n```rust,ignore\nscript\n```\n";
 

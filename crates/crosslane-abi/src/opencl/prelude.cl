@@ -6,6 +6,10 @@
 #endif
 #define INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+// Qualifies the copy with which one variable of a loop takes the value that another had in the last turn.
+#ifndef CARRIED
+#define CARRIED
+#endif
 
 // Memory. An address is a global one, or one of these tags plus an offset in local memory (S), the item's
 // stack (K), the kernel's constants (C) or the stream's report (R).

@@ -177,7 +177,7 @@ impl Printer<'_> {
             for (variable, lane) in self.lanes(phi)?.into_iter().zip(self.lanes(source)?) {
                 let mut value = lane.cast(variable.of).text;
                 if source.is(Opcode::PHI) && source.block() == to {
-                    reads += &format!("{} new_{variable}={value};", variable.of.name());
+                    reads += &format!("CARRIED {} new_{variable}={value};", variable.of.name());
                     value = format!("new_{variable}");
                 }
                 writes += &format!("{variable}={value};");

@@ -116,15 +116,18 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         wide_atomics: has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
         device_ordering: scoped.is_some(),
     };
+    let is_cpu = large(TYPE)? & CPU != 0;
+    let is_intel_cpu = is_cpu && detail.platform.starts_with("Intel");
     let options = [
         scoped,
         (floats & ROUNDED_DIVISION != 0)
             .then_some("-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVISION"),
         features.wide_atomics.then_some("-DWIDE_ATOMICS"),
+        // The vectoriser of Intel's runtime 2025.3 crashes on such a copy in a loop whose length varies.
+        is_intel_cpu.then_some("-DCARRIED=volatile"),
         // Generated code has unused variables and labels, about which some drivers write to the terminal.
         Some("-w"),
     ];
-    let is_cpu = large(TYPE)? & CPU != 0;
     let traits = Traits {
         is_gpu: large(TYPE)? & (CPU | GPU) == GPU,
         runs_rust: small(HAS_COMPILER)? != 0
@@ -139,7 +142,7 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
             }
             _ => Flavour::Cpu,
         },
-        needs_a_thread: is_cpu && detail.platform.starts_with("Intel"),
+        needs_a_thread: is_intel_cpu,
         features,
         options: options.into_iter().flatten().collect(),
         identity: [&*model, &words(VERSION)?, &about(PLATFORM_VERSION)?, &detail.driver_version]

@@ -228,6 +228,7 @@ impl ClStream {
     /// moment at which the piece was enqueued.
     fn times(&self, piece: &Piece) -> Option<(Instant, Instant)> {
         const QUEUED: u32 = 0x1280;
+        const SUBMITTED: u32 = 0x1281;
         const START: u32 = 0x1282;
         const END: u32 = 0x1283;
         // SAFETY: the event is alive, and the type is the one that this query returns.
@@ -236,7 +237,8 @@ impl ClStream {
         };
         let (queued, marker) = piece.start?;
         let (first, start) = marker.map_or((piece.end, START), |marker| (marker, END));
-        let zero = time(first, QUEUED)?;
+        // Intel's CPU runtime does not record when a marker was enqueued.
+        let zero = time(first, QUEUED).filter(|it| *it != 0).or_else(|| time(first, SUBMITTED))?;
         let on_host =
             |time: u64| queued.checked_add(Duration::from_nanos(time.saturating_sub(zero)));
         on_host(time(first, start)?).zip(on_host(time(piece.end, END)?))
