@@ -7,7 +7,7 @@ mod generated;
 mod inputs;
 
 use crosslane::Device;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -17,6 +17,8 @@ type Test = fn(&Device) -> Outcome;
 const DEVICES: [&str; 4] = ["cpu", "cuda:0", "cuda:0:resident", "opencl:0"];
 /// A case that takes longer than this prints its duration.
 const SLOW: Duration = Duration::from_secs(1);
+/// In the refusal of a kernel for which a device lacks a capability. The case is then reported as ignored.
+const LACKING: &str = "cannot run on this OpenCL device: it needs";
 
 fn main() -> ExitCode {
     let required = std::env::var("CROSSLANE_REQUIRE").unwrap_or_default();
@@ -32,13 +34,18 @@ fn main() -> ExitCode {
                 required.split(',').any(|it| !it.is_empty() && device.starts_with(it));
             let is_here = Device::names().iter().any(|it| device.starts_with(it));
             let name = format!("{name} [{device}]");
-            let trial = Trial::test(name.clone(), move || {
+            let trial = Trial::ignorable_test(name.clone(), move || {
                 let start = Instant::now();
                 let outcome = test(&Device::open(device)?);
                 if start.elapsed() > SLOW {
                     println!("{name} took {:.1?}", start.elapsed());
                 }
-                Ok(outcome?)
+                match outcome {
+                    Err(error) if error.to_string().contains(LACKING) => {
+                        Ok(Completion::ignored_with(error))
+                    }
+                    other => Ok(other.map(|()| Completion::Completed)?),
+                }
             });
             trials.push(trial.with_ignored_flag(!is_here && !is_required));
         }

@@ -6,7 +6,7 @@
 //! | `CROSSLANE_SHARD=i/N` | every `N`th of the remaining cases, from the `i`th, counting from 1 |
 
 use crosslane::Device;
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use std::ffi::OsString;
 use std::process::{Command, ExitCode, Output};
 use std::sync::LazyLock;
@@ -39,6 +39,8 @@ const PAIRS: [(&str, &str); 17] = [
 const DEADLINE: Duration = Duration::from_secs(120);
 /// A case that takes longer than this prints its duration.
 const SLOW: Duration = Duration::from_secs(1);
+/// In the refusal of a kernel for which a device lacks a capability. The case is then reported as ignored.
+const LACKING: &str = "cannot run on this OpenCL device: it needs";
 const PARTS: [&str; 3] = ["cpu", "shared", "exclusive"];
 
 #[derive(Clone, Copy)]
@@ -108,7 +110,7 @@ pub fn run(command: &mut Command) -> (String, String) {
     (out, err)
 }
 
-fn within_deadline(work: impl FnOnce() -> Outcome + Send + 'static) -> Result<(), Failed> {
+fn within_deadline(work: impl FnOnce() -> Outcome + Send + 'static) -> Result<Completion, Failed> {
     let ((sender, receiver), start) = (channel(), Instant::now());
     std::thread::spawn(move || sender.send(work()));
     let outcome = receiver.recv_timeout(DEADLINE);
@@ -117,7 +119,10 @@ fn within_deadline(work: impl FnOnce() -> Outcome + Send + 'static) -> Result<()
         print!("({:.1?}) ", start.elapsed());
     }
     match outcome {
-        Ok(outcome) => Ok(outcome?),
+        Ok(Err(error)) if error.to_string().contains(LACKING) => {
+            Ok(Completion::ignored_with(error))
+        }
+        Ok(outcome) => Ok(outcome.map(|()| Completion::Completed)?),
         Err(RecvTimeoutError::Timeout) => Err(format!("no end after {DEADLINE:?}").into()),
         Err(RecvTimeoutError::Disconnected) => Err("panicked".into()),
     }
@@ -129,7 +134,7 @@ fn trials(case: &'static Case, is_expected: &impl Fn(&str) -> bool) -> Vec<Trial
         case.needs.is_none_or(|needs| Device::open(name).map_or(true, |it| needs(&it)))
     };
     let trial = |devices: &[&str], work: Box<dyn FnOnce() -> Outcome + Send>| {
-        Trial::test(format!("{module}::{} [{}]", case.name, devices.join(" > ")), || {
+        Trial::ignorable_test(format!("{module}::{} [{}]", case.name, devices.join(" > ")), || {
             within_deadline(work)
         })
         .with_ignored_flag(!devices.iter().all(|name| is_expected(name) && has_needs(name)))

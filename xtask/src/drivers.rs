@@ -16,13 +16,19 @@ pub fn select(name: &str) -> Result<Environment> {
         "intel" => from_conda("intel-opencl-rt=2025.3.2"),
         "rusticl" => {
             let vendor = installed("/etc/OpenCL/vendors/rusticl.icd", "mesa-opencl-icd")?;
-            Ok(vec![("OCL_ICD_VENDORS", vendor), ("RUSTICL_ENABLE", "llvmpipe".into())])
+            Ok(vec![
+                ("OCL_ICD_VENDORS", vendor),
+                ("RUSTICL_ENABLE", "llvmpipe".into()),
+                ("RUSTICL_FEATURES", "fp64".into()),
+            ])
         }
         "oclgrind" => Ok(vec![
             (
                 "CROSSLANE_OPENCL_LIBRARY",
                 installed("/usr/lib/oclgrind/liboclgrind-rt.so", "oclgrind")?,
             ),
+            // Its optimiser makes intrinsics that its interpreter lacks.
+            ("OCLGRIND_BUILD_OPTIONS", "-O0".into()),
             ("OCLGRIND_DATA_RACES", "1".into()),
         ]),
         "system" => Ok(Vec::new()),

@@ -96,6 +96,18 @@ fn check_equal(name: &str, what: &str, [first, second]: [usize; 2]) -> Result<()
     if first == second { Ok(()) } else { Err(Error::refusal(ErrorKind::Length, message())) }
 }
 
+/// Fails the kernel if `identity` is a start value as `fold` takes one, which would be counted many times.
+/// It compares two results of `combine`, since a device may change the bits of a NaN that it is given.
+#[inline(always)]
+fn check_identity<T: Element>(identity: T, combine: impl Fn(T, T) -> T) {
+    let twice = combine(identity, identity);
+    let thrice = combine(twice, identity);
+    assert!(
+        bytemuck::bytes_of(&twice).iter().eq(bytemuck::bytes_of(&thrice)),
+        "the identity changes a value that it is combined with"
+    );
+}
+
 /// The part of `len` elements that the tile `index` covers.
 #[inline(always)]
 fn tile_range(index: usize, tile: usize, len: usize) -> core::ops::Range<usize> {

@@ -3,7 +3,7 @@
 use crate::sealed::OnQueue;
 use crate::search::{Found, search};
 use crate::value::live;
-use crate::{Counted, Index, Input, Key, Value, check_equal, segments, tile_range};
+use crate::{Counted, Index, Input, Key, Value, check_equal, check_identity, segments, tile_range};
 use bytemuck::{Pod, Zeroable};
 use core::ops::{Add, Mul};
 use crosslane::memory::Slice;
@@ -40,7 +40,10 @@ fn reduce_tiles<T: Element, U: Element, F: Fn(T, T) -> U + Scalar, C: Fn(U, U) -
     let range = tile_range(group.index(), tile, live(a, limit).len());
     let total =
         group.map_reduce([&a[range.clone()], &b[range]], identity, |[a, b]| value(a, b), combine);
-    group.once(out, |_, out| *out = total);
+    group.once(out, |_, out| {
+        check_identity(identity, combine);
+        *out = total;
+    });
 }
 
 fn first<U>(a: U, _: U) -> U {

@@ -3,7 +3,9 @@
 use crate::sealed::OnQueue;
 use crate::sweep::{Sweep, alone, element};
 use crate::value::live;
-use crate::{Counted, Input, Map, Value, check_equal, cpu_share, output, tile_range};
+use crate::{
+    Counted, Input, Map, Value, check_equal, check_identity, cpu_share, output, tile_range,
+};
 use bytemuck::{Pod, Zeroable};
 use core::any::TypeId;
 use crosslane::memory::{Slice, SliceMut};
@@ -35,6 +37,7 @@ fn scan_shares<const INCLUSIVE: bool, T: Element, C: Fn(T, T) -> T + Scalar>(
     limit: &[u8],
     mut out: Patch<T, 1>,
 ) {
+    check_identity(identity, combine);
     let mut sum = totals[..item.index()].iter().copied().fold(identity, combine);
     let x = live(x, limit).get(out.origin()[0]..).unwrap_or_default();
     for (element, out) in x.iter().zip(out.as_mut_slice()) {

@@ -2,7 +2,7 @@
 //!
 //! A segment's values come from two buffers of equal length, and a table that they may index.
 
-use crate::{Index, output};
+use crate::{Index, check_identity, output};
 use core::ops::Range;
 use crosslane::memory::Slice;
 use crosslane::{IntoSliceMut, Result, Scalar, prelude::*};
@@ -28,6 +28,9 @@ fn fold_by_items<I: Index, A: Element, B: Element, U: Element, F, C>(
     C: Fn(U, U) -> U + Scalar,
 {
     let ((identity, value, combine), range) = (fold, segment(offsets, item.index()));
+    if item.index() == 0 {
+        check_identity(identity, combine);
+    }
     *out = a[range.clone()]
         .iter()
         .zip(&b[range])
@@ -59,7 +62,10 @@ fn fold_by_groups<I: Index, A: Element, B: Element, U: Element, F, C>(
         },
         combine,
     );
-    group.once(out, |_, out| *out = total);
+    group.once(out, |_, out| {
+        check_identity(identity, combine);
+        *out = total;
+    });
 }
 
 /// Gives each segment an item, or a group if the segments are long on average. The choice does not

@@ -5,7 +5,7 @@
 //! The order of the operations depends only on the length, so floats have the same bits on every device.
 
 use crate::value::live;
-use crate::{Counted, Value, tile_range};
+use crate::{Counted, Value, check_identity, tile_range};
 use core::array::from_fn;
 use crosslane::group::Member;
 use crosslane::memory::{Slice, SliceMut};
@@ -38,7 +38,10 @@ pub(crate) struct Step<'a, A, B, U> {
 
 #[inline(always)]
 pub(crate) fn check_room(needed: usize, len: usize) {
-    assert!(needed <= len, "an output is too short: it has {len} elements");
+    assert!(
+        needed <= len,
+        "an output is too short: it has {len} elements, and needs at least {needed}"
+    );
 }
 
 /// One of the scan's two outputs.
@@ -102,7 +105,10 @@ fn scan_tiles<A: Element, B: Element, U: Element, X: Element, Y: Element, F, C, 
         });
         carry = combine(carry, sum);
     }
-    group.once(totals, |_, total| *total = carry);
+    group.once(totals, |_, total| {
+        check_identity(identity, combine);
+        *total = carry;
+    });
 }
 
 /// A scan whose tiles have their offsets.

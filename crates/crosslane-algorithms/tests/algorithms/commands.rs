@@ -48,6 +48,12 @@ fn mistakes_are_errors_at_the_callers_line() -> Result<()> {
         let count = queue.filter(&x, &mut short, |_| true)?;
         fails(count.read(&queue), ErrorKind::Panic, "an output is too short: it has 2 elements");
         fails(queue.download(&short), ErrorKind::Panic, file!());
+        let (add, mut sums) = (|a, b| a + b, queue.zeroed(3)?);
+        let no_identity = "the identity changes a value";
+        fails(queue.reduce(&x, 10, add)?.read(&queue), ErrorKind::Panic, no_identity);
+        fails(queue.exclusive_scan(&x, &mut sums, 10, add)?.wait(), ErrorKind::Panic, no_identity);
+        let floats = queue.upload(&[2.0, 1.0])?;
+        assert_eq!(queue.reduce(&floats, -f32::NAN, f32::max)?.read(&queue)?, 2.0);
         let mut bins = queue.zeroed(3)?;
         fails(
             queue.histogram(&x, &mut bins, |x| x as usize)?.wait(),

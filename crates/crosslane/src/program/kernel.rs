@@ -161,7 +161,12 @@ impl Kernel {
             Form::Groups { size } => format!(" in group {}", item / size),
             _ => String::new(),
         };
-        let (name, Panic { file, line, message, .. }) = (self.name, &panic);
+        // The type arguments of a library's kernel can take up many lines, and bury the cause.
+        let name = match self.name.split_once('<') {
+            Some((stem, arguments)) if arguments.len() > 60 => &format!("{stem}<…>"),
+            _ => self.name,
+        };
+        let Panic { file, line, message, .. } = &panic;
         let message = format!(
             "kernel `{name}` panicked on {device} at {file}:{line}: {message} (item {item}{place})"
         );

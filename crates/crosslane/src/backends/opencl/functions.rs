@@ -132,16 +132,12 @@ impl Cl {
     fn build(&self, compiled: &'static Compiled, portable: &'static Portable) -> Result<Function> {
         const GROUP_SIZE: u32 = 0x11b0;
         let (image, manifest) = (compiled.image, compiled.manifest);
-        let handle = cache::kernel(
-            self,
-            &portable.program(
-                &manifest.entry,
-                &manifest.signature,
-                image.code,
-                self.traits.flavour,
-            ),
-            &manifest.entry,
-        )?;
+        let mut source =
+            portable.program(&manifest.entry, &manifest.signature, image.code, self.traits.flavour);
+        if self.traits.needs_untangling {
+            source = super::untangle::untangle(&source);
+        }
+        let handle = cache::kernel(self, &source, &manifest.entry)?;
         let contents =
             Some(image.code(&portable.constants)).filter(|it| !it.is_empty()).unwrap_or(&[0]);
         // SAFETY: the kernel is alive, the type is the one that this query returns, and the pointer is to

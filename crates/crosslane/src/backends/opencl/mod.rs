@@ -15,6 +15,7 @@ mod reports;
 mod sharing;
 mod staging;
 mod stream;
+mod untangle;
 
 use crate::base::{Memory, Properties, Result, bail};
 use crate::hal::{

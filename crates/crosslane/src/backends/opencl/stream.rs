@@ -310,6 +310,9 @@ unsafe impl Stream for ClStream {
         self.state.lock().lost.clone().map_or(Ok(()), Err)?;
         let mut is_one = matches!(work, Work::Foreign(..) | Work::Copy(_) | Work::Marker);
         if let Work::Launch(launch, _) = work {
+            if timed {
+                crate::hal::explain(launch, "each launch is timed, for a trace or for profiling");
+            }
             let effects = self.cl.function(launch.kernel)?.portable.effects;
             let printing = || {
                 self.state
