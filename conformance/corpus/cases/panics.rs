@@ -19,11 +19,9 @@ fn same_panic<R: Bits + 'static>(
         let finished = queue.launch(apply(function, &input, &mut result)).and_then(|it| it.wait());
         // The queue has to hand over its failure before it is dropped.
         drop(queue.wait());
-        Ok::<_, crosslane::Error>(
-            finished.err().map(|error| {
-                error.panic().map(|it| (it.message.clone(), it.file.clone(), it.line))
-            }),
-        )
+        let Err(error) = finished else { return crosslane::Result::Ok(None) };
+        let place = error.panic().map(|it| (it.message.clone(), it.file.clone(), it.line));
+        place.map(Some).ok_or(error)
     };
     let expected = run(&Device::open("cpu")?)?;
     let message =
@@ -31,7 +29,7 @@ fn same_panic<R: Bits + 'static>(
     let message = message.map(|it| {
         it.downcast_ref::<&str>().map(|it| it.to_string()).or(it.downcast_ref().cloned())
     });
-    assert_eq!(expected.clone().map(|it| it.map(|it| it.0)), message);
+    assert_eq!(expected.clone().map(|it| Some(it.0)), message);
     assert_eq!(run(device)?, expected);
     Ok(())
 }
