@@ -75,11 +75,12 @@ fn for_amd(clang: &Path, file: &Path, target: &str) -> Result<usize> {
 }
 
 fn spills_on_intel(file: &Path) -> Result<bool> {
-    let mut command = Command::new("ocloc");
+    let mut command = Command::new("timeout");
+    command.args(["120", "ocloc"]);
     // `-w` would hide the warning that this looks for.
     command
         .args(["compile", "-device", INTEL, "-options", OPTIONS.trim_end_matches(" -w"), "-file"])
         .arg(file);
     let log = text(command.arg("-out_dir").arg(file.with_extension("")));
-    Ok(log.context("Debian has `ocloc` in `intel-opencl-icd`")?.contains("spill"))
+    Ok(log.context("`ocloc` failed or took two minutes; Debian 12 has it in `intel-opencl-icd`")?.contains("spill"))
 }
