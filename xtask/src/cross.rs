@@ -82,5 +82,7 @@ fn spills_on_intel(file: &Path) -> Result<bool> {
         .args(["compile", "-device", INTEL, "-options", OPTIONS.trim_end_matches(" -w"), "-file"])
         .arg(file);
     let log = text(command.arg("-out_dir").arg(file.with_extension("")));
-    Ok(log.context("`ocloc` failed or took two minutes; Debian 12 has it in `intel-opencl-icd`")?.contains("spill"))
+    Ok(log
+        .context("`ocloc` failed or took two minutes; Debian 12 has it in `intel-opencl-icd`")?
+        .contains("spill"))
 }

@@ -49,7 +49,7 @@ pub fn fused_program(launches: &[Fusee<'_>], slots: usize, flavour: Flavour) -> 
     let buffers: String =
         (0..slots).map(|slot| format!(", global uchar *restrict s{slot}")).collect();
     let bytes = launches.iter().map(|it| it.source.len()).sum();
-    let items = for_each_item(flavour, bytes, ["A.w[0]", "1"], &calls);
+    let items = for_each_item(flavour, bytes, ("A.w[0]", None), &calls);
     format!(
         "{text}typedef struct {{ ulong w[{next}]; }} Arguments;\n\
          kernel void fused(Arguments A{buffers}) {{\n  ulong x = get_global_id(0), y = 0;\n  {items}\n}}\n"

@@ -18,24 +18,28 @@ pub enum Flavour {
 /// A longer kernel is not worth a second copy for the last group.
 const MAX_COPIED_BYTES: usize = 16 << 10;
 
-/// The statements that run `items` if the work-item's ids, `x` and `y`, are within the extent.
+/// The statements that run `items` if the work-item's id `x` is below `width`, and `y` below any `height`.
 pub(super) fn for_each_item(
     flavour: Flavour,
     source_bytes: usize,
-    [width, height]: [&str; 2],
+    (width, height): (&str, Option<&str>),
     items: &str,
 ) -> String {
+    let in_height = height.map(|it| format!(" && y < {it}")).unwrap_or_default();
+    let checked = format!("if (x < {width}{in_height}) {{ {items} }}");
     if flavour == Flavour::Gpu || source_bytes > MAX_COPIED_BYTES {
-        return format!("if (x < {width} && y < {height}) {{ {items} }}");
+        return checked;
     }
-    let end = |axis| format!("(get_group_id({axis}) + 1) * get_local_size({axis})");
-    format!(
-        "if ({} <= {width} && {} <= {height}) {{ {items} return; }}\n  \
-         if (get_local_id(0) == 0 && y < {height})\n    \
-           for (ulong end = min((ulong){0}, {width}); x < end; x++) {{ {items} }}",
-        end(0),
-        end(1)
-    )
+    let fits =
+        |axis, size| format!("((get_group_id({axis}) + 1) * get_local_size({axis}) <= {size})");
+    let (is_whole, ragged) = match height {
+        Some(height) => (format!("{} & {}", fits(0, width), fits(1, height)), checked),
+        None => (
+            fits(0, width),
+            format!("if (get_local_id(0) == 0) for (; x < {width}; x++) {{ {items} }}"),
+        ),
+    };
+    format!("if ({is_whole}) {{ {items} return; }}\n  {ragged}")
 }
 
 /// The argument of `run` for a buffer that begins at `start`, after a comma.
@@ -110,7 +114,7 @@ impl Portable {
         );
         let each = |index: &str, height| {
             let items = format!("ulong index = {index}, item = index; {call}");
-            for_each_item(flavour, self.source.len(), ["A.w[1]", height], &items)
+            for_each_item(flavour, self.source.len(), ("A.w[1]", height), &items)
         };
         let (mut attribute, mut body) =
             (String::new(), String::from("ulong x = get_global_id(0), "));
@@ -125,9 +129,9 @@ impl Portable {
             Form::Task => body += &format!("y = 0, z = 0, index = x, item = x;\n  {call}"),
             _ if signature.has_axes() => {
                 body += "y = get_global_id(1), z = get_global_id(2);\n  ";
-                body += &each("x + A.w[1] * (y + A.w[2] * z)", "A.w[2]");
+                body += &each("x + A.w[1] * (y + A.w[2] * z)", Some("A.w[2]"));
             }
-            _ => body += &format!("y = 0, z = 0;\n  {}", each("x", "1")),
+            _ => body += &format!("y = 0, z = 0;\n  {}", each("x", None)),
         }
         format!(
             "typedef struct {{ ulong w[{}]; }} Arguments;\n\
