@@ -31,7 +31,7 @@ fn speed(line: &str) -> Option<(&str, f64)> {
         return None;
     };
     let ratio: f64 = ratio.split(' ').next()?.parse().ok()?;
-    let is_time = matches!(ours.split(' ').nth(1)?, "ns" | "µs");
+    let is_time = matches!(ours.split(' ').nth(1)?, "ns" | "µs" | "ms");
     Some((name, if is_time { 1.0 / ratio } else { ratio }))
 }
 
