@@ -82,7 +82,7 @@ impl GraphBuilder {
 
     /// Turns kernel fusion on or off; it is on by default. With fusion, a CPU runs neighbouring
     /// element kernels of the same range tile by tile, so that the data that they pass on stays in
-    /// its cache. The results are the same.
+    /// its cache, and an OpenCL device runs them as one kernel. The results are the same.
     pub fn fusion(&mut self, fuses: bool) {
         self.fuses = fuses;
     }

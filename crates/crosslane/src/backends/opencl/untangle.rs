@@ -41,8 +41,8 @@ pub fn untangle(source: &str) -> String {
                 }
             }
             // The brace that ends `machine` is on its last line, and that of `run` on the next.
-            let (body, brace) = body.strip_suffix("}\n").map_or((&*body, ""), |it| (it, "}\n"));
-            let mut blocks = parse(body);
+            let brace = if line.contains("(machine)") { "}\n" } else { "" };
+            let mut blocks = parse(body.strip_suffix(brace).unwrap_or(&body));
             let all = (0..blocks.len()).collect();
             add_heads(&mut blocks, all);
             out += &format!("uint route=0;\n{}{brace}", print(&blocks));
