@@ -103,7 +103,8 @@ fn assert_both_give(program: &Crate, variables: &[(&str, &str)], expected: &str)
 #[test]
 fn the_readme_program_runs() {
     let readme = fs::read_to_string(workspace().join("README.md")).unwrap();
-    let main = readme.split("```rust\n").nth(1).unwrap().split("```").next().unwrap();
+    let (_, section) = readme.split_once("## A first program").unwrap();
+    let main = section.split("```rust\n").nth(1).unwrap().split("```").next().unwrap();
     let (out, ptx) = Crate::new("first", "", &[("src/main.rs", main)]).run(&[]);
     assert!(out.contains("[2.0, 4.0, 6.0]") && ptx.contains(".entry saxpy_kernel"), "{out}");
 }
