@@ -61,11 +61,12 @@ pub(crate) fn round_trip(
     Ok(total / f64::from(trips))
 }
 
-/// On a CPU the task triples the kernel's counter. On a GPU it counts its calls, as CUDA's does.
+/// On a CPU the task triples the kernel's counter. On other devices it counts its calls, as CUDA's does.
 pub(crate) fn host_task_chain(bench: &Bench, pairs: u32) -> Result<f64> {
     // Relaxed: the queue orders the tasks, and the wait orders the check.
     static CALLS: AtomicU32 = AtomicU32::new(0);
-    let (queue, factor) = (bench.device.queue()?, bench.pick(3, 1));
+    let queue = bench.device.queue()?;
+    let (factor, calls) = if bench.is_cpu() { (3, 0) } else { (1, pairs) };
     let total = bench.median(|| {
         let mut counter = queue.zeroed(1)?;
         queue.wait()?;
@@ -82,10 +83,7 @@ pub(crate) fn host_task_chain(bench: &Bench, pairs: u32) -> Result<f64> {
             queue.wait()
         })?;
         let expected = (0..pairs).fold(0_u32, |x, _| x.wrapping_add(1).wrapping_mul(factor));
-        ensure!(
-            queue.download(&counter)? == [expected]
-                && CALLS.swap(0, Relaxed) == bench.pick(0, pairs)
-        );
+        ensure!(queue.download(&counter)? == [expected] && CALLS.swap(0, Relaxed) == calls);
         Ok(time)
     })?;
     Ok(total / f64::from(pairs))
