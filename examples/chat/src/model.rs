@@ -159,8 +159,8 @@ impl Model {
             activated,
             ..
         } = self;
-        let (Shape { hidden, inner, heads, key_heads, epsilon, vocabulary, .. }, half) =
-            (self.shape.clone(), self.shape.frequencies.len());
+        let Shape { hidden, inner, heads, key_heads, epsilon, vocabulary, .. } = self.shape;
+        let half = self.shape.frequencies.len();
         ensure!(
             token < vocabulary,
             "the tokenizer gave token {token}, but the model has only {vocabulary}"

@@ -32,7 +32,6 @@ pub fn compile(
     name: &str,
     layouts: &[ParameterLayout],
 ) -> Result<ForeignFunction> {
-    const GROUP_SIZE: u32 = 0x11b0;
     const REQUIRED_SIZE: u32 = 0x11b1;
     const GROUP_MEMORY: u32 = 0x11b2;
     let (driver, device, program) = (cl.driver, cl.device, create(cl, source)?);
@@ -48,7 +47,7 @@ pub fn compile(
     // SAFETY: the kernel is alive, and the types are those that these queries return.
     let (group_size, required, fixed) = unsafe {
         (
-            info!(driver, clGetKernelWorkGroupInfo(handle, device, GROUP_SIZE) -> usize)?,
+            cl.group_size_of(handle)?,
             info!(driver, clGetKernelWorkGroupInfo(handle, device, REQUIRED_SIZE) -> [usize; 3])?,
             info!(driver, clGetKernelWorkGroupInfo(handle, device, GROUP_MEMORY) -> u64)?,
         )

@@ -1,7 +1,6 @@
 //! Rust kernels: which of them a device can run, and the programs that its driver compiles from them.
 
 use super::describe::Traits;
-use super::driver::{cl, info};
 use super::memory::{FROM_HOST, READ_WRITE};
 use super::{Cl, cache};
 use crate::base::{Error, ErrorKind, Result};
@@ -130,7 +129,6 @@ impl Cl {
     }
 
     fn build(&self, compiled: &'static Compiled, portable: &'static Portable) -> Result<Function> {
-        const GROUP_SIZE: u32 = 0x11b0;
         let (image, manifest) = (compiled.image, compiled.manifest);
         let mut source =
             portable.program(&manifest.entry, &manifest.signature, image.code, self.traits.flavour);
@@ -140,11 +138,10 @@ impl Cl {
         let handle = cache::kernel(self, &source, &manifest.entry)?;
         let contents =
             Some(image.code(&portable.constants)).filter(|it| !it.is_empty()).unwrap_or(&[0]);
-        // SAFETY: the kernel is alive, the type is the one that this query returns, and the pointer is to
-        // that many bytes.
+        // SAFETY: the kernel is alive, and the pointer is to that many bytes.
         let (group_size, constants) = unsafe {
             (
-                info!(self.driver, clGetKernelWorkGroupInfo(handle, self.device, GROUP_SIZE) -> usize)?,
+                self.group_size_of(handle)?,
                 self.buffer(READ_WRITE | FROM_HOST, contents.len(), contents.as_ptr())?.keep(),
             )
         };

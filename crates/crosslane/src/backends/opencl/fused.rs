@@ -4,7 +4,7 @@
 //! enough, a thread of its own compiles a program for it. Until that is ready the kernels are launched one
 //! by one. Runs are cut to a few lengths, so that a loop has few patterns wherever its batches begin.
 
-use super::driver::{cl, info};
+use super::driver::cl;
 use super::memory::locate;
 use super::{Cl, cache};
 use crate::base::Result;
@@ -135,21 +135,7 @@ impl Cl {
         // SAFETY: passed on from the caller; each value has the size of its parameter.
         let launch = |event| unsafe {
             let handle = handle.lock();
-            cl!(
-                self.driver,
-                clSetKernelArg(*handle, 0, size_of_val(&words[..]), words.as_ptr().cast())
-            )?;
-            for (index, (buffer, _)) in (1..).zip(&places) {
-                cl!(
-                    self.driver,
-                    clSetKernelArg(
-                        *handle,
-                        index,
-                        size_of::<Handle>(),
-                        std::ptr::from_ref(buffer).cast()
-                    )
-                )?;
-            }
+            self.set_arguments(*handle, &words, places.iter().map(|it| it.0))?;
             let (items, group) = ([width.next_multiple_of(group), 1, 1], [group, 1, 1]);
             cl!(self.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, 1, null(), &items, &group) => event)
         };
@@ -197,7 +183,6 @@ impl Cl {
         mut pattern: &[usize],
         slots: usize,
     ) -> Option<(Mutex<Handle>, usize)> {
-        const GROUP_SIZE: u32 = 0x11b0;
         let mut launches = Vec::new();
         while let Some(compiled) = pattern.split_off_first().map(|it| &images::all()[*it]) {
             let (signature, portable) =
@@ -212,10 +197,8 @@ impl Cl {
         let handle =
             cache::kernel(self, &fused_program(&launches, slots, self.traits.flavour), "fused")
                 .ok()?;
-        // SAFETY: the kernel is alive, and the type is the one that this query returns.
-        let group_size = unsafe {
-            info!(self.driver, clGetKernelWorkGroupInfo(handle, self.device, GROUP_SIZE) -> usize)
-        };
+        // SAFETY: the kernel is alive.
+        let group_size = unsafe { self.group_size_of(handle) };
         Some((handle.into(), group_size.ok()?))
     }
 }

@@ -1,7 +1,7 @@
 //! Puts a Rust kernel's launch on a queue, with the parameters that `crosslane_abi::opencl` lists.
 
 use super::Cl;
-use super::driver::cl;
+use super::driver::{cl, info};
 use super::functions::Function;
 use super::memory::{FROM_HOST, READ_WRITE, locate};
 use super::staging::Staging;
@@ -16,6 +16,42 @@ use std::ptr::null;
 
 /// A driver for a CPU keeps the stacks of all of a group's items on one thread's.
 const GROUP_STACK_BYTES: usize = 1 << 20;
+
+impl Cl {
+    /// The most items that the driver runs in one group of a kernel.
+    ///
+    /// # Safety
+    /// The kernel is alive.
+    pub(super) unsafe fn group_size_of(&self, kernel: Handle) -> Result<usize> {
+        const GROUP_SIZE: u32 = 0x11b0;
+        // SAFETY: passed on from the caller, and the type is the one that this query returns.
+        unsafe {
+            info!(self.driver, clGetKernelWorkGroupInfo(kernel, self.device, GROUP_SIZE) -> usize)
+        }
+    }
+
+    /// Sets the first parameters of a generated entry point, which are a struct of words and then buffers.
+    ///
+    /// # Safety
+    /// The kernel has such parameters, and no other thread uses it. It and the buffers are alive.
+    pub(super) unsafe fn set_arguments(
+        &self,
+        kernel: Handle,
+        words: &[MaybeUninit<u64>],
+        buffers: impl Iterator<Item = Handle>,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller. Each pointer is to as many bytes as are given with it.
+        unsafe {
+            cl!(self.driver, clSetKernelArg(kernel, 0, size_of_val(words), words.as_ptr().cast()))?;
+            (1..).zip(buffers).try_for_each(|(index, buffer)| {
+                cl!(
+                    self.driver,
+                    clSetKernelArg(kernel, index, size_of::<Handle>(), (&raw const buffer).cast())
+                )
+            })
+        }
+    }
+}
 
 impl Function {
     /// The items of the launch and of each group, along each axis. Few shapes of groups are used, since
@@ -90,21 +126,7 @@ impl Function {
             let direct = if large.is_some() { &words[..HEADER_WORDS] } else { &words[..] };
 
             let handle = self.handle.lock();
-            cl!(
-                cl.driver,
-                clSetKernelArg(*handle, 0, size_of_val(direct), direct.as_ptr().cast())
-            )?;
-            for (index, buffer) in (1..).zip(&buffers) {
-                cl!(
-                    cl.driver,
-                    clSetKernelArg(
-                        *handle,
-                        index,
-                        size_of::<Handle>(),
-                        std::ptr::from_ref(buffer).cast()
-                    )
-                )?;
-            }
+            cl.set_arguments(*handle, direct, buffers.iter().copied())?;
             if let Form::Groups { .. } = self.compiled.manifest.signature.form {
                 let (bytes, most) = (
                     self.portable.group_memory + launch.grid.shared_bytes as usize,

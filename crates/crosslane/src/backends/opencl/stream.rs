@@ -137,29 +137,35 @@ impl ClStream {
         }
     }
 
-    /// Enqueues `work` and some of `more` as one kernel, if they can be fused and it is ready. Returns how
-    /// many pieces of work that has, and the event of its end, which the caller releases.
+    /// Enqueues `work`, as one kernel with some of `more` if they can be fused and that kernel is ready. Returns
+    /// how many pieces of work it has enqueued, and the event of their end, which the caller releases.
     ///
     /// # Safety
-    /// As for `Stream::submit`.
-    unsafe fn issue_fused<'a>(
+    /// As for [`issue`](Self::issue).
+    unsafe fn issue_some<'a>(
         &self,
         work: &Work<'a>,
         more: impl Iterator<Item = Work<'a>>,
-    ) -> Result<Option<(usize, Handle)>> {
+        reports: &mut Copies,
+    ) -> Result<(usize, Handle)> {
         let (mut more, mut fusion) = (more.peekable(), Fusion::default());
-        if more.peek().is_none() {
-            return Ok(None);
+        if more.peek().is_some() {
+            let launches = [*work].into_iter().chain(more).take(fused::LENGTHS[0]).map_while(
+                |work| match work {
+                    Work::Launch(launch, args) => {
+                        Some((launch, args)).filter(|it| self.cl.joins(&mut fusion, *it))
+                    }
+                    _ => None,
+                },
+            );
+            let run: SmallVec<[_; 32]> = launches.collect();
+            // SAFETY: passed on from the caller.
+            if let Some(fused) = unsafe { self.cl.launch_fused(self.queue, &run) }? {
+                return Ok(fused);
+            }
         }
-        let launches =
-            [*work].into_iter().chain(more).take(fused::LENGTHS[0]).map_while(|work| match work {
-                Work::Launch(launch, args) => {
-                    Some((launch, args)).filter(|it| self.cl.joins(&mut fusion, *it))
-                }
-                _ => None,
-            });
         // SAFETY: passed on from the caller.
-        unsafe { self.cl.launch_fused(self.queue, &launches.collect::<SmallVec<[_; 32]>>()) }
+        unsafe { self.issue(work, reports) }.map(|end| (1, end))
     }
 
     /// Enqueues `work`, and returns the event of its end, which the caller releases.
@@ -200,11 +206,10 @@ impl ClStream {
                         let mut steps = &plan.steps[run.steps.clone()];
                         while let [step, rest @ ..] = steps {
                             let known = reports.len();
-                            let fused =
-                                self.issue_fused(&step.work, rest.iter().map(|it| it.work))?;
-                            let (count, end) = fused.map_or_else(
-                                || self.issue(&step.work, reports).map(|it| (1, it)),
-                                Ok,
+                            let (count, end) = self.issue_some(
+                                &step.work,
+                                rest.iter().map(|it| it.work),
+                                reports,
                             )?;
                             cl.release_event(end);
                             reports[known..]
@@ -334,10 +339,8 @@ unsafe impl Stream for ClStream {
         let marker = piece.start.as_mut().and_then(|it| it.1.as_mut());
         let issued = marker.map_or(Ok(()), |marker| self.marker(marker));
         // SAFETY: passed on from the caller. The piece is kept until it is retired, or drained below.
-        let issued = issued.and_then(|()| unsafe {
-            self.issue_fused(work, more)?
-                .map_or_else(|| self.issue(work, &mut piece.reports).map(|it| (1, it)), Ok)
-        });
+        let issued =
+            issued.and_then(|()| unsafe { self.issue_some(work, more, &mut piece.reports) });
         let count = match issued {
             Ok((count, end)) => {
                 piece.end = end;
