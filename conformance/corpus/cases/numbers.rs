@@ -31,6 +31,10 @@ cases! {
         let (x, y) = (f32::from_bits(a as u32 | 0x7f80_0001), f64::from_bits(b | 0x7ff0_0000_0000_0001));
         ([-x, x.abs(), x.copysign(real(b))].map(f32::to_bits), [-y, y.abs(), black_box(y)].map(f64::to_bits))
     }
+    low_bits_of_floats(a, b) {
+        let (x, y) = (f64::from(a as u32) * 0.1, f32::from(b as u16) * 0.1);
+        (black_box(x.to_bits() as u32), black_box(y.to_bits() as u16), black_box((x + 1.0).to_bits() as u8))
+    }
     halves(a, b) {
         let (x, y) = (f16::from_bits(a as u16), bf16::from_f32(f32::from_bits(b as u32)));
         ((x * f16::from_f32(real(b))).to_f32(), y.to_f32(), f16::from_f64(real(a).into()).to_bits())

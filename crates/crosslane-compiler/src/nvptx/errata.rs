@@ -61,8 +61,22 @@ pub fn work_around(module: &Module<'_>) {
             && is_seen_as_bits(instruction)
         {
             change_sign_bit(instruction);
+        } else if instruction.is(Opcode::BITCAST) {
+            hide_float(instruction);
         }
     }
+}
+
+/// LLVM stores or passes the low part of a float's bits by a narrow `st` of the whole register. If float
+/// arithmetic has written that register, `ptxas` converts the number instead. After a `mov` it does not.
+fn hide_float(cast: Value) {
+    let float = cast.operand(0);
+    let copy = match float.ty().float_bits() {
+        Some(32) => ("mov.b32 $0, $1;", "=f,f", false),
+        Some(64) => ("mov.b64 $0, $1;", "=d,d", false),
+        _ => return,
+    };
+    cast.set_operand(0, Builder::before(cast).assembly(float.ty(), copy, &[float]));
 }
 
 fn can_negate(instruction: Value) -> bool {
