@@ -100,6 +100,9 @@ pub fn atomic_min(offset: u32, value: u32) {
 }
 
 /// Waits for the block's live threads, and returns how many of them voted true.
+///
+/// The barrier is the aligned kind, so each warp converges before it. With `barrier.red`, on an H100 with
+/// driver 580, helpers that had run two blocks of one command got a wrong count here and exited.
 #[inline(always)]
 pub fn barrier(vote: bool) -> u32 {
     let count;
@@ -107,7 +110,7 @@ pub fn barrier(vote: bool) -> u32 {
     // this instruction or the same kind of barrier inside a kernel.
     unsafe {
         ptx!(
-            "{{ .reg .pred p; setp.ne.u32 p, {}, 0; barrier.red.popc.u32 {}, 0, p; }}",
+            "{{ .reg .pred p; setp.ne.u32 p, {}, 0; bar.red.popc.u32 {}, 0, p; }}",
             in(reg) u32::from(vote), out(reg) count, options(nostack),
         );
     }
