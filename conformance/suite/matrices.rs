@@ -7,7 +7,7 @@ use crosslane::{bf16, f16};
 
 cases! {
     Each if has_room: products_of_bf16, products_of_f16, products_of_tf32, products_of_f32,
-        a_product_of_a_product, a_panic_in_one_item_ends_the_group;
+        a_product_of_a_product, rounded_factors_in_a_pipeline, odd_origins_and_moved_sums, a_panic_in_one_item_ends_the_group;
     Once: each_target_has_its_instructions;
     Gpu if has_room: the_code_for_sm_80, the_code_for_sm_70;
     Child: all_products;
@@ -64,9 +64,9 @@ fn check<
     value: impl Fn(usize, [usize; 2]) -> T,
     used: fn(T) -> f32,
 ) -> Outcome {
-    let queue = device.queue()?;
+    let (_path, queue) = (Mapped::on(device), device.queue()?);
     for [columns, rows, depth, pitch] in
-        [[W, H, 4 * K, 512], [W + 3, 5, K + 11, 256], [7, H + 1, 9, 11]]
+        [[W, H, 512, 512], [W, H, K, 128], [W + 3, 5, K + 11, 256], [7, H + 1, 9, 11]]
     {
         let factor = |seed, height| queue.upload(&grid([pitch, height], |at| value(seed, at)));
         let (a, b, d) = (factor(1, rows)?, factor(2, depth)?, factor(3, columns)?);
@@ -160,6 +160,88 @@ fn a_product_of_a_product(device: &Device) -> Outcome {
     Ok(())
 }
 
+/// With `p` the product of each pair of tiles, adds `p * b` in every step, and `a * p` in the odd ones.
+#[kernel(group_memory = 100_000)]
+fn chained(
+    group: &mut Group<128>,
+    a: View<bf16, 2>,
+    b: View<bf16, 2>,
+    mut out: PerTile<f32, 64, 64>,
+) {
+    let mut sum = Accumulator::zero(group);
+    for _ in 0..2 {
+        let tiles = (Tiles::<_, 64, 64>::down(a, [0, 0]), Tiles::<_, 64, 64>::down(b, [0, 0]));
+        Pipeline::<3>::run(group, a.extent()[1].div_ceil(64), tiles, |group, step, a, b| {
+            let mut product = Accumulator::zero(group);
+            product.add_product(group, a, b);
+            product.map(group, |_, value| value.clamp(-4.0, 4.0));
+            let product = Tile::round(group, &product);
+            sum.add_product(group, &product, b);
+            if step % 2 == 1 {
+                sum.add_product(group, a, &product);
+            }
+        });
+    }
+    sum.store(group, &mut out, |_, sum, out| *out = sum);
+}
+
+fn rounded_factors_in_a_pipeline(device: &Device) -> Outcome {
+    let (_path, queue, extent) = (Mapped::on(device), device.queue()?, [64, 7 * 64]);
+    let [a, b] = [1, 2].map(|seed| grid(extent, |at| small(seed, at)));
+    let product = |a: &[f32], b: &[f32]| {
+        grid([64; 2], |[x, y]| (0..64).map(|k| a[64 * y + k] * b[64 * k + x]).sum::<f32>())
+    };
+    let mut expected = vec![0.0; 64 * 64];
+    for (step, (a, b)) in a.chunks(64 * 64).zip(b.chunks(64 * 64)).enumerate() {
+        let p = Vec::from_iter(product(a, b).iter().map(|it| it.clamp(-4.0, 4.0)));
+        for terms in [product(&p, b), product(a, &p)].into_iter().take(1 + step % 2) {
+            expected.iter_mut().zip(terms).for_each(|(sum, term)| *sum += 2.0 * term);
+        }
+    }
+    let [a, b] = [a, b].map(|it| queue.upload(&Vec::from_iter(it.into_iter().map(bf16::from_f32))));
+    let mut out = queue.zeroed(64 * 64)?;
+    queue.launch(chained(a?.shaped(extent)?, b?.shaped(extent)?, out.shaped_mut([64; 2])?))?;
+    assert!(queue.download(&out)? == expected);
+    Ok(())
+}
+
+/// The steps take turns at two accumulators, by a swap and by an index.
+#[kernel(group_memory = 100_000)]
+fn alternate<const SHIFT: usize>(
+    group: &mut Group<128>,
+    a: View<bf16, 2>,
+    b: View<bf16, 2>,
+    mut out: PerTile<f32, 64, 64>,
+) {
+    let tiles = (Tiles::<_, 64, 64>::across(a, [SHIFT, 0]), Tiles::<_, 64, 64>::down(b, [0, 0]));
+    let mut sums = [(); 2].map(|()| Accumulator::zero(group));
+    Pipeline::<3>::run(group, b.extent()[1] / 64, tiles, |group, step, a, b| {
+        sums[step / 2 % 2].add_product(group, a, b);
+        sums.swap(0, 1);
+    });
+    sums[0].store(group, &mut out, |_, sum, out| *out = sum);
+}
+
+fn odd_origins_and_moved_sums(device: &Device) -> Outcome {
+    let (queue, depth) = (device.queue()?, 8 * 64);
+    let factor = |seed, extent| queue.upload(&grid(extent, |at| bf16::from_f32(small(seed, at))));
+    let (a, b) = (factor(1, [depth + 8, 64])?, factor(2, [64, depth])?);
+    let (a, b, mut out) =
+        (a.shaped([depth + 8, 64])?, b.shaped([64, depth])?, queue.zeroed(64 * 64)?);
+    for shift in [0, 1] {
+        match (shift, out.shaped_mut([64; 2])?) {
+            (0, out) => queue.launch(alternate::<0>(a, b, out)),
+            (_, out) => queue.launch(alternate::<1>(a, b, out)),
+        }?;
+        let ks = || (0..depth).filter(|k| [0, 3].contains(&(k / 64 % 4)));
+        let sum = |[x, y]: [usize; 2]| {
+            ks().map(|k| small(1, [k + shift, y]) * small(2, [x, k])).sum::<f32>()
+        };
+        assert!(queue.download(&out)? == grid([64; 2], sum), "from column {shift}");
+    }
+    Ok(())
+}
+
 fn a_panic_in_one_item_ends_the_group(device: &Device) -> Outcome {
     fails(launch_twice(device, [5, 40]), ErrorKind::Panic, "boom");
     Ok(())
@@ -185,6 +267,7 @@ fn all_products(device: &Device) -> Outcome {
         products_of_tf32,
         products_of_f32,
         a_product_of_a_product,
+        rounded_factors_in_a_pipeline,
     ];
     cases.iter().try_for_each(|case| case(device))
 }

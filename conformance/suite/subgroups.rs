@@ -1,6 +1,7 @@
 //! Operations within subgroups.
 
 use crate::support::*;
+use crosslane::atomic::Ordering::Relaxed;
 
 cases! {
     Each: every_operation_at_every_width, float_results_match_the_cpu;
@@ -12,11 +13,20 @@ fn then([a, b]: [u32; 2], [c, d]: [u32; 2]) -> [u32; 2] {
 }
 
 #[kernel]
-fn all_of<const N: usize, const W: usize>(group: &mut Group<N>, x: &[u32], out: PerItem<[u32; 6]>) {
+fn all_of<const N: usize, const W: usize>(group: &mut Group<N>, x: &[u32], out: PerItem<[u32; 8]>) {
     let values = group.private(|item| x[item.global()]);
     let [mut sums, mut next, mut picked] = [(); 3].map(|()| group.private(|item| values[item]));
     let [mut after, mut before] = [(); 2].map(|()| group.private(|item| [3, values[item]]));
+    let (counters, mut seen) = (group.atomics::<u32, N>(), group.private(|_| 0));
     let mut subgroups = group.subgroups::<W>();
+    let counter = |local: usize| local / W * W;
+    subgroups.phase(&mut seen, |item, _| {
+        _ = counters.view(item)[counter(item.local())].fetch_add(values[item], Relaxed)
+    });
+    subgroups.phase(&mut seen, |item, seen| {
+        *seen = counters.view(item)[counter(item.local())].load(Relaxed)
+    });
+    let alike = subgroups.matching(&values, |value| (value % 5 * 51) as u8);
     subgroups.reduce(&mut sums, |a, b| a + b);
     subgroups.inclusive_scan(&mut after, then);
     subgroups.exclusive_scan(&mut before, [1, 0], then);
@@ -24,7 +34,16 @@ fn all_of<const N: usize, const W: usize>(group: &mut Group<N>, x: &[u32], out: 
     subgroups.shuffle_from(&mut picked, &values);
     let odd = subgroups.ballot(&values, |value| value % 2 == 1);
     group.phase(out, |item, out| {
-        *out = [sums[item], after[item][1], before[item][1], next[item], picked[item], odd[item]];
+        *out = [
+            sums[item],
+            after[item][1],
+            before[item][1],
+            next[item],
+            picked[item],
+            odd[item],
+            seen[item],
+            alike[item],
+        ];
     });
 }
 
@@ -43,6 +62,8 @@ fn check<const N: usize, const W: usize>(queue: &Queue) -> Outcome {
             run[(lane + 1) % W],
             run[x[i] as usize % W],
             odd,
+            run.iter().sum(),
+            run.iter().rfold(0, |bits, it| (bits << 1) | u32::from(it % 5 == run[lane] % 5)),
         ];
         assert_eq!(found, expected, "item {i} in subgroups of {W}");
     }

@@ -32,6 +32,10 @@ pub fn all(built: &[Artifact]) -> Result<()> {
                 if !signature.name.contains("misspelt") {
                     add(&signature.name, &module.code, &[]);
                 }
+                kernel
+                    .mapped_module_for(90)
+                    .iter()
+                    .for_each(|it| add(&signature.name, &it.code, &[]));
                 // Matrix tiles have other instructions for older GPUs.
                 let older = kernel.module_for(80).filter(|it| it.target.capability == 80);
                 if let Some(older) = older.filter(|_| !kernel.effects.has_assembly) {
@@ -39,8 +43,9 @@ pub fn all(built: &[Artifact]) -> Result<()> {
                 }
                 body.iter()
                     .for_each(|body| add(&body.function, &body.code, &["--compile-only", "-O0"]));
+                let ptx = String::from_utf8_lossy(image.code(&module.code));
+                ensure!(!loads_too_early(&ptx), "`{}` loads before its wait", signature.name);
                 if image.manifest.crate_name == SPECIFIC {
-                    let ptx = String::from_utf8_lossy(image.code(&module.code));
                     let generic = ptx.lines().find(|line| is_generic_access(line));
                     ensure!(
                         generic.is_none(),
@@ -96,6 +101,18 @@ fn is_generic_access(line: &str) -> bool {
         let has_space =
             parts.iter().any(|it| ["global", "shared", "local", "param", "const"].contains(it));
         ["ld", "st", "atom", "red"].contains(&parts[0]) && !has_space
+    })
+}
+
+/// Whether a basic block has a load from global memory before its wait for the previous kernel. LLVM is free
+/// to move a read-only load there.
+fn loads_too_early(ptx: &str) -> bool {
+    ptx.match_indices("griddepcontrol.wait").any(|(at, _)| {
+        let mut block = ptx[..at]
+            .lines()
+            .rev()
+            .take_while(|it| !it.starts_with(['$', '{']) && !it.contains("bra"));
+        block.any(|it| it.contains("ld.global"))
     })
 }
 

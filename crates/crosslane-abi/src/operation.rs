@@ -38,8 +38,9 @@ operand! {
 }
 
 operand! {
-    /// A target's instructions for matrix tiles: none; `mma.sync` and `cp.async`; or also `wgmma`.
-    Tensors: None Warp WarpGroup
+    /// A target's instructions for matrix tiles: none; `mma.sync` and `cp.async`; also `wgmma`; or also
+    /// copies by the tensor memory accelerator (TMA), through the tensor maps of a launch.
+    Tensors: None Warp WarpGroup Mapped
 }
 
 /// The first line of an `asm!` template whose other lines are PTX. The rest of that line pairs

@@ -38,7 +38,8 @@ pub fn run(
     let gpu = crosslane::__private::cuda::capability();
     let capability = capability.or(gpu).unwrap_or(DEFAULT_CAPABILITY);
     let module_of = |kernel: &'_ Kernel| {
-        let module = kernel.module_for(capability).cloned();
+        let module =
+            kernel.mapped_module_for(capability).or(kernel.module_for(capability)).cloned();
         module.with_context(|| {
             format!("kernel `{}` has no code for sm_{capability}", kernel.signature.name)
         })
@@ -120,11 +121,9 @@ fn describe(out: &mut dyn Write, crate_name: &str, kernel: &Kernel) -> Result<()
     writeln!(out, "{} in {crate_name}, at {}", signature.name, signature.origin)?;
     writeln!(out, "  form:       {form}")?;
     writeln!(out, "  arguments:  {}", list(parameters.collect()))?;
-    writeln!(
-        out,
-        "  targets:    {}",
-        list(kernel.modules.iter().map(|it| it.target.to_string()).collect())
-    )?;
+    let target =
+        |it: &Module| format!("{}{}", it.target, if it.maps.is_empty() { "" } else { " with TMA" });
+    writeln!(out, "  targets:    {}", list(kernel.modules.iter().map(target).collect()))?;
     Ok(writeln!(
         out,
         "  effects:    {}",

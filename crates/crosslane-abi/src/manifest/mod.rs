@@ -143,6 +143,33 @@ pub struct Module {
     pub target: Target,
     /// PTX, which ends in a zero byte.
     pub code: Extent,
+    /// If there are any, the entry point takes them as a third parameter. A launch whose views do not
+    /// suit them uses the same target's other module.
+    pub maps: Vec<TensorMap>,
+}
+
+/// A tensor map that the host encodes from a launch's arguments, for copies of one view's tiles.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TensorMap {
+    /// The offset in the arguments of the view's address.
+    pub address: usize,
+    /// The offsets of its width and its height, which are `u32`s.
+    pub extent: [usize; 2],
+    /// The offset of the distance in elements between its rows, which is a `u64`.
+    pub stride: usize,
+    pub element_bytes: usize,
+    /// A copy moves [`RUN_BYTES`](Self::RUN_BYTES) of each of this many rows.
+    pub rows: usize,
+}
+
+impl TensorMap {
+    /// The size of a `CUtensorMap`.
+    pub const BYTES: usize = 128;
+    pub const RUN_BYTES: usize = 128;
+    /// The most maps of one kernel.
+    pub const MOST: usize = 4;
+    /// The longest side of a view with a map. Coordinates are `i32`s, and a tile may start at this one.
+    pub const MAX_SIDE: usize = (1 << 31) - 1024;
 }
 
 /// A kind of NVIDIA GPU.
@@ -164,13 +191,17 @@ pub struct WideEntry {
 
 /// An element kernel's body as a function that other PTX can call.
 ///
-/// The function takes the address of the launch's [`Header`](crate::Header), that of its arguments,
-/// the item's index, and the bytes of each of the item's elements. It returns the bytes of the
-/// elements that it may write, one after another, each aligned as its type is.
+/// The function's `.b64` parameters are the address of the control block, the ticket, the three sides of
+/// the range, the item's index, and each word of the launch's arguments. The item's elements follow,
+/// cut into [`pieces`](Parameter::pieces) that each take a `.b32`. The function returns an array of the
+/// pieces of the elements that it may write, of at least one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Body {
     pub function: String,
     pub code: Extent,
+    /// The length of the directives that start the module. The rest has only names of its own, so it can
+    /// share a module with other bodies if the kernel neither panics nor prints.
+    pub preamble: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,7 +215,12 @@ pub struct Dispatcher {
 impl Kernel {
     /// The kernel's newest module that a GPU of this compute capability (times ten) can run.
     pub fn module_for(&self, capability: u32) -> Option<&Module> {
-        self.modules.iter().rfind(|module| module.target.runs_on(capability))
+        self.modules.iter().rfind(|it| it.target.runs_on(capability) && it.maps.is_empty())
+    }
+
+    /// The kernel's module with tensor maps, if such a GPU can run it.
+    pub fn mapped_module_for(&self, capability: u32) -> Option<&Module> {
+        self.modules.iter().find(|it| it.target.runs_on(capability) && !it.maps.is_empty())
     }
 
     /// Every place in the image's code that the kernel refers to.
@@ -192,6 +228,14 @@ impl Kernel {
         let modules = self.modules.iter_mut().map(|module| &mut module.code);
         let portable = self.portable.iter_mut().flat_map(|it| [&mut it.source, &mut it.constants]);
         modules.chain(self.body.as_mut().map(|body| &mut body.code)).chain(portable)
+    }
+}
+
+impl Parameter {
+    /// The size and the number of the pieces in which a [`Body`] takes one element.
+    pub fn pieces(&self) -> (usize, usize) {
+        let bytes = 1 << self.size.trailing_zeros().min(2);
+        (bytes, self.size / bytes)
     }
 }
 

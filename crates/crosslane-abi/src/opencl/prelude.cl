@@ -70,6 +70,12 @@ static uint votes(local uint *words, uint mask) {
   for (uint lane = 0; lane < 32; lane++) all |= (uint)((mask >> lane & 1) && words[lane]) << lane;
   return all;
 }
+#define take_match_byte(words, mask) matches(words + (lid - lid % 32), words[lid], mask)
+static uint matches(local uint *words, uint own, uint mask) {
+  uint all = 0;
+  for (uint lane = 0; lane < 32; lane++) all |= (uint)((mask >> lane & 1) && words[lane] == own) << lane;
+  return all;
+}
 
 // The start, barriers, end and panics of a group kernel. `together` is for items that run as work-items.
 // With SERIAL one work-item runs them all in turn, and `next` jumps to where the next item goes on.

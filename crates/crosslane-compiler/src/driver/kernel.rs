@@ -98,7 +98,8 @@ fn build<'a>(
     let nvptx::Compiled { mut code, modules, entry, wide, body } =
         nvptx::compile(&lowered.module, &signature, &lowered.facts)?;
     for module in &modules {
-        dump(&format!("{}.ptx", module.target), &|| {
+        let variant = if module.maps.is_empty() { "" } else { ".tma" };
+        dump(&format!("{}{variant}.ptx", module.target), &|| {
             code[module.code.start..module.code.end - 1].into()
         })?;
     }

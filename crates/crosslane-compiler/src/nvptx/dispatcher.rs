@@ -11,6 +11,7 @@ use crate::passes::link::Linker;
 use crate::rust::Program;
 use anyhow::Result;
 use crosslane_abi::manifest::{Signature, Target};
+use crosslane_abi::operation::Tensors;
 use crosslane_abi::resident::{Setup, THREADS};
 use serde::{Deserialize, Serialize};
 
@@ -53,10 +54,10 @@ impl Resident {
             return Ok(None);
         }
         let module = super::wrap(
-            lowered,
+            lowered.clone(),
             &entry::resident(FUNCTION, signature),
             (signature, facts),
-            (Home::Dispatcher, Target::PORTABLE),
+            (Home::Dispatcher, Tensors::None),
         )?;
         let is_solo = threads == 1;
         Ok(Some(Self {

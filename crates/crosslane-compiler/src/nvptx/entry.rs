@@ -1,25 +1,28 @@
 //! The functions around a kernel's body, as LLVM IR: its entry points, its form for the dispatcher,
 //! and its linkable form.
 
-use super::shaped;
+use super::{overlap, shaped};
 use crate::passes::{BODY, Facts};
 use crosslane_abi::LaunchFlags;
-use crosslane_abi::manifest::{Form, Kind, Parameter, Signature, WideEntry};
+use crosslane_abi::manifest::{Form, Kind, Parameter, Signature, TensorMap, WideEntry};
 use crosslane_abi::{BLOCK, Header, resident};
 use std::mem::offset_of;
 
 /// Groups in each block of a wide entry point, which spreads the cost of starting a block.
 const WIDE_GROUPS: usize = 16;
 /// Likewise, the items in each thread if the range has several axes.
-const WIDE_ROWS: usize = 4;
+const WIDE_ROWS: usize = 8;
+
+/// Comes before an entry point's first use of memory other than its parameters.
+const WAIT: &str = "call void @crosslane.wait_for_previous(i32 %flags)\n";
 
 pub fn declarations(signature: &Signature) -> String {
     let addresses = ", ptr".repeat(signature.buffers().count());
     format!(
         "declare void @{BODY}(i64, i64, i64, i64, i64, i64, i64, ptr{addresses}) convergent
          declare void @crosslane.enter(ptr, i64) nounwind memory(inaccessiblemem: readwrite)
-         declare void @crosslane.overlap(i32) nounwind
-         declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)\n"
+         {}",
+        overlap::DECLARATIONS
     )
 }
 
@@ -74,8 +77,13 @@ fn unpack(signature: &Signature, (base, offset): (&str, usize), extent: Extent) 
                 + &format!("%{name} = zext nneg i32 %{name}.32 to i64\n")
         }
     };
-    let mut text: String =
-        ["width", "height", "depth"].into_iter().zip((offset..).step_by(8)).map(axis).collect();
+    let axes = ["width", "height", "depth"].into_iter().zip((offset..).step_by(8));
+    axes.map(axis).collect::<String>() + &addresses(signature)
+}
+
+/// Defines each `%buffer.N`, given `%arguments`.
+fn addresses(signature: &Signature) -> String {
+    let mut text = String::new();
     for (number, buffer) in signature.buffers().enumerate() {
         text += &load(&format!("global.{number}"), "ptr addrspace(1)", "arguments", buffer.offset);
         text +=
@@ -144,9 +152,9 @@ fn place() -> String {
     )
 }
 
-/// Runs one item or one thread of one group, and goes on at `%end`.
-fn one_each(signature: &Signature) -> String {
-    let run = |index| call(signature, index, |_| None) + "br label %end\n";
+/// Runs `start` and then one item or one thread of one group, and goes on at `%end`.
+fn one_each(signature: &Signature, start: &str) -> String {
+    let run = |index| format!("{start}\n{}br label %end\n", call(signature, index, |_| None));
     match signature.form {
         Form::Task | Form::Gpu => "%index = add i64 0, 0\n".to_owned() + &run("index"),
         Form::Groups { .. } => run("block"),
@@ -164,9 +172,9 @@ fn one_each(signature: &Signature) -> String {
     }
 }
 
-/// An entry point whose `work` ends at `%end`. `slots` are its `alloca`s.
+/// An entry point whose `work` ends at `%end`. `slots` are its `alloca`s, and it takes that many `maps`.
 fn kernel(
-    name: &str,
+    (name, maps): (&str, usize),
     (signature, facts): (&Signature, &Facts),
     (slots, extent): (&str, Extent),
     work: &str,
@@ -175,6 +183,10 @@ fn kernel(
     let (arguments, no_arguments) = match argument_bytes {
         0 => (String::new(), "%arguments = alloca i8, align 16"),
         _ => (format!(", ptr byval([{argument_bytes} x i8]) align 16 %arguments"), ""),
+    };
+    let maps = match maps * TensorMap::BYTES {
+        0 => String::new(),
+        bytes => format!(", ptr byval([{bytes} x i8]) align 64 %maps"),
     };
     let limits = signature.block_size().map_or(String::new(), |threads| {
         // Formatting would take every register. Room for 1024 threads leaves 64 for each.
@@ -214,10 +226,10 @@ fn kernel(
     // The store in `%tell` is a release, at system scope, and pairs with the same Acquire. The
     // barrier before it extends it to the writes of the whole block.
     format!(
-        r#"define ptx_kernel void @{name}(ptr byval([{header_bytes} x i8]) align 8 %header{arguments}) convergent nounwind {limits} {{
+        r#"define ptx_kernel void @{name}(ptr byval([{header_bytes} x i8]) align 8 %header{arguments}{maps}) convergent nounwind {limits} {{
           {no_arguments}
           {slots}{fields}
-          call void @crosslane.overlap(i32 %flags)
+          call void @crosslane.let_next_start(i32 %flags)
           call void @crosslane.enter(ptr %control, i64 %ticket)
           {limit_stack}
           {place}
@@ -228,6 +240,7 @@ fn kernel(
           %is_first = call i1 @crosslane.is_first()
           br i1 %is_first, label %report, label %work
         report:
+          {WAIT}
           %previous = sub i64 %ticket, 1
           call void asm sideeffect "st.relaxed.sys.global.u64 [$0], $1;", "l,l"(ptr %progress, i64 %previous)
           br label %work
@@ -251,8 +264,8 @@ fn kernel(
     )
 }
 
-pub fn narrow(name: &str, signature: &Signature, facts: &Facts) -> String {
-    kernel(name, (signature, facts), ("", Extent::Any), &one_each(signature))
+pub fn narrow(name: &str, signature: &Signature, facts: &Facts, maps: usize) -> String {
+    kernel((name, maps), (signature, facts), ("", Extent::Any), &one_each(signature, WAIT))
 }
 
 pub fn wide(
@@ -261,8 +274,9 @@ pub fn wide(
     facts: &Facts,
 ) -> String {
     if signature.has_axes() {
-        let work = shaped::work(&call_at(signature, "item", |_| None), facts, *width > 1);
-        return kernel(entry, (signature, facts), ("", Extent::Small), &work);
+        let work =
+            WAIT.to_owned() + &shaped::work(&call_at(signature, "item", |_| None), facts, *width);
+        return kernel((entry, 0), (signature, facts), ("", Extent::Small), &work);
     }
     // Runs `%first` and those after it, up to the end of the launch or of this share of it.
     let one_by_one = |between: &str| {
@@ -296,10 +310,10 @@ pub fn wide(
             String::new()
         };
         return kernel(
-            entry,
+            (entry, 0),
             (signature, facts),
             ("", Extent::Any),
-            &(share("block") + &one_by_one(&barrier)),
+            &(share("block") + WAIT + &one_by_one(&barrier)),
         );
     }
     // Each buffer's elements move with one access, through a copy that ends up in registers.
@@ -334,14 +348,14 @@ pub fn wide(
     }
     let work = format!(
         "{}%is_whole = icmp ule i64 %past, %width
-         br i1 %is_whole, label %whole, label %tail
+         {WAIT}         br i1 %is_whole, label %whole, label %tail
          whole:
            {loads}{calls}{stores}br label %end
          tail:\n{}",
         share("thread"),
         one_by_one("")
     );
-    kernel(entry, (signature, facts), (&slots, Extent::Any), &work)
+    kernel((entry, 0), (signature, facts), (&slots, Extent::Any), &work)
 }
 
 /// Takes the address of a command's record, within shared memory.
@@ -358,48 +372,55 @@ pub fn resident(name: &str, signature: &Signature) -> String {
         resident::ARGUMENTS,
         place(),
         unpack(signature, ("record", resident::EXTENT), Extent::Any),
-        one_each(signature)
+        one_each(signature, "")
     )
 }
 
 /// The function that `manifest::Body` describes.
 pub fn linkable(name: &str, signature: &Signature) -> String {
-    let (mut parameters, mut copies, mut results, mut end) =
-        (String::new(), String::new(), String::new(), 0_usize);
-    let mut slots = String::new();
-    for (number, &Parameter { size, align, writes, .. }) in elements(signature) {
+    let words = signature.argument_bytes.div_ceil(8);
+    let mut slots = format!("%arguments = alloca [{words} x i64], align 16\n");
+    let (mut parameters, mut copies, mut results) = (String::new(), String::new(), String::new());
+    for word in 0..words {
+        parameters += &format!(", i64 %word.{word}");
+        copies += &format!(
+            "%word.{word}.at = getelementptr inbounds i64, ptr %arguments, i64 {word}
+             store i64 %word.{word}, ptr %word.{word}.at\n"
+        );
+    }
+    let written = elements(signature).filter(|it| it.1.writes).map(|it| it.1.pieces().1);
+    let (result, mut next) = (format!("[{} x i32]", written.sum::<usize>().max(1)), 0);
+    for (number, element @ &Parameter { size, align, writes, .. }) in elements(signature) {
+        let (bytes, count) = element.pieces();
+        let (of, align) = (format!("i{}", 8 * bytes), align.max(bytes));
+        let [narrow, widen] = if bytes == 4 { ["bitcast"; 2] } else { ["trunc", "zext"] };
         slots += &format!("%copy.{number} = alloca [{size} x i8], align {align}\n");
-        if size == 0 {
-            continue;
-        }
-        let copy = |to: &str, from: &str| {
-            format!(
-                "call void @llvm.memcpy.p0.p0.i64(ptr align {align} %{to}, ptr align {align} %{from}, i64 {size}, i1 false)\n"
-            )
-        };
-        parameters += &format!(", ptr byval([{size} x i8]) align {align} %element.{number}");
-        copies += &copy(&format!("copy.{number}"), &format!("element.{number}"));
-        if writes {
-            end = end.next_multiple_of(align);
-            results +=
-                &format!("%result.{number} = getelementptr inbounds i8, ptr %results, i64 {end}\n");
-            results += &copy(&format!("result.{number}"), &format!("copy.{number}"));
-            end += size;
+        for index in 0..count {
+            let piece = format!("%piece.{number}.{index}");
+            parameters += &format!(", i32 {piece}");
+            copies += &format!(
+                "{piece}.at = getelementptr inbounds {of}, ptr %copy.{number}, i64 {index}
+                 {piece}.old = {narrow} i32 {piece} to {of}
+                 store {of} {piece}.old, ptr {piece}.at\n"
+            );
+            if writes {
+                results += &format!(
+                    "{piece}.new = load {of}, ptr {piece}.at
+                     {piece}.word = {widen} {of} {piece}.new to i32
+                     %all.{} = insertvalue {result} %all.{next}, i32 {piece}.word, {next}\n",
+                    next + 1
+                );
+                next += 1;
+            }
         }
     }
-    let align = elements(signature).map(|(_, it)| it.align).fold(4, usize::max);
-    let result = format!("[{} x i32]", end.div_ceil(4).max(1));
     format!(
-        "define {result} @{name}(ptr %header, ptr %arguments, i64 %index{parameters}) convergent nounwind {{
-           {slots}%results = alloca {result}, align {align}
-           store {result} zeroinitializer, ptr %results
-           {}{}call void @crosslane.enter(ptr %control, i64 %ticket)
-           {}{copies}{}{results}%all = load {result}, ptr %results
-           ret {result} %all
+        "define {result} @{name}(ptr %control, i64 %ticket, i64 %width, i64 %height, i64 %depth, i64 %index{parameters}) convergent nounwind {{
+           {slots}{copies}call void @crosslane.enter(ptr %control, i64 %ticket)
+           {}{}%all.0 = freeze {result} zeroinitializer
+           {results}ret {result} %all.{next}
          }}\n",
-        load("control", "ptr", "header", offset_of!(Header, control)),
-        load("ticket", "i64", "header", offset_of!(Header, ticket)),
-        unpack(signature, ("header", offset_of!(Header, extent)), Extent::Any),
+        addresses(signature),
         call(signature, "index", |number| Some(format!("%copy.{number}"))),
     )
 }

@@ -10,7 +10,7 @@ use crosslane_abi::operation::{Format, Tensors};
 use std::collections::BTreeMap;
 
 /// Each operation, with how many of its operands are constants, and the target that it needs.
-const OPERATIONS: [(&str, usize, Tensors); 10] = [
+const OPERATIONS: [(&str, usize, Tensors); 22] = [
     ("tensors", 0, Tensors::None),
     ("address", 0, Tensors::None),
     ("unknown", 0, Tensors::None),
@@ -20,7 +20,19 @@ const OPERATIONS: [(&str, usize, Tensors); 10] = [
     ("pack", 1, Tensors::Warp),
     ("load", 1, Tensors::Warp),
     ("warp_product", 1, Tensors::Warp),
-    ("warp_group_product", 4, Tensors::WarpGroup),
+    ("warp_group_product", 5, Tensors::WarpGroup),
+    ("start_pipeline", 0, Tensors::None),
+    ("end_pipeline", 0, Tensors::None),
+    ("start_product", 5, Tensors::Mapped),
+    ("finish_products", 1, Tensors::Mapped),
+    ("settle", 1, Tensors::Mapped),
+    ("map", 0, Tensors::None),
+    ("open_signal", 0, Tensors::Mapped),
+    ("close_signal", 0, Tensors::Mapped),
+    ("expect", 0, Tensors::Mapped),
+    ("copy_panel", 0, Tensors::Mapped),
+    ("await_signal", 0, Tensors::Mapped),
+    ("count", 0, Tensors::Mapped),
 ];
 
 pub fn tensors(target: Target) -> Tensors {
@@ -88,9 +100,39 @@ fn body(operation: &str, constants: &[u64], tensors: Tensors) -> Result<String> 
         "commit" => statement("cp.async.commit_group;", "", ""),
         "wait" => {
             // `wgmma` reads through the asynchronous proxy, which a barrier alone does not order.
-            let fence = if tensors == Tensors::WarpGroup { " fence.proxy.async.shared::cta;" } else { "" };
+            let fence = if tensors as u32 >= Tensors::WarpGroup as u32 { " fence.proxy.async.shared::cta;" } else { "" };
             statement(&format!("cp.async.wait_group {};{fence}", constants[0]), "", "")
         }
+        // Without tensor maps nothing uses the result, but the optimiser may have hoisted the call.
+        "map" => "ret ptr null".into(),
+        "start_pipeline" | "end_pipeline" => "ret void".into(),
+        "finish_products" => statement(&finish(constants[0]), "", ""),
+        "settle" => accumulate(&finish(0), &[("p1", "float", constants[0] as usize)], ""),
+        // The fence orders the initialisation, and the group's earlier use of the tiles' memory, before
+        // the copies of the asynchronous proxy.
+        "open_signal" => statement(
+            "mbarrier.init.shared::cta.b64 [$0], 1; st.shared.u32 [$0+8], 0; fence.proxy.async.shared::cta;",
+            "r,",
+            "i32 %p0",
+        ),
+        "close_signal" => statement("mbarrier.inval.shared::cta.b64 [$0];", "r,", "i32 %p0"),
+        // This fence does the same for the reads of a room that is about to be refilled.
+        "expect" => statement("fence.proxy.async.shared::cta; mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", "r,r,", "i32 %p0, i32 %p1"),
+        "copy_panel" => statement(
+            "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1, {$2, $3}], [$4];",
+            "r,l,r,r,r,",
+            "i32 %p0, ptr %p1, i32 %p2, i32 %p3, i32 %p4",
+        ),
+        // The test acquires, at block scope, the bytes whose copies have completed the phase.
+        "await_signal" => statement(
+            "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }",
+            "r,r,",
+            "i32 %p0, i32 %p1",
+        ),
+        // Each warp's release pairs with the last one's acquire, at block scope.
+        "count" => "%old = call i32 asm sideeffect \"atom.acq_rel.cta.shared.inc.u32 $0, [$1+8], $2;\", \"=r,r,r,~{memory}\"(i32 %p0, i32 %p1)
+             ret i32 %old"
+            .into(),
         "pack" => format!(
             "%pair = call i32 asm \"cvt.rn.{}x2.f32 $0, $2, $1;\", \"=r,f,f\"(float %p1, float %p2) memory(none) willreturn nounwind
              ret i32 %pair",
@@ -113,25 +155,40 @@ fn body(operation: &str, constants: &[u64], tensors: Tensors) -> Result<String> 
             );
             accumulate(&template, &[("p1", "float", 4), ("p2", "i32", 4), ("p3", "i32", 2)], "")
         }
-        _ => {
-            let (format, [width, steps]) = (format()?, [1, 2].map(|it| constants[it] as usize));
-            // The instruction's own flag is set for a `b` whose rows run along the product's rows.
-            let (sums, flag) = (registers(0..width / 2), u8::from(constants[3] == 0));
-            let step = |a: usize| {
-                format!(
-                    "wgmma.mma_async.sync.aligned.m64n{width}k16.f32.{format}.{format} {sums}, ${a}, ${}, adds, 1, 1, 0, {flag}; ",
-                    a + 1
-                )
-            };
-            // One statement starts the work and waits for it, so nothing touches the sums meanwhile.
-            let template = format!(
-                "{{ .reg .pred adds; setp.eq.u32 adds, 0, 0; wgmma.fence.sync.aligned; {}\
-                 wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }}",
-                (0..steps).map(|it| step(width + 2 * it)).collect::<String>()
-            );
-            accumulate(&template, &[("p4", "float", width / 2), ("p5", "i64", 2 * steps)], ",~{memory}")
-        }
+        _ => warp_group_product(format()?, constants, operation == "start_product"),
     })
+}
+
+/// Waits for all but the latest `pending` products. Each product commits itself, since `ptxas` makes an empty
+/// commit a product, which has to queue for the tensor cores.
+fn finish(pending: u64) -> String {
+    format!("wgmma.wait_group.sync.aligned {pending};")
+}
+
+/// The body of `warp_group_product`, which with `only_starts` leaves the work in flight.
+fn warp_group_product(format: &str, constants: &[u64], only_starts: bool) -> String {
+    let [width, steps] = [1, 2].map(|it| constants[it] as usize);
+    // The instruction's own flag is set for a `b` whose rows run along the product's rows.
+    let (sums, flag) = (registers(0..width / 2), u8::from(constants[3] == 0));
+    let (has_fragments, fragments) = (constants[4] != 0, width + 2 * steps);
+    let step = |step: usize| {
+        let (a, a_flag) = match has_fragments {
+            true => (registers(fragments + 4 * step..fragments + 4 * step + 4), ""),
+            false => (format!("${}", width + 2 * step), "0, "),
+        };
+        format!(
+            "wgmma.mma_async.sync.aligned.m64n{width}k16.f32.{format}.{format} {sums}, {a}, ${}, adds, 1, 1, {a_flag}{flag}; ",
+            width + 2 * step + 1
+        )
+    };
+    let template = format!(
+        "{{ .reg .pred adds; setp.eq.u32 adds, 0, 0; wgmma.fence.sync.aligned; {}wgmma.commit_group.sync.aligned; {} }}",
+        (0..steps).map(step).collect::<String>(),
+        if only_starts { String::new() } else { finish(0) }
+    );
+    let words = if has_fragments { 4 * steps } else { 0 };
+    let arrays = [("p5", "float", width / 2), ("p6", "i64", 2 * steps), ("p7", "i32", words)];
+    accumulate(&template, &arrays, ",~{memory}")
 }
 
 /// A vector of an assembly statement's operands, such as `{$0, $1}`.

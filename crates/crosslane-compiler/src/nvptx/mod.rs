@@ -6,16 +6,22 @@ mod errata;
 mod matrix;
 mod memory;
 mod operations;
+mod overlap;
+mod pipelines;
 mod shaped;
 mod statics;
 
 use crate::llvm::{Linkage, Machine, Module};
 use crate::passes::{BODY, Facts};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use crosslane_abi::manifest::{self, Body, Extent, Form, Signature, Target, WideEntry};
+use crosslane_abi::operation::Tensors;
 use operations::Home;
 
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
+const HOPPER: Target = Target { capability: 90, is_exact: true };
+/// The last of the directives that start a module.
+const PREAMBLE_END: &[u8] = b".address_size 64\n";
 
 /// Inlines the entry points' callees and the device operations, and tidies up.
 const INLINE: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg)";
@@ -45,13 +51,12 @@ pub struct Compiled {
 }
 
 fn targets(facts: &Facts) -> Vec<Target> {
-    let hopper = Target { capability: 90, is_exact: true };
     match facts.effects {
         // Which instructions a card has is known only to the driver, which gets the card's own target.
         effects if effects.has_assembly => {
-            [70, 75, 80, 86, 89, 90].map(Target::at_least).into_iter().chain([hopper]).collect()
+            [70, 75, 80, 86, 89, 90].map(Target::at_least).into_iter().chain([HOPPER]).collect()
         }
-        _ if facts.has_tiles => vec![Target::PORTABLE, Target::at_least(80), hopper],
+        _ if facts.has_tiles => vec![Target::PORTABLE, Target::at_least(80), HOPPER],
         // A kernel this large contains `core::fmt`. Programmatic dependent launch would save it only
         // a microsecond, which is not worth a second module.
         effects if effects.calls_pointers && effects.reports() && facts.instructions > 3000 => {
@@ -74,33 +79,51 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
         Ok(start..code.len())
     };
 
-    let mut text = entry::narrow(&entry, signature, facts);
+    let mut text = entry::narrow(&entry, signature, facts, 0);
     text.extend(wide.as_ref().map(|wide| entry::wide(wide, signature, facts)));
-    let wrapped = |target| wrap(lowered, &text, (signature, facts), (Home::Launch, target));
+    let wrapped = |target| {
+        wrap(lowered.clone(), &text, (signature, facts), (Home::Launch, matrix::tensors(target)))
+    };
     // Without matrix tiles, the targets differ only in the last step.
     let common = (!facts.has_tiles).then(|| wrapped(Target::PORTABLE)).transpose()?;
     let for_target = |target| {
         let module = common.clone().map_or_else(|| wrapped(target), Ok)?;
-        Ok(manifest::Module { target, code: append(module, target)? })
+        Ok(manifest::Module { target, code: append(module, target)?, maps: Vec::new() })
     };
-    let modules = targets(facts).into_iter().map(for_target).collect::<Result<_>>()?;
+    let mut modules = targets(facts).into_iter().map(for_target).collect::<Result<Vec<_>>>()?;
+    if facts.has_tiles && wide.is_none() {
+        let module = lowered.clone();
+        if let Some(maps) = pipelines::use_maps(&module, signature, &entry) {
+            let text = entry::narrow(&entry, signature, facts, maps.len());
+            let module = wrap(module, &text, (signature, facts), (Home::Launch, Tensors::Mapped))?;
+            modules.push(manifest::Module { target: HOPPER, code: append(module, HOPPER)?, maps });
+        }
+    }
 
     let is_linkable =
         matches!(signature.form, Form::Elements { .. }) && facts.stack == 0 && !facts.effects.waits;
-    let mut body = || {
-        let module = wrap(
-            lowered,
-            &entry::linkable(&function, signature),
-            (signature, facts),
-            (Home::Launch, Target::PORTABLE),
-        )?;
-        Ok::<_, anyhow::Error>(Body {
-            code: append(module, Target::PORTABLE)?,
-            function: function.clone(),
-        })
-    };
-    let body = is_linkable.then(&mut body).transpose()?;
+    let body = is_linkable.then(|| body(lowered, (signature, facts), function, &mut code));
+    let body = body.transpose()?;
     Ok(Compiled { code, modules, entry, wide, body })
+}
+
+/// Appends the module of the kernel's linkable `function` to `code`.
+fn body(
+    lowered: &Module<'_>,
+    kernel: (&Signature, &Facts),
+    function: String,
+    code: &mut Vec<u8>,
+) -> Result<Body> {
+    let text = entry::linkable(&function, kernel.0);
+    let module = wrap(lowered.clone(), &text, kernel, (Home::Launch, Tensors::None))?;
+    for (number, symbol) in module.symbols().into_iter().filter(|it| it.is_local()).enumerate() {
+        symbol.set_name(&format!("{function}_{number}"));
+    }
+    let (ptx, start) = (emit(module, Target::PORTABLE)?, code.len());
+    let last = ptx.windows(PREAMBLE_END.len()).position(|it| it == PREAMBLE_END);
+    let preamble = last.context("LLVM's PTX has no `.address_size`")? + PREAMBLE_END.len();
+    code.extend(ptx);
+    Ok(Body { function, code: start..code.len(), preamble })
 }
 
 /// A name that PTX allows.
@@ -110,16 +133,15 @@ pub fn identifier(name: &str) -> String {
     if name.starts_with(|c: char| c.is_ascii_alphabetic()) { name } else { format!("k{name}") }
 }
 
-/// A copy of the kernel with the functions of `text` around its body, and the device operations
-/// defined.
+/// Puts the functions of `text` around a lowered kernel's body, and defines the device operations.
 fn wrap<'a>(
-    lowered: &Module<'a>,
+    module: Module<'a>,
     text: &str,
     kernel: (&Signature, &Facts),
-    (home, target): (Home, Target),
+    (home, tensors): (Home, Tensors),
 ) -> Result<Module<'a>> {
-    let (module, portable) = (lowered.clone(), machine(Target::PORTABLE)?);
-    let tiles = matrix::definitions(&module, matrix::tensors(target))?;
+    let portable = machine(Target::PORTABLE)?;
+    let tiles = matrix::definitions(&module, tensors)?;
     let operations = operations::definitions(Some(kernel), home);
     let text = [text, &entry::declarations(kernel.0), &operations, &tiles].concat();
     module.link_text(&text, &portable)?;
@@ -152,7 +174,7 @@ fn finish(module: &Module<'_>, machine: &Machine) -> Result<()> {
 }
 
 fn emit(module: Module<'_>, target: Target) -> Result<Vec<u8>> {
-    operations::lower_overlap(&module, target);
+    overlap::lower(&module, target);
     module.verify()?;
     let mut ptx = machine(target)?.emit(module)?;
     ptx.push(0);

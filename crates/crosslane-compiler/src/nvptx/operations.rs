@@ -5,8 +5,7 @@ use super::shaped;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::passes::Facts;
 use anyhow::{Context, Result};
-use crosslane_abi::LaunchFlags;
-use crosslane_abi::manifest::{Form, Signature, Target};
+use crosslane_abi::manifest::{Form, Signature};
 use crosslane_abi::operation::{Access, Order, Reach};
 use crosslane_abi::{CONTEXT_BYTES, resident};
 
@@ -175,6 +174,30 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
         "i32 ballot(i32 %mask, i32 %vote)",
         "%is = icmp ne i32 %vote, 0\n%result = call i32 @llvm.nvvm.vote.ballot.sync(i32 %mask, i1 %is)\nret i32 %result",
     );
+    // A vote on each bit is faster than `match.any`, which takes a turn for each distinct value. With
+    // masks in place of `bfe`, `ptxas` 13.0 can run out of predicates.
+    let vote = |bit| {
+        format!(
+            "bfe.s32 own, $2, {bit}, 1; setp.ne.u32 p, own, 0; vote.sync.ballot.b32 b, p, $1; lop3.b32 all, all, b, own, 0x90; "
+        )
+    };
+    let votes: String = (0..8).map(vote).collect();
+    let template = format!(
+        "{{ .reg .pred p; .reg .b32 b, own, all; mov.b32 all, $1; {votes}mov.b32 $0, all; }}"
+    );
+    define(
+        "i32 match_byte(i32 %mask, i32 %byte)",
+        &assembly("i32", &template, "=r,r,r", "i32 %mask, i32 %byte"),
+    );
+    define(
+        "void store_vector(ptr %to, i32 %a, i32 %b, i32 %c, i32 %d)",
+        &assembly(
+            "void",
+            "st.relaxed.gpu.global.v4.b32 [$0], {$1, $2, $3, $4};",
+            "l,r,r,r,r,~{memory}",
+            "ptr %to, i32 %a, i32 %b, i32 %c, i32 %d",
+        ),
+    );
     define("i1 host_is_reading()", "ret i1 true");
     define("i64 clock()", &assembly("i64", "mov.u64 $0, %globaltimer;", "=l", ""));
     define("void sleep(i32 %time)", &assembly("void", "nanosleep.u32 $0;", "r", "i32 %time"));
@@ -223,28 +246,6 @@ pub fn pass_context(module: &Module<'_>, home: Home) {
             builder.store(entry.operand(number), builder.offset(shared(), 8 * number as u64));
         }
         entry.erase();
-    }
-}
-
-/// Programmatic dependent launch: waits for the kernel before this one and its writes, then lets the
-/// next one get as far as the same wait.
-pub fn lower_overlap(module: &Module<'_>, target: Target) {
-    // The flags are never negative. `ptxas` may move a read-only load above the wait, where it would
-    // miss the previous kernel's writes, but not above an `exit`.
-    let template = format!(
-        "{{ .reg .pred p; .reg .b32 bit; griddepcontrol.wait; setp.lt.s32 p, $0, 0; @p exit; \
-         and.b32 bit, $0, {}; setp.ne.u32 p, bit, 0; @p griddepcontrol.launch_dependents; }}",
-        LaunchFlags::LET_NEXT_START.bits()
-    );
-    for call in module.calls("crosslane.overlap") {
-        if target.waits_for_previous() {
-            Builder::before(call).assembly(
-                call.ty(),
-                (&template, "r,~{memory}", true),
-                &call.arguments(),
-            );
-        }
-        call.erase();
     }
 }
 

@@ -52,10 +52,19 @@ const INDEX: &str = "%plane = mul nuw nsw i32 %z, %height.32
     %flat = add nuw nsw i32 %start, %x
     %item = zext nneg i32 %flat to i64\n";
 
-/// Runs the thread's item, and goes on at `%end`. `call` runs `%item`. If `repeats`, the grid may have
-/// fewer rows than the range, and the thread goes on with the item that is a grid's height further down.
-pub fn work(call: &str, facts: &Facts, repeats: bool) -> String {
-    let again = if repeats { "icmp ult i32 %next, %height.32" } else { "add i1 0, 0" };
+/// Runs the thread's items, and goes on at `%end`. `call` runs `%item`. If the grid has fewer rows than the
+/// range, each block takes `repeats` times its own height, so that neighbouring rows meet in its cache.
+///
+/// Each turn hides its row from the optimiser, which would otherwise keep a register for every address
+/// that depends on it. `ptxas` then saves registers by making the loads wait for each other.
+pub fn work(call: &str, facts: &Facts, repeats: usize) -> String {
+    let (again, hidden) = match repeats {
+        1 => ("add i1 0, 0", "add i32 %turn, 0"),
+        _ => (
+            "icmp ult i32 %next, %bottom",
+            r#"call range(i32 0, 1073741824) i32 asm "mov.b32 $0, $1;", "=r,r"(i32 %turn) memory(none) willreturn nounwind"#,
+        ),
+    };
     // A panic has to name its item. Each thread stores the same two words, and reads its own store.
     let note = "%first = insertelement <2 x i32> poison, i32 %width.32, i32 0
         %both = insertelement <2 x i32> %first, i32 %height.32, i32 1
@@ -63,11 +72,19 @@ pub fn work(call: &str, facts: &Facts, repeats: bool) -> String {
     let note = if facts.effects.panics { note } else { "" };
     format!(
         "%x = call i32 @crosslane.position(i32 0)
-         %top = call i32 @crosslane.position(i32 1)
          %z = call i32 @crosslane.block(i32 2)
          %rows = call i32 @crosslane.block_size(i32 1)
          %down = call i32 @crosslane.grid_size(i32 1)
-         %step = mul nuw nsw i32 %rows, %down
+         %covered = mul nuw nsw i32 %rows, %down
+         %is_short = icmp ult i32 %covered, %height.32
+         %times = select i1 %is_short, i32 {repeats}, i32 1
+         %share = mul nuw nsw i32 %rows, %times
+         %block.y = call i32 @crosslane.block(i32 1)
+         %local.y = call i32 @crosslane.thread(i32 1)
+         %above = mul nuw nsw i32 %block.y, %share
+         %top = add nuw nsw i32 %above, %local.y
+         %below = add nuw nsw i32 %above, %share
+         %bottom = call i32 @llvm.umin.i32(i32 %below, i32 %height.32)
          %has_x = icmp ult i32 %x, %width.32
          %has_y = icmp ult i32 %top, %height.32
          %is_inside = and i1 %has_x, %has_y
@@ -75,14 +92,15 @@ pub fn work(call: &str, facts: &Facts, repeats: bool) -> String {
        ask:
          br i1 %is_inside, label %inside, label %end
        inside:
-         %y = phi i32 [%top, %ask], [%next, %ran]
+         %turn = phi i32 [%top, %ask], [%next, %ran]
+         %y = {hidden}
          {note}
          {INDEX}%item.x = zext nneg i32 %x to i64
          %item.y = zext nneg i32 %y to i64
          %item.z = zext nneg i32 %z to i64
          {call}br label %ran
        ran:
-         %next = add nuw nsw i32 %y, %step
+         %next = add nuw nsw i32 %turn, %rows
          %has_more = {again}
          br i1 %has_more, label %inside, label %end\n"
     )

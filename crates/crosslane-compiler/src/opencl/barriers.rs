@@ -25,7 +25,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 /// Whether the instruction passes words between items.
 fn is_exchange(instruction: Value) -> bool {
     let name = instruction.called_function().map(Value::name).unwrap_or_default();
-    name.starts_with("crosslane.shuffle") || name == "crosslane.ballot"
+    name.starts_with("crosslane.shuffle")
+        || name == "crosslane.ballot"
+        || name == "crosslane.match_byte"
 }
 
 /// Whether the instruction has a barrier in it. The whole group makes each of these calls.

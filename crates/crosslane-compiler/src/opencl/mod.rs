@@ -26,7 +26,7 @@ mod spaces;
 mod statics;
 mod values;
 
-use crate::llvm::{Linkage, Machine, Module, Place, Value};
+use crate::llvm::{Builder, Linkage, Machine, Module, Place, Value};
 use crate::passes::calls::Calls;
 use crate::passes::{ARGUMENTS, BODY, Facts};
 use anyhow::{Result, ensure};
@@ -109,6 +109,16 @@ fn prepare(module: &Module<'_>, signature: &Signature, machine: &Machine) -> Res
         module.calls(question).into_iter().for_each(|it| it.replace(it.ty().zero()));
     }
     module.calls("crosslane.matrix.unknown").into_iter().for_each(|it| it.replace(it.operand(0)));
+    for call in module.calls("crosslane.store_vector") {
+        let builder = Builder::before(call);
+        for (index, word) in (0..).zip(&call.arguments()[1..]) {
+            builder.store(*word, builder.offset(call.operand(0), 4 * index)).set_alignment(4);
+        }
+        call.erase();
+    }
+    for mark in ["crosslane.matrix.start_pipeline", "crosslane.matrix.end_pipeline"] {
+        module.calls(mark).into_iter().for_each(Value::erase);
+    }
     if let Some(item) = module.function("crosslane.shaped_item") {
         item.set_range(Place::Result, 64, (0, 1 << 62));
     }

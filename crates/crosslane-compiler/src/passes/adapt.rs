@@ -115,7 +115,7 @@ fn operation(function: Value, name: &str) {
         "grid_size" => pure(Some((1, 1 << 31))),
         "control" | "ticket" | "global" | "dispatcher_memory" | "shaped_item" | "is_fast_math"
         | "host_is_reading" => pure(None),
-        "matrix.tensors" | "matrix.address" | "matrix.unknown" => pure(None),
+        "matrix.tensors" | "matrix.address" | "matrix.unknown" | "matrix.map" => pure(None),
         "matrix.pack" => limit(NO_MEMORY),
         _ if name.starts_with("approximate.") => pure(None),
         "group_memory" | "launch_memory" => {
@@ -124,7 +124,7 @@ fn operation(function: Value, name: &str) {
             function.add_attribute_at(Place::Result, "nonnull", 0);
         }
         "use_group_memory" | "prints" | "clock" => limit(HIDDEN_MEMORY),
-        _ if name.starts_with("shuffle") || name == "ballot" => {
+        _ if name.starts_with("shuffle") || name == "ballot" || name == "match_byte" => {
             function.add_attribute_at(Place::Function, "memory", HIDDEN_MEMORY);
             function.add_attribute("convergent");
         }

@@ -75,7 +75,14 @@ unsafe extern "C" {
     #[link_name = "crosslane.group_warp_barrier"]
     pub fn group_warp_barrier(mask: u32);
 
+    /// Four Relaxed stores at device scope, to 16 aligned bytes of global memory.
+    #[link_name = "crosslane.store_vector"]
+    pub fn store_vector(to: *mut u32, a: u32, b: u32, c: u32, d: u32);
+
     // The live threads in `mask` all have to make each of these calls.
+    /// The lanes in `mask` that have the same `byte`.
+    #[link_name = "crosslane.match_byte"]
+    pub fn match_byte(mask: u32, byte: u32) -> u32;
     #[link_name = "crosslane.shuffle"]
     pub fn shuffle(mask: u32, word: u32, lane: u32) -> u32;
     #[link_name = "crosslane.shuffle_up"]

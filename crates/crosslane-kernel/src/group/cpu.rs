@@ -115,6 +115,12 @@ impl<'g, const N: usize> Group<'g, N> {
         }
     }
 
+    /// Runs a phase of all items that has to follow only their own warps' part of the phase before.
+    #[inline(always)]
+    pub(super) fn each_after_warp(&mut self, body: impl FnMut(Member<'_>)) {
+        self.each(N, body);
+    }
+
     /// Runs a phase over the indices below `count`, and gives each to the item `index % N`.
     #[inline(always)]
     pub(super) fn deal(&mut self, count: usize, mut body: impl FnMut(Member<'_>, usize)) {
@@ -179,6 +185,21 @@ impl<'g, const N: usize> Group<'g, N> {
             ballots.fill(votes.iter().rfold(0, |bits, vote| bits << 1 | u32::from(*vote)));
         }
         Values(ballots)
+    }
+
+    /// Gives each item a bit for each item of its warp that has the same byte.
+    #[inline(always)]
+    pub(super) fn warp_match(&mut self, Values(bytes): &Values<u8, N>) -> Values<u32, N> {
+        let (mut matches, mut by_byte) = ([0; N], [0_u32; 256]);
+        for (bytes, matches) in bytes.chunks(WARP).zip(matches.chunks_mut(WARP)) {
+            (0..).zip(bytes).for_each(|(lane, byte)| by_byte[usize::from(*byte)] |= 1 << lane);
+            matches
+                .iter_mut()
+                .zip(bytes)
+                .for_each(|(own, byte)| *own = by_byte[usize::from(*byte)]);
+            bytes.iter().for_each(|byte| by_byte[usize::from(*byte)] = 0);
+        }
+        Values(matches)
     }
 
     /// Runs a wait that decides which group may use some data: a turn, or a grid barrier.

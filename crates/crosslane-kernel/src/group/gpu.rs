@@ -19,6 +19,8 @@ pub(super) struct Engine<'g> {
     last_phase_size: Option<usize>,
     /// The operations on primitives that are left before the next check for a reason to stop.
     until_stop_check: u32,
+    /// Whether a `wgmma` has been started since `take_has_wgmma`.
+    has_wgmma: bool,
     group: PhantomData<&'g Arena>,
 }
 
@@ -100,8 +102,8 @@ impl<'g, const N: usize> Group<'g, N> {
         let local = arch::thread()[0] as usize;
         // SAFETY: the caller guarantees that the block has `N` threads.
         unsafe { core::hint::assert_unchecked(local < N) };
-        let engine =
-            Engine { local, last_phase_size: None, until_stop_check: 0, group: PhantomData };
+        let (last_phase_size, until_stop_check, has_wgmma, group) = Default::default();
+        let engine = Engine { local, last_phase_size, until_stop_check, has_wgmma, group };
         Self { index, count, arena, engine }
     }
 
@@ -145,14 +147,19 @@ impl<'g, const N: usize> Group<'g, N> {
         self.start_phase(N);
     }
 
-    /// Like `start_whole_phase`, for instructions that would wait for ever for a thread that has panicked.
+    /// Starts a phase that only reads tiles, whose writers have ended their own phases. Its instructions
+    /// would wait for ever for a thread that has panicked.
     #[inline(always)]
-    pub(crate) fn start_intact_phase(&mut self) {
-        if self.engine.last_phase_size.is_none() {
-            // SAFETY: all threads run the same code between phases, so all make this call.
-            unsafe { arch::group_panic_barrier(N as u32) };
-        }
-        self.start_phase(N);
+    pub(crate) fn start_product(&mut self, is_wgmma: bool) {
+        self.engine.has_wgmma |= is_wgmma;
+        // SAFETY: all threads run the same code between phases, so all make this call.
+        unsafe { arch::group_panic_barrier(N as u32) };
+        self.require_barrier();
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_has_wgmma(&mut self) -> bool {
+        core::mem::take(&mut self.engine.has_wgmma)
     }
 
     /// Ends the current phase now, so that the next one needs no barrier.
@@ -175,6 +182,15 @@ impl<'g, const N: usize> Group<'g, N> {
         if member.local < count {
             body(member);
         }
+    }
+
+    /// Runs a phase of all items that has to follow only their own warps' part of the phase before.
+    #[inline(always)]
+    pub(super) fn each_after_warp(&mut self, mut body: impl FnMut(Member<'_>)) {
+        // SAFETY: all threads run the same code between phases, so each thread in the mask makes this
+        // call or has exited.
+        unsafe { arch::group_warp_barrier(self.lane().2) };
+        body(self.member(self.engine.local));
     }
 
     /// Runs a phase over the indices below `count`, and gives each to the item `index % N`.
@@ -242,6 +258,13 @@ impl<'g, const N: usize> Group<'g, N> {
     pub(super) fn warp_ballot(&mut self, Values(vote): &Values<bool, N>) -> Values<u32, N> {
         // SAFETY: as in `exchange`.
         Values(unsafe { ballot(self.lane().2, *vote) })
+    }
+
+    /// Gives each item a bit for each item of its warp that has the same byte.
+    #[inline(always)]
+    pub(super) fn warp_match(&mut self, Values(byte): &Values<u8, N>) -> Values<u32, N> {
+        // SAFETY: as in `exchange`.
+        Values(unsafe { arch::match_byte(self.lane().2, (*byte).into()) })
     }
 
     /// Whether this operation on a primitive should check for a reason to stop. A check takes a

@@ -3,7 +3,7 @@
 //! Each is written once, on top of the engine's `exchange`, so every device combines in one order.
 
 use super::engine::Values;
-use super::{Group, Private};
+use super::{Group, Member, Private};
 use bytemuck::Pod;
 use crosslane_abi::WARP;
 
@@ -27,7 +27,11 @@ use crosslane_abi::WARP;
 /// assert_eq!(queue.download(&out)?, [3, 3, 70, 70]);
 /// # Ok::<(), crosslane::Error>(())
 /// ```
-pub struct Subgroups<'a, 'g, const N: usize, const W: usize>(&'a mut Group<'g, N>);
+pub struct Subgroups<'a, 'g, const N: usize, const W: usize> {
+    group: &'a mut Group<'g, N>,
+    /// Whether the group's latest phase was a [`phase`](Self::phase) of these subgroups.
+    has_phase: bool,
+}
 
 impl<'g, const N: usize> Group<'g, N> {
     /// Divides the group into subgroups of `W` items. `W` is a power of two up to 32 that divides `N`.
@@ -37,7 +41,7 @@ impl<'g, const N: usize> Group<'g, N> {
             assert!(W.is_power_of_two() && W <= WARP, "a subgroup has 1, 2, 4, 8, 16 or 32 items");
             assert!(N.is_multiple_of(W), "a group's size is a multiple of its subgroups' size");
         };
-        Subgroups(self)
+        Subgroups { group: self, has_phase: false }
     }
 }
 
@@ -51,9 +55,9 @@ impl<const N: usize, const W: usize> Subgroups<'_, '_, N, W> {
         source: impl Fn(usize) -> usize,
         update: impl Fn(usize, T, T) -> T,
     ) {
-        let others = self.0.exchange(values, |local| local / W * W + source(local) % W);
+        let others = self.group.exchange(values, |local| local / W * W + source(local) % W);
         *values =
-            self.0.per_item(|local| update(local % W, *values.get(local), *others.get(local)));
+            self.group.per_item(|local| update(local % W, *values.get(local), *others.get(local)));
     }
 
     /// Replaces each item's value with the combination of all the values in its subgroup.
@@ -131,10 +135,46 @@ impl<const N: usize, const W: usize> Subgroups<'_, '_, N, W> {
         values: &Private<T, N>,
         vote: impl Fn(&T) -> bool + Sync,
     ) -> Private<u32, N> {
-        let votes = self.0.per_item(|local| vote(values.0.get(local)));
-        let ballots = self.0.warp_ballot(&votes);
+        let votes = self.group.per_item(|local| vote(values.0.get(local)));
+        let ballots = self.group.warp_ballot(&votes);
+        self.own_lanes(&ballots)
+    }
+
+    /// Gives each item a bit for each lane of its subgroup whose value has the same `key` as its own.
+    #[inline(always)]
+    pub fn matching<T>(
+        &mut self,
+        values: &Private<T, N>,
+        key: impl Fn(&T) -> u8 + Sync,
+    ) -> Private<u32, N> {
+        let keys = self.group.per_item(|local| key(values.0.get(local)));
+        let lanes = self.group.warp_match(&keys);
+        self.own_lanes(&lanes)
+    }
+
+    /// Cuts each item's bits for its warp down to those for its subgroup.
+    #[inline(always)]
+    fn own_lanes(&mut self, lanes: &Values<u32, N>) -> Private<u32, N> {
         let own =
-            |local: usize| ballots.get(local) >> (local % WARP / W * W) & u32::MAX >> (WARP - W);
-        Private(self.0.per_item(own))
+            |local: usize| lanes.get(local) >> (local % WARP / W * W) & u32::MAX >> (WARP - W);
+        Private(self.group.per_item(own))
+    }
+
+    /// Runs a phase in which each item may write its own value of `values`.
+    ///
+    /// The first such phase of a `Subgroups` follows all earlier phases. Each further one is sure to follow
+    /// only its own subgroup's part of the one before, which spares a GPU the group's barrier.
+    #[inline(always)]
+    pub fn phase<T>(&mut self, values: &mut Private<T, N>, body: impl Fn(Member<'_>, &mut T) + Sync)
+    where
+        T: 'static,
+    {
+        // These phases write nothing that another item can read but atomics, so they cannot race.
+        let mut run = |member: Member<'_>| body(member, values.0.get_mut(member.local));
+        match core::mem::replace(&mut self.has_phase, true) {
+            _ if self.group.has_lost_access() => {}
+            true => self.group.each_after_warp(&mut run),
+            false => self.group.each(N, &mut run),
+        }
     }
 }

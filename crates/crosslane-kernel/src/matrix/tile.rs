@@ -30,7 +30,11 @@ use crate::view::{Strided, View};
 pub struct Tile<'g, T, const W: usize, const H: usize> {
     pub(super) storage: Storage<T, W, H>,
     /// `None` in a pipeline, which has one lease for all its tiles.
-    _lease: Option<Lease<'g>>,
+    _room: Option<Room<'g>>,
+}
+
+struct Room<'g> {
+    _lease: Lease<'g>,
 }
 
 impl<'g, T: Factor, const W: usize, const H: usize> Tile<'g, T, W, H> {
@@ -58,7 +62,7 @@ impl<'g, T: Factor, const W: usize, const H: usize> Tile<'g, T, W, H> {
         let lease = group.lease(Self::BYTES + ALIGNMENT);
         // SAFETY: the lease has room for an aligned tile, and nothing writes a view's elements.
         let storage = unsafe { Storage::load(group, &lease, from.grid.clipped(origin, [W, H])) };
-        Self { storage, _lease: Some(lease) }
+        Self { storage, _room: Some(Room { _lease: lease }) }
     }
 
     /// Rounds an accumulator's values to `T`, as a factor for a further product.
@@ -71,20 +75,29 @@ impl<'g, T: Factor, const W: usize, const H: usize> Tile<'g, T, W, H> {
         let lease = group.lease(Self::BYTES + ALIGNMENT);
         // SAFETY: the lease has room for an aligned tile.
         let storage = unsafe { Storage::round(group, &lease, &from.0) };
-        Self { storage, _lease: Some(lease) }
+        Self { storage, _room: Some(Room { _lease: lease }) }
     }
 
     /// A tile whose memory belongs to a pipeline.
     #[inline(always)]
     pub(super) fn lent(storage: Storage<T, W, H>) -> Self {
-        Self { storage, _lease: None }
+        Self { storage, _room: None }
+    }
+}
+
+/// The tile's memory is about to be reused, and a product may still be reading it.
+#[cfg(crosslane_device)]
+impl Drop for Room<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        engine::finish_products();
     }
 }
 
 /// A row or a column of a grid's tiles, each `W` wide and `H` high, for a [`Pipeline`] to copy.
 /// Elements outside the grid are zero.
 pub struct Tiles<'a, T, const W: usize, const H: usize> {
-    from: View<'a, T, 2>,
+    pub(super) from: View<'a, T, 2>,
     origin: [usize; 2],
     step: [usize; 2],
 }
@@ -102,11 +115,16 @@ impl<'a, T: Factor, const W: usize, const H: usize> Tiles<'a, T, W, H> {
         Self { from, origin, step: [0, H] }
     }
 
+    #[inline(always)]
+    pub(super) fn origin_of(&self, index: usize) -> [usize; 2] {
+        let at = |axis: usize| self.origin[axis].wrapping_add(index.wrapping_mul(self.step[axis]));
+        [at(0), at(1)]
+    }
+
     /// The part of the tile `index` that is within the grid.
     #[inline(always)]
     pub(super) fn nth(&self, index: usize) -> Strided<T, 2> {
-        let at = |axis: usize| self.origin[axis].wrapping_add(index.wrapping_mul(self.step[axis]));
-        self.from.grid.clipped([at(0), at(1)], [W, H])
+        self.from.grid.clipped(self.origin_of(index), [W, H])
     }
 }
 

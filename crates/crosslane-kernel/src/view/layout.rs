@@ -106,6 +106,13 @@ impl<T, const D: usize> Strided<T, D> {
 }
 
 impl<T> Strided<T, 2> {
+    /// The first element's address, and the distance in elements between two rows.
+    #[cfg(crosslane_device)]
+    #[inline(always)]
+    pub fn start_and_stride(&self) -> (*mut T, usize) {
+        (self.start, self.strides[1])
+    }
+
     /// A row. Even an empty one starts within the buffer or at its end, so the pointer is not null.
     #[inline(always)]
     #[track_caller]

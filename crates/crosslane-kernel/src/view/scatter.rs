@@ -57,6 +57,14 @@ impl<'a, T: Pod> Scatter<'a, T> {
         self.len == 0
     }
 
+    /// The `len` elements from `start` on, or `None` if the buffer ends before them. An index that is visibly
+    /// below a known `len` needs no check of its own.
+    #[inline(always)]
+    pub fn part(&self, start: usize, len: usize) -> Option<Self> {
+        let part = || Self { start: self.start.wrapping_add(start), len, ..*self };
+        (len <= self.len && start <= self.len - len).then(part)
+    }
+
     /// Writes the element at `index`, on behalf of `item`.
     ///
     /// # Panics
@@ -85,6 +93,13 @@ impl<'a, T: Pod> Scatter<'a, T> {
             count <= len && index <= len - count,
             "cannot write {count} elements from index {index} of {len}"
         );
+        #[cfg(crosslane_device)]
+        if size_of_val(values) == 16 && self.start.wrapping_add(index).addr().is_multiple_of(16) {
+            let [a, b, c, d] = bytemuck::pod_read_unaligned(bytemuck::cast_slice(values));
+            // SAFETY: the elements are in the buffer, and aligned. The operation stores each word as
+            // `put_unchecked` does.
+            return unsafe { crate::arch::store_vector(self.start.add(index).cast(), a, b, c, d) };
+        }
         for (offset, value) in values.iter().enumerate() {
             // SAFETY: the element is in the buffer.
             unsafe { self.put_unchecked(index + offset, *value) }

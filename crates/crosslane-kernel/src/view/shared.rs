@@ -85,7 +85,7 @@ impl<'a, T, const D: usize> View<'a, T, D> {
         // A position below `R` wraps to far past the extent.
         let is_inner = |axis: usize| {
             let (at, len) = (position[axis], self.grid.extent[axis]);
-            (at.wrapping_sub(R) < len) & (at.wrapping_add(R) < len)
+            at.wrapping_sub(R) < len.saturating_sub(2 * R)
         };
         const { assert!(R <= i32::MAX as usize, "a radius is below 2^31") };
         // SAFETY: the position is in the grid.

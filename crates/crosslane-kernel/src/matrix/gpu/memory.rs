@@ -4,10 +4,11 @@
 //! run, the 16-byte *chunks* are permuted by an exclusive or with the row's number modulo 8. This is
 //! the hardware's 128-byte swizzle, in which neither a row nor a column has bank conflicts.
 
+use super::product::{finish_products, has_warp_groups};
 use super::registers::{Sums, write_pair};
 use crate::arch::{self, matrix};
 use crate::group::{Group, Lease};
-use crate::matrix::{ALIGNMENT, Factor, MAX_STAGES, RUN, Tile, Tiles};
+use crate::matrix::{ALIGNMENT, Factor, MAX_STAGES, MAX_SUMS, RUN};
 use crate::view::Strided;
 use core::marker::PhantomData;
 use crosslane_abi::operation::Tensors;
@@ -15,14 +16,21 @@ use crosslane_abi::operation::Tensors;
 const CHUNK: usize = 16;
 
 /// The memory of a `Tile`, which starts at a multiple of `ALIGNMENT`.
-pub(in crate::matrix) struct Storage<T, const W: usize, const H: usize>(*mut u8, PhantomData<T>);
+pub(in crate::matrix) struct Storage<T, const W: usize, const H: usize> {
+    start: *mut u8,
+    /// The thread's pairs of a tile that was rounded for `wgmma`, in an accumulator's order. They serve as a
+    /// product's `a`, and go to the memory only for use as its `b`.
+    pub(super) fragments: [u32; MAX_SUMS / 2],
+    is_rounded: bool,
+    element: PhantomData<T>,
+}
 
 // SAFETY: a shared tile is only read, by operations of its own group.
 unsafe impl<T: Sync, const W: usize, const H: usize> Sync for Storage<T, W, H> {}
 
 /// The first aligned address in a lease.
 #[inline(always)]
-fn aligned(lease: &Lease<'_>) -> *mut u8 {
+pub(super) fn aligned(lease: &Lease<'_>) -> *mut u8 {
     arch::use_group_memory(lease.end);
     let start = arch::group_memory().wrapping_add(lease.start);
     start.wrapping_add(matrix::address(start).wrapping_neg() as usize % ALIGNMENT)
@@ -31,14 +39,14 @@ fn aligned(lease: &Lease<'_>) -> *mut u8 {
 /// Waits for all but the latest `pending` batches of copies, and readies the thread's writes for the
 /// tensor cores.
 #[inline(always)]
-fn publish(pending: usize) {
+pub(super) fn publish(pending: usize) {
     if matrix::has(Tensors::Warp) {
         matrix::wait(pending as u32);
     }
 }
 
 #[inline(always)]
-fn commit() {
+pub(super) fn commit() {
     if matrix::has(Tensors::Warp) {
         matrix::commit();
     }
@@ -47,6 +55,17 @@ fn commit() {
 impl<T: Factor, const W: usize, const H: usize> Storage<T, W, H> {
     /// The distance in bytes between two panels.
     pub const PANEL: usize = H * RUN;
+
+    #[inline(always)]
+    pub(super) fn new(start: *mut u8) -> Self {
+        Self { start, fragments: [0; _], is_rounded: false, element: PhantomData }
+    }
+
+    /// Whether the tile is in `fragments`, and not in its memory.
+    #[inline(always)]
+    pub(super) fn is_in_registers<const N: usize>(&self) -> bool {
+        self.is_rounded && has_warp_groups::<T, N>()
+    }
 
     /// An element's distance in bytes from the tile's start. The rest of its chunk follows it.
     #[inline(always)]
@@ -57,7 +76,7 @@ impl<T: Factor, const W: usize, const H: usize> Storage<T, W, H> {
 
     #[inline(always)]
     pub fn at(&self, position: [usize; 2]) -> *mut T {
-        self.0.wrapping_add(Self::offset(position)).cast()
+        self.start.wrapping_add(Self::offset(position)).cast()
     }
 
     /// # Safety
@@ -68,12 +87,13 @@ impl<T: Factor, const W: usize, const H: usize> Storage<T, W, H> {
         lease: &Lease<'_>,
         from: Strided<T, 2>,
     ) -> Self {
-        let tile = Self(aligned(lease), PhantomData);
+        let tile = Self::new(aligned(lease));
         group.start_whole_phase();
-        // SAFETY: a barrier has followed the memory's last use, and the next phase starts with one.
+        // SAFETY: a barrier has followed the memory's last use, and another follows the copy.
         unsafe { tile.start_copy::<N>(group.thread(), from) };
         commit();
         publish(0);
+        group.end_phase();
         tile
     }
 
@@ -85,13 +105,25 @@ impl<T: Factor, const W: usize, const H: usize> Storage<T, W, H> {
         lease: &Lease<'_>,
         from: &Sums<W, H, N>,
     ) -> Self {
-        let tile = Self(aligned(lease), PhantomData);
+        let mut tile = Self { is_rounded: true, ..Self::new(aligned(lease)) };
+        from.settle();
+        if tile.is_in_registers::<N>() {
+            unrolled!(row in 4 * H / N, {
+                unrolled!(block in W / 8, {
+                    let [low, high] = from.pair(row, block);
+                    // SAFETY: the format has 16 bits, and the target has tensor cores.
+                    tile.fragments[Self::fragment(row, block)] = unsafe { matrix::pack(T::FORMAT as u32, low, high) };
+                });
+            });
+            group.require_barrier();
+            return tile;
+        }
         group.start_whole_phase();
         from.each_pair(
             group.thread(),
             #[inline(always)]
             // SAFETY: only this thread has the pair, whose `x` is even. A barrier has followed the
-            // memory's last use, and the next phase starts with one.
+            // memory's last use, and another follows these writes.
             |position, [low, high]| unsafe {
                 if size_of::<T>() == 2 && matrix::has(Tensors::Warp) {
                     tile.at(position).cast::<u32>().write(matrix::pack(
@@ -106,7 +138,32 @@ impl<T: Factor, const W: usize, const H: usize> Storage<T, W, H> {
         );
         // An enclosing pipeline's copies may go on.
         publish(MAX_STAGES);
+        group.end_phase();
         tile
+    }
+
+    /// The index in `fragments` of the pair in a block of one of the thread's rows.
+    #[inline(always)]
+    pub(super) fn fragment(row: usize, block: usize) -> usize {
+        2 * (row / 2 * (W / 8) + block) + row % 2
+    }
+
+    /// Makes sure that the tile is in its memory.
+    #[inline(always)]
+    pub(super) fn spill<const N: usize>(&self, group: &mut Group<'_, N>) {
+        if self.is_in_registers::<N>() {
+            finish_products();
+            group.start_whole_phase();
+            unrolled!(row in 4 * H / N, {
+                unrolled!(block in W / 8, {
+                    let to = self.at(Sums::<W, H, N>::position(group.thread(), row, block));
+                    // SAFETY: as in `round`.
+                    unsafe { to.cast::<u32>().write(self.fragments[Self::fragment(row, block)]) };
+                });
+            });
+            publish(MAX_STAGES);
+            group.end_phase();
+        }
     }
 
     /// Starts this thread's share of a copy of `from`, with zeros for the rest of the tile.
@@ -114,7 +171,7 @@ impl<T: Factor, const W: usize, const H: usize> Storage<T, W, H> {
     /// # Safety
     /// Nothing else uses the tile's memory, or writes `from`, until the copy has been waited for.
     #[inline(always)]
-    unsafe fn start_copy<const N: usize>(&self, thread: usize, from: Strided<T, 2>) {
+    pub(super) unsafe fn start_copy<const N: usize>(&self, thread: usize, from: Strided<T, 2>) {
         let (start, lanes) = (from.at([0, 0]), CHUNK / size_of::<T>());
         let is_aligned = (start.addr() | from.at([0, 1]).addr()).is_multiple_of(CHUNK);
         let is_asynchronous = matrix::has(Tensors::Warp) && is_aligned;
@@ -158,63 +215,4 @@ impl<T: Factor, const W: usize, const H: usize> Storage<T, W, H> {
             index += N;
         }
     }
-}
-
-/// Step `i` has the room `i % stages`. Each step starts with a barrier, after which its own copies
-/// are visible, and the room of the step before it is free for the next copies.
-///
-/// # Safety
-/// The lease has room for `stages` aligned pairs of tiles. `stages` is a constant, at least 2.
-#[inline(always)]
-pub(in crate::matrix) unsafe fn pipeline<
-    'g,
-    const N: usize,
-    A: Factor,
-    const AW: usize,
-    const AH: usize,
-    B: Factor,
-    const BW: usize,
-    const BH: usize,
->(
-    group: &mut Group<'g, N>,
-    (lease, stages): (&Lease<'_>, usize),
-    steps: usize,
-    tiles: (Tiles<'_, A, AW, AH>, Tiles<'_, B, BW, BH>),
-    mut body: impl FnMut(&mut Group<'g, N>, usize, &Tile<'g, A, AW, AH>, &Tile<'g, B, BW, BH>),
-) {
-    let (start, thread) = (aligned(lease), group.thread());
-    let sizes = [Tile::<A, AW, AH>::BYTES, Tile::<B, BW, BH>::BYTES];
-    let pair = |room: usize| {
-        let first = start.wrapping_add(room * (sizes[0] + sizes[1]));
-        (Storage(first, PhantomData), Storage(first.wrapping_add(sizes[0]), PhantomData))
-    };
-    // A step past the end has an empty batch, so that the number of pending batches is a constant.
-    macro_rules! fetch {
-        ($step:expr, $room:expr) => {
-            if $step < steps {
-                let (a, b) = pair($room);
-                // SAFETY: a barrier has followed the room's last use, and its step waits for the copy.
-                // Nothing writes a view's elements.
-                unsafe {
-                    a.start_copy::<N>(thread, tiles.0.nth($step));
-                    b.start_copy::<N>(thread, tiles.1.nth($step));
-                }
-            }
-            commit();
-        };
-    }
-    group.start_whole_phase();
-    for step in 0..stages - 1 {
-        fetch!(step, step);
-    }
-    let (mut current, mut free) = (0, stages - 1);
-    for step in 0..steps {
-        publish(stages - 2);
-        group.end_phase();
-        fetch!(step.saturating_add(stages - 1), free);
-        let (a, b) = pair(current);
-        body(group, step, &Tile::lent(a), &Tile::lent(b));
-        (free, current) = (current, if current + 1 == stages { 0 } else { current + 1 });
-    }
-    group.require_barrier();
 }

@@ -18,11 +18,15 @@ macro_rules! unrolled {
     }};
 }
 
+mod mapped;
 mod memory;
+mod pipeline;
 mod product;
 mod registers;
 
-pub(super) use memory::{Storage, pipeline};
+pub(super) use memory::Storage;
+pub(super) use pipeline::pipeline;
+pub(super) use product::finish_products;
 pub(super) use registers::{Rows, Sums};
 
 /// Stable Rust allows an attribute on a closure only where that is an argument.

@@ -1,7 +1,7 @@
 //! The product of two tiles, with the best instructions that the target has for their type.
 //!
 //! In this file `a` is `K` wide and `H` high. `b` is `W` wide and `K` high, or the reverse if
-//! `TRANSPOSED`. All are reached only after a barrier, so the tiles are complete and no thread has exited.
+//! `TRANSPOSED`. Whatever writes a tile ends with a barrier, and no thread has exited when a product starts.
 
 use super::memory::Storage;
 use super::registers::{Sums, read_pair};
@@ -15,6 +15,21 @@ use crosslane_abi::operation::{Format, Tensors};
 
 /// The threads that run a `wgmma` together.
 const WARP_GROUP: usize = 4 * WARP;
+
+/// Whether a group of `N` multiplies `T`s with `wgmma`.
+#[inline(always)]
+pub(super) fn has_warp_groups<T, const N: usize>() -> bool {
+    size_of::<T>() == 2 && N.is_multiple_of(WARP_GROUP) && matrix::has(Tensors::WarpGroup)
+}
+
+/// Waits until the warp's products no longer read their tiles.
+#[inline(always)]
+pub(in crate::matrix) fn finish_products() {
+    if matrix::has(Tensors::Mapped) {
+        // SAFETY: all threads run the same code between phases, so all make this call.
+        unsafe { matrix::finish_products(0) };
+    }
+}
 
 /// A position in `b`, from the product's column `x` and the inner index `k`.
 #[inline(always)]
@@ -72,13 +87,16 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
         a: &Storage<T, K, H>,
         b: &Storage<T, BW, BH>,
     ) {
-        group.start_intact_phase();
+        b.spill(group);
+        group.start_product(has_warp_groups::<T, N>());
         let thread = group.thread();
         if const { size_of::<T>() == 2 && N.is_multiple_of(WARP_GROUP) }
             && matrix::has(Tensors::WarpGroup)
         {
-            self.by_warp_groups::<TRANSPOSED, T, K, BW, BH>(thread, a, b);
-        } else if const { !matches!(T::FORMAT, Format::F32) } && matrix::has(Tensors::Warp) {
+            return self.by_warp_groups::<TRANSPOSED, T, K, BW, BH>(thread, a, b);
+        }
+        self.settle();
+        if const { !matches!(T::FORMAT, Format::F32) } && matrix::has(Tensors::Warp) {
             self.by_warps::<TRANSPOSED, T, K, BW, BH>(thread, a, b);
         } else {
             self.by_threads::<TRANSPOSED, T, K, BW, BH>(thread, a, b);
@@ -114,7 +132,18 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
             // a part of a tile that nothing writes during this phase.
             unsafe {
                 let (sums, descriptors) = (sums.as_mut_ptr().cast(), descriptors.as_ptr());
-                matrix::warp_group_product(format, W as u32, steps, TRANSPOSED.into(), sums, descriptors);
+                let (width, flag) = (W as u32, TRANSPOSED.into());
+                if a.is_in_registers::<N>() {
+                    let mut own = [0; MAX_SUMS / 2];
+                    unrolled!(block in K / 8, {
+                        unrolled!(half in 2, {
+                            own[2 * block + half] = a.fragments[Storage::<T, K, H>::fragment(2 * strip + half, block) % (MAX_SUMS / 2)];
+                        });
+                    });
+                    matrix::warp_group_product(format, width, steps, flag, 1, sums, descriptors, own.as_ptr());
+                } else {
+                    matrix::warp_group_product(format, width, steps, flag, 0, sums, descriptors, core::ptr::null());
+                }
             }
             unrolled!(block in W / 8, { *self.block(strip, block) = sums[block] });
         });

@@ -4,12 +4,15 @@
 //! Of each block, the lane `l` holds the columns `2 * (l % 4)` and the next, in the rows `l / 4` and
 //! `l / 4 + 8`. So the four lanes of a *quad* hold two whole rows of each of the warp's strips.
 
+use crate::arch::matrix;
 use crate::gpu::shuffle_xor;
 use crate::group::Group;
 use crate::matrix::{MAX_STRIPS, MAX_SUMS};
 use crate::view::Strided;
 use bytemuck::{Pod, cast};
+use core::cell::UnsafeCell;
 use crosslane_abi::WARP;
+use crosslane_abi::operation::Tensors;
 
 /// A thread's values of a `Column`: two for each strip. The lanes of a quad have the same.
 pub(in crate::matrix) struct Rows<const H: usize, const N: usize>([[f32; 2]; MAX_STRIPS]);
@@ -32,14 +35,34 @@ impl<const H: usize, const N: usize> Rows<H, N> {
 
 /// A thread's values of an `Accumulator`, by strip and then by block. The optimiser removes those
 /// that a smaller accumulator does not use.
+///
+/// A `wgmma` may still be writing the values, so every other use starts with [`settle`](Self::settle).
 pub(in crate::matrix) struct Sums<const W: usize, const H: usize, const N: usize>(
-    [[f32; 4]; MAX_SUMS / 4],
+    UnsafeCell<[[f32; 4]; MAX_SUMS / 4]>,
 );
+
+// SAFETY: each thread has its own, and no reference to it reaches another.
+unsafe impl<const W: usize, const H: usize, const N: usize> Sync for Sums<W, H, N> {}
 
 impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
     #[inline(always)]
     pub fn zero() -> Self {
-        Self([[0.0; 4]; MAX_SUMS / 4])
+        Self(UnsafeCell::new([[0.0; 4]; MAX_SUMS / 4]))
+    }
+
+    /// Waits for the products that are adding to the values.
+    #[inline(always)]
+    pub(super) fn settle(&self) {
+        if const { N.is_multiple_of(4 * WARP) } && matrix::has(Tensors::Mapped) {
+            // SAFETY: all threads make the call, and no reference to the values outlives a method. The
+            // operation gets a copy, so that the optimiser can keep the values in registers from the start.
+            unsafe {
+                let mut copy = [[0.0; 4]; MAX_SUMS / 4];
+                unrolled!(block in W * H / N / 4, { copy[block] = (*self.0.get())[block] });
+                matrix::settle((W * H / N) as u32, copy.as_mut_ptr().cast());
+                unrolled!(block in W * H / N / 4, { (*self.0.get())[block] = copy[block] });
+            }
+        }
     }
 
     /// The first row of one of a thread's strips.
@@ -57,7 +80,7 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
 
     #[inline(always)]
     pub(super) fn block(&mut self, strip: usize, block: usize) -> &mut [f32; 4] {
-        &mut self.0[strip * (W / 8) + block]
+        &mut self.0.get_mut()[strip * (W / 8) + block]
     }
 
     #[inline(always)]
@@ -66,8 +89,9 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
     }
 
     #[inline(always)]
-    fn pair(&self, row: usize, block: usize) -> [f32; 2] {
-        let block = &self.0[row / 2 * (W / 8) + block];
+    pub(super) fn pair(&self, row: usize, block: usize) -> [f32; 2] {
+        // SAFETY: only `settle` writes through a shared reference, and it is not running.
+        let block = unsafe { &(*self.0.get())[row / 2 * (W / 8) + block] };
         [block[row % 2 * 2], block[row % 2 * 2 + 1]]
     }
 
@@ -88,6 +112,7 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
         f: impl Fn([usize; 2], f32, f32) -> f32,
     ) {
         let thread = group.thread();
+        self.settle();
         unrolled!(row in 4 * H / N, {
             unrolled!(block in W / 8, {
                 let ([x, y], of_row) = (Self::position(thread, row, block), rows.0[row / 2][row % 2]);
@@ -105,6 +130,7 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
         combine: impl Fn(f32, f32) -> f32,
     ) -> Rows<H, N> {
         let mut totals = Rows::splat(0.0);
+        self.settle();
         unrolled!(row in 4 * H / N, {
             let mut parts = self.pair(row, 0);
             unrolled!(block in W / 8 - 1, {
@@ -128,6 +154,7 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
         to: Strided<T, 2>,
         write: impl Fn([usize; 2], f32, &mut T),
     ) {
+        self.settle();
         group.start_whole_phase();
         let is_aligned =
             (to.at([0, 0]).addr() | to.at([0, 1]).addr()).is_multiple_of(size_of::<[T; 2]>());
