@@ -32,7 +32,7 @@ fn shift(item: Item, from: &[u32], to: &mut u32) {
 }
 
 /// Submits all of `work` before the queue starts any of it.
-fn held<R>(queue: &Queue, work: impl FnOnce() -> crosslane::Result<R>) -> crosslane::Result<R> {
+pub fn held<R>(queue: &Queue, work: impl FnOnce() -> crosslane::Result<R>) -> crosslane::Result<R> {
     let gate = UserEvent::new();
     queue.depend_on(gate.event());
     let result = queue.barrier().and_then(|_| work());
@@ -40,7 +40,7 @@ fn held<R>(queue: &Queue, work: impl FnOnce() -> crosslane::Result<R>) -> crossl
     result
 }
 
-/// OpenCL fuses a pattern once a thread has compiled it, so the loop goes on until that has happened.
+/// A GPU fuses a pattern once a thread has compiled it, so the loop goes on until that has happened.
 fn a_loop_gives_the_same_bits(device: &Device) -> Outcome {
     let (queue, mut x, mut v) =
         (device.queue()?, Vec::from_iter((0..LEN).map(|it| it as f32)), vec![0.5; LEN]);
@@ -61,7 +61,7 @@ fn a_loop_gives_the_same_bits(device: &Device) -> Outcome {
             Ok(())
         })?;
         assert!(queue.download(places.slice(1..)?)? == x && queue.download(&speeds)? == v);
-        if FUSED_RUNS.get() > before || device.cuda().is_ok() {
+        if FUSED_RUNS.get() > before || device.name().ends_with("resident") {
             return Ok(());
         }
         assert!(start.elapsed() < Duration::from_secs(100), "nothing was fused");

@@ -4,8 +4,8 @@ use crate::support::*;
 
 cases! {
     Each: tree_reduction, neighbours_in_group_memory, phases_in_nested_loops, collectives,
-        float_collectives_match_the_cpu, tiled_product, histogram, group_memory_runs_out,
-        closures_may_own_group_memory;
+        float_collectives_match_the_cpu, tiled_product, histogram, closures_may_own_group_memory;
+    Each if has_portable_memory: group_memory_runs_out;
 }
 
 #[kernel]
@@ -216,6 +216,10 @@ fn hoard(group: &mut Group<256>, arrays: u32, out: PerGroup<u32>) {
     }
     let last = group.local(|item| item.local() as u32);
     group.once(out, |item, out| *out = last.view(item)[255]);
+}
+
+fn has_portable_memory(device: &Device) -> bool {
+    device.info().limits.group_memory >= 48 * 1024
 }
 
 fn group_memory_runs_out(device: &Device) -> Outcome {

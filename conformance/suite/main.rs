@@ -41,6 +41,7 @@ mod totals;
 mod tracing;
 mod vectors;
 mod views;
+mod windows;
 
 fn main() -> std::process::ExitCode {
     harness::main()

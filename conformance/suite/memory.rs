@@ -5,7 +5,8 @@ use crosslane::memory::{Advice, Place, Rect};
 
 cases! {
     Each: round_trips, ranges, fills, strided_copies, host_visible_buffers, raw_copies,
-        writes_take_their_data_at_once, bad_requests_are_refused, running_out_is_recoverable;
+        writes_take_their_data_at_once, bad_requests_are_refused, running_out_is_recoverable,
+        scratch_holds_still;
 }
 
 pub fn pattern(len: usize) -> Vec<u32> {
@@ -22,6 +23,24 @@ fn round_trips(device: &Device) -> Outcome {
             assert!(queue.download(&second)? == data, "{len} elements");
         }
     }
+    Ok(())
+}
+
+/// The memory may be that of a dropped buffer, which a kernel has yet to write.
+fn scratch_holds_still(device: &Device) -> Outcome {
+    let (queue, other) = (device.queue()?, device.queue()?);
+    let (one, mut dropped) = (queue.upload(&[1])?, queue.zeroed(1)?);
+    queue.launch(add_slowly(&one, &mut dropped))?;
+    drop(dropped);
+    let mut scratch = queue.scratch::<u32>(1)?;
+    let first = other.download(&scratch)?;
+    assert_eq!(queue.download(&scratch)?, first);
+    queue.copy(&one, &mut scratch)?;
+    assert_eq!(other.download(&scratch)?, [1]);
+
+    let mut recorded = None;
+    queue.record(|| queue.scratch::<u32>(1).map(|it| recorded = Some(it)))?;
+    assert!(queue.download(&recorded.unwrap()).is_err(), "its graph has not run");
     Ok(())
 }
 

@@ -1,8 +1,15 @@
 //! Guards that fail a test of a fast path if it has passed on the fallback. The harness runs one case
 //! at a time in a process, so the runtime's counts are that case's.
 
-use crosslane::__private::counts::{DISPATCHER_STARTS, FUSED_RUNS, HOST_REPLAYS};
+use crosslane::__private::counts::{DISPATCHER_STARTS, FUSED_RUNS, HOST_REPLAYS, MAPPED_LAUNCHES};
 use crosslane::Device;
+
+fn is_hopper(device: &Device) -> bool {
+    std::env::var_os("CROSSLANE_CUDA_TARGET").is_none()
+        && device.cuda().is_ok_and(|it| it.compute_capability == (9, 0))
+        // With overflow checks, any pipeline can panic.
+        && !cfg!(debug_assertions)
+}
 
 macro_rules! guards {
     ($($(#[$doc:meta])* $name:ident: $count:ident, $applies:expr, $must_rise:literal, $message:literal;)*) => {$(
@@ -33,6 +40,8 @@ guards! {
     NativeLoop: HOST_REPLAYS, |it| it.opencl().is_err(), false, "the host has replayed a graph";
     /// A CPU runs some kernels of a graph tile by tile.
     Fused: FUSED_RUNS, |it| it.cpu().is_ok(), true, "no kernels were fused";
+    /// An H100 copies some tiles by TMA.
+    Mapped: MAPPED_LAUNCHES, is_hopper, true, "no launch had tensor maps";
     /// A GPU runs some launches in the dispatcher.
     Dispatched: DISPATCHER_STARTS, |it| it.cuda().is_ok(), true, "the dispatcher never ran";
 }

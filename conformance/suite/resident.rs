@@ -110,7 +110,8 @@ fn ordinary_commands_keep_their_place(device: &Device) -> Outcome {
                 .launch(portable_kernels::random(&mut foreign))
                 .and(queue.launch(mix(key, x.slice_mut(..1)?))),
             4..10 => queue.launch(mix_by_short_table([key; 50], x.slice_mut(..300)?)),
-            10..20 => queue.launch(mix(key, x.slice_mut(..50_000)?)),
+            10..15 => queue.launch(mix(key, x.slice_mut(..50_000)?)),
+            15..20 => queue.launch(mix(key, x.slice_mut(..33_500)?)),
             _ => queue.launch(mix_one(key, x.slice_mut(..1)?)),
         }?;
     }
@@ -133,7 +134,7 @@ fn groups_of_any_size_keep_their_barriers(device: &Device) -> Outcome {
     where
         rotate<N>: crosslane::Listed,
     {
-        for groups in [1, 2, 200] {
+        for groups in [1, 2, 100, 200] {
             let mut expected = Vec::from_iter(0..(N * groups) as u32);
             let mut x = queue.upload(&expected)?;
             for _ in 0..20 {

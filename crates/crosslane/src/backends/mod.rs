@@ -9,3 +9,5 @@ mod faulty;
 mod library;
 #[cfg(feature = "opencl")]
 pub(crate) mod opencl;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+mod patterns;

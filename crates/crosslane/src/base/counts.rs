@@ -9,6 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 pub static HOST_REPLAYS: Count = Count(AtomicU64::new(0));
 /// Runs of several kernels that a device has fused.
 pub static FUSED_RUNS: Count = Count(AtomicU64::new(0));
+/// Sequences of a queue's launches that a device has replayed as a native graph.
+pub static REPLAYED_RUNS: Count = Count(AtomicU64::new(0));
+/// Launches whose matrix tiles are copied through tensor maps.
+pub static MAPPED_LAUNCHES: Count = Count(AtomicU64::new(0));
 /// Launches of a resident queue's dispatcher kernel. Each launch serves at least one command.
 pub static DISPATCHER_STARTS: Count = Count(AtomicU64::new(0));
 

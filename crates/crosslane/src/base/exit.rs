@@ -29,7 +29,6 @@ const EXITING: usize = 1 << (usize::BITS - 1);
 static IS_OVER: Mutex<bool> = Mutex::new(false);
 
 /// Runs a long driver call that no command waits for, unless the process is ending. Step 2 waits for it.
-#[cfg_attr(not(feature = "opencl"), allow(dead_code))]
 pub(crate) fn delaying<R>(call: impl FnOnce() -> R) -> Option<R> {
     let is_over = IS_OVER.lock();
     (!*is_over).then(call)

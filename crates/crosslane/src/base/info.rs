@@ -129,6 +129,8 @@ pub struct OpenClDetail {
     pub device_version: (u32, u32),
     /// The driver's version, in the manufacturer's own format.
     pub driver_version: String,
+    /// Whether the device is a GPU, and not a CPU or a simulator.
+    pub is_gpu: bool,
 }
 
 #[derive(Clone, Debug)]

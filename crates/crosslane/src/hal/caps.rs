@@ -58,6 +58,8 @@ pub(crate) struct Caps {
     /// If the device fuses kernels, the bytes that it takes through all of them at a time, summed over
     /// their buffers.
     pub tile_bytes: Option<usize>,
+    /// The device's streams have a [`Window`](super::Window).
+    pub has_windows: bool,
 }
 
 impl Caps {
@@ -83,5 +85,6 @@ impl Caps {
         groups_need_room: true,
         plans_can_print: false,
         tile_bytes: None,
+        has_windows: false,
     };
 }

@@ -46,15 +46,37 @@ pub(crate) struct Part<'a> {
     pub panic: OnceLock<Box<Panic>>,
 }
 
+static SETTING: LazyLock<[bool; 2]> = LazyLock::new(|| {
+    let setting = std::env::var_os("CROSSLANE_OPTIMISER").unwrap_or_default();
+    if !["", "on", "off", "eager"].iter().any(|it| setting == *it) {
+        let setting = setting.display();
+        complain(format_args!("CROSSLANE_OPTIMISER is `{setting}`; use `on`, `off` or `eager`"));
+    }
+    [setting != "off", setting == "eager"]
+});
+
 /// Whether fusion is on, which it is unless `CROSSLANE_OPTIMISER` is `off`.
 pub(crate) fn is_fusion_on() -> bool {
-    static IS_ON: LazyLock<bool> =
-        LazyLock::new(|| std::env::var_os("CROSSLANE_OPTIMISER").is_none_or(|it| it != "off"));
-    *IS_ON
+    SETTING[0]
+}
+
+/// Whether `CROSSLANE_OPTIMISER` is `eager`, which lets short tests reach what only long loops otherwise do.
+pub(crate) fn is_eager() -> bool {
+    SETTING[1]
 }
 
 /// With `CROSSLANE_EXPLAIN`, says once for each kernel and obstacle why a launch was not fused.
 pub(crate) fn explain(launch: &Launch, obstacle: Obstacle) {
+    say(launch, "fused", obstacle);
+}
+
+/// Likewise, why a launch was not replayed.
+#[cfg(feature = "cuda")]
+pub(crate) fn explain_replay(launch: &Launch, obstacle: Obstacle) {
+    say(launch, "replayed", obstacle);
+}
+
+fn say(launch: &Launch, what: &str, obstacle: Obstacle) {
     static IS_ON: LazyLock<bool> = LazyLock::new(|| {
         std::env::var_os("CROSSLANE_EXPLAIN").is_some_and(|it| !it.is_empty() && it != "0")
     });
@@ -62,7 +84,7 @@ pub(crate) fn explain(launch: &Launch, obstacle: Obstacle) {
     let kernel = launch.kernel;
     if *IS_ON && SAID.lock().insert((kernel.name, obstacle)) {
         complain(format_args!(
-            "kernel `{}` ({}:{}) was not fused: {obstacle}",
+            "kernel `{}` ({}:{}) was not {what}: {obstacle}",
             kernel.name, kernel.file, kernel.line
         ));
     }

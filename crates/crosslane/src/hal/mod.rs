@@ -36,16 +36,20 @@ pub(crate) mod host;
 mod interop;
 mod plan;
 mod report;
+mod window;
 mod work;
 
 pub(crate) use caps::{Caps, Mode};
-pub(crate) use fusion::{Fusion, Obstacle, Part, explain, is_fusion_on};
+#[cfg(feature = "cuda")]
+pub(crate) use fusion::explain_replay;
+pub(crate) use fusion::{Fusion, Obstacle, Part, explain, is_eager, is_fusion_on};
 pub use interop::Context;
 pub(crate) use interop::{Handle, Interop, NativeCall};
 pub(crate) use plan::{Loop, Plan, Run, Step, Topology};
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) use report::describe_fault;
-pub(crate) use report::{Culprit, Output, Report};
+pub(crate) use report::{Culprit, Joined, Output, Report};
+pub(crate) use window::Window;
 pub(crate) use work::{Copy, Direction, Grid, Launch, Work};
 
 use crate::base::{Info, Memory, Properties, Result};
@@ -184,6 +188,11 @@ pub(crate) unsafe trait Stream: Any + Send + Sync {
     /// Returns the report of finished work, and releases what the stream kept for its ticket. After
     /// `poll` has returned an error, this is also called for the work that failed.
     fn retire(&self, ticket: Ticket) -> Report;
+
+    /// The stream's window. Called only if [`Caps::has_windows`] is set.
+    fn window(&self) -> Option<&dyn Window> {
+        None
+    }
 }
 
 /// The result of [`Backend::load`].

@@ -1,7 +1,7 @@
 //! What a back end reports about finished work: panics, times and printed text.
 
 use super::{Step, Work};
-use crate::base::{Panic, Site, complain};
+use crate::base::{Error, Panic, Site, complain};
 use crate::program::{Kernel, images};
 use crosslane_abi::Fault;
 use std::io::Write;
@@ -16,6 +16,17 @@ pub(crate) struct Report {
     pub culprit: Option<Box<Culprit>>,
     /// When the work started and ended, if the device has a clock of its own.
     pub times: Option<(Instant, Instant)>,
+    /// Why a launch that a [`Window`](super::Window) held could not be started.
+    pub refusal: Option<Error>,
+    /// Set for timed work.
+    pub joined: Joined,
+}
+
+/// How many launches ran as one with a piece of work. Zero if it ran by itself.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Joined {
+    pub fused: u16,
+    pub replayed: u16,
 }
 
 /// The launch that panicked within a plan, as the error message describes it.

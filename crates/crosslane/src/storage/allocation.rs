@@ -34,7 +34,7 @@ pub(crate) struct Storage {
 
 impl Storage {
     /// Allocates uninitialised memory for `len` elements. If `lane` is given, the first use must be
-    /// a write on that lane.
+    /// a write on that lane, or follow `Tracker::allow_reads`.
     pub fn new<T>(
         device: &Device,
         kind: Memory,

@@ -35,6 +35,8 @@ pub(crate) struct Tracker {
     /// read.
     wide_read: Option<Range<usize>>,
     summary: Option<Box<Summary>>,
+    /// A dropped buffer's last use of the memory, if even a read has to wait for it.
+    predecessor: Option<Event>,
     /// How many borrows of the buffer the host has: shared ones at index 0, and mutable ones at
     /// index 1.
     pub loans: [usize; 2],
@@ -66,8 +68,15 @@ impl Tracker {
             tidy_at: FEW,
             wide_read: None,
             summary: None,
+            predecessor: None,
             loans: [0; 2],
         }
+    }
+
+    /// Lets a new buffer be read before it is written. Its unfinished earlier uses are all on one lane.
+    pub fn allow_reads(&mut self) {
+        let earlier = self.segments.only().into_iter().flat_map(|it| &it.reads).copied();
+        self.predecessor = earlier.filter(|it| !it.is_finished()).max_by_key(|it| it.value);
     }
 
     /// Makes `failed` the last write of the whole buffer, and keeps the recorded reads.
@@ -88,7 +97,10 @@ impl Tracker {
     ) {
         if range.is_empty() {
             return;
-        } else if let (Some(only), None) = (self.segments.only(), &self.summary) {
+        } else if let Some(event) = self.predecessor {
+            add(Dependency { event, inherits: false });
+        }
+        if let (Some(only), None) = (self.segments.only(), &self.summary) {
             return only.dependencies(how, &mut add);
         }
         match &self.summary {

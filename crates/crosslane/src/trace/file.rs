@@ -153,6 +153,9 @@ impl Subscriber for Sink {
         let (start, length) = writer.span(record.times.started, record.times.ended);
         let mut args =
             json!({"queue": record.queue, "bytes": record.bytes, "site": record.site.to_string()});
+        if record.replayed > 0 {
+            args["replayed"] = record.replayed.into();
+        }
         if record.fused > 1 {
             args["fused"] = record.fused.into();
         }

@@ -61,6 +61,9 @@ pub struct CommandRecord<'a> {
     /// How many launches were fused into the work that ran this command, which is usually 1. All of
     /// them have the times of the whole.
     pub fused: usize,
+    /// How many of a queue's launches the runtime replayed as one native graph with this one, or else 0.
+    /// All of them have the times of the whole.
+    pub replayed: usize,
     /// The command's dependencies, both explicit and inferred.
     pub dependencies: &'a [Event],
     /// Why the command failed, if it did.

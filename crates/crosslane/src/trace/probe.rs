@@ -3,6 +3,7 @@
 
 use super::{CommandRecord, WaitRecord, is_on, publish};
 use crate::base::{Error, Properties, Site};
+use crate::hal::Joined;
 use crate::storage::Device;
 use crate::timeline::{Dependency, Event, Times};
 use std::time::Instant;
@@ -59,7 +60,7 @@ impl Probe {
         origin: Origin<'_>,
         event: Event,
         site: Site,
-        on_device: Option<(Instant, Instant)>,
+        (on_device, joined): (Option<(Instant, Instant)>, Joined),
         error: Option<&Error>,
     ) {
         let now = Instant::now();
@@ -81,7 +82,8 @@ impl Probe {
             bytes: self.bytes,
             site,
             times,
-            fused: self.fused,
+            fused: self.fused.max(joined.fused.into()),
+            replayed: joined.replayed.into(),
             dependencies: &self.dependencies,
             error,
         };

@@ -109,6 +109,12 @@ impl<T: Element> Buffer<T> {
         Ok((contents, Loan::new(region, how)?))
     }
 
+    /// Gives the program a new buffer of a device's own memory, with whatever that holds.
+    pub(crate) fn left_as_it_is(self) -> Self {
+        self.storage.tracker.lock().allow_reads();
+        self
+    }
+
     /// Takes the event of the buffer's first write. If that write was only recorded in a graph, its
     /// event has failed with the reason why the buffer cannot be read yet, and poisons the buffer.
     pub(crate) fn initialised_by(self, event: Event) -> Self {

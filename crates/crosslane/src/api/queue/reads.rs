@@ -5,7 +5,7 @@ use super::command::check_device;
 use super::copies::{check_lengths, plan};
 use crate::base::{Element, Result, bail};
 use crate::engine::{Reach, Request};
-use crate::hal::Copy;
+use crate::hal::{Copy, Mode};
 use crate::memory::IntoSlice;
 use crate::storage::{Device, Keeper, Region, Use};
 use crate::timeline::{Event, Patience};
@@ -59,6 +59,10 @@ impl Command<'_> {
         };
         if timeline::caller().is_none() {
             let (event, _span) = (submit(data.as_mut_ptr())?, trace::host_wait(self.site()));
+            // A thread polls a device only for a command that the device has, and sleeps through any other wait.
+            if self.device().mode() == Mode::Queued {
+                Event { value: event.value - 1, ..event }.finishes(Patience::Forever);
+            }
             event.finishes(Patience::Forever);
             return event.outcome().map(|()| event);
         }

@@ -135,12 +135,20 @@ functions! {
     cuFuncGetParamInfo(Handle, usize, *mut usize, *mut usize);
 }
 
+// Since CUDA 12.0.
+functions! {
+    Maps []
+    cuTensorMapEncodeTiled(*mut u8, c_uint, c_uint, *const u8, &[u64; 2], &u64, &[u32; 2], &[u32; 2], c_uint, c_uint, c_uint, c_uint);
+}
+
 // Since CUDA 12.3.
 functions! {
     Graphs []
     cuGraphCreate(*mut Handle, c_uint);
     cuGraphDestroy(Handle);
     cuGraphAddNode(*mut Handle, Handle, *const Handle, usize, *mut LoopNodeParams);
+    cuGraphAddKernelNode_v2(*mut Handle, Handle, *const Handle, usize, *const KernelNodeParams);
+    cuGraphAddDependencies_v2(Handle, &Handle, &Handle, &[u8; 8], usize);
     cuGraphConditionalHandleCreate(*mut u64, Handle, Handle, c_uint, c_uint);
     cuGraphInstantiateWithFlags(*mut Handle, Handle, u64);
     cuGraphLaunch(Handle, Handle);
@@ -154,7 +162,7 @@ functions! {
 }
 
 functions! {
-    Driver [graphs: Graphs, parameters: Parameters]
+    Driver [graphs: Graphs, maps: Maps, parameters: Parameters]
     cuInit(c_uint);
     cuGetErrorString(Status, *mut *const c_char);
     cuDriverGetVersion(*mut c_int);

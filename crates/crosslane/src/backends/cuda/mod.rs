@@ -1,19 +1,22 @@
 //! The CUDA back end: opens an NVIDIA GPU through the driver API, and implements [`Backend`] for
 //! it.
 //!
-//! `stream.rs` and `progress.rs` run work and learn of its end. `holds.rs` keeps blocking driver
-//! calls away from kernels that may never end.
+//! `stream.rs` and `progress.rs` run work and learn of its end. `window/` and `fused/` join small
+//! launches. `holds.rs` keeps blocking driver calls away from kernels that may never end.
 
 mod bytes;
+mod call;
 mod clock;
 mod context;
 mod driver;
 mod foreign;
+mod fused;
 mod graph;
 mod holds;
 pub mod inspect;
 mod interop;
 mod launch;
+mod maps;
 mod memory;
 mod module;
 mod occupancy;
@@ -23,7 +26,9 @@ mod reports;
 mod resident;
 mod stream;
 mod transfer;
+mod window;
 
+use super::patterns::{Background, Patterns};
 use crate::base::{
     Capabilities, CudaDetail, Detail, Info, Kind, Limits, Memory, Properties, Result, Workers, bail,
 };
@@ -64,12 +69,15 @@ struct Gpu {
     /// The GPU drives a display, so its driver ends any kernel after a few seconds.
     limits_run_time: bool,
     functions: module::Functions,
+    fused: Patterns<module::Function>,
+    background: Background,
     dispatcher_modules: Mutex<module::Dispatchers>,
     dispatchers: resident::Running,
     /// The runtime's own kernels for graphs. Unset if the driver cannot run native graphs.
     helpers: OnceLock<graph::Helpers>,
     clock: Mutex<clock::Clock>,
     spare_streams: Mutex<Vec<progress::StreamState>>,
+    spare_reports: Mutex<Vec<reports::Reports>>,
     spare_bounces: Mutex<Vec<transfer::Bounce>>,
 }
 
@@ -112,11 +120,14 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         ordered_pool: Default::default(),
         limits_run_time: !info.capabilities.persistent_kernels,
         functions: Default::default(),
+        fused: Default::default(),
+        background: Default::default(),
         dispatcher_modules: Default::default(),
         dispatchers: Default::default(),
         helpers: Default::default(),
         clock: Default::default(),
         spare_streams: Default::default(),
+        spare_reports: Default::default(),
         spare_bounces: Default::default(),
     };
     let gpu: &Gpu = Box::leak(Box::new(gpu));
@@ -129,9 +140,11 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         // The driver can copy directly between any two of its GPUs.
         address_space: Some("cuda"),
         dlpack: Some(DLPACK_TYPES),
-        // Only the dispatcher takes batches. The limit is the number of fault records, since each
+        // The dispatcher and windows take batches. The limit is the number of fault records, since each
         // launch in flight needs its own.
         batch_depth: IN_FLIGHT,
+        tile_bytes: Some(0),
+        has_windows: true,
         ..Caps::DRIVER
     };
     Ok(Opened { backend: Box::new(gpu), info, caps })

@@ -3,6 +3,7 @@
 use super::Gpu;
 use super::context::{Context, cuda};
 use super::driver::Handle;
+use super::maps::Mapped;
 use crate::base::{Error, ErrorKind, Result, bail};
 use crate::hal::Grid;
 use crate::program::images::Compiled;
@@ -29,6 +30,7 @@ pub struct Function {
     /// An entry point that takes this many consecutive items in each thread, or groups in each
     /// block.
     pub wide: Option<(Handle, usize)>,
+    pub mapped: Option<Mapped>,
     pub group_memory: usize,
     /// The bytes of stack that a thread may use below the entry point's frame.
     pub stack: u32,
@@ -65,7 +67,7 @@ impl Function {
 pub struct Dispatchers(Option<Result<()>>);
 
 /// The newest target whose code may be loaded, as a compute capability times ten.
-fn newest_target() -> Result<u32> {
+pub(super) fn newest_target() -> Result<u32> {
     let Ok(text) = std::env::var("CROSSLANE_CUDA_TARGET") else { return Ok(u32::MAX) };
     match text.parse() {
         Ok(target @ 70..) => Ok(target),
@@ -102,7 +104,8 @@ impl Gpu {
 
     fn load_function(&self, &Compiled { image, manifest, .. }: &Compiled) -> Result<Function> {
         let (name, (major, minor)) = (&manifest.signature.name, self.architecture);
-        let Some(module) = manifest.module_for(newest_target()?.min(10 * major + minor)) else {
+        let capability = newest_target()?.min(10 * major + minor);
+        let Some(module) = manifest.module_for(capability) else {
             bail!(
                 Unsupported,
                 "kernel `{name}` has no code for compute capability {major}.{minor}"
@@ -129,15 +132,26 @@ impl Gpu {
             .as_ref()
             .map(|wide| self.context.find(loaded, &wide.entry).map(|it| (it, wide.width)));
         let wide = wide.transpose()?;
+        let mapped = manifest.mapped_module_for(capability).map(|module| {
+            let loaded = self.context.load_ptx(image.code(&module.code), None)?;
+            let handle = self.context.find(loaded, &manifest.entry)?;
+            self.reserve_stack(handle, manifest.stack)
+                .map(|_| Mapped { handle, maps: &module.maps })
+        });
+        let mapped = mapped.transpose()?;
         // The guard of a kernel's stack takes a word of shared memory too.
         let may_need_more = manifest.signature.options.takes_group_memory || manifest.stack > 0;
         if needed > MAX_GROUP_MEMORY || may_need_more {
-            let mut entries = [handle].into_iter().chain(wide.map(|it| it.0));
+            let mut entries = [handle]
+                .into_iter()
+                .chain(wide.map(|it| it.0))
+                .chain(mapped.as_ref().map(|it| it.handle));
             entries.try_for_each(|it| self.allow_large_group_memory(it))?;
         }
         Ok(Function {
             handle,
             wide,
+            mapped,
             group_memory: manifest.group_memory,
             stack: self.reserve_stack(handle, manifest.stack)?,
             reports: manifest.effects.reports(),

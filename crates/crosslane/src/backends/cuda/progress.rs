@@ -12,24 +12,24 @@
 //! rises; any host thread may read it. Everything else here is behind the stream's lock.
 //!
 //! No end goes unseen. Only the latest work can rely on way 3, and before anything is put behind
-//! it, `run` gives it way 2 or 4 unless it has way 1 or has finished. The GPU wakes nobody: the
+//! it, `issue` gives it way 2 or 4 unless it has way 1 or has finished. The GPU wakes nobody: the
 //! lane polls while it has flights, and `query` asks the driver at least every [`QUERY_PERIOD`].
 
+use super::call::{Call, Target};
 use super::context::cuda;
 use super::driver::{COOPERATIVE, Handle, OVERLAP};
 use super::graph::{Execs, Replays};
-use super::launch::{LaunchShape, parameter};
 use super::print::PrintRing;
 use super::reports::Reports;
 use super::resident::{Record, Resident};
+use super::window::Held;
 use super::{Gpu, bytes, foreign};
-use crate::base::{Priority, Result, bail};
-use crate::hal::{Culprit, Launch, Work};
+use crate::base::{Error, Priority, Result, bail};
+use crate::hal::{Culprit, Joined, Work};
 use crate::program::Form;
 use crosslane_abi::resident::RecordFlags;
-use crosslane_abi::{Header, IN_FLIGHT, LaunchFlags};
+use crosslane_abi::{IN_FLIGHT, LaunchFlags};
 use parking_lot::Mutex;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -65,6 +65,8 @@ pub struct StreamState {
     /// The state of graph replays and that of the dispatcher are each created on first need.
     pub replays: Option<Replays>,
     pub resident: Option<Resident>,
+    /// The window, which is taken out while it starts its launches. Their tickets follow `last`.
+    pub held: Option<Box<Held>>,
 }
 
 /// What kind of work is last on a stream, which decides how its end can be seen.
@@ -91,6 +93,11 @@ pub struct TicketState {
     /// If the work is an unretired replay that can panic: the number of its fault record, and its
     /// launches by leaf.
     pub replay: Option<(u64, Arc<[Option<Culprit>]>)>,
+    /// If a window has started the work: the last ticket that finishes with it, whose slot has their mark
+    /// and times, and how they were joined. An earlier lap's number is below the ticket.
+    pub joined: (u64, Joined),
+    /// Why a window could not start the work, until that is retired.
+    pub refusal: Option<Error>,
 }
 
 impl StreamState {
@@ -110,6 +117,7 @@ impl StreamState {
             polled: (0, Instant::now()),
             replays: None,
             resident: None,
+            held: None,
         })
     }
 
@@ -139,9 +147,9 @@ impl StreamState {
         Ok(event)
     }
 
-    /// Records the start (0) or the end (1) of the next ticket's work.
-    fn stamp(&mut self, gpu: &Gpu, which: usize) -> Result<()> {
-        let (context, ticket, stream) = (&gpu.context, self.last + 1, self.handle);
+    /// Records the start (0) or the end (1) of the work that ends with `ticket`.
+    fn stamp(&mut self, gpu: &Gpu, ticket: u64, which: usize) -> Result<()> {
+        let (context, stream) = (&gpu.context, self.handle);
         let events = match self.slot(ticket).times {
             Some((events, _)) => events,
             None => [context.event(true)?, context.event(true)?],
@@ -151,60 +159,89 @@ impl StreamState {
         unsafe { cuda!(context, cuEventRecord(events[which], stream)) }
     }
 
-    /// Launches a Rust kernel as the next ticket, and returns how its end can be seen.
+    /// Launches a function as the next `count` tickets.
     ///
     /// # Safety
     /// As for `Stream::submit`.
-    unsafe fn launch(
+    #[inline]
+    pub unsafe fn run_target(
         &mut self,
         gpu: &Gpu,
-        launch: &Launch,
-        args: &[MaybeUninit<u8>],
-        flags: LaunchFlags,
-    ) -> Result<Tail> {
-        let (context, function) = (&gpu.context, gpu.function(launch.kernel)?);
-        let shape = LaunchShape::of(function, launch);
-        let tail = if shape.blocks == [1; 3]
-            && !function.reports
-            && !matches!(launch.kernel.form, Form::Gpu)
-        {
-            Tail::ReportsItself
-        } else if launch.writes_host || function.prints {
-            Tail::ToHost
-        } else {
-            Tail::OnDevice
-        };
-        let header = Header {
-            control: self.reports.control,
-            ticket: self.last + 1,
-            progress: self.reports.progress_word(),
-            flags: flags
-                | if tail == Tail::ReportsItself {
-                    LaunchFlags::REPORT_SELF
-                } else {
-                    LaunchFlags::empty()
-                },
-            stack: function.stack,
-            extent: launch.extent,
+        target @ Target { function, launch, .. }: Target<'_>,
+        (count, timed): (usize, bool),
+        finished: impl Fn() -> u64,
+    ) -> Result<()> {
+        let (ticket, timed) = (self.last + count as u64, timed && !launch.is_open);
+        let mut call = Call::new(gpu, target, self.reports.control, ticket);
+        let is_alone = call.shape.blocks == [1; 3] && !matches!(launch.kernel.form, Form::Gpu);
+        let tail = match () {
+            () if is_alone && !function.reports => Tail::ReportsItself,
+            () if launch.writes_host || function.prints => Tail::ToHost,
+            () => Tail::OnDevice,
         };
         let attribute = if launch.is_cooperative {
             Some(&COOPERATIVE)
         } else {
             function.overlaps.then_some(&OVERLAP)
         };
-        // SAFETY: the parameters are the entry point's, by the fingerprint; the rest is the
-        // caller's promise.
-        unsafe {
-            shape.start(
-                (context, self.handle),
-                attribute,
-                &mut [parameter(&header), parameter(args)],
-            )
-        }?;
-        if function.reports {
-            self.last_reporter = header.ticket;
+        self.issue(gpu, (count as u64, timed), (true, finished), |state, reports_previous| {
+            call.header.progress = state.reports.progress_word();
+            call.header.flags.set(LaunchFlags::REPORT_PREVIOUS, reports_previous);
+            call.header.flags.set(LaunchFlags::REPORT_SELF, tail == Tail::ReportsItself);
+            // SAFETY: passed on from the caller.
+            unsafe { call.start((&gpu.context, state.handle), attribute) }?;
+            if function.reports {
+                state.last_reporter = ticket;
+            }
+            if launch.is_open {
+                state.open = ticket;
+            }
+            Ok(tail)
+        })
+    }
+
+    /// Has `start` put work on the CUDA stream, as the next `count` tickets. With `can_report`, the work may
+    /// be asked to report the end of the work before it, which is what `start`'s second argument says.
+    #[inline]
+    pub fn issue(
+        &mut self,
+        gpu: &Gpu,
+        (count, timed): (u64, bool),
+        (can_report, finished): (bool, impl Fn() -> u64),
+        start: impl FnOnce(&mut Self, bool) -> Result<Tail>,
+    ) -> Result<()> {
+        let (ticket, is_observable) = (self.last + count, self.completion_is_observable(finished));
+        let reports_previous = !is_observable && can_report && self.tail == Tail::OnDevice;
+        self.resident.iter_mut().for_each(Resident::dismiss);
+        if !is_observable && !reports_previous {
+            self.mark(gpu)?;
         }
-        Ok(tail)
+        if timed {
+            self.stamp(gpu, ticket, 0)?;
+        }
+        (self.tail, self.last) = (start(self, reports_previous)?, ticket);
+        // The work has started, so from here a failure costs only its times, or makes the host hold back
+        // whatever depends on it.
+        if timed && self.stamp(gpu, ticket, 1).is_err() {
+            self.slot(ticket).times.iter_mut().for_each(|it| it.1 = 0);
+        }
+        if ticket <= self.mark_until && ticket != self.open {
+            let _ = self.mark(gpu);
+        }
+        Ok(())
+    }
+
+    /// Gives the next `count` tickets no work, and `error` for their reports.
+    pub fn refuse(&mut self, gpu: &Gpu, count: usize, error: &Error, finished: impl Fn() -> u64) {
+        // If the mark fails, the work before still shows its end once the stream is idle.
+        if !self.completion_is_observable(finished) {
+            let _ = self.mark(gpu);
+        }
+        for _ in 0..count {
+            (self.last, self.tail) = (self.last + 1, Tail::ToHost);
+            self.slot(self.last).refusal = Some(error.clone());
+        }
+        self.last_reporter = self.last;
     }
 
     /// Whether the host can learn that the latest work has finished without a new mark, whatever is
@@ -269,59 +306,37 @@ impl StreamState {
         finished: impl Fn() -> u64,
     ) -> Result<u64> {
         let (stream, ticket) = (self.handle, self.last + 1);
-        let is_open = matches!(work, Work::Launch(launch, _) if launch.is_open);
-        let (timed, is_observable) = (timed && !is_open, self.completion_is_observable(finished));
-        let can_report = self.tail == Tail::OnDevice
-            && match work {
-                Work::Foreign(code, ..) => code.function::<foreign::Kernel>().reports_previous,
-                other => matches!(other, Work::Launch(..)),
-            };
-        self.resident.iter_mut().for_each(Resident::dismiss);
-        if !is_observable && !can_report {
-            self.mark(gpu)?;
-        }
-        if timed {
-            self.stamp(gpu, 0)?;
-        }
+        let can_report = match *work {
+            Work::Launch(launch, args) => {
+                let target = Target { function: gpu.function(launch.kernel)?, launch, args };
+                // SAFETY: passed on from the caller.
+                return unsafe { self.run_target(gpu, target, (1, timed), finished) }
+                    .map(|()| ticket);
+            }
+            Work::Foreign(code, ..) => code.function::<foreign::Kernel>().reports_previous,
+            _ => false,
+        };
         // SAFETY: passed on from the caller.
-        let tail = unsafe {
+        let start = |state: &mut Self, reports_previous: bool| unsafe {
             match *work {
-                Work::Launch(launch, args) => {
-                    let flags = if !is_observable && can_report {
-                        LaunchFlags::REPORT_PREVIOUS
-                    } else {
-                        LaunchFlags::empty()
-                    };
-                    self.launch(gpu, launch, args, flags)?
-                }
                 Work::Foreign(code, launch, args) => {
-                    let word = (!is_observable && can_report).then(|| self.reports.progress_word());
-                    let report = Some((word.unwrap_or_default(), self.last));
+                    let word = reports_previous.then(|| state.reports.progress_word());
+                    let report = Some((word.unwrap_or_default(), state.last));
                     foreign::launch((gpu, stream), (code, launch), args, report)?;
-                    if launch.writes_host { Tail::ToHost } else { Tail::OnDevice }
+                    Ok(if launch.writes_host { Tail::ToHost } else { Tail::OnDevice })
                 }
                 Work::Graph(plan) => {
                     if let Some(culprits) = Execs::of(plan).launch(stream, plan)? {
-                        let record = self.replays.as_mut().map_or(0, Replays::next_record);
-                        (self.slot(ticket).replay, self.last_reporter) =
+                        let record = state.replays.as_mut().map_or(0, Replays::next_record);
+                        (state.slot(ticket).replay, state.last_reporter) =
                             (Some((record, culprits)), ticket);
                     }
-                    Tail::ToHost
+                    Ok(Tail::ToHost)
                 }
-                _ => bytes::issue(&gpu.context, stream, work).map(|()| Tail::ToHost)?,
+                _ => bytes::issue(&gpu.context, stream, work).map(|()| Tail::ToHost),
             }
         };
-        if timed {
-            self.stamp(gpu, 1)?;
-        }
-        (self.last, self.tail) = (ticket, tail);
-        if is_open {
-            self.open = ticket;
-        } else if ticket <= self.mark_until {
-            // If the mark fails, the host holds back whatever depends on this work.
-            let _ = self.mark(gpu);
-        }
-        Ok(ticket)
+        self.issue(gpu, (1, timed), (can_report, finished), start).map(|()| ticket)
     }
 
     /// Queries the driver if nothing else can show that `wanted` has finished, or if
@@ -334,6 +349,7 @@ impl StreamState {
         finished: impl Fn() -> u64,
     ) -> Result<Option<u64>> {
         let (context, stream, now) = (&gpu.context, self.handle, Instant::now());
+        let wanted = wanted.max(self.slot(wanted).joined.0);
         let (mark, is_dispatched) = (self.mark_of(wanted), self.tail == Tail::Dispatched);
         let is_alone =
             wanted == self.last && !matches!(self.tail, Tail::ReportsItself | Tail::Dispatched);

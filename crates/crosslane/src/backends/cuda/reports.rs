@@ -1,6 +1,7 @@
 //! The memory through which kernels report their progress and their panics to the host.
 //!
-//! A stream has one [`Reports`] for its launches, and another for its replays of graphs.
+//! A stream has one [`Reports`] for its launches, and another for its replays of graphs. Each graph that it
+//! has made from a window has its own.
 
 use super::context::{Context, cuda};
 use super::driver::Handle;
@@ -39,6 +40,12 @@ impl Reports {
     /// Allocates the memory, with `extra` bytes of GPU memory after the control block, and
     /// initialises the control block in the order of `stream`.
     pub fn new(context: &Context, stream: Handle, extra: usize) -> Result<Self> {
+        let this = Self::allocate(context, extra)?;
+        this.reset(context, stream).map(|()| this)
+    }
+
+    /// Like [`new`](Self::new), but the control block needs a [`reset`](Self::reset) before its first use.
+    pub fn allocate(context: &Context, extra: usize) -> Result<Self> {
         let inbound = context.pinned(size_of::<Inbound>())?.cast::<Inbound>();
         let mut control = std::ptr::null_mut();
         // SAFETY: fresh memory of the right sizes, and all zeros is a valid `Inbound`.
@@ -47,8 +54,12 @@ impl Reports {
             (*inbound).initial.faults = (&raw mut (*inbound).faults).cast();
             cuda!(context, cuMemAlloc_v2(&raw mut control, size_of::<Control>() + extra))?;
         }
-        let this = Self { inbound, control: control.cast() };
-        this.upload(context, stream, 0..size_of::<Control>()).map(|()| this)
+        Ok(Self { inbound, control: control.cast() })
+    }
+
+    /// Initialises the control block, in the order of `stream`.
+    pub fn reset(&self, context: &Context, stream: Handle) -> Result<()> {
+        self.upload(context, stream, 0..size_of::<Control>())
     }
 
     /// Gives the stream an empty ring of text, in the stream's order. `text` is the same each time.
@@ -101,5 +112,14 @@ impl Reports {
         // SAFETY: no launch that uses this record is running.
         let fault = unsafe { &*self.fault(ticket) };
         (fault.ticket == ticket).then(|| describe_fault(fault))
+    }
+
+    /// Like [`panic`](Self::panic), and clears the record for another launch with that ticket.
+    ///
+    /// # Safety
+    /// As for `panic`.
+    pub unsafe fn take_panic(&self, ticket: u64) -> Option<Box<Panic>> {
+        // SAFETY: no launch that uses this record is running.
+        unsafe { self.panic(ticket).inspect(|_| (*self.fault(ticket)).ticket = 0) }
     }
 }

@@ -28,8 +28,14 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 /// the registers, of every multiprocessor. A dispatcher that has left commands in its ring is
 /// restarted even above this limit.
 const MAX_DISPATCHERS: usize = 2;
-/// A launch with more blocks than this for each multiprocessor is faster the ordinary way.
-const MAX_ROUNDS: usize = 2;
+
+/// The blocks of a dispatcher that has the whole GPU.
+///
+/// A dispatcher takes only launches with fewer blocks than its own. Its helpers would run further blocks one
+/// after another, which gains little over the driver.
+fn full_grid(gpu: &Gpu) -> u32 {
+    gpu.units.clamp(2, MAX_BLOCKS) as u32
+}
 
 /// The dispatchers that may be running on a GPU: for each, its `Resident::left` word and its run.
 #[derive(Default)]
@@ -57,8 +63,7 @@ impl<'a> Record<'a> {
         let meta = Meta::new(number, flags, bytes, [blocks as u16, threads as u16]);
         // A wide entry point has fewer blocks than the narrow one that the dispatcher calls.
         let items: usize = launch.extent.iter().product();
-        let is_small =
-            blocks as usize <= MAX_ROUNDS * gpu.units && items <= blocks as usize * THREADS;
+        let is_small = blocks < full_grid(gpu) && items <= blocks as usize * THREADS;
         // A solo kernel with groups of one item is run once, whatever its grid.
         let is_whole = blocks == 1 || !meta.has(RecordFlags::SOLO);
         (is_small && is_whole && bytes <= MAX_RECORD_BYTES).then_some(Self {
@@ -86,6 +91,10 @@ pub struct Resident {
     first: u64,
     /// The dispatcher that was started last, until it is told to exit.
     dispatcher: Option<&'static Dispatcher>,
+    /// The latest dispatcher's blocks.
+    grid: u32,
+    /// The most blocks that a command has had since the latest `start`.
+    widest: u32,
 }
 
 // SAFETY: the memory lives as long as the process, and belongs to one stream.
@@ -114,6 +123,8 @@ impl Resident {
             run: 0,
             first: 0,
             dispatcher: None,
+            grid: 0,
+            widest: 0,
         })
     }
 
@@ -131,6 +142,7 @@ impl Resident {
     #[inline]
     pub fn takes(&self, record: &Record<'_>) -> bool {
         self.dispatcher.is_some_and(|it| std::ptr::eq(it, record.dispatcher))
+            && record.meta.blocks() < self.grid
     }
 
     /// Appends `words` words to the ring. Each has four bytes of data and a tag for the lap.
@@ -165,6 +177,7 @@ impl Resident {
     #[inline]
     pub fn push(&mut self, ticket: u64, record: &Record<'_>) {
         self.starts[ticket as usize % IN_FLIGHT] = self.cursor;
+        self.widest = self.widest.max(record.meta.blocks());
         // The GPU's reads have taken the cache lines ahead from this core, so prefetch them for
         // writing.
         let slot = self.ring.wrapping_add(self.cursor as usize % RING_WORDS);
@@ -205,6 +218,7 @@ impl Resident {
             return Ok(false);
         }
         drop(running);
+        (self.grid, self.widest) = (full_grid(gpu), 1);
         self.launch(gpu, stream, (record.dispatcher, self.cursor), ticket).map(|()| true)
     }
 
@@ -212,6 +226,8 @@ impl Resident {
     pub fn resume(&mut self, gpu: &Gpu, stream: (Handle, &Reports), finished: u64) -> Result<()> {
         let dispatcher = self.dispatcher.expect("one with commands left is not dismissed");
         let cursor = self.starts[(finished + 1) as usize % IN_FLIGHT];
+        // Beside a kernel that may never end, the dispatcher takes as little room as it can.
+        self.grid = if gpu.holds.any() { self.widest + 1 } else { full_grid(gpu) };
         self.launch(gpu, stream, (dispatcher, cursor), finished)
     }
 
@@ -232,13 +248,10 @@ impl Resident {
             ticket,
             run: self.run + 1,
         };
-        // Beside a kernel that may never end, the dispatcher takes as little room as it can.
-        let blocks =
-            gpu.holds.try_device_wide(|| gpu.units.clamp(2, MAX_BLOCKS) as u32).unwrap_or(2);
         let (function, shared_bytes) = (dispatcher.function, dispatcher.shared_bytes);
         let shape = LaunchShape {
             function,
-            blocks: [blocks, 1, 1],
+            blocks: [self.grid, 1, 1],
             threads: [THREADS as u32, 1, 1],
             shared_bytes,
         };

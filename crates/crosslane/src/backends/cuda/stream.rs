@@ -11,10 +11,11 @@ use super::progress::{StreamState, Tail};
 use super::reports::Reports;
 use super::resident::{Record, Resident};
 use crate::base::{Properties, Result};
-use crate::hal::{Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Work};
+use crate::hal::{Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Window, Work};
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::Waker;
@@ -42,11 +43,22 @@ pub struct CudaStream {
     /// The latest ticket that may leave a panic or times for `retire` to collect. Relaxed: the
     /// lane's lock orders a ticket's `submit` before its `retire`.
     last_report: AtomicU64,
+    /// While a window starts, its first ticket, and otherwise the greatest. Those tickets can be retired before
+    /// `last_report` covers them. The driver calls order the first store before the progress that a `poll`
+    /// acquires, and the Release of the second pairs with the Acquire in `retire`.
+    starting: AtomicU64,
+    /// The latest ticket of work that may wait for anything, or zero if all such work is retired. Relaxed: the
+    /// updates that take it from and to zero are the only ones that count, under the lock of the GPU's holds.
+    last_opaque: AtomicU64,
     /// The latest ticket that prints. Relaxed: written under the ring's lock, and before the lane
     /// can retire that ticket.
     last_printer: AtomicU64,
-    /// The latest retired ticket. Relaxed: the lane's timeline orders a `retire` before a `submit`
-    /// that has waited for it, and a stale value only makes a `submit` wait.
+    /// Whether the window has had launches since the last `flush`. Relaxed: it is written under the lock of
+    /// `state`, and a thread that has held launches flushes them itself or hands the lane on under a lock.
+    is_in_burst: AtomicBool,
+    /// The latest retired ticket. The Release in `retire` pairs with the Acquire in `start_held`, which then
+    /// reuses that ticket's fault record. Other loads are Relaxed: the lane's timeline orders a `retire` before
+    /// a `submit` that has waited for it, and a stale value only makes a `submit` wait.
     retired: CachePadded<AtomicU64>,
     /// `None` only during the drop, which hands the state to the GPU's spare streams.
     state: Mutex<Option<StreamState>>,
@@ -70,7 +82,10 @@ impl CudaStream {
             reports: state.reports,
             queried: state.last.into(),
             last_report: 0.into(),
+            starting: u64::MAX.into(),
+            last_opaque: 0.into(),
             last_printer: 0.into(),
+            is_in_burst: false.into(),
             retired: CachePadded::new(state.last.into()),
             print_ring: state.print_ring.clone(),
             state: Mutex::new(Some(state)),
@@ -102,9 +117,33 @@ impl CudaStream {
         Ok(this)
     }
 
+    /// Runs `action` on the state, in which every ticket has been started.
     #[inline]
     fn with<R>(&self, action: impl FnOnce(&mut StreamState) -> R) -> R {
+        self.with_held(|state| {
+            self.start_held(state);
+            action(state)
+        })
+    }
+
+    #[inline]
+    fn with_held<R>(&self, action: impl FnOnce(&mut StreamState) -> R) -> R {
         action(self.state.lock().as_mut().expect("the state is taken only on drop"))
+    }
+
+    #[inline]
+    fn start_held(&self, state: &mut StreamState) {
+        let Some(mut held) = state.held.take_if(|it| it.len() > 0) else { return };
+        let (first, retired) = (state.last + 1, self.retired.load(Ordering::Acquire));
+        let is_timed = held.is_timed();
+        self.starting.store(first, Ordering::SeqCst);
+        held.start(self.gpu, state, retired, || self.finished());
+        state.held = Some(held);
+        let reporter = if is_timed { state.last } else { state.last_reporter };
+        if reporter >= first {
+            self.last_report.store(reporter, Ordering::Relaxed);
+        }
+        self.starting.store(u64::MAX, Ordering::Release);
     }
 
     #[inline]
@@ -117,6 +156,17 @@ impl CudaStream {
     fn mark_if_unobservable(&self, state: &mut StreamState) {
         if state.open != state.last && !state.completion_is_observable(|| self.finished()) {
             let _ = state.mark(self.gpu);
+        }
+    }
+
+    /// Notes the end of the opaque work of `ticket`, unless the stream has had more since.
+    fn end_opaque(&self, ticket: Ticket) {
+        if self
+            .last_opaque
+            .compare_exchange(ticket, 0, Ordering::Relaxed, Ordering::Relaxed)
+            .is_ok()
+        {
+            self.gpu.holds.count_opaque(-1);
         }
     }
 
@@ -179,6 +229,19 @@ impl CudaStream {
     }
 }
 
+/// Whether `work` may wait for a thread of the program without the runtime knowing.
+#[inline]
+fn is_opaque(work: &Work<'_>) -> bool {
+    match work {
+        Work::Launch(launch, _) => launch.kernel.is_unsafe,
+        Work::Foreign(..) | Work::Native(..) => true,
+        Work::Graph(plan) => *Execs::of(plan)
+            .is_opaque
+            .get_or_init(|| plan.steps.iter().any(|it| is_opaque(&it.work))),
+        _ => false,
+    }
+}
+
 /// Keeps the state for the next stream. A lane is dropped only when its work has finished.
 impl Drop for CudaStream {
     fn drop(&mut self) {
@@ -205,6 +268,9 @@ unsafe impl Stream for CudaStream {
                 return Ok(Started::Full);
             }
             let first = state.last + 1;
+            if is_opaque(work) && self.last_opaque.swap(first, Ordering::Relaxed) == 0 {
+                self.gpu.holds.count_opaque(1);
+            }
             let dispatched =
                 record.and_then(|it| state.dispatch(self.gpu, &it, finished).transpose());
             let started = dispatched.unwrap_or_else(|| {
@@ -216,6 +282,7 @@ unsafe impl Stream for CudaStream {
                 // Part of the work may be on the stream, and its memory is about to be let go.
                 // SAFETY: the stream is alive.
                 let _ = unsafe { cuda!(self.gpu.context, cuStreamSynchronize(state.handle)) };
+                self.end_opaque(first);
                 return Err(error);
             }
             while state.tail == Tail::Dispatched
@@ -287,9 +354,13 @@ unsafe impl Stream for CudaStream {
     fn poll(&self, wanted: Option<Ticket>) -> Result<Progress> {
         if let Some(wanted) = wanted.filter(|&wanted| wanted > self.finished())
             && let Some(Some(state)) = self.state.try_lock().as_deref_mut()
-            && let Some(finished) = state.query(self.gpu, wanted, || self.finished())?
         {
-            self.queried.fetch_max(finished, Ordering::Release);
+            if wanted > state.last {
+                self.start_held(state);
+            }
+            if let Some(finished) = state.query(self.gpu, wanted, || self.finished())? {
+                self.queried.fetch_max(finished, Ordering::Release);
+            }
         }
         // The count is read first, so that the text has all that the finished launches have
         // printed.
@@ -305,14 +376,70 @@ unsafe impl Stream for CudaStream {
     }
 
     fn retire(&self, ticket: Ticket) -> Report {
-        self.retired.store(ticket, Ordering::Relaxed);
-        if ticket > self.last_report.load(Ordering::Relaxed) {
-            return Report::default();
+        let has_report = ticket >= self.starting.load(Ordering::Acquire)
+            || ticket <= self.last_report.load(Ordering::Relaxed);
+        if self.last_opaque.load(Ordering::Relaxed) == ticket {
+            self.end_opaque(ticket);
         }
+        let report = if has_report { self.report(ticket) } else { Report::default() };
+        self.retired.store(ticket, Ordering::Release);
+        report
+    }
+
+    fn window(&self) -> Option<&dyn Window> {
+        Some(self)
+    }
+}
+
+// SAFETY: held launches start in order, and before any later work, which goes through `with`.
+unsafe impl Window for CudaStream {
+    unsafe fn hold<'a>(
+        &self,
+        work: &mut dyn Iterator<Item = Work<'a>>,
+        timed: bool,
+    ) -> Range<Ticket> {
+        self.with_held(|state| {
+            let first = state.last + state.held.as_ref().map_or(0, |it| it.len() as u64) + 1;
+            let mut next = first;
+            // Other libraries and other streams expect each launch on the stream, and at its own event.
+            let is_private = !self.is_shared.load(Ordering::Relaxed) && first > state.mark_until;
+            // Behind opaque work the driver's queue may fill, and a poll that starts a window would block.
+            let is_private = is_private && self.last_opaque.load(Ordering::Relaxed) == 0;
+            while is_private
+                && self.has_room(state, None)
+                && work
+                    .next()
+                    .is_some_and(|it| state.held.get_or_insert_default().add(self.gpu, it, timed))
+            {
+                next += 1;
+                if state.held.as_ref().is_some_and(|it| it.is_full()) {
+                    self.start_held(state);
+                    // The lane can retire work, and wake its waiters, only once it has these tickets.
+                    break;
+                }
+            }
+            self.is_in_burst.fetch_or(next > first, Ordering::Relaxed);
+            first..next
+        })
+    }
+
+    #[inline]
+    fn flush(&self) -> bool {
+        !self.is_in_burst.load(Ordering::Relaxed)
+            || self.with(|state| {
+                self.is_in_burst.store(false, Ordering::Relaxed);
+                state.held.as_mut().is_none_or(|it| it.end_burst())
+            })
+    }
+}
+
+impl CudaStream {
+    /// Collects what the finished work of `ticket` has left.
+    fn report(&self, ticket: Ticket) -> Report {
         // SAFETY: the ticket has finished, and a lane has at most `IN_FLIGHT` unretired commands.
         let panic = unsafe { self.reports.panic(ticket) };
         let mut report = Report { panic, ..Report::default() };
-        let times = self.with(|state| {
+        let times = self.with_held(|state| {
             if let Some(((record, culprits), replays)) = state.slot(ticket).replay.take().zip(state.replays.as_ref())
                 // SAFETY: as above.
                 && let Some((panic, leaf)) = unsafe { replays.take_panic(record) }
@@ -320,7 +447,13 @@ unsafe impl Stream for CudaStream {
                 let culprit = culprits.get(leaf).copied().flatten();
                 (report.panic, report.culprit) = (Some(panic), culprit.map(Box::new));
             }
-            state.slot(ticket).times.filter(|&(_, timed)| timed == ticket)
+            let (last, joined) = Some(state.slot(ticket).joined).filter(|it| it.0 >= ticket).unwrap_or((ticket, report.joined));
+            (report.refusal, report.joined) = (state.slot(ticket).refusal.take(), joined);
+            if let Some(held) = state.held.as_mut().filter(|_| joined.replayed > 0) {
+                // SAFETY: as above.
+                report.panic = unsafe { held.sequences.take_panic(ticket) };
+            }
+            state.slot(last).times.filter(|&(_, timed)| timed == last)
         });
         report.times = times
             .and_then(|([start, end], _)| self.gpu.clock.lock().span(self.gpu, start, end).ok());

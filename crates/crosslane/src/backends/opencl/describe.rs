@@ -95,6 +95,7 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         platform_version: version(&about(PLATFORM_VERSION)?),
         device_version: version(&words(VERSION)?),
         driver_version: words(DRIVER_VERSION)?,
+        is_gpu: large(TYPE)? & (CPU | GPU) == GPU,
     };
     let model = words(NAME)?;
     if detail.device_version < (1, 2) {
@@ -131,7 +132,7 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         Some("-w"),
     ];
     let traits = Traits {
-        is_gpu: large(TYPE)? & (CPU | GPU) == GPU,
+        is_gpu: detail.is_gpu,
         runs_rust: small(HAS_COMPILER)? != 0
             && small(ADDRESS_BITS)? == 64
             && small(IS_LITTLE_ENDIAN)? != 0,
@@ -159,7 +160,8 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
             && words(INTERMEDIATES).is_ok_and(|it| it.contains("SPIR-V")),
         memory: large(MEMORY)?,
         largest_buffer: large(LARGEST_BUFFER)?.saturating_sub(ALIGNMENT),
-        group_memory: large(GROUP_MEMORY)?,
+        // NVIDIA's driver keeps a few bytes of each group's memory, and reports them as free.
+        group_memory: large(GROUP_MEMORY)?.saturating_sub(128),
         threads: std::array::from_fn(size),
         parameter_bytes: large(PARAMETER_BYTES)?,
         items: usize::MAX >> usize::BITS.saturating_sub(small(ADDRESS_BITS)? as u32).min(32),

@@ -15,30 +15,19 @@ use crosslane_abi::opencl::{Fusee, MAX_DIRECT_BYTES, fused_program};
 use crosslane_abi::{BLOCK, Span};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
-use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::ptr::null;
 
 pub const LENGTHS: [usize; 3] = [32, 8, 2];
-/// How often a pattern comes before it is compiled.
-const THRESHOLD: u32 = 8;
-/// Programs are never released, so only this many are made. The counts start again when they are as many.
-const MAX_PROGRAMS: usize = 256;
-const MAX_COUNTS: usize = 4096;
 const MAX_SLOTS: usize = 32;
 
 pub type Arguments<'a> = (&'a Launch, &'a [MaybeUninit<u8>]);
 
 /// For each launch, its kernel's number and then the slot of each of its buffers.
-type Pattern = SmallVec<[usize; 128]>;
+type Pattern = SmallVec<[u32; 128]>;
 
-#[derive(Default)]
-pub struct Patterns {
-    counts: HashMap<Pattern, u32>,
-    /// The kernel with its most items in a group, or `None` if the driver has refused it.
-    programs: HashMap<Pattern, Option<&'static (Mutex<Handle>, usize)>>,
-    is_compiling: bool,
-}
+/// A fused kernel, with its most items in a group.
+pub type Program = (Mutex<Handle>, usize);
 
 /// The pattern of a run, and the arguments of its program.
 #[derive(Default)]
@@ -51,7 +40,7 @@ struct Layout {
 
 impl Layout {
     fn add(&mut self, (launch, args): Arguments<'_>) -> Option<()> {
-        self.pattern.push(launch.kernel.compiled().ok()?.number);
+        self.pattern.push(launch.kernel.compiled().ok()?.number as u32);
         let mut scalars = args;
         for (parameter, Span { address, len }) in launch.spans(args) {
             let range = (address.cast_const(), len * parameter.size);
@@ -60,7 +49,7 @@ impl Layout {
                 self.slots.iter().position(|it| (it.0, it.1) == range).unwrap_or(self.slots.len());
             self.slots.extend((slot == self.slots.len()).then_some((range.0, range.1, false)));
             self.slots[slot].2 |= parameter.writes;
-            self.pattern.push(slot);
+            self.pattern.push(slot as u32);
             scalars = &scalars[size_of::<Span>()..];
         }
         let first = self.scalars.len();
@@ -116,7 +105,11 @@ impl Cl {
         let ready = LENGTHS.into_iter().filter(|it| *it <= run.len()).find_map(|len| {
             let mut layout = Layout::default();
             run[..len].iter().try_for_each(|it| layout.add(*it))?;
-            Some((len, self.program_for(&layout)?, layout))
+            let slots = layout.slots.len();
+            let compile = move |pattern: &[u32]| self.compile_pattern(pattern, slots).into();
+            let program =
+                self.patterns.find(&layout.pattern, [len as u32, 1], &self.background, compile);
+            Some((len, program?, layout))
         });
         let Some((len, (handle, group_size), Layout { slots, scalars, .. })) = ready else {
             return Ok(None);
@@ -144,45 +137,9 @@ impl Cl {
         Ok(event.inspect(|_| FUSED_RUNS.add_one()).map(|event| (len, event)))
     }
 
-    /// The pattern's program if it is ready. Otherwise counts the pattern, and may start to compile it.
-    fn program_for(
-        &'static self,
-        Layout { pattern, slots, .. }: &Layout,
-    ) -> Option<&'static (Mutex<Handle>, usize)> {
-        let patterns = &mut *self.patterns.lock();
-        if let Some(program) = patterns.programs.get(pattern) {
-            return *program;
-        } else if patterns.counts.len() == MAX_COUNTS {
-            patterns.counts.clear();
-        }
-        let count = match patterns.counts.get_mut(pattern) {
-            Some(count) => count,
-            None => patterns.counts.entry(pattern.clone()).or_default(),
-        };
-        *count = count.saturating_add(1);
-        if *count >= THRESHOLD && !patterns.is_compiling && patterns.programs.len() < MAX_PROGRAMS {
-            let (pattern, slots) = (pattern.clone(), slots.len());
-            let compile = move || {
-                let program =
-                    crate::base::exit::delaying(|| self.compile_pattern(&pattern, slots)).flatten();
-                let patterns = &mut *self.patterns.lock();
-                patterns.programs.insert(pattern, program.map(|it| &*Box::leak(Box::new(it))));
-                patterns.is_compiling = false;
-            };
-            patterns.is_compiling = std::thread::Builder::new()
-                .name("crosslane-fuse".into())
-                .stack_size(16 << 20)
-                .spawn(compile)
-                .is_ok();
-        }
-        None
-    }
-
-    fn compile_pattern(
-        &self,
-        mut pattern: &[usize],
-        slots: usize,
-    ) -> Option<(Mutex<Handle>, usize)> {
+    fn compile_pattern(&self, pattern: &[u32], slots: usize) -> Option<Program> {
+        let pattern = Vec::from_iter(pattern.iter().map(|it| *it as usize));
+        let mut pattern = &pattern[..];
         let mut launches = Vec::new();
         while let Some(compiled) = pattern.split_off_first().map(|it| &images::all()[*it]) {
             let (signature, portable) =

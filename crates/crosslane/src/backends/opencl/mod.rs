@@ -17,6 +17,7 @@ mod staging;
 mod stream;
 mod untangle;
 
+use super::patterns::{Background, Patterns};
 use crate::base::{Memory, Properties, Result, bail};
 use crate::hal::{
     Backend, Caps, Copy, Direction, Grid, Handle, Hold, Interop, Opened, Readiness, Stream,
@@ -37,7 +38,8 @@ struct Cl {
     allocations: memory::Allocations,
     uses: sharing::Uses,
     functions: functions::Functions,
-    patterns: Mutex<fused::Patterns>,
+    patterns: Patterns<fused::Program>,
+    background: Background,
     lender: lender::Lender,
     /// Idle queues, for calls that block.
     spare_queues: Mutex<Vec<Handle>>,
@@ -131,6 +133,7 @@ impl Cl {
             uses,
             functions,
             patterns,
+            background: Background::default(),
             lender,
             spare_queues,
         }));

@@ -447,6 +447,6 @@ unsafe impl Stream for ClStream {
         drop(state);
         let times = self.times(&piece);
         self.release(piece);
-        Report { panic, culprit: culprit.flatten().map(Box::new), times }
+        Report { panic, culprit: culprit.flatten().map(Box::new), times, ..Report::default() }
     }
 }

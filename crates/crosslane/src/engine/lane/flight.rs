@@ -110,6 +110,8 @@ impl Lane {
     pub(super) fn room_for_batch(&self, dependencies: &[Dependency]) -> Result<usize, Event> {
         let (Caps { depth, batch_depth, .. }, mut flights) =
             (*self.queue.device.caps(), self.lock_flights());
+        // Launches that a window joins take little of the driver's queue, and many are needed to fill it.
+        let depth = if self.is_repeating() { batch_depth } else { depth };
         if flights.list.len() >= depth / 2 {
             MutexGuard::unlocked(&mut flights, || self.retire(None));
         }

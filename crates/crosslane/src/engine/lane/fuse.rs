@@ -33,11 +33,15 @@ pub(super) fn may_fuse(lane: &Lane, command: &Command) -> bool {
         return false;
     };
     // A profiled queue gives each command times of its own.
-    items(launch) >= MIN_ITEMS
-        && caps.mode == Mode::Pooled
+    let fuses = caps.mode == Mode::Pooled
         && caps.tile_bytes.is_some()
         && !lane.queue.properties.profiling
-        && is_fusion_on()
+        && is_fusion_on();
+    let len = items(launch);
+    if fuses && (2..MIN_ITEMS).contains(&len) {
+        explain(launch, "its range is so small that it stays in the cache anyway");
+    }
+    fuses && len >= MIN_ITEMS
 }
 
 /// The run that starts with the command `first`, and has at most `most` parts.

@@ -27,7 +27,7 @@ use crate::timeline::{Dependency, Event};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::task::Wake;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// After a batch smaller than this, a worker lingers before it checks the inbox again, since each
 /// check takes the inbox out of the submitter's cache. It waits `LINGER` after a single command and
@@ -35,6 +35,9 @@ use std::time::Duration;
 const SMALL_BATCH: usize = 256;
 const LINGER: Duration = Duration::from_micros(2);
 const LINGER_IN_STREAM: Duration = Duration::from_micros(20);
+const LINGER_FOR_WINDOW: Duration = Duration::from_micros(5);
+/// On a repeating lane, a command that comes this soon after the one before is part of a burst.
+const BURST: Duration = Duration::from_micros(20);
 
 pub(super) struct Inbox {
     pub batch: Batch,
@@ -43,6 +46,8 @@ pub(super) struct Inbox {
     /// `submitted` when a thread last waited on this lane. `Caps::long_run` commands later, a
     /// worker takes over from the submitter.
     submitted_at_last_wait: u64,
+    /// On a repeating lane, when a command last came while no thread was driving it.
+    last_arrival: Option<Instant>,
     /// The runner, or `None` while a thread drives the lane. That thread checks the inbox before it
     /// leaves.
     pub runner: Option<Box<Runner>>,
@@ -84,7 +89,7 @@ impl Lane {
         inbox.batch.push(action, receipt, dependencies, payload);
         inbox.submitted += 1;
         let event = Event { timeline: self.timeline, value: inbox.submitted };
-        let start = if self.is_fed_by_worker(&inbox) {
+        let start = if self.is_fed_by_worker(&inbox) || self.is_in_burst(&mut inbox) {
             inbox.claim_worker().then(|| PendingStart(self.clone(), None))
         } else {
             inbox.lend().map(|runner| PendingStart(self.clone(), Some((runner, event.value))))
@@ -112,6 +117,21 @@ impl Lane {
         }
     }
 
+    /// Whether the latest command closely follows others on a repeating lane, so that a worker should collect
+    /// it in the stream's window. The first command after a wait or a pause never does.
+    #[inline]
+    fn is_in_burst(&self, inbox: &mut Inbox) -> bool {
+        if !self.is_repeating() {
+            return false;
+        }
+        let follows = inbox.submitted > inbox.submitted_at_last_wait + 1;
+        if follows && (inbox.is_scheduled || inbox.runner.is_none()) {
+            return true;
+        }
+        let now = Instant::now();
+        inbox.last_arrival.replace(now).is_some_and(|it| follows && now < it + BURST)
+    }
+
     /// Starts the commands up to `value` on this thread, unless another thread holds the runner.
     pub(super) fn start_as_waiter(&self, value: u64) {
         let mut inbox = self.inbox.lock();
@@ -129,7 +149,8 @@ impl Lane {
     }
 
     /// Starts commands up to `limit`, then puts the runner back and, if commands are left, parks
-    /// the lane or schedules a worker. Returns the inbox if a worker should linger on it.
+    /// the lane or schedules a worker. Returns the inbox if a worker should linger on it, and the worker then
+    /// has to flush the lane.
     fn drive(
         &self,
         mut runner: Box<Runner>,
@@ -143,8 +164,10 @@ impl Lane {
             let is_worker = role == Role::Worker;
             if matches!(stop, Stop::Empty) {
                 let gives_way = is_worker && workers.has_work(priority);
-                let is_pooled = self.is_fed_by_worker(&inbox);
-                let lingers = is_worker && is_pooled && !gives_way && runner.taken() < SMALL_BATCH;
+                let is_short =
+                    runner.taken() < SMALL_BATCH || self.is_repeating() && inbox.batch.len() == 0;
+                let is_pooled = self.is_fed_by_worker(&inbox) || self.is_repeating();
+                let lingers = is_worker && is_pooled && !gives_way && is_short;
                 if lingers {
                     inbox.runner = Some(runner);
                     return Some(inbox);
@@ -156,6 +179,8 @@ impl Lane {
             }
             inbox.runner = Some(runner);
             inbox.needs_worker = matches!(stop, Stop::NeedsWorker);
+            // A lane that waits for its own stream goes on after a poll, which starts a held launch if need be.
+            let goes_on = matches!(stop, Stop::Blocked(event) if event.is_on(self.timeline));
             if let Stop::Blocked(event) = stop {
                 inbox.is_parked = true;
                 drop(inbox);
@@ -165,6 +190,11 @@ impl Lane {
             } else if inbox.claim_worker() {
                 drop(inbox);
                 self.to_arc().schedule();
+            } else {
+                drop(inbox);
+            }
+            if !goes_on {
+                self.flush();
             }
             return None;
         }
@@ -173,19 +203,21 @@ impl Lane {
     fn linger(&self, in_stream: bool) {
         let workers = self.queue.device.workers();
         let is_needed = || workers.has_work(Priority::Low) || self.timeline.wanted() != u64::MAX;
-        Spin::new().until(if in_stream { LINGER_IN_STREAM } else { LINGER }, is_needed);
+        let alone = if self.is_repeating() { LINGER_FOR_WINDOW } else { LINGER };
+        Spin::new().until(if in_stream { LINGER_IN_STREAM } else { alone }, is_needed);
     }
 }
 
 impl Inbox {
     /// An empty inbox for a lane whose timeline stands at `submitted`.
-    pub fn after(submitted: u64) -> Self {
-        let runner = Some(Box::new(Runner::after(submitted)));
+    pub fn after(submitted: u64, may_hold: bool) -> Self {
+        let runner = Some(Box::new(Runner::after(submitted, may_hold)));
         let (batch, is_scheduled, is_parked, needs_worker) = Default::default();
         Self {
             batch,
             submitted,
             submitted_at_last_wait: submitted,
+            last_arrival: None,
             runner,
             is_scheduled,
             is_parked,
@@ -221,13 +253,22 @@ impl Job for Lane {
         let mut inbox = self.inbox.lock();
         loop {
             (inbox.is_scheduled, inbox.needs_worker) = (false, false);
-            let Some(runner) = inbox.take() else { return };
+            let Some(runner) = inbox.take() else {
+                // If another thread has the runner or the lane is parked, more launches may yet join.
+                let is_idle = inbox.runner.is_some() && !inbox.is_parked;
+                drop(inbox);
+                return if is_idle {
+                    self.flush()
+                };
+            };
             drop(inbox);
             let Some(idle) = self.drive(runner, Role::Worker, u64::MAX) else { return };
             inbox = idle;
             // The runner stays in the inbox meanwhile, for a waiter to take.
             inbox.is_scheduled = true;
             let in_stream = inbox.runner.as_ref().is_some_and(|runner| runner.taken() > 1);
+            // A window's launches wait for as long as the worker lingers.
+            let in_stream = in_stream && !self.is_repeating();
             QuickGuard::unlocked(&mut inbox, || self.linger(in_stream));
         }
     }

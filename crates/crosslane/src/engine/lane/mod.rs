@@ -14,6 +14,7 @@ mod fuse;
 mod inbox;
 mod inspect;
 mod monitor;
+mod rhythm;
 mod runner;
 mod start;
 
@@ -21,10 +22,10 @@ pub(crate) use inspect::{Label, Stage};
 pub(crate) use monitor::Monitor;
 
 use super::QueueShared;
-use crate::base::{Error, Result};
+use crate::base::{Error, Order, Result};
 use crate::command::Receipt;
 use crate::facade::{Mutex, QuickLock};
-use crate::hal::{Handle, Mode, Report, Stream};
+use crate::hal::{Handle, Joined, Mode, Report, Stream, is_fusion_on};
 use crate::program::Kernel;
 use crate::timeline::{Event, Producer, Timeline};
 use crate::trace::Origin;
@@ -46,6 +47,9 @@ pub(crate) struct Lane {
     /// Whether other libraries may put work on the stream. Relaxed, with no partner: the flag only
     /// decides whether a wait gets a time limit.
     is_shared: AtomicBool,
+    /// Whether the lane's launches go to its stream's window; see `rhythm.rs`. Relaxed, with no partner: the
+    /// flag only chooses between two ways to the same results.
+    is_repeating: AtomicBool,
     inbox: CachePadded<QuickLock<Inbox>>,
     flights: CachePadded<Mutex<Flights>>,
     window: CachePadded<inspect::Window>,
@@ -55,6 +59,12 @@ impl Lane {
     pub fn new(queue: Arc<QueueShared>) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let timeline = Timeline::acquire();
+        let properties = queue.properties;
+        // A profiled queue gives each command times of its own.
+        let may_hold = queue.device.caps().has_windows
+            && properties.order == Order::InOrder
+            && !(properties.profiling || properties.resident)
+            && is_fusion_on();
         let lane = Arc::new_cyclic(|me| Self {
             timeline,
             // Relaxed: the counter orders nothing.
@@ -63,7 +73,8 @@ impl Lane {
             queue,
             stream: OnceLock::new(),
             is_shared: false.into(),
-            inbox: QuickLock::new(Inbox::after(timeline.finished())).into(),
+            is_repeating: false.into(),
+            inbox: QuickLock::new(Inbox::after(timeline.finished(), may_hold)).into(),
             flights: Default::default(),
             window: Default::default(),
         });
@@ -116,6 +127,26 @@ impl Lane {
         Ok(&**self.stream.get_or_init(|| stream))
     }
 
+    #[inline]
+    fn is_repeating(&self) -> bool {
+        self.is_repeating.load(Relaxed)
+    }
+
+    /// Starts the launches that the stream holds. Whoever has driven the lane calls this on leaving it, unless
+    /// the lane is sure to be driven again.
+    #[inline]
+    fn flush(&self) {
+        let stream = self.stream.get().filter(|_| self.queue.device.caps().has_windows);
+        if stream.and_then(|it| it.window()).is_some_and(|it| !it.flush()) {
+            self.stop_repeating();
+        }
+    }
+
+    /// Sends launches straight to the stream, until the lane has found its rhythm again.
+    fn stop_repeating(&self) {
+        self.is_repeating.store(false, Relaxed);
+    }
+
     /// Finishes the lane's oldest unfinished command: releases its primitives, reports its failure
     /// and advances the timeline. Call `Timeline::notify` afterwards, with no lock held.
     #[inline]
@@ -135,7 +166,13 @@ impl Lane {
         if let Some(probe) = &receipt.probe {
             let QueueShared { device, properties, id, .. } = &*self.queue;
             let origin = Origin { device, properties, queue: *id, lane: self.id };
-            probe.finish(origin, self.event(value), receipt.site, outcome.times, error.as_ref());
+            probe.finish(
+                origin,
+                self.event(value),
+                receipt.site,
+                (outcome.times, outcome.joined),
+                error.as_ref(),
+            );
         }
         if let Some(error) = error {
             self.timeline.fail(value, error.clone(), Some(Arc::downgrade(&self.queue) as _));
@@ -154,7 +191,8 @@ impl Lane {
                 None => launch.map(|(kernel, extent)| kernel.error(*panic, extent, device))?,
             }))
         });
-        Outcome { error, times: report.times }
+        let error = error.or(report.refusal.map(Cause::Own));
+        Outcome { error, times: report.times, joined: report.joined }
     }
 }
 
@@ -181,6 +219,7 @@ impl Producer for Lane {
 struct Outcome {
     error: Option<Cause>,
     times: Option<(std::time::Instant, std::time::Instant)>,
+    joined: Joined,
 }
 
 enum Cause {
@@ -192,7 +231,7 @@ enum Cause {
 
 impl From<Cause> for Outcome {
     fn from(cause: Cause) -> Self {
-        Self { error: Some(cause), times: None }
+        Self { error: Some(cause), ..Self::default() }
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::Lane;
 use super::fuse::may_fuse;
+use super::rhythm::Rhythm;
 use super::start::Start;
-use crate::command::{Batch, Rest};
+use crate::command::{Action, Batch, Rest};
 use crate::timeline::Event;
 
 /// Why a thread holds the runner, which decides what it may start and how long it may wait.
@@ -37,12 +38,15 @@ pub(super) struct Runner {
     started: u64,
     /// The value of the last command that was a long launch, which a run of fused ones may follow.
     pub last_long: Option<u64>,
+    /// `None` if the lane never holds launches.
+    rhythm: Option<Box<Rhythm>>,
 }
 
 impl Runner {
     /// An empty runner whose first command will come after `value`.
-    pub fn after(value: u64) -> Self {
-        Self { batch: Batch::default(), next: 0, started: value, last_long: None }
+    pub fn after(value: u64, may_hold: bool) -> Self {
+        let rhythm = may_hold.then(Rhythm::new);
+        Self { batch: Batch::default(), next: 0, started: value, last_long: None, rhythm }
     }
 
     pub fn next_value(&self) -> u64 {
@@ -81,6 +85,11 @@ impl Runner {
             }
             let event = lane.event(self.started + 1);
             lane.window.note(event.value, command);
+            let kernel = if let Action::Launch(launch) = &command.action {
+                Some(std::ptr::from_ref(launch.kernel).addr())
+            } else {
+                None
+            };
             let fused =
                 may_fuse(lane, command).then(|| self.run_fused(lane, role, limit)).flatten();
             let alone = || {
@@ -90,6 +99,13 @@ impl Runner {
             };
             match fused.map_or_else(alone, Ok) {
                 Ok(count) => {
+                    if let Some(rhythm) = self.rhythm.as_mut().filter(|_| count > 0) {
+                        rhythm.note(
+                            kernel.filter(|_| !lane.is_shared()),
+                            count,
+                            &lane.is_repeating,
+                        );
+                    }
                     (self.next, self.started) = (self.next + count, self.started + count as u64)
                 }
                 Err(stop) => return stop,

@@ -123,7 +123,7 @@ impl Start<'_> {
         let run = || timeline::running(self.event, command.receipt.site, run);
         let own = if self.role == Role::Worker { device.workers().blocking(run) } else { run() };
         let error = failure.map(Cause::Upstream).or(own.err().map(Cause::Own));
-        self.finish(&mut command.receipt, Outcome { error, times: None })
+        self.finish(&mut command.receipt, Outcome { error, ..Outcome::default() })
     }
 
     /// Runs an action that no stream can run, and turns its panic into an error.
@@ -169,13 +169,25 @@ impl Start<'_> {
     ) -> Result<Started, Cause> {
         let timed = receipt.probe.as_mut().map(|probe| probe.start()).is_some();
         self.upstream_failure().map_or(Ok(()), |cause| Err(Cause::Upstream(cause)))?;
+        let stream = self.lane.stream().map_err(Cause::Own)?;
+        // A submitter's own command starts at once.
+        let may_hold = self.lane.is_repeating()
+            && (self.role != Role::Submitter || self.rest.iter().next().is_some());
         // SAFETY: the queue validated the work; the tracking of buffers keeps its memory valid;
         // each conflicting use has finished or is earlier in the stream; the runner is this
         // thread's.
-        self.lane
-            .stream()
-            .and_then(|it| unsafe { it.submit(work, timed, more) })
-            .map_err(Cause::Own)
+        unsafe {
+            let window = may_hold.then(|| stream.window()).flatten();
+            match window.map(|it| it.hold(&mut std::iter::once(*work).chain(&mut *more), timed)) {
+                Some(tickets) if !tickets.is_empty() => Ok(Started::Tickets(tickets)),
+                refused => {
+                    if refused.is_some() && matches!(work, Work::Launch(..)) {
+                        self.lane.stop_repeating();
+                    }
+                    stream.submit(work, timed, more).map_err(Cause::Own)
+                }
+            }
+        }
     }
 
     /// Runs a command to its end, on a stream that runs work on the calling thread.

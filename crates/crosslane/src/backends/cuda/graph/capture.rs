@@ -1,13 +1,15 @@
 //! Builds a driver's graph by capturing the calls that would run each command on a stream.
 
 use super::helpers::Replays;
-use super::{Leaf, header};
+use super::{Leaf, call, launch_of};
+use crate::backends::cuda::call::Target;
 use crate::backends::cuda::context::cuda;
 use crate::backends::cuda::driver::{Handle, LoopNodeParams, OVERLAP};
-use crate::backends::cuda::launch::{LaunchShape, parameter};
+use crate::backends::cuda::fused::Fuser;
 use crate::backends::cuda::{Gpu, bytes, foreign};
 use crate::base::Result;
 use crate::hal::{Culprit, Plan, Step, Work};
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
@@ -19,6 +21,10 @@ pub struct Source {
     pub leaves: Vec<((u64, usize), Handle)>,
     /// What to say about each leaf if it panics. `None` if no launch can panic.
     pub culprits: Option<Arc<[Option<Culprit>]>>,
+    /// The leaves that share the node of a fused kernel, in order.
+    pub runs: Vec<Range<usize>>,
+    /// Whether the kernel for some run was not compiled yet.
+    pub awaits_fusion: bool,
 }
 
 /// The last nodes of a step or plan, which its successors depend on, and whether each is a launch
@@ -48,7 +54,8 @@ impl Source {
         let mut graph = Handle::NULL;
         // SAFETY: the result goes to a local.
         unsafe { cuda!(gpu.context, graphs.cuGraphCreate(&raw mut graph, 0)) }?;
-        let mut source = Self { gpu, graph, leaves: Vec::new(), culprits: None };
+        let (leaves, culprits, runs, awaits_fusion) = Default::default();
+        let mut source = Self { gpu, graph, leaves, culprits, runs, awaits_fusion };
         let (into, culprits, can_panic, loops) = Default::default();
         let mut capture =
             Capture { source: &mut source, stream, replays, into, culprits, can_panic, loops };
@@ -142,9 +149,35 @@ impl Capture<'_> {
         self.culprits.push(culprit);
     }
 
+    /// Captures a kernel as the next leaf.
+    fn launch(&mut self, graph: Handle, target: Target<'_>, after: &Ends) -> Result<Vec<Handle>> {
+        let gpu = self.source.gpu;
+        let call = call(gpu, target, self.replays, self.source.leaves.len());
+        let overlap =
+            (target.function.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
+        self.can_panic |= target.function.reports;
+        // SAFETY: the launch is only captured here. It runs in a replay, whose command is valid.
+        self.node(graph, after, |stream| unsafe { call.start((&gpu.context, stream), overlap) })
+    }
+
+    /// Captures the fused kernel of `steps`.
+    fn fused(
+        &mut self,
+        graph: Handle,
+        steps: &[Step<'_>],
+        target: Target<'_>,
+        after: &Ends,
+    ) -> Result<Ends> {
+        let (first, ends) = (self.source.leaves.len(), self.launch(graph, target, after)?);
+        let node = ends.first().copied().unwrap_or(Handle::NULL);
+        steps.iter().for_each(|step| self.note(&Leaf::Step(step), node, None));
+        self.source.runs.push(first..first + steps.len());
+        Ok(vec![(node, true)])
+    }
+
     fn command(&mut self, graph: Handle, step: &Step<'_>, after: Ends) -> Result<Ends> {
         let (gpu, work) = (self.source.gpu, step.work);
-        let (context, index, replays) = (&gpu.context, self.source.leaves.len(), self.replays);
+        let (context, replays) = (&gpu.context, self.replays);
         let ends = match work {
             Work::Graph(plan) => return self.body(graph, plan, after),
             Work::Marker if after.len() <= 1 => {
@@ -155,18 +188,9 @@ impl Capture<'_> {
             Work::Marker => self.node(graph, &after, |stream| replays.nothing(gpu, stream))?,
             Work::Launch(launch, args) => {
                 let function = gpu.function(launch.kernel)?;
-                let header = header(function, replays, index, launch.extent);
-                let overlap =
-                    (function.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
-                let parameters = &mut [parameter(&header), parameter(args)];
-                self.can_panic |= function.reports;
-                // SAFETY: the launch is only captured here. It runs in a replay, whose command is
-                // valid.
-                self.node(graph, &after, |stream| unsafe {
-                    LaunchShape::of(function, launch).start((context, stream), overlap, parameters)
-                })?
+                self.launch(graph, Target { function, launch, args }, &after)?
             }
-            // SAFETY: as above.
+            // SAFETY: the launch is only captured here. It runs in a replay, whose command is valid.
             Work::Foreign(code, launch, args) => self.node(graph, &after, |stream| unsafe {
                 foreign::launch((gpu, stream), (code, launch), args, None)
             })?,
@@ -191,14 +215,38 @@ impl Capture<'_> {
             ends.dedup();
             ends
         };
-        for (step, after) in plan.steps.iter().zip(&plan.topology.after) {
-            after.iter().for_each(|&earlier| is_last[earlier] = false);
-            let inner = after.iter().flat_map(|&earlier| &ends[earlier]).copied().collect();
-            ends.push(self.command(
-                graph,
-                step,
-                if after.is_empty() { before.clone() } else { distinct(inner) },
-            )?);
+        let (mut fuser, runs, mut unfused) = (Fuser::default(), &plan.topology.runs, 0);
+        while let Some(step) = plan.steps.get(ends.len()) {
+            let (first, gpu) = (ends.len(), self.source.gpu);
+            let end = runs
+                .get(runs.partition_point(|it| it.steps.end <= first))
+                .map_or(0, |it| it.steps.end);
+            // A graph is recorded to be replayed, so its patterns are compiled at first sight.
+            let launches = || plan.steps[first..end].iter().filter_map(launch_of);
+            let run = (first >= unfused && first + 1 < end)
+                .then(|| fuser.first_run(gpu, launches(), u32::MAX));
+            unfused = run.as_ref().map_or(unfused, |it| first + it.len);
+            self.source.awaits_fusion |=
+                run.as_ref().is_some_and(|it| it.len > 1 && it.fused.is_none());
+            let fused = run.and_then(|it| it.fused).zip(launch_of(step));
+            let members = first..if fused.is_some() { unfused } else { first + 1 };
+
+            let mut after = Ends::new();
+            for edges in &plan.topology.after[members.clone()] {
+                after.extend(if edges.is_empty() { &before[..] } else { &[] });
+                for &earlier in edges {
+                    is_last[earlier] = false;
+                    after.extend(ends.get(earlier).into_iter().flatten());
+                }
+            }
+            let own = match fused {
+                Some(((function, args), (launch, _))) => {
+                    let target = Target { function, launch, args };
+                    self.fused(graph, &plan.steps[members.clone()], target, &distinct(after))?
+                }
+                None => self.command(graph, step, distinct(after))?,
+            };
+            ends.resize(members.end, own);
         }
         Ok(distinct(ends.into_iter().zip(is_last).filter(|it| it.1).flat_map(|it| it.0).collect()))
     }

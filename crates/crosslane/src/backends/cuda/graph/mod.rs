@@ -7,16 +7,18 @@ mod helpers;
 pub(super) use helpers::{Helpers, Replays};
 
 use super::Gpu;
+use super::call::{Call, Target};
 use super::context::cuda;
-use super::driver::{Handle, KernelNodeParams};
-use super::launch::{LaunchShape, parameter};
-use super::module::Function;
+use super::driver::Handle;
+use super::fused::Fuser;
 use crate::base::Result;
-use crate::hal::{Culprit, Plan, Step, Work};
-use crosslane_abi::{Header, LaunchFlags};
+use crate::base::counts::FUSED_RUNS;
+use crate::hal::{Culprit, Launch, Plan, Step, Work};
+use crosslane_abi::Header;
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// How many invalidated captures a graph gets before the host replays it for good. Each may leak,
 /// but the cause can be temporary, such as a library that is setting itself up.
@@ -28,6 +30,8 @@ pub(super) struct Execs {
     list: Mutex<Vec<Exec>>,
     /// How many captures were invalidated. Relaxed: the count guards no data.
     spoiled: AtomicUsize,
+    /// Whether some step may wait for anything, once a stream has asked.
+    pub is_opaque: OnceLock<bool>,
 }
 
 /// A `CUgraphExec`, which belongs to one stream.
@@ -72,18 +76,13 @@ impl Leaf<'_> {
     }
 }
 
-/// The header of the launch that is leaf number `index`.
-fn header(function: &Function, replays: &Replays, index: usize, extent: [usize; 3]) -> Header {
-    let flags = if function.overlaps { LaunchFlags::LET_NEXT_START } else { LaunchFlags::empty() };
-    let (ticket, progress) = (Header::IN_GRAPH | index as u64, std::ptr::null_mut());
-    Header {
-        control: replays.reports.control,
-        ticket,
-        progress,
-        flags,
-        stack: function.stack,
-        extent,
-    }
+/// The call of the launch, or the fused run, that starts at leaf number `index`.
+fn call<'a>(gpu: &Gpu, target: Target<'a>, replays: &Replays, index: usize) -> Call<'a> {
+    Call::in_graph(gpu, target, replays.reports.control, Header::IN_GRAPH | index as u64)
+}
+
+fn launch_of<'a>(step: &Step<'a>) -> Option<(&'a Launch, &'a [MaybeUninit<u8>])> {
+    if let Work::Launch(launch, args) = step.work { Some((launch, args)) } else { None }
 }
 
 impl Execs {
@@ -103,20 +102,28 @@ impl Execs {
         // Only its stream uses an instance, so it is taken out while the driver works on it.
         let mut execs = self.list.lock();
         let found = execs.iter().position(|it| it.is_for(stream, plan));
-        if found.is_some_and(|index| execs[index].version == plan.version && plan.repeat.is_none())
-        {
+        // An instance is made anew once the kernels that fuse its runs have been compiled.
+        let is_outdated =
+            |it: &Exec| it.source.awaits_fusion && gpu.background.is_idle() && !gpu.holds.any();
+        let is_ready =
+            |it: &Exec| it.version == plan.version && plan.repeat.is_none() && !is_outdated(it);
+        if found.is_some_and(|index| is_ready(&execs[index])) {
             return Ok(true);
         }
         let mut exec = found.map(|index| execs.swap_remove(index));
         drop(execs);
+        let is_first = exec.is_none();
+        exec.take_if(|it| is_outdated(it));
         if !exec.as_mut().map_or(Ok(false), |exec| exec.update(replays, plan))? {
             if self.spoiled.load(Ordering::Relaxed) >= MAX_SPOILED {
                 return Ok(false);
             }
-            let Some(source) = capture::Source::new(gpu, stream, replays, plan)? else {
+            let Some(mut source) = capture::Source::new(gpu, stream, replays, plan)? else {
                 self.spoiled.fetch_add(1, Ordering::Relaxed);
                 return Ok(false);
             };
+            // What is missing the second time, the driver has refused.
+            source.awaits_fusion &= is_first;
             if !exec.as_mut().is_some_and(|exec| exec.adopt(&source, plan)) {
                 exec = gpu
                     .holds
@@ -143,6 +150,7 @@ impl Execs {
         let exec = execs.iter().find(|it| it.is_for(stream, plan)).expect("it was prepared");
         let (context, handle, culprits) =
             (&exec.gpu.context, exec.handle, exec.source.culprits.clone());
+        exec.source.runs.first().iter().for_each(|_| FUSED_RUNS.add_one());
         drop(execs);
         // SAFETY: passed on from the caller.
         unsafe { cuda!(context, graphs.cuGraphLaunch(handle, stream)) }.map(|()| culprits)
@@ -177,45 +185,35 @@ impl Exec {
 
     /// Updates the parameters of the launches that differ in `plan`. Returns false if anything else
     /// differs, or the driver refuses.
-    fn update(&mut self, replays: &Replays, plan: &Plan<'_>) -> Result<bool> {
-        let (mut changed, mut index) = (Vec::new(), 0);
-        leaves(plan, &mut |leaf| {
-            changed.extend((leaf.key() != self.source.leaves[index].0).then_some((index, leaf)));
-            index += 1;
-        });
-        for (index, leaf) in changed {
-            let Leaf::Step(step) = leaf else { return Ok(false) };
-            let Work::Launch(launch, args) = step.work else { return Ok(false) };
-            let function = self.gpu.function(launch.kernel)?;
-            let header = header(function, replays, index, launch.extent);
-            let LaunchShape { function, blocks, threads, shared_bytes } =
-                LaunchShape::of(function, launch);
-            let mut parameters = [parameter(&header), parameter(args)];
-            let parameters = parameters.as_mut_ptr();
-            let params = KernelNodeParams {
-                function,
-                blocks,
-                threads,
-                shared_bytes,
-                parameters,
-                unused: [0; 3],
+    fn update<'a>(&mut self, replays: &Replays, plan: &'a Plan<'a>) -> Result<bool> {
+        let (gpu, mut all, mut fuser, mut next) = (self.gpu, Vec::new(), Fuser::default(), 0);
+        leaves(plan, &mut |leaf| all.push(leaf));
+        let launch =
+            |leaf: &Leaf<'a>| if let Leaf::Step(step) = leaf { launch_of(step) } else { None };
+        let known = &mut self.source.leaves;
+        while let Some(index) = (next..all.len()).find(|&it| all[it].key() != known[it].0) {
+            let runs = &self.source.runs;
+            let run = runs
+                .get(runs.partition_point(|it| it.end <= index))
+                .filter(|it| it.contains(&index));
+            let members = run.cloned().unwrap_or(index..index + 1);
+            let Some((first, args)) = launch(&all[members.start]) else { return Ok(false) };
+            let (function, args) = if run.is_some() {
+                let run = fuser.first_run(gpu, all[members.clone()].iter().filter_map(launch), 0);
+                let Some(fused) = run.fused.filter(|_| run.len == members.len()) else {
+                    return Ok(false);
+                };
+                fused
+            } else {
+                (gpu.function(first.kernel)?, args)
             };
-            let (known, target) = &mut self.source.leaves[index];
-            // SAFETY: the node is that launch's, in the graph that the instance was made from.
-            let set = unsafe {
-                cuda!(
-                    self.gpu.context,
-                    graphs.cuGraphExecKernelNodeSetParams_v2(
-                        self.handle,
-                        *target,
-                        &raw const params
-                    )
-                )
-            };
-            if set.is_err() {
+            let call = call(gpu, Target { function, launch: first, args }, replays, members.start);
+            // SAFETY: the node is that launch's or run's, in the graph that the instance was made from.
+            if unsafe { call.set(&gpu.context, self.handle, known[index].1) }.is_err() {
                 return Ok(false);
             }
-            *known = leaf.key();
+            next = members.end;
+            members.for_each(|it| known[it].0 = all[it].key());
         }
         self.version = plan.version;
         Ok(true)
@@ -225,6 +223,9 @@ impl Exec {
     /// false if the driver cannot.
     fn adopt(&mut self, source: &capture::Source, plan: &Plan<'_>) -> bool {
         let mut report = [0_usize; 3];
+        if source.runs != self.source.runs {
+            return false;
+        }
         // SAFETY: the instance and the graph are alive, and the report goes to a local of its size.
         let updated = unsafe {
             cuda!(

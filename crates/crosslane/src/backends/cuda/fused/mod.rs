@@ -1,0 +1,215 @@
+//! Runs consecutive element kernels as one, in which their values pass in registers.
+//!
+//! A run's *pattern* has, for each launch, its kernel's number and then the *slot* of each of its per-item
+//! buffers. A slot is a distinct range of memory, which the fused kernel loads once and stores once. Its
+//! arguments are, for each launch, the addresses of the slots that are new, and the words of the launch's own
+//! arguments that are no per-item span.
+
+mod ptx;
+
+use super::Gpu;
+use super::module::{Function, newest_target};
+use crate::backends::patterns::Compiled;
+use crate::hal::{Fusion, Launch, Obstacle, explain};
+use crosslane_abi::manifest::{Kernel, Kind};
+use crosslane_abi::{MAX_ARGUMENT_BYTES, Span};
+use smallvec::SmallVec;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+/// The most launches in a run. One of more than `ANY_LENGTH` is cut to a power of two, so that a loop has few
+/// patterns wherever its windows end.
+pub const MAX_LAUNCHES: usize = 128;
+const ANY_LENGTH: usize = 16;
+/// The most registers for the slots' elements.
+const MAX_PIECES: usize = 96;
+
+/// Eight bytes of arguments, which may be padding.
+#[repr(C, align(8))]
+#[derive(Clone, Copy)]
+pub struct Word([MaybeUninit<u8>; 8]);
+
+impl Word {
+    pub const ZERO: Self = Self([MaybeUninit::new(0); 8]);
+
+    #[inline]
+    pub fn bytes(words: &[Self]) -> &[MaybeUninit<u8>] {
+        // SAFETY: a word is eight such bytes.
+        unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+    }
+
+    #[inline]
+    pub fn bytes_mut(words: &mut [Self]) -> &mut [MaybeUninit<u8>] {
+        // SAFETY: as above.
+        unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) }
+    }
+}
+
+/// Finds runs, and keeps its vectors from one to the next.
+#[derive(Default)]
+pub struct Fuser {
+    pattern: Vec<u32>,
+    /// Each slot's address and the size of its elements.
+    slots: Vec<(usize, usize)>,
+    pieces: usize,
+    words: Vec<Word>,
+    /// The lengths of `pattern` and `words` after each launch.
+    ends: Vec<(usize, usize)>,
+}
+
+/// The first `len` of some launches, and the kernel that fuses them if that is compiled yet.
+pub struct Run<'a> {
+    pub len: usize,
+    pub fused: Option<(&'static Function, &'a [MaybeUninit<u8>])>,
+}
+
+/// A launch of the run whose buffers are all per item. The same launch can join again without any check.
+struct Known<'a> {
+    launch: &'a Launch,
+    spans: &'a [MaybeUninit<u8>],
+    /// The launch's part of the pattern.
+    pattern: Range<usize>,
+}
+
+impl Known<'_> {
+    #[inline]
+    fn is(&self, launch: &Launch, args: &[MaybeUninit<u8>]) -> bool {
+        std::ptr::eq(self.launch.kernel, launch.kernel)
+            && self.launch.extent == launch.extent
+            // SAFETY: one kernel's arguments start with as many spans, which have no padding.
+            && unsafe { self.spans.assume_init_ref() == args[..self.spans.len()].assume_init_ref() }
+    }
+}
+
+/// The alignment with which a fused kernel loads and stores elements of that size.
+fn alignment(size: usize) -> usize {
+    1 << size.trailing_zeros().min(4)
+}
+
+impl Fuser {
+    /// The run at the start of `launches`, which is at least one launch. It counts as that many `sightings`
+    /// of its pattern.
+    pub fn first_run<'a>(
+        &mut self,
+        gpu: &'static Gpu,
+        launches: impl Iterator<Item = (&'a Launch, &'a [MaybeUninit<u8>])>,
+        sightings: u32,
+    ) -> Run<'_> {
+        let (mut fusion, mut known) = (Fusion::default(), SmallVec::<[Known<'_>; 16]>::new());
+        self.pattern.clear();
+        self.slots.clear();
+        self.words.clear();
+        self.ends.clear();
+        self.pieces = 0;
+        for (launch, args) in launches.take(MAX_LAUNCHES) {
+            let start = self.pattern.len();
+            let added = match known.iter().find(|it| it.is(launch, args)) {
+                Some(same) => {
+                    self.pattern.extend_from_within(same.pattern.clone());
+                    self.add_scalars(&args[same.spans.len()..])
+                }
+                None => fusion.add(launch, args).and_then(|()| self.add(launch, args)).map(|()| {
+                    let pattern = start..self.pattern.len();
+                    let is_plain = launch.spans(args).all(|it| it.0.kind == Kind::Element);
+                    if is_plain && known.len() < known.inline_size() {
+                        let spans = &args[..(pattern.len() - 1) * size_of::<Span>()];
+                        known.push(Known { launch, spans, pattern });
+                    }
+                }),
+            };
+            if let Err(obstacle) = added {
+                explain(launch, obstacle);
+                break;
+            }
+            self.ends.push((self.pattern.len(), self.words.len()));
+        }
+        let len = match self.ends.len() {
+            0 | 1 => return Run { len: 1, fused: None },
+            len @ ..=ANY_LENGTH => len,
+            len => 1 << len.ilog2(),
+        };
+        let (pattern, words) = self.ends[len - 1];
+        let (pattern, compile) = (&self.pattern[..pattern], |it: &[u32]| {
+            gpu.holds
+                .try_unasked(|| gpu.compile_pattern(it))
+                .map_or(Compiled::Postponed, Into::into)
+        });
+        let function = gpu.fused.find(pattern, [len as u32, sightings], &gpu.background, compile);
+        Run { len, fused: function.map(|it| (it, Word::bytes(&self.words[..words]))) }
+    }
+
+    #[inline]
+    fn add(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
+        let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
+        let Kernel { effects, body, signature, .. } = compiled.manifest;
+        if effects.reports() {
+            return Err("it can panic or print");
+        } else if !effects.is_brief || effects.has_assembly || body.is_none() {
+            return Err("it is long, or has a loop or inline PTX");
+        }
+        debug_assert_eq!(
+            args.len(),
+            signature.argument_bytes,
+            "the entry point counts on that many words"
+        );
+        self.pattern.push(compiled.number as u32);
+        let mut spans = 0;
+        for (parameter, Span { address, .. }) in launch.spans(args) {
+            let (slot, own) = ((address.addr(), parameter.size), &args[parameter.offset..]);
+            let [address_word, len_word] = own.as_chunks().0.first_chunk().expect("it is a span");
+            spans += size_of::<Span>();
+            if parameter.kind != Kind::Element {
+                self.words.extend([Word(*address_word), Word(*len_word)]);
+                continue;
+            }
+            let number = self.slots.iter().position(|it| *it == slot).unwrap_or(self.slots.len());
+            if number == self.slots.len() {
+                if !slot.0.is_multiple_of(alignment(slot.1)) {
+                    return Err("one of its buffers is not aligned to the size of its elements");
+                }
+                self.pieces += parameter.pieces().1;
+                self.slots.push(slot);
+                self.words.push(Word(*address_word));
+            }
+            self.pattern.push(number as u32);
+        }
+        self.add_scalars(&args[spans..])
+    }
+
+    #[inline]
+    fn add_scalars(&mut self, scalars: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
+        for bytes in scalars.chunks(8) {
+            let mut word = Word::ZERO;
+            word.0[..bytes.len()].copy_from_slice(bytes);
+            self.words.push(word);
+        }
+        let fits = self.pieces <= MAX_PIECES && 8 * self.words.len() <= MAX_ARGUMENT_BYTES;
+        fits.then_some(())
+            .ok_or("with the kernels before it, it has too many bytes of elements or arguments")
+    }
+}
+
+impl Gpu {
+    /// The driver keeps what it has compiled in its cache on disk.
+    fn compile_pattern(&self, pattern: &[u32]) -> Option<Function> {
+        let overlaps = self.overlaps && newest_target().ok()? >= 90;
+        let text = ptx::module(pattern, overlaps)?;
+        let handle =
+            self.context.find(self.context.load_ptx(&text, None).ok()?, ptx::ENTRY).ok()?;
+        let stack = self.reserve_stack(handle, 0).ok()?;
+        let (wide, mapped, group_memory, reports, prints) = Default::default();
+        let resident = OnceLock::new();
+        Some(Function {
+            handle,
+            wide,
+            mapped,
+            group_memory,
+            stack,
+            reports,
+            prints,
+            overlaps,
+            resident,
+        })
+    }
+}
