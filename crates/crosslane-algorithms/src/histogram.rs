@@ -2,15 +2,19 @@
 
 use crate::sealed::OnQueue;
 use crate::value::live;
-use crate::{Counted, Input, cpu_share, tile_range};
+use crate::{Counted, Input, clear, cpu_share, tile_range};
 use crosslane::atomic::Ordering::Relaxed;
 use crosslane::memory::SliceMut;
 use crosslane::{IntoSliceMut, Result, Scalar, prelude::*};
 
 // All updates are Relaxed: they commute, and a phase's or the launch's end orders them before any read.
 
-const TILE: usize = 1 << 15;
-/// A group counts this many of the first bins in group memory, and a CPU's thread on its stack.
+/// The counters that a group has in group memory.
+const COUNTERS: usize = 8192;
+/// The fewest bytes for each of a GPU's groups, and the groups for each of its units.
+const MIN_TILE_BYTES: usize = 1 << 14;
+const GROUPS: usize = 6;
+/// A CPU's thread counts this many of the first bins on its stack.
 const NEAR: usize = 2048;
 /// Each of a CPU's shares ends with an atomic update of every bin, which a shorter one would not repay.
 const MIN_SHARE: usize = 1 << 17;
@@ -21,32 +25,94 @@ fn checked(bin: usize, bins: usize) -> usize {
     bin
 }
 
+/// Calls `each` for an item's share of `x`, with loads of 16 bytes if that is a whole number of elements.
+#[inline(always)]
+pub(crate) fn each_element<T: Element>(x: &[T], local: usize, mut each: impl FnMut(T)) {
+    let (head, vectors, tail) = match 16 % size_of::<T>() {
+        0 => bytemuck::pod_align_to::<T, Vector<u32>>(x),
+        _ => (x, &[][..], &[][..]),
+    };
+    // Several loads are in flight together.
+    let mut index = local;
+    while index < vectors.len() {
+        let batch: [_; 4] =
+            core::array::from_fn(|it| vectors[(index + 256 * it).min(vectors.len() - 1)]);
+        crosslane::unroll::<4>(
+            0..4,
+            #[inline(always)]
+            |it| {
+                if index + 256 * it < vectors.len() {
+                    bytemuck::cast_slice(&[batch[it]]).iter().copied().for_each(&mut each);
+                }
+            },
+        );
+        index += 4 * 256;
+    }
+    for part in [head, tail] {
+        (local..part.len()).step_by(256).for_each(|index| each(part[index]));
+    }
+}
+
+/// Each of the `len` bins has up to 32 counters, so that the items of a warp use different banks of group memory.
 #[kernel]
 fn count_in_groups<T: Element, F: Fn(T) -> usize + Scalar>(
     group: &mut Group<256>,
     bin: F,
+    tile: usize,
+    len: usize,
     x: &[T],
     limit: &[u8],
     bins: Atomics<u64>,
 ) {
-    let (x, near) =
-        (&x[tile_range(group.index(), TILE, live(x, limit).len())], group.atomics::<u32, NEAR>());
+    let x = &x[tile_range(group.index(), tile, live(x, limit).len())];
+    if !(1..=COUNTERS).contains(&len) {
+        return group.phase((), |item, ()| {
+            for index in (item.local()..x.len()).step_by(256) {
+                bins.view(item)[checked(bin(x[index]), len)].fetch_add(1, Relaxed);
+            }
+        });
+    }
+    let (counters, shift) =
+        (group.atomics::<u32, COUNTERS>(), (COUNTERS as u32 / len as u32).ilog2().min(5));
+    group.phase(
+        (),
+        #[inline(always)]
+        |item, ()| {
+            // Only the greatest bin is checked, afterwards.
+            let (own, mut greatest) = (item.local() as u32 % (1 << shift), 0);
+            each_element(
+                x,
+                item.local(),
+                #[inline(always)]
+                |element| {
+                    let bin = u32::try_from(bin(element)).unwrap_or(u32::MAX);
+                    greatest = bin.max(greatest);
+                    counters.view(item)[(bin << shift | own) as usize % COUNTERS]
+                        .fetch_add(1, Relaxed);
+                },
+            );
+            if greatest as usize >= len {
+                x.iter().for_each(|element| _ = checked(bin(*element), len));
+            }
+        },
+    );
     group.phase((), |item, ()| {
-        for index in (item.local()..x.len()).step_by(256) {
-            let bin = checked(bin(x[index]), bins.view(item).len());
-            match near.view(item).get(bin) {
-                Some(count) => _ = count.fetch_add(1, Relaxed),
-                None => _ = bins.view(item)[bin].fetch_add(1, Relaxed),
+        for bin in (item.local()..len).step_by(256) {
+            let counter = |copy: usize| ((bin << shift) + (bin + copy) % (1 << shift)) % COUNTERS;
+            let count: u32 =
+                (0..1 << shift).map(|it| counters.view(item)[counter(it)].load(Relaxed)).sum();
+            if count > 0 {
+                bins.view(item)[bin].fetch_add(count.into(), Relaxed);
             }
         }
     });
-    group.phase((), |item, ()| {
-        for (count, bin) in
-            near.view(item).iter().zip(bins.view(item)).skip(item.local()).step_by(256)
-        {
-            bin.fetch_add(count.load(Relaxed).into(), Relaxed);
-        }
-    });
+}
+
+/// The elements for each group of a kernel that counts in group memory: enough to repay its flush, and
+/// fewer than a counter can hold.
+pub(crate) fn tile_for<T>(queue: &Queue, len: usize) -> usize {
+    let share = len.div_ceil(GROUPS * queue.device().info().units).next_multiple_of(1024);
+    share.clamp(MIN_TILE_BYTES.div_ceil(size_of::<T>()), 1 << 31)
 }
 
 #[kernel(cpu)]
@@ -90,14 +156,15 @@ fn count<T: Element>(
     bin: impl Fn(T) -> usize + Scalar,
 ) -> Result<Event> {
     let (name, len, limit) = ("histogram", x.slice.len(), x.limit()?);
-    queue.submit(|cmd| cmd.name(name).fill(0, &mut bins))?;
+    let tile = tile_for::<T>(queue, len);
+    queue.submit(|cmd| cmd.name(name).launch(clear(&mut bins)))?;
     queue.submit(|cmd| match share {
         Some(share) => cmd
             .name(name)
             .launch(count_in_shares(bin, share, x.slice, limit, bins).over([len.div_ceil(share)])),
-        None => cmd
-            .name(name)
-            .launch(count_in_groups(bin, x.slice, limit, bins).groups(len.div_ceil(TILE))),
+        None => cmd.name(name).launch(
+            count_in_groups(bin, tile, bins.len(), x.slice, limit, bins).groups(len.div_ceil(tile)),
+        ),
     })
 }
 

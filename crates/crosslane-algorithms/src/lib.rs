@@ -21,6 +21,7 @@
 
 #![forbid(unsafe_code)]
 
+mod chain;
 mod histogram;
 mod key;
 mod map;
@@ -57,7 +58,7 @@ pub mod prelude {
 }
 
 use crosslane::memory::SliceMut;
-use crosslane::{Element, Error, ErrorKind, IntoSliceMut, Queue, Result};
+use crosslane::{Buffer, Element, Error, ErrorKind, IntoSliceMut, Queue, Result, kernel, unroll};
 
 mod sealed {
     /// Gives the traits' methods their queue, and keeps other types from implementing those traits.
@@ -120,4 +121,46 @@ fn tile_range(index: usize, tile: usize, len: usize) -> core::ops::Range<usize> 
 fn cpu_share(queue: &Queue, len: usize) -> Option<usize> {
     let shares = 4 * queue.device().info().units;
     queue.device().cpu().is_ok().then(|| len.div_ceil(shares).max(1 << 14))
+}
+
+/// Whether the device starts groups in their order and runs many at once, so that a group can expect to
+/// find the results of those before it. Results do not depend on this.
+fn is_gpu(queue: &Queue) -> bool {
+    queue.device().cuda().is_ok() || queue.device().opencl().is_ok_and(|it| it.is_gpu)
+}
+
+#[kernel]
+fn clear<T: Element>(x: &mut T) {
+    *x = T::zeroed();
+}
+
+/// Like `Queue::zeroed`, by a kernel, which a GPU starts sooner than a fill and can overlap with the next.
+#[track_caller]
+fn cleared<T: Element>((queue, name): (&Queue, &str), len: usize) -> Result<Buffer<T>> {
+    let mut buffer = queue.scratch(len)?;
+    if len > 0 {
+        queue.submit(|cmd| cmd.name(name).launch(clear(&mut buffer)))?;
+    }
+    Ok(buffer)
+}
+
+/// The elements `first`, `first + 32` and so on of a tile. Those past its end repeat its last, or are zeros.
+#[inline(always)]
+fn load_striped<const ROUNDS: usize, T: Element>(tile: &[T], first: usize) -> [T; ROUNDS] {
+    // Neither way has a branch between its loads, so they are all in flight together.
+    let mut elements = [T::zeroed(); ROUNDS];
+    if let Some(own) = tile.get(first..first + 32 * (ROUNDS - 1) + 1) {
+        unroll::<ROUNDS>(
+            0..ROUNDS,
+            #[inline(always)]
+            |round| elements[round] = own[32 * round],
+        );
+    } else if let Some(last) = tile.len().checked_sub(1) {
+        unroll::<ROUNDS>(
+            0..ROUNDS,
+            #[inline(always)]
+            |round| elements[round] = tile[last.min(first + 32 * round)],
+        );
+    }
+    elements
 }

@@ -120,7 +120,7 @@ pub trait Map: OnQueue {
     #[track_caller]
     fn reverse<'a, T: Element>(&self, x: impl IntoSliceMut<'a, Element = T>) -> Result<Event> {
         let (queue, x) = (self.as_queue(), x.into_slice_mut());
-        let mut copy = queue.zeroed(x.len())?;
+        let mut copy = queue.scratch(x.len())?;
         queue.submit(|cmd| cmd.name("reverse").copy(&x, &mut copy))?;
         queue.submit(|cmd| cmd.name("reverse").launch(reverse_each(&copy, x)))
     }

@@ -1,34 +1,39 @@
 //! Products of dense and sparse matrices.
 
 use crate::sealed::{OnQueue, Sealed};
-use crate::{Index, check_equal, output, segments};
+use crate::{Index, check_equal, is_gpu, output, segments};
 use bytemuck::Zeroable;
 use core::ops::{Add, Mul};
 use crosslane::matrix::{Accumulator, Factor, Pipeline, Tf32, Tiles};
 use crosslane::memory::{Slice, Window, WindowMut};
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, bf16, f16, prelude::*};
 
-/// The group memory that `multiply_tiles` needs.
-const TILE_MEMORY: usize = 50_176;
+/// The group memory that `multiply_tiles` needs with small tiles, which every CUDA GPU has, and with large.
+const SMALL_TILE_MEMORY: usize = 50_176;
+const LARGE_TILE_MEMORY: usize = 197_632;
 
-/// `K` elements are 128 bytes, so that the tiles fit in the group memory of every CUDA GPU.
-#[kernel(group_memory = 50_176)]
+/// `K` elements are 128 bytes.
+#[kernel(group_memory = 197_632)]
 fn multiply_tiles<
     T: Factor + Element,
+    const N: usize,
     const K: usize,
+    const W: usize,
+    const H: usize,
+    const STAGES: usize,
     U: Element,
     F: Fn([usize; 2], f32, &mut U) + Scalar,
 >(
-    group: &mut Group<128>,
+    group: &mut Group<N>,
     finish: F,
     a: View<T, 2>,
     b: View<T, 2>,
-    mut c: PerTile<U, 128, 64>,
+    mut c: PerTile<U, W, H>,
 ) {
     let ([left, top], steps) = (c.origin(), a.extent()[0].div_ceil(K));
-    let tiles = (Tiles::<T, K, 64>::across(a, [0, top]), Tiles::down(b, [left, 0]));
+    let tiles = (Tiles::<T, K, H>::across(a, [0, top]), Tiles::down(b, [left, 0]));
     let mut sum = Accumulator::zero(group);
-    Pipeline::<2>::run(group, steps, tiles, |group, _, a, b| sum.add_product(group, a, b));
+    Pipeline::<STAGES>::run(group, steps, tiles, |group, _, a, b| sum.add_product(group, a, b));
     sum.store(group, &mut c, |[x, y], sum, c| finish([left + x, top + y], sum, c));
 }
 
@@ -70,6 +75,11 @@ fn transpose_tiles<T: Element>(
 }
 
 #[kernel]
+fn copy_points<T: Element>(item: Item<2>, from: View<T, 2>, mut to: PerPoint<T, 2>) {
+    *to = from.get(item.position()).copied().unwrap_or(T::zeroed());
+}
+
+#[kernel]
 fn dot_rows<T: Element + Add<Output = T> + Mul<Output = T>>(
     group: &mut Group<64>,
     matrix: View<T, 2>,
@@ -99,7 +109,7 @@ pub trait Multiply: Sealed + Element {
 }
 
 macro_rules! multiply {
-    ($($type:ty, $sum:ty: $widen:path $(, $depth:literal)?;)*) => {$(
+    ($($type:ty, $sum:ty: $widen:path $(, $k:literal, small $sw:literal by $sh:literal, $n:literal items on $w:literal by $h:literal in $stages:literal)?;)*) => {$(
         impl Multiply for $type {
             type Sum = $sum;
 
@@ -114,8 +124,14 @@ macro_rules! multiply {
                 c: WindowMut<'_, U, 2>,
                 finish: impl Fn([usize; 2], $sum, &mut U) + Scalar,
             ) -> Result<Event> {
-                $(if queue.device().info().limits.large_group_memory >= TILE_MEMORY {
-                    let launch = multiply_tiles::<_, $depth, _, _>(finish, a, b, c);
+                $(let (info, [width, height]) = (queue.device().info(), c.extent());
+                // Large tiles read less, but have to be enough for most of a GPU's units.
+                let is_large = 4 * width.div_ceil($w) * height.div_ceil($h) >= 3 * info.units;
+                if is_large && is_gpu(queue) && info.limits.large_group_memory >= LARGE_TILE_MEMORY {
+                    let launch = multiply_tiles::<_, $n, $k, $w, $h, $stages, _, _>(finish, a, b, c);
+                    return queue.submit(|cmd| cmd.name("matmul").launch(launch));
+                } else if info.limits.large_group_memory >= SMALL_TILE_MEMORY {
+                    let launch = multiply_tiles::<_, 128, $k, $sw, $sh, 2, _, _>(finish, a, b, c);
                     return queue.submit(|cmd| cmd.name("matmul").launch(launch));
                 })?
                 queue.submit(|cmd| cmd.name("matmul").launch(multiply_plainly(finish, a, b, c)))
@@ -125,10 +141,10 @@ macro_rules! multiply {
 }
 
 multiply! {
-    bf16, f32: Factor::widen, 64;
-    f16, f32: Factor::widen, 64;
-    Tf32, f32: Factor::widen, 32;
-    f32, f32: Factor::widen, 32;
+    bf16, f32: Factor::widen, 64, small 128 by 64, 256 items on 256 by 128 in 4;
+    f16, f32: Factor::widen, 64, small 128 by 64, 256 items on 256 by 128 in 4;
+    Tf32, f32: Factor::widen, 32, small 128 by 64, 256 items on 128 by 256 in 4;
+    f32, f32: Factor::widen, 32, small 64 by 128, 128 items on 64 by 256 in 2;
     f64, f64: f64::from;
 }
 
@@ -168,21 +184,28 @@ impl<T: Element, const D: usize> Operand<T, D> for Transposed<Window<'_, T, D>> 
     }
 }
 
-/// One of the matrices of an `O`, by rows. A transpose goes into `scratch`.
+/// One of the matrices of an `O`, by rows. It goes into `scratch` if it is transposed, or if a GPU would find
+/// that its rows are no multiple of 16 bytes, and so could not copy them asynchronously.
 #[track_caller]
 fn by_rows<'a, O: Operand<T, D>, T: Element, const D: usize>(
     queue: &Queue,
     stored: Window<'a, T, 2>,
     scratch: &'a mut Option<Buffer<T>>,
 ) -> Result<Window<'a, T, 2>> {
-    if O::IS_TRANSPOSED {
-        let [height, width] = stored.extent();
-        let copy = scratch.insert(queue.zeroed(width * height)?);
-        queue.transpose(stored, copy.shaped_mut([width, height])?)?;
-        copy.shaped([width, height])
-    } else {
-        Ok(stored)
+    let [x, y] = stored.extent();
+    let [width, height] = if O::IS_TRANSPOSED { [y, x] } else { [x, y] };
+    let pitch = if is_gpu(queue) { width.next_multiple_of(16 / size_of::<T>()) } else { width };
+    if !O::IS_TRANSPOSED && pitch == width {
+        return Ok(stored);
     }
+    let (copy, ranges) = (scratch.insert(queue.scratch(pitch * height)?), [0..width, 0..height]);
+    let to = copy.shaped_mut([pitch, height])?.window(ranges.clone())?;
+    if O::IS_TRANSPOSED {
+        queue.transpose(stored, to)?;
+    } else {
+        queue.submit(|cmd| cmd.name("matmul").launch(copy_points(stored, to)))?;
+    }
+    copy.shaped([pitch, height])?.window(ranges)
 }
 
 /// The product of one matrix of an `A` and one of a `B`.
@@ -309,7 +332,7 @@ pub trait Matrix: OnQueue {
         let (name, Sparse { offsets, columns, values }) = ("sparse_matvec", matrix);
         check_equal(name, "numbers of columns and values", [columns.len(), values.len()])?;
         let term = |column: I, value: T, x: &[T]| value * x[column.get()];
-        segments::fold(
+        segments::fold_in_any_order(
             (self.as_queue(), name),
             offsets,
             (columns, values, x.into_slice()),

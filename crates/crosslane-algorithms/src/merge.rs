@@ -107,7 +107,7 @@ pub(crate) fn sort<T: Element>(
     compare: impl Fn(T, T) -> Ordering + Scalar,
 ) -> Result<Event> {
     let (piece, len, mut run) = (piece(queue), x.len(), 1);
-    let (mut spare, items) = (queue.zeroed(len)?, [len.div_ceil(piece)]);
+    let (mut spare, items) = (queue.scratch(len)?, [len.div_ceil(piece)]);
     // Passes come in pairs, so that the result ends in `x`. A pass over a single run copies it.
     loop {
         queue.submit(|cmd| {

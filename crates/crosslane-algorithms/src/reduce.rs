@@ -59,13 +59,13 @@ fn fold<T: Element, U: Element>(
     value: impl Fn(T, T) -> U + Scalar,
     combine: impl Fn(U, U) -> U + Scalar,
 ) -> Result<Value<U>> {
-    let mut parts = queue.zeroed(b.len().div_ceil(TILE).max(1))?;
+    let mut parts = queue.scratch(b.len().div_ceil(TILE).max(1))?;
     let launch = reduce_tiles(identity, value, combine, TILE, a.slice, b, a.limit()?, &mut parts);
     queue.submit(|cmd| cmd.name(name).launch(launch))?;
     if parts.len() == 1 {
         return Ok(Value(parts));
     }
-    let (mut total, none) = (queue.zeroed(1)?, parts.slice(..0)?.cast()?);
+    let (mut total, none) = (queue.scratch(1)?, parts.slice(..0)?.cast()?);
     let launch =
         reduce_tiles(identity, first, combine, parts.len(), &parts, &parts, none, &mut total);
     queue.submit(|cmd| cmd.name(name).launch(launch))?;

@@ -1,7 +1,7 @@
 //! Running totals, of a whole buffer or of each run of equal keys.
 
 use crate::sealed::OnQueue;
-use crate::sweep::{Sweep, alone, element};
+use crate::sweep::{Fold, alone, sweep, sweep_into};
 use crate::value::live;
 use crate::{
     Counted, Input, Map, Value, check_equal, check_identity, cpu_share, output, tile_range,
@@ -66,9 +66,9 @@ fn scan<const INCLUSIVE: bool, T: Element>(
     let (len, limit) = (x.slice.len(), x.limit()?);
     let out = output(name, out, len)?;
     let Some(share) = cpu_share(queue, len).filter(|_| is_integer::<T>()) else {
-        let mut sweep = Sweep::start(call, alone(x)?, identity, element, combine)?;
-        return sweep.finish_one(out, |step, out| {
-            out.put(step.index, if INCLUSIVE { step.after } else { step.before })
+        let fold = Fold { identity, value: |x: T, _: usize, _: &[T], _: &[T]| x, combine };
+        return sweep_into(call, alone(x)?, fold, out, |step| {
+            if INCLUSIVE { step.after } else { step.before }
         });
     };
     // No share needs the last one's total.
@@ -100,26 +100,18 @@ pub(crate) fn is_boundary<K: PartialEq>(keys: &[K], index: usize) -> bool {
     index == 0 || keys.get(index).is_none_or(|key| *key != keys[index - 1])
 }
 
-/// Starts a scan that begins again at each run of equal keys. `value` gets an index and the values.
-#[track_caller]
+/// A scan that begins again at each run of equal keys. `value` gets an index and the values.
 #[allow(clippy::type_complexity, reason = "closures have no names")]
-fn by_key<'a, K: Element + PartialEq, V: Element, T: Element>(
-    call: (&'a Queue, &'a str),
-    inputs: (Counted<'a, K>, Slice<'a, V>),
+fn by_key<K: Element + PartialEq, V: Element, T: Element>(
     identity: T,
     value: impl Fn(usize, &[V]) -> T + Scalar,
     combine: impl Fn(T, T) -> T + Scalar,
-) -> Result<
-    Sweep<
-        'a,
-        K,
-        V,
-        Runs<T>,
-        impl Fn(usize, &[K], &[V]) -> Runs<T> + Scalar,
-        impl Fn(Runs<T>, Runs<T>) -> Runs<T> + Scalar,
-    >,
+) -> Fold<
+    Runs<T>,
+    impl Fn(K, usize, &[K], &[V]) -> Runs<T> + Scalar,
+    impl Fn(Runs<T>, Runs<T>) -> Runs<T> + Scalar,
 > {
-    let one = move |index: usize, keys: &[K], values: &[V]| Runs {
+    let one = move |_: K, index: usize, keys: &[K], values: &[V]| Runs {
         starts: is_boundary(keys, index).into(),
         value: value(index, values),
     };
@@ -127,7 +119,7 @@ fn by_key<'a, K: Element + PartialEq, V: Element, T: Element>(
         let value = if b.starts > 0 { b.value } else { combine(a.value, b.value) };
         Runs { starts: a.starts + b.starts, value }
     };
-    Sweep::start(call, inputs, Runs { starts: 0, value: identity }, one, join)
+    Fold { identity: Runs { starts: 0, value: identity }, value: one, combine: join }
 }
 
 /// Writes the key and the combined value of each run, and returns the number of runs.
@@ -140,16 +132,17 @@ pub(crate) fn fold_runs<'a, K: Element + PartialEq, V: Element, T: Element>(
     value: impl Fn(usize, &[V]) -> T + Scalar,
     combine: impl Fn(T, T) -> T + Scalar,
 ) -> Result<Value<usize>> {
-    let mut sweep = by_key(call, inputs, identity, value, combine)?;
-    let written =
-        sweep.finish((keys.into_slice_mut(), values.into_slice_mut()), |step, keys, values| {
-            if is_boundary(step.inputs.0, step.index + 1) {
-                keys.put(step.after.starts - 1, step.inputs.0[step.index]);
-                values.put(step.after.starts - 1, step.after.value);
-            }
-        })?;
-    let mut count = queue.zeroed(1)?;
-    queue.map(&*sweep.total(Some(written))?, &mut count, |runs| runs.starts).map(|_| Value(count))
+    let (fold, outputs) =
+        (by_key(identity, value, combine), (keys.into_slice_mut(), values.into_slice_mut()));
+    let (_, total) = sweep(call, inputs, fold, outputs, |step, keys, values| {
+        if is_boundary(step.input, step.index + 1) {
+            keys.put(step.after.starts - 1, step.input[step.index]);
+            values.put(step.after.starts - 1, step.after.value);
+        }
+        None
+    })?;
+    let mut count = queue.scratch(1)?;
+    queue.map(&*total, &mut count, |runs| runs.starts).map(|_| Value(count))
 }
 
 /// Scans. `combine` has to be associative, and to leave a value as it is when combined with `identity`.
@@ -202,14 +195,8 @@ pub trait Scan: OnQueue {
         let (name, keys, values) = ("scan_by_key", keys.into_input(), values.into_slice());
         check_equal(name, "lengths", [keys.slice.len(), values.len()])?;
         let out = output(name, out, values.len())?;
-        let mut sweep = by_key(
-            (self.as_queue(), name),
-            (keys, values),
-            identity,
-            |at, values| values[at],
-            combine,
-        )?;
-        sweep.finish_one(out, |step, out| out.put(step.index, step.after.value))
+        let fold = by_key(identity, |at, values: &[T]| values[at], combine);
+        sweep_into((self.as_queue(), name), (keys, values), fold, out, |step| step.after.value)
     }
 
     /// For each run of equal keys, writes its key to `out.0` and the combination of its values to

@@ -1,6 +1,6 @@
 //! The search for one element that `find`, `min` and `max` are made from.
 
-use crate::sweep::{Sweep, alone};
+use crate::sweep::{Fold, alone, sweep};
 use crate::value::live;
 use crate::{Counted, Value, cpu_share, tile_range};
 use bytemuck::{Pod, Zeroable};
@@ -25,7 +25,10 @@ impl<T: Copy> Found<T> {
 
 #[inline(always)]
 fn better<T: Copy>(beats: impl Fn(T, T) -> bool, a: Found<T>, b: Found<T>) -> Found<T> {
-    if a.number == 0 || b.number != 0 && beats(b.element, a.element) { b } else { a }
+    // Choosing between whole packed structs would keep a GPU from holding them in registers.
+    let (x, y) = ((a.number, a.element), (b.number, b.element));
+    let (number, element) = if x.0 == 0 || y.0 != 0 && beats(y.1, x.1) { y } else { x };
+    Found { number, element }
 }
 
 #[kernel(cpu)]
@@ -62,12 +65,14 @@ pub(crate) fn search<T: Element>(
     beats: impl Fn(T, T) -> bool + Scalar,
 ) -> Result<Value<Found<T>>> {
     let Some(share) = cpu_share(queue, x.slice.len()) else {
-        let one = move |index: usize, x: &[T], _: &[T]| Found {
-            number: if is_candidate(x[index]) { index + 1 } else { 0 },
-            element: x[index],
+        let value = move |element: T, index: usize, _: &[T], _: &[T]| Found {
+            number: if is_candidate(element) { index + 1 } else { 0 },
+            element,
         };
-        let combine = move |a, b| better(beats, a, b);
-        return Sweep::start(call, alone(x)?, Found::zeroed(), one, combine)?.total(None);
+        let (identity, combine) = (Found::zeroed(), move |a, b| better(beats, a, b));
+        let (fold, mut none) = (Fold { identity, value, combine }, queue.scratch::<u8>(0)?);
+        let outputs = none.slice_mut(..)?.split_at_mut(0)?;
+        return sweep(call, alone(x)?, fold, outputs, |_, _, _| None).map(|it| it.1);
     };
     let (mut all, mut best) =
         (queue.zeroed(x.slice.len().div_ceil(share).max(1))?, queue.zeroed(1)?);

@@ -2,12 +2,15 @@
 //!
 //! A segment's values come from two buffers of equal length, and a table that they may index.
 
-use crate::{Index, check_identity, output};
+use crate::{Index, check_identity, is_gpu, output};
 use core::ops::Range;
 use crosslane::memory::Slice;
 use crosslane::{IntoSliceMut, Result, Scalar, prelude::*};
 
 const ITEMS: usize = 128;
+/// The items that share a segment of middling length.
+const TEAM: usize = 16;
+const TEAMS: usize = ITEMS / TEAM;
 
 #[inline(always)]
 fn segment<I: Index>(offsets: &[I], index: usize) -> Range<usize> {
@@ -66,6 +69,52 @@ fn fold_by_groups<I: Index, A: Element, B: Element, U: Element, F, C>(
         check_identity(identity, combine);
         *out = total;
     });
+}
+
+#[kernel]
+fn fold_by_subgroups<I: Index, A: Element, B: Element, U: Element, F, C>(
+    group: &mut Group<ITEMS>,
+    fold: (U, F, C),
+    offsets: &[I],
+    a: &[A],
+    b: &[B],
+    table: &[U],
+    out: PerGroup<U, TEAMS>,
+) where
+    F: Fn(A, B, &[U]) -> U + Scalar,
+    C: Fn(U, U) -> U + Scalar,
+{
+    let (identity, value, combine) = fold;
+    let mut totals = group.private(|item| {
+        let index = item.global() / TEAM;
+        let range = if index + 1 < offsets.len() { segment(offsets, index) } else { 0..0 };
+        let (a, b) = (&a[range.clone()], &b[range]);
+        (item.local() % TEAM..a.len())
+            .step_by(TEAM)
+            .map(|at| value(a[at], b[at], table))
+            .fold(identity, combine)
+    });
+    group.subgroups::<TEAM>().reduce(&mut totals, combine);
+    let totals = group.local(|item| totals[item]);
+    group.phase(out, |item, out| *out = totals.view(item)[item.local() * TEAM % ITEMS]);
+}
+
+/// Like [`fold`], but a GPU gives a segment of middling length a subgroup, and so adds in another order.
+#[track_caller]
+pub(crate) fn fold_in_any_order<'a, I: Index, A: Element, B: Element, U: Element>(
+    call @ (queue, name): (&Queue, &str),
+    offsets: Slice<'_, I>,
+    inputs @ (a, b, table): (Slice<'_, A>, Slice<'_, B>, Slice<'_, U>),
+    out: impl IntoSliceMut<'a, Element = U>,
+    functions: (U, impl Fn(A, B, &[U]) -> U + Scalar, impl Fn(U, U) -> U + Scalar),
+) -> Result<Event> {
+    let out = output(name, out, offsets.len().saturating_sub(1))?;
+    if is_gpu(queue) && (TEAM / 2..=ITEMS).contains(&(a.len() / out.len().max(1))) {
+        return queue.submit(|cmd| {
+            cmd.name(name).launch(fold_by_subgroups(functions, offsets, a, b, table, out))
+        });
+    }
+    fold(call, offsets, inputs, out, functions)
 }
 
 /// Gives each segment an item, or a group if the segments are long on average. The choice does not

@@ -42,7 +42,7 @@ fn copy_of<'a, T: Element>(
     x: impl IntoSlice<'a, Element = T>,
 ) -> Result<Buffer<T>> {
     let x = x.into_slice();
-    let mut copy = queue.zeroed(x.len())?;
+    let mut copy = queue.scratch(x.len())?;
     queue.submit(|cmd| cmd.name(name).copy(x, &mut copy)).map(|_| copy)
 }
 
@@ -110,7 +110,7 @@ pub trait Sort: OnQueue {
     ) -> Result<Event> {
         let (call @ (queue, name), mut x) =
             ((self.as_queue(), "sort_segments"), x.into_slice_mut());
-        let (mut segments, offsets) = (queue.zeroed(x.len())?, offsets.into_slice());
+        let (mut segments, offsets) = (queue.scratch(x.len())?, offsets.into_slice());
         queue.submit(|cmd| cmd.name(name).launch(find_segment(offsets, &mut segments)))?;
         by_radix(call, ((&mut x).into_slice_mut(), segments.slice_mut(..)?), identity)?;
         match u16::try_from(offsets.len()) {

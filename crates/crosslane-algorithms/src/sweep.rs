@@ -1,22 +1,18 @@
-//! The scan that the scans, the selections and a GPU's searches are made from.
+//! The one-pass scan that the scans, the reductions by key and a GPU's searches are made from.
 //!
-//! It takes three launches of one kernel, and no group waits for another. The first finds the total of
-//! each tile, the second scans those totals in one group, and the third scans each tile from its offset.
-//! The order of the operations depends only on the length, so floats have the same bits on every device.
+//! A tile is some *rounds*, in each of which every item has a *run* of consecutive elements. The order of
+//! the operations depends only on the length and the types, so floats have the same bits on every device.
 
+use crate::chain::{self, Chain, ITEMS};
 use crate::value::live;
 use crate::{Counted, Value, check_identity, tile_range};
-use core::array::from_fn;
-use crosslane::group::Member;
+use crosslane::group::{Member, Private};
 use crosslane::memory::{Slice, SliceMut};
-use crosslane::{Result, Scalar, prelude::*};
+use crosslane::{Result, Scalar, prelude::*, unroll};
 
-const ITEMS: usize = 256;
-/// The consecutive elements that an item takes in each round.
-const RUN: usize = 8;
-const TILE: usize = 4 * ITEMS * RUN;
+const RUN: usize = 4;
 
-/// What is scanned: the `value` of each index, given the two inputs.
+/// What is scanned: the `value` of each element of the first input, given its index and the two inputs.
 #[derive(Clone, Copy)]
 pub(crate) struct Fold<U, F, C> {
     pub identity: U,
@@ -25,15 +21,13 @@ pub(crate) struct Fold<U, F, C> {
 }
 
 /// One element of the scan.
-pub(crate) struct Step<'a, A, B, U> {
+pub(crate) struct Step<'a, A, U> {
     pub index: usize,
-    /// The first input ends where the scan does.
-    pub inputs: (&'a [A], &'a [B]),
+    /// The first input, which ends where the scan does.
+    pub input: &'a [A],
     /// The combination of the values before this one, without it and with it.
     pub before: U,
     pub after: U,
-    /// The combination of all values.
-    pub total: U,
 }
 
 #[inline(always)]
@@ -55,162 +49,287 @@ impl<T: Element> Writer<'_, T> {
     }
 }
 
-#[kernel]
+/// An item's runs of a tile, with any of its elements or zeros past its end. A whole, aligned tile of words takes a load for each run.
+#[inline(always)]
+fn load_runs<const ROUNDS: usize, A: Element>(tile: &[A], local: usize) -> [[A; RUN]; ROUNDS] {
+    let mut runs = [[A::zeroed(); RUN]; ROUNDS];
+    match bytemuck::try_cast_slice::<A, Vector<u32>>(tile) {
+        Ok(vectors) if size_of::<A>() == 4 && vectors.len() == ROUNDS * ITEMS => {
+            unroll::<ROUNDS>(
+                0..ROUNDS,
+                #[inline(always)]
+                |round| {
+                    let vector = vectors[round * ITEMS + local % ITEMS];
+                    runs[round] = bytemuck::pod_read_unaligned(bytemuck::bytes_of(&vector));
+                },
+            );
+        }
+        _ if tile.is_empty() => {}
+        _ => unroll::<ROUNDS>(
+            0..ROUNDS,
+            #[inline(always)]
+            |round| {
+                for at in 0..RUN {
+                    runs[round][at] =
+                        tile[(RUN * (round * ITEMS + local) + at).min(tile.len() - 1)];
+                }
+            },
+        ),
+    }
+    runs
+}
+
+/// Replaces the total of each run with the combination of the tile's runs before it, and returns the tile's
+/// total. `RUNS` is `ROUNDS * ITEMS`.
+#[inline(always)]
+fn scan_runs<const ROUNDS: usize, const RUNS: usize, U: Element>(
+    group: &mut Group<ITEMS>,
+    totals: &mut Private<[U; ROUNDS], ITEMS>,
+    identity: U,
+    combine: impl Fn(U, U) -> U + Sync + Copy,
+) -> U {
+    // Through group memory, each item gets the totals of `ROUNDS` consecutive runs.
+    if const { ROUNDS > 1 } {
+        let all = group.array::<U, RUNS>(|item, run| totals[item][run / ITEMS % ROUNDS]);
+        group.phase(&mut *totals, |item, totals| {
+            *totals = all.view(item).as_chunks().0[item.local()]
+        });
+    }
+    let mut sums =
+        group.private(|item| totals[item][1..].iter().copied().fold(totals[item][0], combine));
+    let total = group.exclusive_scan(&mut sums, identity, combine);
+    let starts = |item: Member<'_>, mut totals: [U; ROUNDS]| {
+        let mut sum = sums[item];
+        totals.iter_mut().for_each(|it| (*it, sum) = (sum, combine(sum, *it)));
+        totals
+    };
+    if const { ROUNDS > 1 } {
+        let all = group.local(|item| starts(item, totals[item]));
+        group.phase(totals, |item, totals| {
+            for (round, total) in totals.iter_mut().enumerate() {
+                *total = all.view(item).as_flattened()[round * ITEMS + item.local()];
+            }
+        });
+    } else {
+        group.phase(totals, |item, totals| *totals = starts(item, *totals));
+    }
+    total
+}
+
+#[kernel(max_registers = 96)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
-fn scan_tiles<A: Element, B: Element, U: Element, X: Element, Y: Element, F, C, E>(
+fn scan_tiles<
+    const ROUNDS: usize,
+    const RUNS: usize,
+    const WINDOW: usize,
+    A: Element,
+    B: Element,
+    U: Element,
+    X: Element,
+    Y: Element,
+    F,
+    C,
+    E,
+>(
     group: &mut Group<ITEMS>,
     fold: Fold<U, F, C>,
     emit: E,
-    tile: usize,
+    only_publishes: bool,
     a: &[A],
     b: &[B],
     limit: &[u8],
-    offsets: &[U],
+    links: Atomics<u32>,
     x: Scatter<X>,
     y: Scatter<Y>,
-    totals: PerGroup<U>,
+    total: Scatter<U>,
 ) where
-    F: Fn(usize, &[A], &[B]) -> U + Scalar,
+    F: Fn(A, usize, &[A], &[B]) -> U + Scalar,
     C: Fn(U, U) -> U + Scalar,
-    E: Fn(Step<'_, A, B, U>, Writer<'_, X>, Writer<'_, Y>) + Scalar,
+    E: Fn(Step<'_, A, U>, Writer<'_, X>, Writer<'_, Y>) -> Option<X> + Scalar,
 {
     let (Fold { identity, value, combine }, a) = (fold, live(a, limit));
-    let (range, end) = (tile_range(group.index(), tile, a.len()), a.len());
-    let [mut carry, total] =
-        [offsets.get(group.index()), offsets.last()].map(|it| *it.unwrap_or(&identity));
-    for first in range.step_by(ITEMS * RUN) {
-        let values = group.private(|item| {
-            let start = first + RUN * item.local();
-            from_fn::<_, RUN, _>(
-                |at| if start + at < end { value(start + at, a, b) } else { identity },
-            )
-        });
-        let mut sums =
-            group.private(|item| values[item][1..].iter().copied().fold(values[item][0], combine));
-        let sum = group.exclusive_scan(&mut sums, identity, combine);
-        group.phase((), |item, ()| {
-            let mut before = combine(carry, sums[item]);
-            for at in 0..RUN {
-                let (index, after) =
-                    (first + RUN * item.local() + at, combine(before, values[item][at]));
-                if index < end {
-                    emit(
-                        Step { index, inputs: (a, b), before, after, total },
-                        Writer(item, x),
-                        Writer(item, y),
+    let chain = Chain::<WINDOW, _, _> { links, identity, combine };
+    let scanned = chain.run(
+        group,
+        only_publishes,
+        #[inline(always)]
+        |group, tile| {
+            let range = tile_range(tile, RUN * RUNS, a.len());
+            let (first, len) = (range.start, range.len() as u32);
+            let values = group.private(
+                #[inline(always)]
+                |item| {
+                    let runs = load_runs::<ROUNDS, A>(&a[range.clone()], item.local());
+                    let mut values = [[identity; RUN]; ROUNDS];
+                    unroll::<ROUNDS>(
+                        0..ROUNDS,
+                        #[inline(always)]
+                        |round| {
+                            unroll::<RUN>(
+                                0..RUN,
+                                #[inline(always)]
+                                |at| {
+                                    let place = RUN * (round * ITEMS + item.local()) + at;
+                                    if (place as u32) < len {
+                                        values[round][at] =
+                                            value(runs[round][at], first + place, a, b);
+                                    }
+                                },
+                            );
+                        },
                     );
+                    values
+                },
+            );
+            let add = |[a, b, c, d]: [U; RUN]| combine(combine(combine(a, b), c), d);
+            let mut starts = group.private(
+                #[inline(always)]
+                |item| core::array::from_fn(|round| add(values[item][round])),
+            );
+            let total = scan_runs::<ROUNDS, RUNS, U>(group, &mut starts, identity, combine);
+            ((values, starts), total)
+        },
+    );
+    let Some(((values, starts), [carry, last])) = scanned else { return };
+
+    let (range, is_last) =
+        (tile_range(group.index(), RUN * RUNS, a.len()), group.index() + 1 == group.count());
+    let first = range.start;
+    let emit_all = inlined(
+        #[inline(always)]
+        |item: Member<'_>, len: usize, dense: Scatter<X>, start: usize| {
+            unroll::<ROUNDS>(
+                0..ROUNDS,
+                #[inline(always)]
+                |round| {
+                    let (place, mut results) = (RUN * (round * ITEMS + item.local()), [None; RUN]);
+                    let mut before = combine(carry, starts[item][round]);
+                    unroll::<RUN>(
+                        0..RUN,
+                        #[inline(always)]
+                        |at| {
+                            let (index, after) =
+                                (first + place + at, combine(before, values[item][round][at]));
+                            if place + at < len {
+                                let step = Step { index, input: a, before, after };
+                                results[at] = emit(step, Writer(item, x), Writer(item, y));
+                            }
+                            before = after;
+                        },
+                    );
+                    match results {
+                        [Some(p), Some(q), Some(r), Some(s)]
+                            if ROUNDS == 1 || len == RUN * RUNS =>
+                        {
+                            dense.put_slice(item, start + place, &[p, q, r, s])
+                        }
+                        _ => unroll::<RUN>(
+                            0..RUN,
+                            #[inline(always)]
+                            |at| {
+                                if let Some(result) = results[at] {
+                                    dense.put(item, start + place + at, result);
+                                }
+                            },
+                        ),
+                    }
+                },
+            );
+        },
+    );
+    group.phase(
+        (),
+        #[inline(always)]
+        |item, ()| {
+            // A whole tile's stores need no checks of their own.
+            match x.part(first, RUN * RUNS) {
+                Some(part) if ROUNDS > 1 && range.len() == RUN * RUNS => {
+                    emit_all(item, RUN * RUNS, part, 0)
                 }
-                before = after;
+                _ => emit_all(item, range.len(), x, first),
             }
-        });
-        carry = combine(carry, sum);
-    }
-    group.once(totals, |_, total| {
-        check_identity(identity, combine);
-        *total = carry;
-    });
+            if is_last && item.local() == 0 {
+                check_identity(identity, combine);
+                total.put(item, 0, last);
+            }
+        },
+    );
 }
 
-/// A scan whose tiles have their offsets.
-pub(crate) struct Sweep<'a, A: Element, B: Element, U: Element, F, C> {
-    queue: &'a Queue,
-    name: &'a str,
-    fold: Fold<U, F, C>,
-    inputs: (Counted<'a, A>, Slice<'a, B>),
-    totals: Buffer<U>,
-    /// The offset of each tile, and then the total of all.
-    offsets: Buffer<U>,
-}
-
-impl<'a, A: Element, B: Element, U: Element, F, C> Sweep<'a, A, B, U, F, C>
-where
-    F: Fn(usize, &[A], &[B]) -> U + Scalar,
-    C: Fn(U, U) -> U + Scalar,
-{
-    /// Submits the first two launches, under the algorithm's `name`.
-    #[track_caller]
-    pub fn start(
-        (queue, name): (&'a Queue, &'a str),
-        inputs @ (a, b): (Counted<'a, A>, Slice<'a, B>),
-        identity: U,
-        value: F,
-        combine: C,
-    ) -> Result<Self> {
-        let (fold, tiles) =
-            (Fold { identity, value, combine }, a.slice.len().div_ceil(TILE).max(1));
-        let (mut totals, mut offsets) = (queue.zeroed(tiles)?, queue.zeroed(tiles + 1)?);
-
-        let ((none, out), limit) = (totals.slice_mut(..)?.split_at_mut(0)?, a.limit()?);
-        let (x, y) = none.split_at_mut(0)?;
-        let launch =
-            scan_tiles(fold, skip, TILE, a.slice, b, limit, offsets.slice(..0)?, x, y, out);
-        queue.submit(|cmd| cmd.name(name).launch(launch))?;
-
-        let (x, total) = offsets.slice_mut(..)?.split_at_mut(tiles)?;
-        let ((x, y), none) = (x.split_at_mut(tiles)?, totals.slice(..0)?);
-        let of_tiles = Fold { identity, value: element::<U, U>, combine };
-        let launch =
-            scan_tiles(of_tiles, put_before, tiles, &totals, none, none.cast()?, none, x, y, total);
-        queue.submit(|cmd| cmd.name(name).launch(launch))?;
-        Ok(Self { queue, name, fold, inputs, totals, offsets })
-    }
-
-    /// Submits the last launch, which calls `emit` for each element.
-    #[track_caller]
-    pub fn finish<X: Element, Y: Element>(
-        &mut self,
-        (x, y): (SliceMut<'_, X>, SliceMut<'_, Y>),
-        emit: impl Fn(Step<'_, A, B, U>, Writer<'_, X>, Writer<'_, Y>) + Scalar,
-    ) -> Result<Event> {
-        let (a, b) = self.inputs;
-        let launch = scan_tiles(
-            self.fold,
-            emit,
-            TILE,
-            a.slice,
-            b,
-            a.limit()?,
-            &self.offsets,
-            x,
-            y,
-            &mut self.totals,
-        );
-        self.queue.submit(|cmd| cmd.name(self.name).launch(launch))
-    }
-
-    /// Like [`finish`](Self::finish), with one output.
-    #[track_caller]
-    pub fn finish_one<X: Element>(
-        &mut self,
-        out: SliceMut<'_, X>,
-        emit: impl Fn(Step<'_, A, B, U>, Writer<'_, X>) + Scalar,
-    ) -> Result<Event> {
-        let len = out.len();
-        self.finish(out.split_at_mut(len)?, move |step, out, _| emit(step, out))
-    }
-
-    /// The combination of all values. It fails if `after` does, so that a count is never that of an
-    /// output which was not written.
-    #[track_caller]
-    pub fn total(&self, after: Option<Event>) -> Result<Value<U>> {
-        let (mut total, last) = (self.queue.zeroed(1)?, self.offsets.slice(self.totals.len()..)?);
-        self.queue
-            .submit(|cmd| cmd.name(self.name).after_all(after).copy(last, &mut total))
-            .map(|_| Value(total))
-    }
-}
-
-/// The value of a plain scan.
+/// Stable Rust allows an attribute on a closure only where that is an argument.
 #[inline(always)]
-pub(crate) fn element<A: Copy, B>(index: usize, a: &[A], _: &[B]) -> A {
-    a[index]
+fn inlined<F>(closure: F) -> F {
+    closure
 }
 
-fn skip<A, B, U>(_: Step<'_, A, B, U>, _: Writer<'_, U>, _: Writer<'_, U>) {}
+/// Submits a scan under the algorithm's `name`, and returns its event and the combination of all values.
+///
+/// `emit` is called for each element. It may write anywhere in the two outputs, or return the element of the
+/// first output at its own index.
+#[track_caller]
+pub(crate) fn sweep<A: Element, B: Element, U: Element, X: Element, Y: Element>(
+    call @ (queue, _): (&Queue, &str),
+    (a, b): (Counted<'_, A>, Slice<'_, B>),
+    fold: Fold<U, impl Fn(A, usize, &[A], &[B]) -> U + Scalar, impl Fn(U, U) -> U + Scalar>,
+    (mut x, mut y): (SliceMut<'_, X>, SliceMut<'_, Y>),
+    emit: impl Fn(Step<'_, A, U>, Writer<'_, X>, Writer<'_, Y>) -> Option<X> + Scalar,
+) -> Result<(Event, Value<U>)> {
+    let (limit, mut total) = (a.limit()?, queue.scratch(1)?);
+    macro_rules! in_rounds {
+        ($rounds:literal, $window:literal) => {{
+            let tiles = a.slice.len().div_ceil($rounds * ITEMS * RUN).max(1);
+            let mut links = chain::links::<U>(call, tiles)?;
+            chain::submit!(call, tiles, |only_publishes| scan_tiles::<
+                $rounds,
+                { $rounds * ITEMS },
+                $window,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+            >(
+                fold,
+                emit,
+                only_publishes,
+                a.slice,
+                b,
+                limit,
+                &mut links,
+                &mut x,
+                &mut y,
+                &mut total,
+            ))
+        }};
+    }
+    // An item's values fill about 32 registers.
+    let event = if const { size_of::<U>() <= 4 && size_of::<A>() <= 4 } {
+        in_rounds!(8, 256)
+    } else if const { size_of::<U>() <= 8 && size_of::<A>() <= 8 } {
+        in_rounds!(4, 256)
+    } else if const { size_of::<U>() <= 32 } {
+        in_rounds!(1, 256)
+    } else {
+        in_rounds!(1, 16)
+    };
+    event.map(|event| (event, Value(total)))
+}
 
-#[inline(always)]
-fn put_before<U: Element>(step: Step<'_, U, U, U>, out: Writer<'_, U>, _: Writer<'_, U>) {
-    out.put(step.index, step.before);
+/// Like [`sweep`], for an `out` of the inputs' length, whose elements are the `result`s of the steps.
+#[track_caller]
+pub(crate) fn sweep_into<A: Element, B: Element, U: Element, X: Element>(
+    call: (&Queue, &str),
+    inputs: (Counted<'_, A>, Slice<'_, B>),
+    fold: Fold<U, impl Fn(A, usize, &[A], &[B]) -> U + Scalar, impl Fn(U, U) -> U + Scalar>,
+    out: SliceMut<'_, X>,
+    result: impl Fn(Step<'_, A, U>) -> X + Scalar,
+) -> Result<Event> {
+    let len = out.len();
+    sweep(call, inputs, fold, out.split_at_mut(len)?, move |step, _, _| Some(result(step)))
+        .map(|it| it.0)
 }
 
 /// `x`, and an empty second input.

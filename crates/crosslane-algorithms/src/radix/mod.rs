@@ -1,17 +1,15 @@
 //! A stable sort by the bytes of a key, from the lowest.
 //!
-//! Each pass counts every tile's digits, scans the counts in the order of the digit and then the tile,
-//! and moves each element to its place.
+//! Each pass moves every element to its place in the order of one digit: `shares.rs` on a CPU, and
+//! `groups.rs` on other devices.
 
 mod groups;
 mod shares;
 
-use crate::sweep::{Step, Sweep, Writer, alone, element};
-use crate::{Input, Key};
-use core::ops::Add;
+use crate::Key;
 use crosslane::memory::SliceMut;
 use crosslane::{Result, Scalar, prelude::*};
-use groups::{TILE, count_in_groups, place_in_groups};
+use groups::Passes;
 use shares::{count_in_shares, place_in_shares};
 
 /// The number of digits, and of the items in a GPU's group.
@@ -38,32 +36,27 @@ impl<F> Digit<F> {
 /// tiles, or `None` for the kernels that suit a GPU.
 #[track_caller]
 pub(crate) fn sort<T: Element, V: Element, K: Key>(
-    (queue, name): (&Queue, &str),
+    call @ (queue, name): (&Queue, &str),
     share: Option<usize>,
     (x, values): (SliceMut<'_, T>, SliceMut<'_, V>),
     key: impl Fn(T) -> K + Scalar,
 ) -> Result<Event> {
-    let (rank, tiles) = (move |x: T| key(x).rank(), x.len().div_ceil(share.unwrap_or(TILE)));
-    let (mut spare, mut spare_values) = (queue.zeroed(x.len())?, queue.zeroed(values.len())?);
-    let (mut counts, mut starts) = (queue.zeroed(DIGITS * tiles)?, queue.zeroed(DIGITS * tiles)?);
+    let (rank, shares) = (move |x: T| key(x).rank(), share.map_or(0, |it| x.len().div_ceil(it)));
+    let (mut spare, mut spare_values) = (queue.scratch(x.len())?, queue.scratch(values.len())?);
+    let mut counts = queue.scratch::<usize>(DIGITS * shares)?;
+    let mut passes = share.is_none().then(|| Passes::new::<T, V, K>(call, &x, rank)).transpose()?;
     let mut from = (x.slice_mut(..)?, values.slice_mut(..)?);
     let mut to = (spare.slice_mut(..)?, spare_values.slice_mut(..)?);
     for byte in 0..size_of::<K>() {
         let digit = Digit { rank, shift: 8 * byte };
-        let ((x, values), (out, out_values)) = (&from, &mut to);
-        let event = if let Some(share) = share {
+        let event = if let Some(passes) = &mut passes {
+            passes.run(call, digit, &from, &mut to)?
+        } else {
+            let ((x, values), (out, out_values), share) = (&from, &mut to, share.unwrap_or(0));
             let launch = count_in_shares(digit, share, x, counts.cast_mut()?);
             queue.submit(|cmd| cmd.name(name).launch(launch))?;
             let launch = place_in_shares(digit, share, counts.cast()?, x, values, out, out_values);
-            queue.submit(|cmd| cmd.name(name).launch(launch.over([tiles])))?
-        } else {
-            queue.submit(|cmd| {
-                cmd.name(name).launch(count_in_groups(digit, x, &mut counts).groups(tiles))
-            })?;
-            Sweep::start((queue, name), alone((&counts).into_input())?, 0, element, usize::add)?
-                .finish_one(starts.slice_mut(..)?, put_start)?;
-            let launch = place_in_groups(digit, &starts, x, values, out, out_values);
-            queue.submit(|cmd| cmd.name(name).launch(launch.groups(tiles)))?
+            queue.submit(|cmd| cmd.name(name).launch(launch.over([shares])))?
         };
         core::mem::swap(&mut from, &mut to);
         if byte % 2 == 1 && byte + 1 == size_of::<K>() {
@@ -75,11 +68,6 @@ pub(crate) fn sort<T: Element, V: Element, K: Key>(
     queue.submit(|cmd| cmd.name(name).after(moved).copy(&from.0, to.0))
 }
 
-/// A function, so that all sorts share one instance of the scan.
-fn put_start(step: Step<'_, usize, usize, usize>, out: Writer<'_, usize>) {
-    out.put(step.index, step.before);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,7 +75,7 @@ mod tests {
     #[test]
     fn the_kernels_for_gpus_also_sort_on_a_cpu() -> Result<()> {
         let queue = Device::open("cpu")?.queue()?;
-        for len in [0, 1, 255, 257, TILE, 2 * TILE + 33] {
+        for len in [0, 1, 255, 257, 3072, 6 * 3072 + 33] {
             let mut pairs: Vec<_> = (0..len).map(|i| ((i * i % 1000 * 61) as u16, i)).collect();
             let (keys, values): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
             let (mut keys, mut values) = (queue.upload(&keys)?, queue.upload(&values)?);

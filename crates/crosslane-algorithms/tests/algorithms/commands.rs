@@ -82,6 +82,58 @@ fn floats_have_the_same_bits_on_every_device() -> Result<()> {
     Ok(())
 }
 
+/// A GPU's groups then run at the same time, and look back over several windows of tiles.
+#[test]
+fn thousands_of_tiles_agree_with_the_cpu() -> Result<()> {
+    let results = |queue: Queue, len: usize| -> Result<_> {
+        let (mut x, mut sums, mut kept) =
+            (queue.zeroed(len)?, queue.zeroed(len)?, queue.zeroed(len)?);
+        queue.generate(&mut x, |index| Random::new(4).normal(index))?;
+        queue.exclusive_scan(&x, &mut sums, 0.0, |a, b| a + b)?;
+        let count = queue.partition(&x, &mut kept, |x| x > 0.5)?.read(&queue)?;
+        let (place, unsorted) = (queue.max(&x)?.read(&queue)?.get(), queue.download(&sums)?);
+        queue.sort_pairs(&mut x, &mut sums)?;
+        Ok((
+            count,
+            place,
+            unsorted,
+            queue.download(&kept)?,
+            queue.download(&x)?,
+            queue.download(&sums)?,
+        ))
+    };
+    let cpu = || Device::open("cpu:threads=3")?.queue();
+    for queue in queues() {
+        // Other devices run the groups one after another, and slowly in a debug build.
+        let len = if queue.device().cuda().is_ok() || !cfg!(debug_assertions) {
+            9_000_001
+        } else {
+            50_001
+        };
+        assert!(results(queue, len)? == results(cpu()?, len)?);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_panic_in_one_tile_ends_the_tiles_that_wait_for_it() -> Result<()> {
+    for queue in queues() {
+        let (mut x, mut out) =
+            (queue.upload(&Vec::from_iter(0..100_000_u32))?, queue.zeroed(100_000)?);
+        let checked = |x: u32| {
+            assert!(x != 20_000, "an unlucky element");
+            x
+        };
+        let kept = queue.filter(&x, &mut out, move |x| checked(x) % 2 == 0)?;
+        fails(kept.read(&queue), ErrorKind::Panic, "unlucky");
+        let scanned = queue
+            .inclusive_scan(&x, &mut queue.zeroed(100_000)?, 0, move |a, b| checked(b).max(a))?;
+        fails(scanned.wait(), ErrorKind::Panic, "unlucky");
+        fails(queue.sort_by_key(&mut x, checked)?.wait(), ErrorKind::Panic, "unlucky");
+    }
+    Ok(())
+}
+
 #[test]
 #[ignore = "takes over 4 GiB, and needs a release build"]
 fn over_four_billion_elements() -> Result<()> {

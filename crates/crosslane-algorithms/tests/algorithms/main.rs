@@ -24,7 +24,7 @@ fn queues() -> Vec<Queue> {
 
 /// Random numbers below some bound, of a length that is small or beside the size of some tile.
 fn numbers() -> impl Strategy<Value = Vec<u32>> {
-    let sizes = prop::sample::select(vec![16, 256, 1024, 2048, 4096, 8192, 16_384]);
+    let sizes = prop::sample::select(vec![16, 256, 1024, 2048, 3072, 4096, 6144, 8192, 16_384]);
     let len = prop_oneof![
         0..3_usize,
         3..100_usize,

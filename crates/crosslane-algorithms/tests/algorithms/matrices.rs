@@ -56,6 +56,15 @@ fn transposes_and_products_with_vectors() -> Result<()> {
         queue.sparse_matvec(Sparse::new(&offsets, &columns, &matrix), &vector, &mut out)?;
         assert_eq!(queue.download(&out)?, expected);
 
+        // A GPU gives rows of 20 a subgroup each.
+        let offsets = queue.upload(&Vec::from_iter((0..=45).map(|row| 20 * row)))?;
+        let short = Sparse::new(&offsets, columns.slice(..900)?, matrix.slice(..900)?);
+        queue.sparse_matvec(short, &vector, &mut out)?;
+        let x = queue.download(&vector)?;
+        let dot =
+            |row: usize| (20 * row..20 * row + 20).map(|at| values[at] * x[at % 300]).sum::<f32>();
+        assert_eq!(queue.download(&out)?, Vec::from_iter((0..45).map(dot)));
+
         let mut turned = queue.zeroed(values.len())?;
         queue.transpose(matrix.shaped([300, 45])?, turned.shaped_mut([45, 300])?)?;
         assert!(
