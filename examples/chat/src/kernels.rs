@@ -1,37 +1,53 @@
 //! The kernels of one step of a Llama model. Weights are `bf16`, and everything else is `f32`.
+//!
+//! A layer is five kernels. Each product of a matrix and a vector takes the rows in pairs, and also does what
+//! follows it. A kernel that writes the residual stream `x` writes `gained` too, which is `x` times the gains of
+//! the next RMS norm. The product that reads `gained` then only has to divide its sums by the RMS of `x`.
+//!
+//! A group of `N` items has `PAIRS` pairs of rows: either one that all items share, or one for each item.
 
 use bytemuck::{Pod, Zeroable};
-use crosslane::group::Member;
-use crosslane::{bf16, math, prelude::*};
+use crosslane::group::{Member, Private};
+use crosslane::{bf16, math, prelude::*, unroll};
 
 /// Every row's length is a multiple of this.
 pub const RUN: usize = 32;
-/// The items in a group of [`project`].
-const ITEMS: usize = 64;
+
+/// Eight neighbours in a row.
+#[repr(C, align(16))]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Weights([bf16; 8]);
 
 #[repr(C, align(16))]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Weights([bf16; RUN]);
-
-#[repr(C, align(16))]
-#[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Values([f32; RUN]);
+pub struct Values([f32; 8]);
 
 #[inline(always)]
 fn widen(weight: bf16) -> f32 {
     f32::from_bits(u32::from(weight.to_bits()) << 16)
 }
 
-/// Sums `a * b` over the runs that `factors` gives for `first`, `first + step` and so on, up to `end`.
 #[inline(always)]
-fn dot([mut first, step, end]: [usize; 3], factors: impl Fn(usize, usize) -> [f32; 2]) -> f32 {
+fn add_products<const LANES: usize>(sums: &mut [f32; LANES], factors: impl Fn(usize) -> [f32; 2]) {
+    for (lane, sum) in sums.iter_mut().enumerate() {
+        let [a, b] = factors(lane);
+        *sum = a.mul_add(b, *sum);
+    }
+}
+
+#[inline(always)]
+fn total([a, b, c, d, e, f, g, h]: [f32; 8]) -> f32 {
+    ((a + e) + (c + g)) + ((b + f) + (d + h))
+}
+
+/// For a CPU's vector registers.
+#[inline(always)]
+fn dot(row: &[Weights], x: &[Values]) -> f32 {
+    let (row, x): (&[[bf16; RUN]], &[[f32; RUN]]) =
+        (bytemuck::cast_slice(row), bytemuck::cast_slice(x));
     let mut sums = [0.0; RUN];
-    while first < end {
-        for (lane, sum) in sums.iter_mut().enumerate() {
-            let [a, b] = factors(first, lane);
-            *sum = a.mul_add(b, *sum);
-        }
-        first += step;
+    for (row, x) in row.iter().zip(x) {
+        add_products(&mut sums, |lane| [widen(row[lane]), x[lane]]);
     }
     for half in [16, 8, 4, 2, 1] {
         (0..half).for_each(|lane| sums[lane] += sums[lane + half]);
@@ -39,102 +55,202 @@ fn dot([mut first, step, end]: [usize; 3], factors: impl Fn(usize, usize) -> [f3
     sums[0]
 }
 
-#[kernel]
-pub fn embed(row: &bf16, x: &mut f32) {
-    *x = widen(*row);
+/// An item's part of two products: every `step`-th run from `start` on. Two runs are in flight at a time, of
+/// which the second may be past the end and count as zero.
+#[inline(always)]
+fn shared_dots(rows: [&[Weights]; 2], x: &[Values], mut start: usize, step: usize) -> [f32; 2] {
+    let mut sums = [[0.0; 8]; 2];
+    while start < x.len() {
+        unroll::<2>(
+            0..2,
+            #[inline(always)]
+            |turn| {
+                let run = (start + turn * step).min(x.len() - 1);
+                let value = |lane: usize| x[run].0[lane] * f32::from(start + turn * step == run);
+                (0..2).for_each(|half| {
+                    add_products(&mut sums[half], |lane| {
+                        [widen(rows[half][run].0[lane]), value(lane)]
+                    })
+                });
+            },
+        );
+        start += 2 * step;
+    }
+    sums.map(total)
 }
 
-#[kernel]
-pub fn normalise(
-    group: &mut Group<256>,
-    epsilon: f32,
-    x: &[f32],
-    gains: &[bf16],
-    out: PerRow<f32>,
-) {
-    let squares = group.map_reduce([x], 0.0, |[x]| x * x, |a, b| a + b);
-    let scale = 1.0 / (squares / x.len() as f32 + epsilon).sqrt();
-    group.sweep(out, |_, index, out| *out = widen(gains[index]) * (x[index] * scale));
-}
-
-/// Multiplies a matrix by `x`, and adds the result to `out` if `adds`. `W` items share each of a group's
-/// `ROWS` rows.
-#[kernel]
-pub fn project<const W: usize, const ROWS: usize>(
-    group: &mut Group<ITEMS>,
-    adds: bool,
+/// The products of `x` and each of the group's pairs of rows, in its first `PAIRS` items.
+#[inline(always)]
+fn products<const N: usize, const PAIRS: usize>(
+    group: &mut Group<N>,
     matrix: &[Weights],
     x: &[Values],
-    out: PerGroup<f32, ROWS>,
+) -> Private<[f32; 2], N> {
+    let (first, share) = (group.index() * PAIRS, N / PAIRS);
+    let mut sums = group.private(
+        #[inline(always)]
+        |item: Member<'_>| {
+            // Rows past the end repeat the last.
+            let row = |half: usize| {
+                &matrix[((2 * (first + item.local() / share) + half) * x.len())
+                    .min(matrix.len() - x.len())..][..x.len()]
+            };
+            let rows = [row(0), row(1)];
+            if share == 1 {
+                [dot(rows[0], x), dot(rows[1], x)]
+            } else {
+                shared_dots(rows, x, item.local(), share)
+            }
+        },
+    );
+    if PAIRS == 1 {
+        let sum = group.reduce(|item| sums[item], |a, b| [a[0] + b[0], a[1] + b[1]]);
+        group.once(&mut sums, |_, own| *own = sum);
+    }
+    sums
+}
+
+/// The reciprocal of the RMS of `x`.
+#[inline(always)]
+fn norm<const N: usize>(group: &mut Group<N>, x: &[f32], epsilon: f32) -> f32 {
+    let squares = group.map_reduce([x], 0.0, |[x]| x * x, |a, b| a + b);
+    1.0 / (squares / x.len() as f32 + epsilon).sqrt()
+}
+
+#[kernel]
+pub fn embed(row: &bf16, gain: &bf16, x: &mut f32, gained: &mut f32) {
+    *x = widen(*row);
+    *gained = widen(*gain) * *x;
+}
+
+/// The matrix has the rows for the queries, the keys and the values. The two rows of a pair are those that the
+/// position's `turns` rotate into each other. The keys and the values go to `cached`.
+#[kernel]
+#[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
+pub fn project_heads<const N: usize, const PAIRS: usize>(
+    group: &mut Group<N>,
+    epsilon: f32,
+    matrix: &[Weights],
+    gained: &[Values],
+    x: &[f32],
+    turns: &[[f32; 2]],
+    queries: Scatter<[f32; 2]>,
+    cached: Scatter<[f32; 2]>,
 ) {
-    let mut sums = group.private(|item| {
-        let row = matrix.get(item.global() / W * x.len()..).and_then(|it| it.get(..x.len()));
-        row.map_or(0.0, |row| {
-            dot([item.local() % W, W, x.len()], |run, lane| {
-                [widen(row[run].0[lane]), x[run].0[lane]]
-            })
-        })
+    let first = group.index() * PAIRS;
+    let (sums, scale) = (products::<N, PAIRS>(group, matrix, gained), norm(group, x, epsilon));
+    group.phase((), |item, ()| {
+        let (pair, [a, b]) = (first + item.local(), sums[item].map(|it| it * scale));
+        let is_value = pair >= queries.len() + cached.len() / 2;
+        let [cos, sin] = if is_value { [1.0, 0.0] } else { turns[pair % turns.len()] };
+        let turned = [a * cos - b * sin, b * cos + a * sin];
+        match pair.checked_sub(queries.len()) {
+            _ if item.local() >= PAIRS => {}
+            None => queries.put(item, pair, turned),
+            Some(pair) => cached.put(item, pair, turned),
+        }
     });
-    group.subgroups::<W>().reduce(&mut sums, |a, b| a + b);
-    let sums = group.local(|item| sums[item]);
+}
+
+/// Adds a product to the residual stream.
+#[kernel]
+pub fn project_back<const N: usize, const PAIRS: usize>(
+    group: &mut Group<N>,
+    matrix: &[Weights],
+    input: &[Values],
+    gains: &[[bf16; 2]],
+    x: PerGroup<[f32; 2], PAIRS>,
+    gained: PerGroup<[f32; 2], PAIRS>,
+) {
+    let (first, sums) = (group.index() * PAIRS, products::<N, PAIRS>(group, matrix, input));
+    group.phase((x, gained), |item, (x, gained)| {
+        *x = [0, 1].map(|half| x[half] + sums[item][half]);
+        *gained = [0, 1].map(|half| widen(gains[first + item.local()][half]) * x[half]);
+    });
+}
+
+/// The rows of a pair are a gate and what it gates.
+#[kernel]
+pub fn project_gates<const N: usize, const PAIRS: usize>(
+    group: &mut Group<N>,
+    epsilon: f32,
+    matrix: &[Weights],
+    gained: &[Values],
+    x: &[f32],
+    out: PerGroup<f32, PAIRS>,
+) {
+    let (sums, scale) = (products::<N, PAIRS>(group, matrix, gained), norm(group, x, epsilon));
     group.phase(out, |item, out| {
-        *out = if adds { *out } else { 0.0 } + sums.view(item)[item.local() * W]
+        let [gate, up] = sums[item].map(|it| it * scale);
+        *out = gate / (1.0 + math::exp(-gate)) * up;
     });
 }
 
-/// Turns each pair of a head's values, half a head apart, by that pair's angle for the position.
 #[kernel]
-pub fn rotate(item: Item<2>, turns: &[[f32; 2]], heads: View<f32, 2>, out: &mut f32) {
-    let ([x, head], half) = (item.position(), turns.len());
-    let [cos, sin] = turns[x % half];
-    let other = if x < half { -heads[[x + half, head]] } else { heads[[x - half, head]] };
-    *out = heads[[x, head]] * cos + other * sin;
+pub fn project_out<const N: usize, const PAIRS: usize>(
+    group: &mut Group<N>,
+    epsilon: f32,
+    matrix: &[Weights],
+    gained: &[Values],
+    x: &[f32],
+    out: PerGroup<[f32; 2], PAIRS>,
+) {
+    let (sums, scale) = (products::<N, PAIRS>(group, matrix, gained), norm(group, x, epsilon));
+    group.phase(out, |item, out| *out = sums[item].map(|it| it * scale));
 }
 
+/// One group for each head, of which `sharing` use the same keys and values. `cache` has a row of keys and
+/// values for each position so far, and `room` a score for each.
 #[kernel]
-pub fn store_column(item: Item<2>, from: &[f32], mut to: PerPoint<f32, 2>) {
-    *to = from[item.position()[1]];
-}
-
-/// One group for each head. `keys` has a row for each position so far, and `values` a
-/// column. `sharing` heads use the same keys and values, and `room` has a score for each column of `values`.
-#[kernel]
-#[allow(clippy::too_many_arguments, reason = "each is a buffer or a size of its own")]
-pub fn attend(
-    group: &mut Group<64>,
+pub fn attend<const N: usize>(
+    group: &mut Group<N>,
     sharing: usize,
     room: GroupMemory<f32>,
     queries: View<Values, 2>,
-    keys: View<Values, 2>,
-    values: View<Values, 2>,
+    cache: View<Values, 2>,
     out: PerRow<f32>,
 ) {
-    let (query, shared, size) = (queries.row(group.index()), group.index() / sharing, out.width());
-    let (scale, len) = (1.0 / (size as f32).sqrt(), keys.extent()[1]);
+    let (query, [columns, len]) = (queries.row(group.index()), cache.extent());
+    let (width, scale) = (query.len(), 1.0 / (out.width() as f32).sqrt());
+    let keys = group.index() / sharing * width;
     let mut scores = group.array_in(room, |_, position| {
-        let Some(key) =
-            (position < len).then(|| &keys.row(position)[shared * query.len()..][..query.len()])
-        else {
-            return f32::NEG_INFINITY;
-        };
-        scale * dot([0, 1, query.len()], |run, lane| [query[run].0[lane], key[run].0[lane]])
+        let (key, mut sums) = (&cache.row(position)[keys..][..width], [0.0; 8]);
+        for (query, key) in query.as_chunks::<4>().0.iter().zip(key.as_chunks::<4>().0) {
+            (0..4).for_each(|run| {
+                add_products(&mut sums, |lane| [query[run].0[lane], key[run].0[lane]])
+            });
+        }
+        scale * total(sums)
     });
-    let own = |item: Member<'_>| (item.local()..len).step_by(64);
-    let most = group.reduce(
-        |item| own(item).map(|it| scores.view(item)[it]).fold(f32::MIN, f32::max),
-        f32::max,
-    );
+    let own = |item: Member<'_>| {
+        scores.view(item).iter().skip(item.local()).step_by(N).copied().fold(f32::MIN, f32::max)
+    };
+    let most = group.reduce(own, f32::max);
     group.sweep(&mut scores, |_, _, score| *score = math::exp(*score - most));
-    let total =
-        group.reduce(|item| own(item).map(|it| scores.view(item)[it]).sum::<f32>(), |a, b| a + b);
-    group.sweep(out, |item, x, out| {
-        let row = values.row(shared * size + x);
-        let weights = &scores.view(item).as_chunks::<RUN>().0[..row.len()];
-        *out = dot([0, 1, row.len()], |run, lane| [weights[run][lane], row[run].0[lane]]) / total;
-    });
-}
 
-#[kernel]
-pub fn activate(gate: &f32, up: &f32, out: &mut f32) {
-    *out = gate / (1.0 + math::exp(-gate)) * up;
+    // An item has eight columns of every `parts`-th position, and the total of those positions' weights.
+    let parts = N / width;
+    let sums = group.local(
+        #[inline(always)]
+        |item| {
+            let (column, part) = (columns / 2 + keys + item.local() % width, item.local() / width);
+            let (mut sums, mut weights) = ([0.0; 8], 0.0);
+            for first in (part..len).step_by(4 * parts) {
+                let positions = [0, 1, 2, 3].map(|turn| first + turn * parts);
+                let values =
+                    positions.map(|it| cache.get([column, it.min(len - 1)]).unwrap_or(&query[0]));
+                for (position, values) in (0..4).map(|turn| (positions[turn], values[turn])) {
+                    let weight = scores.view(item).get(position).copied().unwrap_or(0.0);
+                    add_products(&mut sums, |lane| [weight, values.0[lane]]);
+                    weights += weight;
+                }
+            }
+            core::array::from_fn::<_, 9, _>(|lane| sums.get(lane).copied().unwrap_or(weights))
+        },
+    );
+    group.sweep(out, |item, x, out| {
+        let parts = (0..parts).map(|part| &sums.view(item)[(part * width + x / 8) % N]);
+        let [sum, weights] = parts.fold([0.0; 2], |[a, b], it| [a + it[x % 8], b + it[8]]);
+        *out = sum / weights;
+    });
 }

@@ -1,6 +1,6 @@
 //! A Llama model on a device, which takes one token at a time through plain launches.
 
-use super::kernels::{self, RUN, activate, attend, embed, normalise, rotate, store_column};
+use super::kernels::{self, RUN, attend, embed};
 use anyhow::{Context, Result, ensure};
 use crosslane::{bf16, prelude::*};
 use crosslane_algorithms::{Random, prelude::*};
@@ -24,51 +24,57 @@ pub struct Shape {
 }
 
 struct Layer {
-    norms: [Buffer<bf16>; 2],
     /// The matrices for the queries, the keys and the values, one below another.
     attention_in: Buffer<bf16>,
     attention_out: Buffer<bf16>,
-    /// The matrices for the gate and for what it gates.
+    /// The rows of the gate and of what it gates, in turns.
     inner_in: Buffer<bf16>,
     inner_out: Buffer<bf16>,
-    keys: Buffer<f32>,
-    values: Buffer<f32>,
+    /// For each position, its keys and then its values.
+    cache: Buffer<f32>,
 }
 
 pub struct Model {
     queue: Queue,
     shape: Shape,
-    /// The most tokens, and how many the model has read.
-    context: usize,
+    /// How many tokens the model has read.
     pub position: usize,
     embedding: Buffer<bf16>,
     layers: Vec<Layer>,
-    norm: Buffer<bf16>,
+    /// The gains of each layer's two norms, and of the last norm.
+    gains: Vec<Buffer<bf16>>,
     output: Option<Buffer<bf16>>,
     /// The cosine and the sine of each angle at each position.
     turns: Buffer<[f32; 2]>,
     x: Buffer<f32>,
-    normed: Buffer<f32>,
-    projected: Buffer<f32>,
+    gained: Buffer<f32>,
     queries: Buffer<f32>,
     attended: Buffer<f32>,
-    gates: Buffer<f32>,
     activated: Buffer<f32>,
+    /// The logits, and a spare element if the vocabulary is odd.
     logits: Buffer<f32>,
 }
 
-/// A GPU needs several items on each row to read its memory in whole lines, and a CPU does not.
-fn project(
-    queue: &Queue,
-    adds: bool,
-    matrix: &Buffer<bf16>,
-    x: &Buffer<f32>,
-    out: &mut Buffer<f32>,
-) -> crosslane::Result<Event> {
-    match queue.device().cpu() {
-        Ok(_) => queue.launch(kernels::project::<1, 64>(adds, matrix.cast()?, x.cast()?, out)),
-        Err(_) => queue.launch(kernels::project::<16, 4>(adds, matrix.cast()?, x.cast()?, out)),
-    }
+fn is_gpu(queue: &Queue) -> bool {
+    queue.device().cuda().is_ok() || queue.device().opencl().is_ok_and(|it| it.is_gpu)
+}
+
+/// Launches a product, with its number of pairs of rows if no argument gives that. A GPU needs many items on
+/// each pair to read its memory in whole lines, and a CPU does not.
+macro_rules! project {
+    ($queue:ident, $kernel:ident($($argument:expr),*) $(, $pairs:expr)?) => {
+        match is_gpu($queue) {
+            true => $queue.launch(kernels::$kernel::<128, 1>($($argument),*)$(.groups($pairs))?),
+            false => $queue.launch(kernels::$kernel::<16, 16>($($argument),*)$(.groups($pairs / 16))?),
+        }
+    };
+}
+
+/// Takes the rows of each block of `rows` rows in turns from the block's two halves.
+fn interleaved(matrix: &[bf16], width: usize, rows: usize) -> Vec<bf16> {
+    let blocks = matrix.chunks(rows * width).map(|it| it.split_at(rows / 2 * width));
+    let pairs = blocks.flat_map(|(low, high)| low.chunks(width).zip(high.chunks(width)));
+    pairs.flat_map(|(low, high)| [low, high]).collect::<Vec<_>>().concat()
 }
 
 impl Model {
@@ -80,135 +86,125 @@ impl Model {
         tensor: impl Fn(&str, &[usize]) -> Result<Vec<bf16>>,
     ) -> Result<Self> {
         let &Shape { hidden, inner, heads, key_heads, vocabulary, .. } = shape;
-        let (size, context) = (2 * shape.frequencies.len(), context.next_multiple_of(RUN));
+        let size = 2 * shape.frequencies.len();
         let is_regular = [hidden, inner, size].iter().all(|it| *it > 0 && it.is_multiple_of(RUN));
         ensure!(
             is_regular,
             "the model's widths ({hidden}, {inner}, and {size} for a head) are not multiples of {RUN}"
         );
+        ensure!(size <= 256, "the model's heads are {size} wide, and the limit is 256");
         ensure!(
             key_heads > 0 && heads.is_multiple_of(key_heads),
             "the model's {heads} heads cannot share {key_heads} sets of keys"
         );
-        let upload = |prefix: &str, parts: &[(&str, &[usize])]| -> Result<_> {
-            let parts =
-                parts.iter().map(|(name, shape)| tensor(&format!("{prefix}{name}.weight"), shape));
-            Ok(queue.upload(&parts.collect::<Result<Vec<_>>>()?.concat())?)
+        let load = |name: &str, shape: &[usize]| tensor(&format!("{name}.weight"), shape);
+        let upload = |name: &str, shape: &[usize]| {
+            Ok::<_, anyhow::Error>(queue.upload(&load(name, shape)?)?)
         };
-        let (wide, narrow) = (heads * size, key_heads * size);
+        let (wide, narrow, mut gains) = (heads * size, key_heads * size, Vec::new());
         let layer = |number| {
-            let upload =
-                |parts: &[(&str, &[usize])]| upload(&format!("model.layers.{number}."), parts);
+            let name = |part: &str| format!("model.layers.{number}.{part}");
+            let rows = |part: &str, rows| load(&name(part), &[rows, hidden]);
+            gains.push(upload(&name("input_layernorm"), &[hidden])?);
+            gains.push(upload(&name("post_attention_layernorm"), &[hidden])?);
+            let turned =
+                [rows("self_attn.q_proj", wide)?, rows("self_attn.k_proj", narrow)?].concat();
+            let heads =
+                [interleaved(&turned, hidden, size), rows("self_attn.v_proj", narrow)?].concat();
+            let gates = [rows("mlp.gate_proj", inner)?, rows("mlp.up_proj", inner)?].concat();
             Ok(Layer {
-                norms: [
-                    upload(&[("input_layernorm", &[hidden])])?,
-                    upload(&[("post_attention_layernorm", &[hidden])])?,
-                ],
-                attention_in: upload(&[
-                    ("self_attn.q_proj", &[wide, hidden]),
-                    ("self_attn.k_proj", &[narrow, hidden]),
-                    ("self_attn.v_proj", &[narrow, hidden]),
-                ])?,
-                attention_out: upload(&[("self_attn.o_proj", &[hidden, wide])])?,
-                inner_in: upload(&[
-                    ("mlp.gate_proj", &[inner, hidden]),
-                    ("mlp.up_proj", &[inner, hidden]),
-                ])?,
-                inner_out: upload(&[("mlp.down_proj", &[hidden, inner])])?,
-                keys: queue.zeroed(context * narrow)?,
-                values: queue.zeroed(context * narrow)?,
+                attention_in: queue.upload(&heads)?,
+                attention_out: upload(&name("self_attn.o_proj"), &[hidden, wide])?,
+                inner_in: queue.upload(&interleaved(&gates, hidden, 2 * inner))?,
+                inner_out: upload(&name("mlp.down_proj"), &[hidden, inner])?,
+                cache: queue.zeroed(context * 2 * narrow)?,
             })
         };
+        let embedding = upload("model.embed_tokens", &[vocabulary, hidden])?;
+        let layers = (0..shape.layers).map(layer).collect::<Result<_>>()?;
+        gains.push(upload("model.norm", &[hidden])?);
         let angles = (0..context)
             .flat_map(|position| shape.frequencies.iter().map(move |it| position as f32 * it));
         Ok(Self {
             queue: queue.clone(),
             shape: shape.clone(),
-            context,
             position: 0,
-            embedding: upload("model.", &[("embed_tokens", &[vocabulary, hidden])])?,
-            layers: (0..shape.layers).map(layer).collect::<Result<_>>()?,
-            norm: upload("model.", &[("norm", &[hidden])])?,
+            embedding,
+            layers,
+            gains,
             output: (!shape.is_tied)
-                .then(|| upload("", &[("lm_head", &[vocabulary, hidden])]))
+                .then(|| upload("lm_head", &[vocabulary, hidden]))
                 .transpose()?,
             turns: queue.upload(&angles.map(|it| [it.cos(), it.sin()]).collect::<Vec<_>>())?,
             x: queue.zeroed(hidden)?,
-            normed: queue.zeroed(hidden)?,
-            projected: queue.zeroed(wide + 2 * narrow)?,
+            gained: queue.zeroed(hidden)?,
             queries: queue.zeroed(wide)?,
             attended: queue.zeroed(wide)?,
-            gates: queue.zeroed(2 * inner)?,
             activated: queue.zeroed(inner)?,
-            logits: queue.zeroed(vocabulary)?,
+            logits: queue.zeroed(vocabulary.next_multiple_of(2))?,
         })
     }
 
     /// Takes the next token through all the layers.
     pub fn read(&mut self, token: usize) -> Result<()> {
-        let Self {
-            queue,
-            context,
-            position,
-            x,
-            normed,
-            projected,
-            queries,
-            attended,
-            gates,
-            activated,
-            ..
-        } = self;
-        let Shape { hidden, inner, heads, key_heads, epsilon, vocabulary, .. } = self.shape;
-        let half = self.shape.frequencies.len();
+        let Self { queue, position, gains, x, gained, queries, attended, activated, .. } = self;
+        let Shape { hidden, heads, key_heads, epsilon, vocabulary, .. } = self.shape;
         ensure!(
             token < vocabulary,
             "the tokenizer gave token {token}, but the model has only {vocabulary}"
         );
-        let (at, size, context) = (*position, 2 * half, *context);
-        let (wide, narrow, runs) = (heads * size, key_heads * size, (at + 1).div_ceil(RUN));
+        let (at, half) = (*position, self.shape.frequencies.len());
+        let (size, row, pairs) = (2 * half, 4 * key_heads * half, (heads + 2 * key_heads) * half);
         let turns = self.turns.slice(at * half..(at + 1) * half)?;
-        queue
-            .launch(embed(self.embedding.slice(token * hidden..(token + 1) * hidden)?, &mut *x))?;
-        for Layer { norms, keys, values, attention_in, attention_out, inner_in, inner_out } in
-            &mut self.layers
-        {
-            queue.launch(normalise(epsilon, &*x, &norms[0], normed.shaped_mut([hidden, 1])?))?;
-            project(queue, false, attention_in, normed, projected)?;
-            let (query, key) = (
-                projected.slice(..wide)?.shaped([size, heads])?,
-                projected.slice(wide..wide + narrow)?.shaped([size, key_heads])?,
-            );
-            queue.launch(rotate(turns, query, &mut *queries).over([size, heads]))?;
-            queue.launch(
-                rotate(turns, key, keys.slice_mut(at * narrow..(at + 1) * narrow)?)
-                    .over([size, key_heads]),
+        let embedded = self.embedding.slice(token * hidden..(token + 1) * hidden)?;
+        queue.launch(embed(embedded, &gains[0], &mut *x, &mut *gained))?;
+        for (layer, gains) in self.layers.iter_mut().zip(gains[1..].chunks(2)) {
+            let Layer { attention_in, attention_out, inner_in, inner_out, cache } = layer;
+            let new = cache.slice_mut(at * row..(at + 1) * row)?.cast_mut()?;
+            project!(
+                queue,
+                project_heads(
+                    epsilon,
+                    attention_in.cast()?,
+                    gained.cast()?,
+                    &*x,
+                    turns,
+                    queries.cast_mut()?,
+                    new
+                ),
+                pairs
             )?;
-            let column = values.shaped_mut([context, narrow])?.window([at..at + 1, 0..narrow])?;
-            queue.launch(store_column(projected.slice(wide + narrow..)?, column))?;
-
-            let query = queries.cast()?.shaped([size / RUN, heads])?;
-            let keys = keys.slice(..(at + 1) * narrow)?.cast()?.shaped([narrow / RUN, at + 1])?;
-            let values =
-                values.cast()?.shaped([context / RUN, narrow])?.window([0..runs, 0..narrow])?;
-            queue.launch(attend(
-                heads / key_heads,
-                runs * RUN,
-                query,
-                keys,
-                values,
-                attended.shaped_mut([size, heads])?,
-            ))?;
-            project(queue, true, attention_out, attended, x)?;
-
-            queue.launch(normalise(epsilon, &*x, &norms[1], normed.shaped_mut([hidden, 1])?))?;
-            project(queue, false, inner_in, normed, gates)?;
-            queue.launch(activate(
-                gates.slice(..inner)?,
-                gates.slice(inner..)?,
-                &mut *activated,
-            ))?;
-            project(queue, true, inner_out, activated, x)?;
+            let queries = queries.cast()?.shaped([size / 8, heads])?;
+            let cache = cache.slice(..(at + 1) * row)?.cast()?.shaped([row / 8, at + 1])?;
+            let (sharing, out) = (heads / key_heads, attended.shaped_mut([size, heads])?);
+            match is_gpu(queue) {
+                true => queue.launch(attend::<256>(sharing, at + 1, queries, cache, out)),
+                false => queue.launch(attend::<32>(sharing, at + 1, queries, cache, out)),
+            }?;
+            project!(
+                queue,
+                project_back(
+                    attention_out.cast()?,
+                    attended.cast()?,
+                    gains[0].cast()?,
+                    x.cast_mut()?,
+                    gained.cast_mut()?
+                )
+            )?;
+            project!(
+                queue,
+                project_gates(epsilon, inner_in.cast()?, gained.cast()?, &*x, &mut *activated)
+            )?;
+            project!(
+                queue,
+                project_back(
+                    inner_out.cast()?,
+                    activated.cast()?,
+                    gains[1].cast()?,
+                    x.cast_mut()?,
+                    gained.cast_mut()?
+                )
+            )?;
         }
         *position += 1;
         Ok(())
@@ -216,24 +212,23 @@ impl Model {
 
     /// The token after those that have been read: the likeliest at temperature 0, and else a sample.
     pub fn predict(&mut self, temperature: f32, seed: u64) -> Result<usize> {
-        let Self { queue, shape, x, normed, logits, .. } = self;
-        queue.launch(normalise(
-            shape.epsilon,
-            &*x,
-            &self.norm,
-            normed.shaped_mut([shape.hidden, 1])?,
-        ))?;
-        project(queue, false, self.output.as_ref().unwrap_or(&self.embedding), normed, logits)?;
+        let Self { queue, shape, x, gained, logits, .. } = self;
+        let matrix = self.output.as_ref().unwrap_or(&self.embedding);
+        project!(
+            queue,
+            project_out(shape.epsilon, matrix.cast()?, gained.cast()?, &*x, logits.cast_mut()?)
+        )?;
+        let mut logits = logits.slice_mut(..shape.vocabulary)?;
         if temperature > 0.0 {
             // With Gumbel noise, the greatest logit is a sample of their softmax.
             let random = Random::new(seed).stream(self.position as u64);
             let ln = crosslane::math::ln;
-            queue.for_each(&mut *logits, move |index, logit| {
+            queue.for_each(&mut logits, move |index, logit| {
                 *logit -= temperature * ln(-ln(random.uniform(index)))
             })?;
         }
         let (token, logit) = queue
-            .min_by_key(&*logits, |it| -it)?
+            .min_by_key(&logits, |it| -it)?
             .read(queue)?
             .get()
             .context("the model has no tokens")?;
