@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 use crate::kernels::time;
-use crate::{Bench, solve};
+use crate::{Bench, solve, timed};
 use anyhow::{Result, ensure};
 use crosslane::prelude::*;
 use crosslane_algorithms::{Multiply, Sparse, prelude::*};
@@ -11,6 +11,13 @@ use crosslane_algorithms::{Multiply, Sparse, prelude::*};
 fn mix(index: usize) -> u32 {
     let step = |x: u32, shift: u32, factor: u32| (x ^ x >> shift).wrapping_mul(factor);
     step(step(step(index as u32, 16, 0x7feb_352d), 15, 0x846c_a68b), 16, 1)
+}
+
+fn unmix(key: u32) -> u32 {
+    let step = |x: u32, inverse: u32| x.wrapping_mul(inverse);
+    let x = step(key ^ key >> 16, 0x4302_1123);
+    let x = step(x ^ x >> 15 ^ x >> 30, 0x1d69_e2a5);
+    x ^ x >> 16
 }
 
 /// A queue, the input on the host and on the device, and an output of the same length.
@@ -51,21 +58,33 @@ pub(crate) fn histogram(bench: &Bench, bits: u32) -> Result<f64> {
     Ok(time)
 }
 
-/// Our sorts work in place, so each call starts with a copy of the input.
+/// Our sorts work in place. The CPU's peers start each call with a copy of the input, and so does this. CUB
+/// sorts from one buffer into another, so on a GPU the copies for all calls are made before the clock starts.
 pub(crate) fn sort(bench: &Bench, bits: u32, has_values: bool) -> Result<f64> {
-    let (queue, mut input, [x, mut keys]) = start(bench, bits)?;
-    let mut values = queue.zeroed(if has_values { x.len() } else { 0 })?;
-    let time = time(bench, &queue, 10, || {
-        queue.copy(&x, &mut keys)?;
-        if !has_values {
-            return queue.sort(&mut keys);
-        }
-        queue.copy(&x, &mut values)?;
-        queue.sort_pairs(&mut keys, &mut values)
-    })?;
-    input.sort_unstable();
-    ensure!(queue.download(&keys)? == input, "the keys are wrong");
-    ensure!(!has_values || queue.download(&values)? == input, "the values are wrong");
+    let (queue, input, [x, _]) = start(bench, bits)?;
+    let pair =
+        |_| Ok((queue.zeroed(x.len())?, queue.zeroed(if has_values { x.len() } else { 0 })?));
+    let mut pairs =
+        (0..if bench.is_cpu() { 1 } else { 10 }).map(pair).collect::<Result<Vec<_>>>()?;
+    let restore = |(keys, values): &mut (Buffer<u32>, Buffer<u32>)| {
+        queue.copy(x.slice(..values.len())?, values).and(queue.copy(&x, keys)).map(drop)
+    };
+    let sort = |pair: &mut _| {
+        bench.is_cpu().then(|| restore(pair)).transpose()?;
+        let (keys, values) = pair;
+        if has_values { queue.sort_pairs(keys, values) } else { queue.sort(keys) }.map(drop)
+    };
+    let time = bench.median(|| {
+        pairs.iter_mut().filter(|_| !bench.is_cpu()).try_for_each(restore)?;
+        queue.wait()?;
+        timed(|| pairs.iter_mut().try_for_each(sort).and_then(|()| queue.wait()))
+    })? / pairs.len() as f64;
+    let (keys, values) = &pairs[0];
+    // `mix` is a permutation, so rising keys that each undo to an index of the input are all its keys.
+    let found = queue.download(keys)?;
+    let is_input = |key: &u32| (unmix(*key) as usize) < input.len();
+    ensure!(found.is_sorted_by(|a, b| a < b) && found.iter().all(is_input), "the keys are wrong");
+    ensure!(!has_values || queue.download(values)? == found, "the values are wrong");
     Ok(time)
 }
 

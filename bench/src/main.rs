@@ -15,6 +15,7 @@ mod solve;
 mod sync;
 
 use anyhow::{Result, bail};
+use chains::Chain;
 use clap::Parser;
 use crosslane::Device;
 use crosslane::device::Kind;
@@ -120,6 +121,8 @@ const WORKLOADS: &[Workload] = &[
     ns("fused_chain", |bench| graphs::chain(bench, Some(true))),
     ns("fused_chain_queue", |bench| graphs::chain(bench, None)),
     ns("unfused_chain", |bench| graphs::chain(bench, Some(false))),
+    rare("random_chain", |bench| chains::without_warm_up(bench, 4000, true)),
+    rare("first_100", |bench| chains::without_warm_up(bench, 100, false)),
     rare("decode_135m", |bench| decode::token(bench, [30, 576, 1536, 9, 3, 49_152])),
     rare("decode_1b", |bench| decode::token(bench, [16, 2048, 8192, 32, 8, 128_256])),
 ];
@@ -167,9 +170,11 @@ const LIBRARY: &[Workload] = library!(16 20 24 28; 1024 4096 4097 8192);
 /// Loops of small kernels over that many elements, as plain launches and as a graph.
 macro_rules! chains {
     ($($len:literal)*) => {&[$(
-        rare(concat!("element_chain_", $len), |bench| chains::chain(bench, $len, false, false)),
-        rare(concat!("element_chain_", $len, "_graph"), |bench| chains::chain(bench, $len, false, true)),
-        rare(concat!("stencil_chain_", $len), |bench| chains::chain(bench, $len, true, false)),
+        rare(concat!("element_chain_", $len), |bench| chains::chain(bench, $len, Chain::Elements, false)),
+        rare(concat!("element_chain_", $len, "_graph"), |bench| chains::chain(bench, $len, Chain::Elements, true)),
+        rare(concat!("stencil_chain_", $len), |bench| chains::chain(bench, $len, Chain::Stencil, false)),
+        rare(concat!("stencil_chain_", $len, "_graph"), |bench| chains::chain(bench, $len, Chain::Stencil, true)),
+        rare(concat!("changing_chain_", $len), |bench| chains::chain(bench, $len, Chain::Changing, false)),
     )*]};
 }
 

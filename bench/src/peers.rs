@@ -10,6 +10,9 @@ use std::process::{Command, Stdio};
 /// the ratio is to the best. Our workloads are a pattern, and an empty form has the workload's own name.
 type Comparison = (&'static str, &'static str, &'static str);
 
+/// This program with the optimiser off, as a peer.
+const UNOPTIMISED: &str = "unoptimised";
+
 const CPU: &[Comparison] = &[
     ("submit_chain", "taskflow", ""),
     ("round_trip", "dpcpp|pocl|taskflow|rayon", ""),
@@ -81,6 +84,10 @@ const GPU: &[Comparison] = &[
     ("element_chain_1048576|stencil_chain_*", "cuda_graph|cuda_graph_early", ""),
     ("element_chain_4096_graph", "cuda|cuda_early", "element_chain_4096"),
     ("element_chain_65536_graph", "cuda|cuda_early", "element_chain_65536"),
+    ("stencil_chain_4096_graph", "cuda_graph|cuda_graph_early", "stencil_chain_4096"),
+    ("changing_chain_4096", "cuda|cuda_early", "stencil_chain_4096"),
+    ("changing_chain_65536", "cuda|cuda_early", "stencil_chain_65536"),
+    ("random_chain|first_100|round_trip", UNOPTIMISED, ""),
     ("decode_*", "torch_compile", ""),
     ("solve_bcsstk13_queue", "cuda", "solve_bcsstk13_launches"),
     ("solve_bcsstk13", "cuda", "solve_bcsstk13_graph"),
@@ -95,15 +102,17 @@ const GPU: &[Comparison] = &[
 /// One round's values, by peer and workload.
 type Round = BTreeMap<(String, String), f64>;
 
-fn record(command: &mut Command, round: &mut Round) -> Result<()> {
+/// Adds the values that `command` prints. With `alias`, they count as that peer's.
+fn record(command: &mut Command, alias: Option<&str>, round: &mut Round) -> Result<()> {
     let output = command
         .stderr(Stdio::inherit())
         .output()
         .with_context(|| format!("cannot run {command:?}"))?;
     ensure!(output.status.success(), "{command:?} ended with {}", output.status);
     for line in String::from_utf8(output.stdout)?.lines() {
-        if let [peer, workload, value, _] = line.split('\t').collect::<Vec<_>>()[..] {
-            println!("{line}");
+        if let [peer, workload, value, unit] = line.split('\t').collect::<Vec<_>>()[..] {
+            let peer = alias.unwrap_or(peer);
+            println!("{peer}\t{workload}\t{value}\t{unit}");
             round.insert((peer.into(), workload.into()), value.parse()?);
         }
     }
@@ -114,8 +123,8 @@ fn record(command: &mut Command, round: &mut Round) -> Result<()> {
 fn program<'a>(peer: &'a str, workload: &str) -> Option<&'a str> {
     Some(match (peer, workload.split('_').next()?) {
         ("crosslane", _) => return None,
-        ("opencl", _) => peer,
-        (_, "element" | "stencil") => "cuda_chains",
+        ("opencl" | UNOPTIMISED, _) => peer,
+        (_, "element" | "stencil" | "changing") => "cuda_chains",
         ("rayon", "decode" | "scan" | "select" | "histogram" | "sort") | ("faer", _) => {
             "rust_library"
         }
@@ -149,18 +158,23 @@ pub(crate) fn compare(
     let mut results = Vec::new();
     for _ in 0..rounds {
         // Each side in a fresh process, so that neither has the other's threads beside it.
-        let (mut round, mut ours) = (Round::new(), Command::new(std::env::current_exe()?));
-        record(
-            ours.args(["--device", bench.device.name()]).args(workloads.iter().map(|it| it.name)),
-            &mut round,
-        )?;
-        for program in &programs {
+        let (mut round, this) = (Round::new(), std::env::current_exe()?);
+        let [mut ours, mut plain] = [(); 2].map(|()| Command::new(&this));
+        ours.args(["--device", bench.device.name()]).args(workloads.iter().map(|it| it.name));
+        record(&mut ours, None, &mut round)?;
+        if programs.contains(UNOPTIMISED) {
+            plain.args(["--device", bench.device.name()]).env("CROSSLANE_OPTIMISER", "off");
+            plain.args(comparisons.iter().filter(|it| it.1 == UNOPTIMISED).map(|it| it.0.name));
+            record(&mut plain, Some(UNOPTIMISED), &mut round)?;
+        }
+        for program in programs.iter().filter(|it| **it != UNOPTIMISED) {
             let mut peer = Command::new("bash");
             record(
                 peer.arg(folder.join("run.sh"))
                     .arg(program)
                     .env("PEER_WORKLOADS", &names)
                     .env("PEER_DEVICE", &bench.device.info().model),
+                None,
                 &mut round,
             )?;
         }

@@ -44,7 +44,7 @@ pub(crate) fn stencil(bench: &Bench) -> Result<f64> {
 
 const SOFTENING: f32 = 0.01;
 
-#[kernel(fast_math)]
+#[kernel(fast_math, max_registers = 64)]
 fn forces(group: &mut Group<64>, bodies: &[Vector<f32>], out: PerItem<Vector<f32>>) {
     let me = group.private(|item| bodies[item.global()]);
     let mut sum = group.private(|_| [0.0; 4]);

@@ -3,6 +3,7 @@
 use super::{Noise, check, time};
 use crate::Bench;
 use anyhow::Result;
+use core::f32::consts::LOG2_E;
 use crosslane::matrix::{Accumulator, Column, Pipeline, Tile, Tiles};
 use crosslane::{bf16, math, prelude::*};
 
@@ -63,10 +64,10 @@ fn product_bf16(
     b: View<bf16, 2>,
     mut c: PerTile<f32, 256, 128>,
 ) {
-    let ([left, top], steps) = (c.origin(), a.extent()[0].div_ceil(128));
-    let tiles = (Tiles::<_, 128, 128>::across(a, [0, top]), Tiles::down(b, [left, 0]));
+    let ([left, top], steps) = (c.origin(), a.extent()[0].div_ceil(64));
+    let tiles = (Tiles::<_, 64, 128>::across(a, [0, top]), Tiles::down(b, [left, 0]));
     let mut sum = Accumulator::zero(group);
-    Pipeline::<2>::run(group, steps, tiles, |group, _, a, b| sum.add_product(group, a, b));
+    Pipeline::<4>::run(group, steps, tiles, |group, _, a, b| sum.add_product(group, a, b));
     sum.store(group, &mut c, |_, sum, c| *c = sum);
 }
 
@@ -96,7 +97,7 @@ fn attend(
     v: View<bf16, 2>,
     mut out: PerTile<bf16, WIDTH, 128>,
 ) {
-    let (top, scale) = (out.origin()[1], (WIDTH as f32).sqrt().recip());
+    let (top, scale) = (out.origin()[1], LOG2_E / (WIDTH as f32).sqrt());
     let (head, last) = ([0, top - top % TOKENS], top % TOKENS / 128);
     let tiles = (Tiles::<_, WIDTH, 128>::down(k, head), Tiles::down(v, head));
     let (q, mut sum) = (Tile::load(group, q, [0, top]), Accumulator::zero(group));
@@ -107,9 +108,10 @@ fn attend(
         if step == last {
             scores.map(group, |[key, query], score| if key > query { f32::MIN } else { score });
         }
-        let new_max = scores.reduce_rows(group, f32::max).zip(group, &max, f32::max);
-        let decay = max.zip(group, &new_max, |old, new| math::exp((old - new) * scale));
-        scores.map_rows(group, &new_max, |score, max| math::exp((score - max) * scale));
+        let new_max =
+            scores.reduce_rows(group, f32::max).zip(group, &max, |new, old| old.max(new * scale));
+        let decay = max.zip(group, &new_max, |old, new| math::exp2(old - new));
+        scores.map_rows(group, &new_max, |score, max| math::exp2(score * scale - max));
         let kept = total.zip(group, &decay, |total, decay| total * decay);
         (max, total) =
             (new_max, scores.reduce_rows(group, |a, b| a + b).zip(group, &kept, |a, b| a + b));
