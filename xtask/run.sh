@@ -49,7 +49,7 @@ run_tests() {
   trap 'for process in "${started[@]}"; do kill $(pgrep -P "$process"); done 2>/dev/null; wait; exit 130' INT TERM
 
   # The driver compiles the suite's kernels once, here, and the other processes find them in its cache.
-  timeout 300 "$here/bin/conformance" --exact 'elements::tasks [cuda:0:resident]' >/dev/null 2>&1
+  timeout 300 "$here/bin/conformance" --exact 'elements::tasks [cuda:0]' >/dev/null 2>&1
   start_part shared "$shards"
   for suite in model corpus algorithms; do start $suite $suite; done
   local on_gpu=("${started[@]}")

@@ -1,4 +1,4 @@
-//! Graphs and resident queues, in nanoseconds for each command.
+//! Graphs and chains of tasks, in nanoseconds for each command.
 
 use crate::latency::increment;
 use crate::{Bench, timed};
@@ -35,7 +35,7 @@ fn add<const N: u32>(counter: &mut u32) {
 }
 
 pub(crate) fn eight_kernels(bench: &Bench) -> Result<f64> {
-    let (queue, rounds) = (bench.device.queue_builder().resident(true).build()?, 2500);
+    let (queue, rounds) = (bench.device.queue()?, 2500);
     let total = bench.median(|| {
         let x = &mut queue.zeroed(1)?;
         queue.wait()?;

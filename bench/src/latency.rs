@@ -22,8 +22,8 @@ fn chain(queue: &Queue, commands: u32) -> Result<std::time::Duration> {
     Ok(time)
 }
 
-pub(crate) fn submit_chain(bench: &Bench, commands: u32, resident: bool) -> Result<f64> {
-    let queue = bench.device.queue_builder().resident(resident).build()?;
+pub(crate) fn submit_chain(bench: &Bench, commands: u32) -> Result<f64> {
+    let queue = bench.device.queue()?;
     Ok(bench.median(|| chain(&queue, commands))? / f64::from(commands))
 }
 
@@ -43,12 +43,8 @@ pub(crate) fn ten_million(bench: &Bench) -> Result<f64> {
     Ok(time.as_nanos() as f64 / 1e7)
 }
 
-pub(crate) fn round_trip(
-    bench: &Bench,
-    wait: fn(Event) -> crosslane::Result<()>,
-    resident: bool,
-) -> Result<f64> {
-    let queue = bench.device.queue_builder().resident(resident).build()?;
+pub(crate) fn round_trip(bench: &Bench, wait: fn(Event) -> crosslane::Result<()>) -> Result<f64> {
+    let queue = bench.device.queue()?;
     let trips = bench.pick(5000, 20_000);
     let total = bench.median(|| {
         let mut counter = queue.zeroed(1)?;

@@ -73,11 +73,11 @@ const fn items(name: &'static str, run: fn(&Bench) -> Result<f64>) -> Workload {
 }
 
 const WORKLOADS: &[Workload] = &[
-    ns("submit_chain", |bench| latency::submit_chain(bench, bench.pick(100_000, 20_000), false)),
+    ns("submit_chain", |bench| latency::submit_chain(bench, bench.pick(100_000, 20_000))),
     rare("submit_chain_10m", latency::ten_million),
-    ns("round_trip", |bench| latency::round_trip(bench, |event| event.wait(), false)),
+    ns("round_trip", |bench| latency::round_trip(bench, |event| event.wait())),
     ns("await", |bench| {
-        latency::round_trip(bench, |event| pollster::block_on(event.into_future()), false)
+        latency::round_trip(bench, |event| pollster::block_on(event.into_future()))
     }),
     ns("host_task_chain", |bench| latency::host_task_chain(bench, bench.pick(1000, 2000))),
     rare("host_task_chain_100", |bench| latency::host_task_chain(bench, 100)),
@@ -101,9 +101,7 @@ const WORKLOADS: &[Workload] = &[
     ns("mpmc_4p4c", |bench| sync::mpmc_threads(bench, 4)),
     ns("barrier_2", sync::barrier_2),
     ns("graph_replay", graphs::graph_replay),
-    ns("submit_chain_resident", |bench| latency::submit_chain(bench, 20_000, true)),
-    ns("submit_chain_resident_8", graphs::eight_kernels),
-    ns("round_trip_resident", |bench| latency::round_trip(bench, |event| event.wait(), true)),
+    ns("submit_chain_8", graphs::eight_kernels),
     rare("submit_chain_foreign", |bench| foreign::increments(bench, 20_000, false)),
     rare("round_trip_foreign", |bench| foreign::increments(bench, 20_000, true)),
     rare("scale_graph_10k", |bench| scale::graph(bench, 10_000)),
@@ -190,7 +188,6 @@ macro_rules! solves {
         solves!($problem, "", None),
         solves!($problem, "_queue", Some(Mode::Queue)),
         solves!($problem, "_graph", Some(Mode::Graph)),
-        solves!($problem, "_resident", Some(Mode::Resident)),
         solves!($problem, "_persistent", Some(Mode::Persistent)),
     )*]};
     ($problem:literal, $suffix:literal, $mode:expr) => {

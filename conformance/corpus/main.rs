@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 type Test = fn(&Device) -> Outcome;
 
-const DEVICES: [&str; 4] = ["cpu", "cuda:0", "cuda:0:resident", "opencl:0"];
+const DEVICES: [&str; 3] = ["cpu", "cuda:0", "opencl:0"];
 /// A case that takes longer than this prints its duration.
 const SLOW: Duration = Duration::from_secs(1);
 /// In the refusal of a kernel for which a device lacks a capability. The case is then reported as ignored.

@@ -41,9 +41,7 @@ fn devices() -> crosslane::Result<Vec<Device>> {
         return names.split(',').map(Device::open).collect();
     }
     let present = Device::names();
-    let gpus = present.iter().filter(|name| name.starts_with("cuda"));
     let more = ["cpu:1:threads=1", "cpu:2:threads=3", "cpu:inline"].map(String::from);
-    let more: Vec<_> = gpus.map(|name| format!("{name}:resident")).chain(more).collect();
     present.iter().chain(&more).map(|name| Device::open(name)).collect()
 }
 

@@ -66,7 +66,7 @@ fn the_environment_steers_auto() -> Outcome {
 
 fn auto_takes_the_gpu(device: &Device) -> Outcome {
     let name = run(child("print_name", "auto").env_remove("CROSSLANE_DEVICE")).0;
-    assert_eq!(name, device.name().trim_end_matches(":resident"));
+    assert_eq!(name, device.name());
     Ok(())
 }
 

@@ -61,7 +61,7 @@ fn a_loop_gives_the_same_bits(device: &Device) -> Outcome {
             Ok(())
         })?;
         assert!(queue.download(places.slice(1..)?)? == x && queue.download(&speeds)? == v);
-        if FUSED_RUNS.get() > before || device.name().ends_with("resident") {
+        if FUSED_RUNS.get() > before {
             return Ok(());
         }
         assert!(start.elapsed() < Duration::from_secs(100), "nothing was fused");

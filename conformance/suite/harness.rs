@@ -15,9 +15,8 @@ use std::time::{Duration, Instant};
 
 pub type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
-const DEVICES: [&str; 7] =
-    ["cpu", "cpu:threads=3", "cpu:inline", "cuda:0", "cuda:0:resident", "opencl:0", "opencl:1"];
-const PAIRS: [(&str, &str); 17] = [
+const DEVICES: [&str; 6] = ["cpu", "cpu:threads=3", "cpu:inline", "cuda:0", "opencl:0", "opencl:1"];
+const PAIRS: [(&str, &str); 14] = [
     ("cpu", "cpu"),
     ("cpu", "cpu:1"),
     ("cpu:inline", "cpu"),
@@ -25,9 +24,6 @@ const PAIRS: [(&str, &str); 17] = [
     ("cpu", "cuda:0"),
     ("cuda:0", "cpu"),
     ("cuda:0", "cuda:0"),
-    ("cpu", "cuda:0:resident"),
-    ("cuda:0:resident", "cuda:0"),
-    ("cuda:0:resident", "cuda:0:resident"),
     ("cpu", "opencl:0"),
     ("opencl:0", "cpu"),
     ("opencl:0", "opencl:0"),
@@ -169,10 +165,7 @@ fn part(name: &str) -> &'static str {
     let devices = name.rsplit_once('[').map_or("", |(_, devices)| devices);
     if devices.split(" > ").all(|it| it.starts_with("cpu")) {
         "cpu"
-    } else if ["sync::", "resident::", "graphs::replaying::"]
-        .iter()
-        .any(|module| name.starts_with(module))
-    {
+    } else if ["sync::", "graphs::replaying::"].iter().any(|module| name.starts_with(module)) {
         "exclusive"
     } else {
         "shared"

@@ -31,7 +31,6 @@ mod paths;
 mod printing;
 mod process;
 mod queues;
-mod resident;
 mod resources;
 mod stacks;
 mod subgroups;

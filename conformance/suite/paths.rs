@@ -1,7 +1,7 @@
 //! Guards that fail a test of a fast path if it has passed on the fallback. The harness runs one case
 //! at a time in a process, so the runtime's counts are that case's.
 
-use crosslane::__private::counts::{DISPATCHER_STARTS, FUSED_RUNS, HOST_REPLAYS, MAPPED_LAUNCHES};
+use crosslane::__private::counts::{FUSED_RUNS, HOST_REPLAYS, MAPPED_LAUNCHES};
 use crosslane::Device;
 
 fn is_hopper(device: &Device) -> bool {
@@ -42,6 +42,4 @@ guards! {
     Fused: FUSED_RUNS, |it| it.cpu().is_ok(), true, "no kernels were fused";
     /// An H100 copies some tiles by TMA.
     Mapped: MAPPED_LAUNCHES, is_hopper, true, "no launch had tensor maps";
-    /// A GPU runs some launches in the dispatcher.
-    Dispatched: DISPATCHER_STARTS, |it| it.cuda().is_ok(), true, "the dispatcher never ran";
 }

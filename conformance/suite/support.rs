@@ -2,7 +2,7 @@
 
 pub(crate) use crate::harness::{Outcome, cases};
 pub use crate::launches::Launches;
-pub use crate::paths::{Dispatched, Fused, Mapped, Native, NativeLoop};
+pub use crate::paths::{Fused, Mapped, Native, NativeLoop};
 pub use crosslane::ErrorKind;
 pub use crosslane::event::{Status, UserEvent};
 pub use crosslane::memory::Memory;

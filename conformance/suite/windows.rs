@@ -9,16 +9,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 cases! {
-    Gpu if has_windows: elements_of_any_size_are_fused, a_replay_takes_new_scalars_and_buffers,
+    Gpu: elements_of_any_size_are_fused, a_replay_takes_new_scalars_and_buffers,
         each_replayed_launch_fails_by_itself, held_launches_start_by_themselves,
         another_queue_waits_for_a_launch_in_a_loop, a_trace_shows_both, a_fused_graph_takes_new_scalars;
 }
 
 const LEN: usize = 1003;
-
-fn has_windows(device: &Device) -> bool {
-    !device.name().ends_with("resident")
-}
 
 /// Repeats `round` until several have raised `count`. The runtime first has to compile or build what it counts.
 fn until_counted(count: &Count, mut round: impl FnMut(u32) -> Outcome) -> Outcome {

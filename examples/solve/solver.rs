@@ -18,8 +18,6 @@ pub enum Mode {
     Queue,
     /// The five launches in a graph, which loops on the device.
     Graph,
-    /// The five launches on a resident queue.
-    Resident,
     /// One cooperative kernel, with grid barriers.
     Persistent,
 }
@@ -185,7 +183,7 @@ where
     multiply<ROWS>: Listed,
     iterate<ROWS>: Listed,
 {
-    let queue = device.queue_builder().resident(mode == Mode::Resident).build()?;
+    let queue = device.queue()?;
     let mut buffers = Buffers::new(&queue, a, ROWS)?;
     // A GPU takes as long to go round a loop as to start several kernels.
     let unrolled = if device.info().kind == Kind::Cpu { 1 } else { 10 };
@@ -194,7 +192,7 @@ where
     queue.wait()?;
     // The host looks at the state after so many iterations. Launches go on past the end.
     let batch = match mode {
-        Mode::Queue | Mode::Resident => 25,
+        Mode::Queue => 25,
         _ => (2_000_000_000 / a.values.len()).clamp(20, 10_000) as u32,
     };
     let (start, mut iterations) = (Instant::now(), 0);

@@ -15,7 +15,7 @@ const SPECIFIC: &str = "port";
 /// Has an empty file for each module that `ptxas` has accepted, so a later run skips that module.
 const ACCEPTED: &str = "target/assembled";
 
-/// Assembles each kernel of a build for an H100, each linkable body, and each dispatcher.
+/// Assembles each kernel of a build for an H100, and each linkable body.
 pub fn all(built: &[Artifact]) -> Result<()> {
     let (mut seen, mut jobs, mut specific) = (HashSet::new(), Vec::new(), 0);
     let libraries = built.iter().filter(|it| it.target.is_cdylib()).flat_map(|it| &it.filenames);
@@ -55,7 +55,6 @@ pub fn all(built: &[Artifact]) -> Result<()> {
                     specific += 1;
                 }
             }
-            image.manifest.dispatcher.iter().for_each(|it| add(&it.entry, &it.code, &[]));
         }
     }
     ensure!(specific > 0, "the build made no PTX of `{SPECIFIC}`");

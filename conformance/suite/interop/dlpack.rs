@@ -12,7 +12,7 @@ cases! {
 }
 
 fn a_tensor_goes_round_without_a_copy(device: &Device) -> Outcome {
-    let (producer, consumer) = (device.queue()?, device.queue_builder().resident(false).build()?);
+    let (producer, consumer) = (device.queue()?, device.queue()?);
     for layout in [Layout::Versioned, Layout::Legacy] {
         let (one, mut x) = (producer.upload(&[1; 6])?, producer.zeroed(6)?);
         (0..3).try_for_each(|_| producer.add_slowly(&one, &mut x).map(drop))?;
@@ -36,7 +36,7 @@ fn a_tensor_goes_round_without_a_copy(device: &Device) -> Outcome {
 }
 
 fn exported_memory_outlasts_the_consumers_work(device: &Device) -> Outcome {
-    let (producer, consumer) = (device.queue()?, device.queue_builder().resident(false).build()?);
+    let (producer, consumer) = (device.queue()?, device.queue()?);
     let mut sum = consumer.zeroed(5)?;
     for _ in 0..10 {
         // SAFETY: the consumer outlives the tensor.

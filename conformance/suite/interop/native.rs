@@ -17,7 +17,7 @@ cases! {
 
 fn open(device: &Device) -> crosslane::Result<(Native, Driver, Queue)> {
     let kind = device.info().kind;
-    let (native, queue) = (device.native(kind)?, device.queue_builder().resident(false).build()?);
+    let (native, queue) = (device.native(kind)?, device.queue()?);
     // SAFETY: the context lasts as long as the process.
     let driver = unsafe { Driver::new(kind, native.context()?) };
     Ok((native, driver, queue))

@@ -13,7 +13,6 @@ mod launch;
 pub mod manifest;
 pub mod opencl;
 pub mod operation;
-pub mod resident;
 
 pub use launch::*;
 

@@ -28,13 +28,6 @@ pub fn run(out: &mut dyn Write, names: Vec<String>) -> Result<()> {
         };
         show("a launch in a chain", chain(&queue, false)?, "ns")?;
         show("a launch and a wait", chain(&queue, true)?, "ns")?;
-        if device.info().kind == Kind::Cuda {
-            show(
-                "a launch on a resident queue",
-                chain(&device.queue_builder().resident(true).build()?, false)?,
-                "ns",
-            )?;
-        }
         let mut graph = None;
         let replayed = adding(&queue, 1, 5000, |x, sum| {
             let record = || {

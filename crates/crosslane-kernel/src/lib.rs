@@ -14,7 +14,7 @@
 //! | 3 | `report`, `view` | panics, printing and stopping a kernel; grids and other views of buffers |
 //! | 4 | `group` | phases, group memory and collective operations |
 //! | 5 | `matrix`, `sync`, `total` | matrix tiles; barriers, locks, semaphores and channels; sums over a launch |
-//! | 6 | `entry`, `stand_in` | what generated code calls, the dispatcher, and replacements for what a GPU lacks |
+//! | 6 | `entry`, `stand_in` | what generated code calls, and replacements for what a GPU lacks |
 
 #![cfg_attr(
     crosslane_device,

@@ -43,7 +43,7 @@ pub fn modes_give_the_same_bits(device: &str, folder: &Path) {
         let solve = |mode, more: &[&str]| {
             run("solve", folder, &[problem, &["--device", device, "--mode", mode], more].concat())
         };
-        let mut modes = vec!["queue", "graph", "resident", "persistent"];
+        let mut modes = vec!["queue", "graph", "persistent"];
         if device.starts_with("opencl") {
             solve(modes.pop().unwrap(), &[]).refused("OpenCL");
         }

@@ -22,8 +22,6 @@ pub type Extent = Range<usize>;
 pub struct Manifest {
     pub crate_name: String,
     pub kernels: Vec<Kernel>,
-    /// The module for resident queues, if any of the kernels suits one.
-    pub dispatcher: Option<Dispatcher>,
 }
 
 /// One instance of a kernel.
@@ -45,8 +43,6 @@ pub struct Kernel {
     pub body: Option<Body>,
     /// The kernel in OpenCL C, or why it has no such form.
     pub portable: Result<Portable, String>,
-    /// The kernel's number in the dispatcher's module, if it is there.
-    pub resident: Option<u16>,
     pub sites: Sites,
 }
 
@@ -202,14 +198,6 @@ pub struct Body {
     /// The length of the directives that start the module. The rest has only names of its own, so it can
     /// share a module with other bodies if the kernel neither panics nor prints.
     pub preamble: usize,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Dispatcher {
-    pub entry: String,
-    pub code: Extent,
-    /// The most group memory that any of the dispatcher's kernels holds, in bytes.
-    pub group_memory: usize,
 }
 
 impl Kernel {

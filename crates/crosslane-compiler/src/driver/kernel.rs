@@ -2,7 +2,7 @@
 
 use crate::base::{files, hash};
 use crate::llvm::{self, Context};
-use crate::nvptx::{self, dispatcher::Resident};
+use crate::nvptx;
 use crate::opencl;
 use crate::passes::{self, Instance, Instances, Listed, Refusal};
 use crate::rust::Program;
@@ -15,7 +15,6 @@ use std::path::PathBuf;
 /// A kernel whose extents are within its own code.
 pub struct Compiled {
     pub kernel: Kernel,
-    pub resident: Option<Resident>,
     pub code: Vec<u8>,
 }
 
@@ -27,7 +26,6 @@ struct Entry {
     /// Hashes the places in its crate, if the code depends on them.
     places: Option<u64>,
     kernel: Kernel,
-    resident: Option<Resident>,
 }
 
 pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Result<Compiled> {
@@ -56,7 +54,7 @@ pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Res
             && entry.places.is_none_or(|it| it == hash(&places))
             && dump_folder().is_none()
     };
-    let (Entry { mut kernel, resident, .. }, code) = match files::load(&file).filter(is_current) {
+    let (Entry { mut kernel, .. }, code) = match files::load(&file).filter(is_current) {
         Some(found) => found,
         None => {
             let (entry, code) =
@@ -69,7 +67,7 @@ pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Res
     for (id, place) in &mut kernel.sites.places {
         places.iter().filter(|it| it.0 == *id).for_each(|it| *place = it.1.clone());
     }
-    Ok(Compiled { kernel, resident, code })
+    Ok(Compiled { kernel, code })
 }
 
 fn dump_folder() -> Option<PathBuf> {
@@ -103,7 +101,6 @@ fn build<'a>(
             code[module.code.start..module.code.end - 1].into()
         })?;
     }
-    let resident = Resident::new(&lowered.module, &signature, &lowered.facts)?;
     let other = lowered
         .facts
         .effects
@@ -131,13 +128,9 @@ fn build<'a>(
         wide,
         body,
         portable,
-        resident: None,
         sites: lowered.sites,
     };
     let libraries = lowered.libraries.into_iter().map(|name| (program.version(&name), name));
     let libraries = libraries.map(|(version, name)| (name, version)).collect();
-    Ok((
-        Entry { key, libraries, places: lowered.holds_lines.then_some(places), kernel, resident },
-        code,
-    ))
+    Ok((Entry { key, libraries, places: lowered.holds_lines.then_some(places), kernel }, code))
 }

@@ -95,7 +95,7 @@ fn compile(root: Rustc, answer: &mut Answer) -> Result<()> {
         }
     }
     diagnosis::report(&program, &declared, refused, answer)?;
-    answer.image(&image::assemble(&program, crate_name, kernels)?);
+    answer.image(&image::assemble(crate_name, kernels));
     Ok(())
 }
 

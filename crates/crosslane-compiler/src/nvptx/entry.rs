@@ -1,11 +1,10 @@
-//! The functions around a kernel's body, as LLVM IR: its entry points, its form for the dispatcher,
-//! and its linkable form.
+//! The functions around a kernel's body, as LLVM IR: its entry points and its linkable form.
 
 use super::{overlap, shaped};
 use crate::passes::{BODY, Facts};
 use crosslane_abi::LaunchFlags;
 use crosslane_abi::manifest::{Form, Kind, Parameter, Signature, TensorMap, WideEntry};
-use crosslane_abi::{BLOCK, Header, resident};
+use crosslane_abi::{BLOCK, Header};
 use std::mem::offset_of;
 
 /// Groups in each block of a wide entry point, which spreads the cost of starting a block.
@@ -356,24 +355,6 @@ pub fn wide(
         one_by_one("")
     );
     kernel((entry, 0), (signature, facts), (&slots, Extent::Any), &work)
-}
-
-/// Takes the address of a command's record, within shared memory.
-pub fn resident(name: &str, signature: &Signature) -> String {
-    format!(
-        "define void @{name}(i32 %offset) convergent nounwind {{
-           %shared = inttoptr i32 %offset to ptr addrspace(3)
-           %record = addrspacecast ptr addrspace(3) %shared to ptr
-           %arguments = getelementptr inbounds i8, ptr %record, i64 {}
-           {}{}{}
-         end:
-           ret void
-         }}\n",
-        resident::ARGUMENTS,
-        place(),
-        unpack(signature, ("record", resident::EXTENT), Extent::Any),
-        one_each(signature, "")
-    )
 }
 
 /// The function that `manifest::Body` describes.

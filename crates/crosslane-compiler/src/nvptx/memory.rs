@@ -1,6 +1,5 @@
 //! Address spaces, and read-only loads.
 
-use super::operations::Home;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crosslane_abi::manifest::{Kind, Signature};
 
@@ -48,9 +47,8 @@ pub fn name_spaces(module: &Module<'_>) {
 
 /// Makes an entry point's loads from the buffers that it only reads `ld.global.nc`.
 ///
-/// Nothing writes such buffers while the kernel runs. The dispatcher outlives its commands, so the cache
-/// that this uses could hold stale data there.
-pub fn mark_read_only(module: &Module<'_>, signature: &Signature, home: Home) {
+/// Nothing writes such buffers while the kernel runs.
+pub fn mark_read_only(module: &Module<'_>, signature: &Signature) {
     let is_read_only = |origin: Value| {
         let Some(span) = origin.is(Opcode::LOAD).then(|| origin.accessed().pointer()) else {
             return false;
@@ -60,9 +58,7 @@ pub fn mark_read_only(module: &Module<'_>, signature: &Signature, home: Home) {
         origin.function().parameters().get(1) == Some(&span.base)
             && buffers.any(|it| it.offset as u64 == span.offset)
     };
-    for load in
-        module.instructions().into_iter().filter(|it| home == Home::Launch && it.is(Opcode::LOAD))
-    {
+    for load in module.instructions().into_iter().filter(|it| it.is(Opcode::LOAD)) {
         let origins = load.accessed().origins();
         let is_entry = load.function().is_kernel();
         if is_entry

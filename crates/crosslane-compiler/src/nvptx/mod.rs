@@ -1,6 +1,5 @@
 //! The back end for NVIDIA GPUs: from a lowered kernel to PTX.
 
-pub mod dispatcher;
 mod entry;
 mod errata;
 mod matrix;
@@ -16,7 +15,6 @@ use crate::passes::{BODY, Facts};
 use anyhow::{Context, Result};
 use crosslane_abi::manifest::{self, Body, Extent, Form, Signature, Target, WideEntry};
 use crosslane_abi::operation::Tensors;
-use operations::Home;
 
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
 const HOPPER: Target = Target { capability: 90, is_exact: true };
@@ -81,9 +79,8 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
 
     let mut text = entry::narrow(&entry, signature, facts, 0);
     text.extend(wide.as_ref().map(|wide| entry::wide(wide, signature, facts)));
-    let wrapped = |target| {
-        wrap(lowered.clone(), &text, (signature, facts), (Home::Launch, matrix::tensors(target)))
-    };
+    let wrapped =
+        |target| wrap(lowered.clone(), &text, (signature, facts), matrix::tensors(target));
     // Without matrix tiles, the targets differ only in the last step.
     let common = (!facts.has_tiles).then(|| wrapped(Target::PORTABLE)).transpose()?;
     let for_target = |target| {
@@ -95,7 +92,7 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
         let module = lowered.clone();
         if let Some(maps) = pipelines::use_maps(&module, signature, &entry) {
             let text = entry::narrow(&entry, signature, facts, maps.len());
-            let module = wrap(module, &text, (signature, facts), (Home::Launch, Tensors::Mapped))?;
+            let module = wrap(module, &text, (signature, facts), Tensors::Mapped)?;
             modules.push(manifest::Module { target: HOPPER, code: append(module, HOPPER)?, maps });
         }
     }
@@ -115,7 +112,7 @@ fn body(
     code: &mut Vec<u8>,
 ) -> Result<Body> {
     let text = entry::linkable(&function, kernel.0);
-    let module = wrap(lowered.clone(), &text, kernel, (Home::Launch, Tensors::None))?;
+    let module = wrap(lowered.clone(), &text, kernel, Tensors::None)?;
     for (number, symbol) in module.symbols().into_iter().filter(|it| it.is_local()).enumerate() {
         symbol.set_name(&format!("{function}_{number}"));
     }
@@ -138,11 +135,11 @@ fn wrap<'a>(
     module: Module<'a>,
     text: &str,
     kernel: (&Signature, &Facts),
-    (home, tensors): (Home, Tensors),
+    tensors: Tensors,
 ) -> Result<Module<'a>> {
     let portable = machine(Target::PORTABLE)?;
     let tiles = matrix::definitions(&module, tensors)?;
-    let operations = operations::definitions(Some(kernel), home);
+    let operations = operations::definitions(kernel);
     let text = [text, &entry::declarations(kernel.0), &operations, &tiles].concat();
     module.link_text(&text, &portable)?;
     let body = module.function(BODY).expect("it was lowered");
@@ -150,8 +147,8 @@ fn wrap<'a>(
     body.remove_attribute("noinline");
     body.add_attribute("alwaysinline");
     optimise(&module, &portable)?;
-    operations::pass_context(&module, home);
-    memory::mark_read_only(&module, kernel.0, home);
+    operations::pass_context(&module);
+    memory::mark_read_only(&module, kernel.0);
     finish(&module, &portable)?;
     Ok(module)
 }

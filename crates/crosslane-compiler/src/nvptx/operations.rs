@@ -5,30 +5,18 @@ use super::shaped;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::passes::Facts;
 use anyhow::{Context, Result};
+use crosslane_abi::CONTEXT_BYTES;
 use crosslane_abi::manifest::{Form, Signature};
 use crosslane_abi::operation::{Access, Order, Reach};
-use crosslane_abi::{CONTEXT_BYTES, resident};
-
-/// Where code runs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Home {
-    /// The kernel runs in a grid of its own.
-    Launch,
-    /// The kernel runs in the dispatcher, whose block stands in for one of the kernel's blocks.
-    Dispatcher,
-}
 
 /// The block's dynamic shared memory: the launch's control block and ticket, then group memory.
 const SHARED: &str = "crosslane_shared";
 
-/// IR that defines the operations that need no knowledge of their callers. `kernel` is `None` for the
-/// dispatcher's own code.
-pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
+/// IR that defines the operations that need no knowledge of their callers.
+pub fn definitions((signature, facts): (&Signature, &Facts)) -> String {
     let mut text = format!(
         "@{SHARED} = external addrspace(3) global [0 x i8], align 16
-         @crosslane_resident = linkonce_odr addrspace(3) global [{} x i8] undef, align 16
-         @crosslane_stack_end = internal addrspace(3) global i32 undef\n",
-        resident::SHARED_BYTES
+         @crosslane_stack_end = internal addrspace(3) global i32 undef\n"
     );
     let mut define = |signature: &str, body: &str| {
         let (result, rest) = signature.split_once(' ').expect("it has a result");
@@ -36,31 +24,20 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
             "define linkonce_odr {result} @crosslane.{rest} alwaysinline convergent nounwind {{\n{body}\n}}\n"
         );
     };
-    let threads = kernel.and_then(|(signature, _)| signature.block_size());
-    let may_be_shaped = home == Home::Launch && kernel.is_some_and(|it| it.0.has_axes());
-    let is_linear =
-        !may_be_shaped && kernel.is_none_or(|(signature, _)| signature.form != Form::Gpu);
-    let is_solo = threads == Some(1) && home == Home::Dispatcher;
-    let is_fixed = kernel
-        .is_some_and(|(signature, _)| matches!(signature.form, Form::Groups { .. } | Form::Task));
+    let (threads, may_be_shaped) = (signature.block_size(), signature.has_axes());
+    let is_linear = !may_be_shaped && signature.form != Form::Gpu;
+    let is_fixed = matches!(signature.form, Form::Groups { .. } | Form::Task);
     let registers = [
-        ("thread", "tid", 0, None),
-        ("block", "ctaid", 0, Some(0)),
-        ("block_size", "ntid", 1, Some(4)),
-        ("grid_size", "nctaid", 1, Some(8)),
+        ("thread", "tid", 0),
+        ("block", "ctaid", 0),
+        ("block_size", "ntid", 1),
+        ("grid_size", "nctaid", 1),
     ];
-    for (name, register, least, offset) in registers {
+    for (name, register, least) in registers {
         let read = |axis| format!("call i32 @llvm.nvvm.read.ptx.sreg.{register}.{axis}()");
-        let x = match (offset.filter(|_| home == Home::Dispatcher), threads) {
-            _ if is_solo => format!("add i32 0, {least}"),
-            (_, Some(threads)) if is_fixed && name == "block_size" => {
-                format!("add i32 0, {threads}")
-            }
-            (Some(offset), _) => format!(
-                "load i32, ptr addrspace(3) getelementptr (i8, ptr addrspace(3) @crosslane_resident, i64 {})",
-                resident::PLACE + offset
-            ),
-            (None, Some(threads)) if name == "thread" => {
+        let x = match threads {
+            Some(threads) if is_fixed && name == "block_size" => format!("add i32 0, {threads}"),
+            Some(threads) if name == "thread" => {
                 format!("call range(i32 0, {threads}) i32 @llvm.nvvm.read.ptx.sreg.tid.x()")
             }
             _ => read("x"),
@@ -108,20 +85,12 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
         format!("ptr addrspace(3) getelementptr (i8, ptr addrspace(3) @{SHARED}, i64 {offset})")
     };
     define("ptr group_memory()", &format!("ret ptr addrspacecast ({} to ptr)", at(CONTEXT_BYTES)));
-    let arena_end = CONTEXT_BYTES + kernel.map_or(0, |(_, facts)| facts.group_memory);
+    let arena_end = CONTEXT_BYTES + facts.group_memory;
     define("ptr launch_memory()", &format!("ret ptr addrspacecast ({} to ptr)", at(arena_end)));
     // A global address is the same as its generic one. The optimiser would cancel two casts.
     define(
         "ptr global(ptr %any)",
         "%bits = ptrtoint ptr %any to i64\n%global = inttoptr i64 %bits to ptr addrspace(1)\n%again = addrspacecast ptr addrspace(1) %global to ptr\nret ptr %again",
-    );
-    define(
-        "i32 dispatcher_memory()",
-        "ret i32 ptrtoint (ptr addrspace(3) @crosslane_resident to i32)",
-    );
-    define(
-        "void set_context(ptr %control, i64 %ticket)",
-        &format!("store ptr %control, {}, align 16\nstore i64 %ticket, {}\nret void", at(0), at(8)),
     );
 
     let assembly = |result: &str, template: &str, constraints: &str, arguments: &str| match result {
@@ -133,8 +102,8 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
         ),
     };
     // A barrier does not wait for threads that have exited, so where one can, the others count.
-    let can_exit = kernel.is_some_and(|(_, facts)| facts.effects.panics);
-    let group_barrier = match can_exit || home == Home::Dispatcher {
+    let can_exit = facts.effects.panics;
+    let group_barrier = match can_exit {
         true => {
             "{ .reg .pred p; .reg .u32 n; setp.eq.u32 p, 0, 0; barrier.red.popc.u32 n, 0, p; setp.ne.u32 p, n, $0; @p exit; }"
         }
@@ -204,7 +173,7 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
     define("void exit()", "call void @llvm.nvvm.exit()\nunreachable");
 
     // The stack grows down, from the same address in every thread.
-    let margin = kernel.map_or(0, |(_, facts)| facts.stack_margin);
+    let margin = facts.stack_margin;
     let top = "%top = call i32 asm sideeffect \"stacksave.u32 $0;\", \"=r\"()";
     let end = "ptr addrspace(3) @crosslane_stack_end";
     define(
@@ -224,7 +193,7 @@ pub fn definitions(kernel: Option<(&Signature, &Facts)>, home: Home) -> String {
 
 /// Gives a function that calls `crosslane.enter` the launch's control block and ticket directly.
 /// Other functions read them from shared memory, where they are stored only if some function does.
-pub fn pass_context(module: &Module<'_>, home: Home) {
+pub fn pass_context(module: &Module<'_>) {
     let (entries, mut is_stored) = (module.calls("crosslane.enter"), false);
     let shared = || module.variable(SHARED).unwrap_or_else(|| module.declare_shared(SHARED));
     for (number, name) in ["crosslane.control", "crosslane.ticket"].into_iter().enumerate() {
@@ -241,7 +210,7 @@ pub fn pass_context(module: &Module<'_>, home: Home) {
         }
     }
     for entry in entries {
-        for number in (0..2).filter(|_| is_stored && home == Home::Launch) {
+        for number in (0..2).filter(|_| is_stored) {
             let builder = Builder::before(entry);
             builder.store(entry.operand(number), builder.offset(shared(), 8 * number as u64));
         }

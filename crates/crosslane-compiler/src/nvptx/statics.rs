@@ -10,10 +10,6 @@ fn targets(variable: Value) -> Vec<Value> {
     variable.named_symbols().into_iter().filter(|it| it.is_variable()).collect()
 }
 
-pub fn has_cycle(module: &Module<'_>) -> bool {
-    !closing_links(module).is_empty()
-}
-
 /// The pairs of a variable and its target without which there is no cycle.
 fn closing_links(module: &Module<'_>) -> HashSet<(Value, Value)> {
     let (mut links, mut seen, mut open) = (HashSet::new(), HashSet::new(), HashSet::new());

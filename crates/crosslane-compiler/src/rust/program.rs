@@ -276,15 +276,6 @@ impl Program {
         self.library(place)
     }
 
-    pub fn support_version(&self) -> Option<u64> {
-        self.version(self.graph.iter().find(|it| it.name() == KERNEL_CRATE)?.stem())
-    }
-
-    /// Differs for each unit that is compiled in this profile.
-    pub fn root_name(&self) -> String {
-        name_of(&self.root)
-    }
-
     /// Changes whenever the code of the [`Library`] of that name may have.
     pub fn version(&self, name: &str) -> Option<u64> {
         let place = self.graph.iter().position(|it| it.stem() == name)?;

@@ -1,12 +1,10 @@
 //! Every operation that a GPU has and Rust lacks.
 //!
-//! Each is a call of an undefined function named `crosslane.*`, apart from the inline PTX in
-//! [`dispatcher`]. The device compiler knows what each may do to memory, and which of them the
-//! threads of a block have to reach together. It defines them for each target once the kernel is
-//! optimised.
+//! Each is a call of an undefined function named `crosslane.*`. The device compiler knows what each
+//! may do to memory, and which of them the threads of a block have to reach together. It defines them
+//! for each target once the kernel is optimised.
 
 pub mod approximate;
-pub mod dispatcher;
 pub mod matrix;
 
 use crosslane_abi::Control;

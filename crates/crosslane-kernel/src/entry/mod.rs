@@ -1,13 +1,10 @@
 //! What the code that `#[kernel]` generates uses: the layout of a launch's arguments, the views of
-//! its buffers, and, in the device compile, the kernel's descriptor. The dispatcher is here too, as
-//! the one entry point that no kernel declares.
+//! its buffers, and, in the device compile, the kernel's descriptor.
 
 #![allow(missing_docs)]
 
 #[cfg(crosslane_device)]
 pub mod describe;
-#[cfg(crosslane_device)]
-mod dispatch;
 pub mod view;
 
 pub use crate::sync::anchor::Anchor;

@@ -13,8 +13,10 @@ pub static FUSED_RUNS: Count = Count(AtomicU64::new(0));
 pub static REPLAYED_RUNS: Count = Count(AtomicU64::new(0));
 /// Launches whose matrix tiles are copied through tensor maps.
 pub static MAPPED_LAUNCHES: Count = Count(AtomicU64::new(0));
-/// Launches of a resident queue's dispatcher kernel. Each launch serves at least one command.
-pub static DISPATCHER_STARTS: Count = Count(AtomicU64::new(0));
+/// Fused runs that have not stored some buffer, because the program had dropped it.
+pub static DROPPED_STORES: Count = Count(AtomicU64::new(0));
+/// Replays in which some kernel fetches a buffer before its predecessor has ended.
+pub static EARLY_LOADS: Count = Count(AtomicU64::new(0));
 
 /// A counter that only increases.
 ///

@@ -10,9 +10,6 @@ pub struct Properties {
     pub priority: Priority,
     /// Whether events have [`times`](crate::Event::times).
     pub profiling: bool,
-    /// Whether a GPU runs small launches from a kernel that stays on it; see
-    /// [`QueueBuilder::resident`](crate::queue::QueueBuilder::resident).
-    pub resident: bool,
 }
 
 /// Whether a queue's commands run one after another.

@@ -112,8 +112,7 @@ impl Queues<'_> {
         let queue = match index.and_then(|index| spare.swap_remove(index).downcast().ok()) {
             Some(queue) => queue,
             None => {
-                let (order, resident) = (Order::OutOfOrder, device.prefers_resident());
-                let properties = Properties { order, resident, ..Properties::default() };
+                let properties = Properties { order: Order::OutOfOrder, ..Properties::default() };
                 // The handler discards failures, since the replay's own command reports them.
                 QueueCore::new(device.clone(), properties, Some(Box::new(drop)), None)?
             }

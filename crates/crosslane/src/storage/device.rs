@@ -14,8 +14,6 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Clone)]
 pub struct Device {
     core: &'static Core,
-    /// Set if the device was opened by the name that makes its queues resident.
-    resident_name: Option<&'static str>,
 }
 
 #[repr(align(128))]
@@ -24,7 +22,6 @@ struct Core {
     backend: &'static dyn Backend,
     workers: &'static Workers,
     name: String,
-    resident_name: String,
     info: Info,
     pool: Pool,
     /// How many [`DeviceHold`]s exist. Relaxed: the count only steers block sizes and waits.
@@ -48,30 +45,21 @@ impl Drop for DeviceHold {
 impl Device {
     pub(crate) fn new(name: String, workers: &'static Workers, opened: Opened) -> Self {
         let Opened { backend, info, caps } = opened;
-        let (backend, resident_name) = (&*Box::leak(backend), format!("{name}:resident"));
+        let backend = &*Box::leak(backend);
         let (pool, (holds, globals)) = (Pool::new(backend, caps), Default::default());
-        let core = Core { caps, backend, workers, name, resident_name, info, pool, holds, globals };
-        Self { core: Box::leak(Box::new(core)), resident_name: None }
+        let core = Core { caps, backend, workers, name, info, pool, holds, globals };
+        Self { core: Box::leak(Box::new(core)) }
     }
 
     /// The name by which the device is opened, such as `cuda:0`.
     pub fn name(&self) -> &str {
-        self.resident_name.unwrap_or(&self.core.name)
+        &self.core.name
     }
 
     /// The device's kind, limits and capabilities.
     #[inline]
     pub fn info(&self) -> &Info {
         &self.core.info
-    }
-
-    /// The same device, whose queues are resident unless they are built otherwise.
-    pub(crate) fn preferring_resident(self) -> Self {
-        Self { resident_name: Some(&self.core.resident_name), ..self }
-    }
-
-    pub(crate) fn prefers_resident(&self) -> bool {
-        self.resident_name.is_some()
     }
 
     /// A number that no other device in the process has.

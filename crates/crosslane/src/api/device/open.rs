@@ -69,7 +69,6 @@ impl Device {
     /// | `cpu:threads=4`, `cpu:N:threads=4` | one with that many threads |
     /// | `cpu:inline` | runs each command on the thread that submits it, unless it has to wait |
     /// | `cuda:N` | an NVIDIA GPU |
-    /// | `cuda:N:resident` | the same GPU, whose queues are [`resident`](crate::queue::QueueBuilder::resident) unless built otherwise |
     /// | `opencl:N` | a device of any OpenCL driver |
     ///
     /// # Errors
@@ -77,12 +76,9 @@ impl Device {
     pub fn open(name: &str) -> Result<Self> {
         crate::trace::start_from_environment().and(diagnosis::start_from_environment())?;
         let open = |text: &str, origin: &str| {
-            let whole = text.trim().to_ascii_lowercase();
-            let gpu = whole.strip_suffix(":resident").filter(|rest| rest.starts_with("cuda"));
-            let name = Name::parse(gpu.unwrap_or(&whole))
+            let name = Name::parse(&text.trim().to_ascii_lowercase())
                 .map_err(|why| Error::new(ErrorKind::NoDevice, why));
-            let named = |it: Self| if gpu.is_some() { it.preferring_resident() } else { it };
-            name.and_then(open).map(named).map_err(|why| {
+            name.and_then(open).map_err(|why| {
                 let devices = Self::names().join(", ");
                 let message = format!(
                     "cannot open the device `{text}`{origin}: {why}\n  this machine has: {devices} \

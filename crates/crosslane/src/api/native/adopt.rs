@@ -30,7 +30,7 @@ impl Native {
         stream: *mut c_void,
         owner: impl Send + 'static,
     ) -> Result<Queue> {
-        let builder = self.0.queue_builder().resident(false);
+        let builder = self.0.queue_builder();
         // SAFETY: passed on from the caller.
         let stream = unsafe { self.interop()?.adopt_stream(Handle(stream), &Default::default()) }?;
         builder.build_on(Some((stream, Keeper::new(&self.0, owner))))
@@ -65,7 +65,7 @@ impl Native {
     /// Makes a queue that only waits for other libraries' work. It discards failures, which the
     /// commands that depend on its events report.
     pub(crate) fn follower(&self) -> Result<Queue> {
-        self.interop().and_then(|_| self.0.queue_builder().resident(false).on_error(drop).build())
+        self.interop().and_then(|_| self.0.queue_builder().on_error(drop).build())
     }
 
     /// Returns an event of `queue` that follows the work that is on `stream` now. A destructor can

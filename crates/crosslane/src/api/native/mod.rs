@@ -140,13 +140,13 @@ impl Native {
     /// [`Queue::barrier`], which makes later commands, host tasks too, follow that work.
     ///
     /// # Errors
-    /// [`Usage`](crate::ErrorKind::Usage) for a queue that is out of order, resident or recording.
+    /// [`Usage`](crate::ErrorKind::Usage) for a queue that is out of order or recording.
     #[track_caller]
     pub fn stream(&self, queue: &Queue) -> Result<*mut c_void> {
         self.interop().and(self.check("queue", queue.device()))?;
         let stream = queue.0.only_lane().map(|(lane, last)| lane.share().map(|it| (it, last)));
         let Some((Some(stream), last)) = stream.transpose()? else {
-            bail!(Usage, "a queue that is out of order, resident or recording has no one stream");
+            bail!(Usage, "a queue that is out of order or recording has no one stream");
         };
         last.hand_over().map(|_| stream.0)
     }

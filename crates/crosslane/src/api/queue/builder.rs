@@ -24,9 +24,7 @@ pub struct QueueBuilder {
 
 impl QueueBuilder {
     pub(crate) fn new(device: Device) -> Self {
-        let properties =
-            Properties { resident: device.prefers_resident(), ..Properties::default() };
-        Self { device, properties, handler: None }
+        Self { device, properties: Properties::default(), handler: None }
     }
 
     /// Sets [`Properties::order`].
@@ -44,14 +42,6 @@ impl QueueBuilder {
     /// Sets [`Properties::profiling`].
     pub fn profiling(mut self, profiling: bool) -> Self {
         self.properties.profiling = profiling;
-        self
-    }
-
-    /// Makes small launches on a GPU many times cheaper, with the same meaning. A dispatcher kernel
-    /// runs them from a ring in pinned memory, and exits when the queue is idle. Any other command
-    /// takes the ordinary way, in order. Only CUDA has this; elsewhere it changes nothing.
-    pub fn resident(mut self, resident: bool) -> Self {
-        self.properties.resident = resident;
         self
     }
 

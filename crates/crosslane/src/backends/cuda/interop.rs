@@ -71,7 +71,7 @@ impl Interop for &'static Gpu {
     }
 
     fn share_stream(&self, stream: &dyn Stream) -> Option<Handle> {
-        CudaStream::of(stream)?.share()
+        CudaStream::of(stream).map(CudaStream::share)
     }
 
     fn export_event(&self, stream: &dyn Stream, _: Ticket) -> Option<Handle> {

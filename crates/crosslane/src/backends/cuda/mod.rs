@@ -23,7 +23,6 @@ mod occupancy;
 mod print;
 mod progress;
 mod reports;
-mod resident;
 mod stream;
 mod transfer;
 mod window;
@@ -71,8 +70,6 @@ struct Gpu {
     functions: module::Functions,
     fused: Patterns<module::Function>,
     background: Background,
-    dispatcher_modules: Mutex<module::Dispatchers>,
-    dispatchers: resident::Running,
     /// The runtime's own kernels for graphs. Unset if the driver cannot run native graphs.
     helpers: OnceLock<graph::Helpers>,
     clock: Mutex<clock::Clock>,
@@ -122,8 +119,6 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         functions: Default::default(),
         fused: Default::default(),
         background: Default::default(),
-        dispatcher_modules: Default::default(),
-        dispatchers: Default::default(),
         helpers: Default::default(),
         clock: Default::default(),
         spare_streams: Default::default(),
@@ -140,7 +135,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         // The driver can copy directly between any two of its GPUs.
         address_space: Some("cuda"),
         dlpack: Some(DLPACK_TYPES),
-        // The dispatcher and windows take batches. The limit is the number of fault records, since each
+        // Windows take batches. The limit is the number of fault records, since each
         // launch in flight needs its own.
         batch_depth: IN_FLIGHT,
         tile_bytes: Some(0),

@@ -8,8 +8,6 @@ use crate::base::{Error, ErrorKind, Result, bail};
 use crate::hal::Grid;
 use crate::program::images::Compiled;
 use crate::program::{Kernel, images};
-use crosslane_abi::manifest::Image;
-use crosslane_abi::resident::RecordFlags;
 use crosslane_abi::{CONTEXT_BYTES, MAX_GROUP_MEMORY};
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
@@ -39,21 +37,6 @@ pub struct Function {
     pub prints: bool,
     /// The kernel begins by waiting for the one before it, so the GPU may start it early.
     pub overlaps: bool,
-    /// Set once the dispatcher of the kernel's image is loaded, if the dispatcher can call the
-    /// kernel.
-    pub resident: OnceLock<Callable>,
-}
-
-pub struct Dispatcher {
-    pub function: Handle,
-    pub shared_bytes: u32,
-}
-
-/// A kernel, as the dispatcher knows it.
-pub struct Callable {
-    pub dispatcher: &'static Dispatcher,
-    pub number: u16,
-    pub flags: RecordFlags,
 }
 
 impl Function {
@@ -61,10 +44,6 @@ impl Function {
         (CONTEXT_BYTES + self.group_memory) as u32 + grid.shared_bytes
     }
 }
-
-/// The outcome of loading the dispatchers' modules, or `None` while that is still to be done.
-#[derive(Default)]
-pub struct Dispatchers(Option<Result<()>>);
 
 /// The newest target whose code may be loaded, as a compute capability times ten.
 pub(super) fn newest_target() -> Result<u32> {
@@ -157,7 +136,6 @@ impl Gpu {
             reports: manifest.effects.reports(),
             prints: manifest.effects.prints,
             overlaps: module.target.waits_for_previous(),
-            resident: OnceLock::new(),
         })
     }
 
@@ -171,46 +149,6 @@ impl Gpu {
             cuda!(self.context, cuFuncGetAttribute(&raw mut fixed, STATIC_SHARED_BYTES, function))?;
             cuda!(self.context, cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, all - fixed))
         }
-    }
-
-    /// Loads the dispatcher of each image, unless that would wait for a kernel that may never
-    /// end. Until a later call does it, resident queues launch in the ordinary way.
-    pub(super) fn load_dispatchers(&self) -> Result<()> {
-        let load = || {
-            for kernels in images::all().chunk_by(|a, b| std::ptr::eq(a.image, b.image)) {
-                let Some(dispatcher) = self.load_dispatcher(kernels[0].image)? else { continue };
-                for kernel @ &Compiled { manifest, .. } in kernels {
-                    let (Some(number), Ok(function)) =
-                        (manifest.resident, self.function_of(kernel))
-                    else {
-                        continue;
-                    };
-                    let flags = [
-                        (manifest.signature.block_size() == Some(1), RecordFlags::SOLO),
-                        (manifest.effects.is_brief, RecordFlags::BRIEF),
-                        (function.reports, RecordFlags::REPORTS),
-                    ];
-                    let flags = flags.iter().filter(|it| it.0).map(|it| it.1).collect();
-                    function.resident.get_or_init(|| Callable { dispatcher, number, flags });
-                }
-            }
-            Ok(())
-        };
-        let Dispatchers(outcome) = &mut *self.dispatcher_modules.lock();
-        if outcome.is_none() {
-            *outcome = self.holds.try_device_wide(load);
-        }
-        outcome.clone().unwrap_or(Ok(()))
-    }
-
-    fn load_dispatcher(&self, image: &Image<'_>) -> Result<Option<&'static Dispatcher>> {
-        let Some(dispatcher) = &image.manifest.dispatcher else { return Ok(None) };
-        let function = self
-            .context
-            .find(self.context.load_ptx(image.code(&dispatcher.code), None)?, &dispatcher.entry)?;
-        self.reserve_stack(function, 0)?;
-        let shared_bytes = (CONTEXT_BYTES + dispatcher.group_memory) as u32;
-        Ok(Some(Box::leak(Box::new(Dispatcher { function, shared_bytes }))))
     }
 
     /// Raises the context's stack limit to what `function` needs. The driver cannot size a thread's

@@ -3,7 +3,7 @@
 //!
 //! The end of a piece of work shows in one of four ways, cheapest first:
 //!
-//! 1. A kernel of one block, or the dispatcher, stores its ticket in the *progress word*.
+//! 1. A kernel of one block stores its ticket in the *progress word*.
 //! 2. A kernel stores its predecessor's ticket there as it starts.
 //! 3. The latest work is finished when the stream is idle.
 //! 4. An event is recorded after work for which none of those will do: a *mark*.
@@ -21,13 +21,11 @@ use super::driver::{COOPERATIVE, Handle, OVERLAP};
 use super::graph::{Execs, Replays};
 use super::print::PrintRing;
 use super::reports::Reports;
-use super::resident::{Record, Resident};
 use super::window::Held;
 use super::{Gpu, bytes, foreign};
-use crate::base::{Error, Priority, Result, bail};
+use crate::base::{Error, Priority, Result};
 use crate::hal::{Culprit, Joined, Work};
 use crate::program::Form;
-use crosslane_abi::resident::RecordFlags;
 use crosslane_abi::{IN_FLIGHT, LaunchFlags};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -62,9 +60,8 @@ pub struct StreamState {
     pub print_ring: Arc<Mutex<PrintRing>>,
     /// The ticket that was polled for last, and when it was first polled or last queried.
     polled: (u64, Instant),
-    /// The state of graph replays and that of the dispatcher are each created on first need.
+    /// The state of graph replays, which is created on first need.
     pub replays: Option<Replays>,
-    pub resident: Option<Resident>,
     /// The window, which is taken out while it starts its launches. Their tickets follow `last`.
     pub held: Option<Box<Held>>,
 }
@@ -80,8 +77,6 @@ pub enum Tail {
     /// The work may have results on their way to the host, for which the next kernel's start does
     /// not vouch.
     ToHost,
-    /// The work is in the dispatcher's ring, and an idle stream says nothing about it.
-    Dispatched,
 }
 
 /// What the stream keeps for one ticket. The events are created on first need and reused, so each
@@ -116,7 +111,6 @@ impl StreamState {
             print_ring: Arc::default(),
             polled: (0, Instant::now()),
             replays: None,
-            resident: None,
             held: None,
         })
     }
@@ -212,7 +206,6 @@ impl StreamState {
     ) -> Result<()> {
         let (ticket, is_observable) = (self.last + count, self.completion_is_observable(finished));
         let reports_previous = !is_observable && can_report && self.tail == Tail::OnDevice;
-        self.resident.iter_mut().for_each(Resident::dismiss);
         if !is_observable && !reports_previous {
             self.mark(gpu)?;
         }
@@ -253,48 +246,7 @@ impl StreamState {
             || finished() >= self.last
     }
 
-    /// Gives the record to the dispatcher, starting one if need be, and returns its ticket. Returns
-    /// `None` if no dispatcher can be started.
-    #[inline]
-    pub fn dispatch(
-        &mut self,
-        gpu: &Gpu,
-        record: &Record<'_>,
-        finished: impl Fn() -> u64,
-    ) -> Result<Option<u64>> {
-        if !self.joins(record, &finished) {
-            if !self.completion_is_observable(finished) {
-                self.mark(gpu)?;
-            }
-            let Some(resident) = &mut self.resident else { return Ok(None) };
-            resident.dismiss();
-            if !resident.start(gpu, (self.handle, &self.reports), self.last, record)? {
-                return Ok(None);
-            }
-        }
-        self.join(record);
-        Ok(Some(self.last))
-    }
-
-    /// Whether `record` can go into the ring without starting a dispatcher: either the right one is
-    /// running, or it has left commands behind, for which a poll will start it again.
-    #[inline]
-    pub fn joins(&self, record: &Record<'_>, finished: impl Fn() -> u64) -> bool {
-        let is_on = |it: &Resident| it.takes(record) && (!it.has_left() || finished() < self.last);
-        self.tail == Tail::Dispatched && self.resident.as_ref().is_some_and(is_on)
-    }
-
-    /// Puts `record` into the dispatcher's ring as the next ticket.
-    #[inline]
-    pub fn join(&mut self, record: &Record<'_>) {
-        (self.last, self.tail) = (self.last + 1, Tail::Dispatched);
-        self.resident.as_mut().expect("it has a dispatcher").push(self.last, record);
-        if record.meta.has(RecordFlags::REPORTS) {
-            self.last_reporter = self.last;
-        }
-    }
-
-    /// Puts `work` on the CUDA stream, without the dispatcher, and returns its ticket.
+    /// Puts `work` on the CUDA stream, and returns its ticket.
     ///
     /// # Safety
     /// As for `Stream::submit`.
@@ -341,26 +293,12 @@ impl StreamState {
 
     /// Queries the driver if nothing else can show that `wanted` has finished, or if
     /// [`QUERY_PERIOD`] has passed. Returns a ticket that is known to have finished, if it learns
-    /// of one. Also restarts a dispatcher that has left commands in its ring.
-    pub fn query(
-        &mut self,
-        gpu: &Gpu,
-        wanted: u64,
-        finished: impl Fn() -> u64,
-    ) -> Result<Option<u64>> {
+    /// of one.
+    pub fn query(&mut self, gpu: &Gpu, wanted: u64) -> Result<Option<u64>> {
         let (context, stream, now) = (&gpu.context, self.handle, Instant::now());
         let wanted = wanted.max(self.slot(wanted).joined.0);
-        let (mark, is_dispatched) = (self.mark_of(wanted), self.tail == Tail::Dispatched);
-        let is_alone =
-            wanted == self.last && !matches!(self.tail, Tail::ReportsItself | Tail::Dispatched);
-        if let Some(resident) = self.resident.as_mut().filter(|it| is_dispatched && it.has_left()) {
-            // Whatever came before that dispatcher has finished too.
-            let finished = finished().max(resident.first());
-            if finished < self.last {
-                resident.resume(gpu, (stream, &self.reports), finished)?;
-            }
-            return Ok(Some(finished));
-        }
+        let mark = self.mark_of(wanted);
+        let is_alone = wanted == self.last && self.tail != Tail::ReportsItself;
         if self.polled.0 != wanted {
             self.polled = (wanted, now);
         }
@@ -369,7 +307,7 @@ impl StreamState {
         }
         self.polled.1 = now;
         let mark = match mark {
-            None if gpu.is_sanitized && !is_dispatched => {
+            None if gpu.is_sanitized => {
                 // SAFETY: the stream is alive.
                 if unsafe { context.is_capturing(stream) }? {
                     return Ok(None);
@@ -387,20 +325,6 @@ impl StreamState {
         }
         // SAFETY: the stream is alive.
         let is_idle = context.is_ready(|driver| unsafe { (driver.cuStreamQuery)(stream) })?;
-        match self.resident.as_mut().filter(|_| is_idle && is_dispatched) {
-            None => Ok(is_idle.then_some(self.last)),
-            Some(resident) if resident.has_left() => Ok(None),
-            Some(resident) => {
-                // SAFETY: the stream is idle, and these tickets are all in flight.
-                let has_panicked = |&ticket: &u64| unsafe { self.reports.panic(ticket) }.is_some();
-                let Some(failed) =
-                    (finished().max(resident.first()) + 1..=self.last).find(has_panicked)
-                else {
-                    bail!(System, "the dispatcher of a resident queue has ended without a reason");
-                };
-                resident.note_exit_by_panic(failed);
-                Ok(Some(failed))
-            }
-        }
+        Ok(is_idle.then_some(self.last))
     }
 }

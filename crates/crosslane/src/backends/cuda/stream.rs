@@ -7,9 +7,8 @@ use super::Gpu;
 use super::context::cuda;
 use super::graph::{Execs, Replays};
 use super::print::PrintRing;
-use super::progress::{StreamState, Tail};
+use super::progress::StreamState;
 use super::reports::Reports;
-use super::resident::{Record, Resident};
 use crate::base::{Properties, Result};
 use crate::hal::{Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Window, Work};
 use crossbeam_utils::CachePadded;
@@ -27,7 +26,6 @@ const MARK_RUN: u64 = 64;
 #[repr(align(128))]
 pub struct CudaStream {
     gpu: &'static Gpu,
-    is_resident: bool,
     /// Other libraries may put work on the stream, which a capture would take into the graph.
     /// Relaxed: the flag is set and read under the lock of `state`.
     is_shared: AtomicBool,
@@ -73,10 +71,8 @@ impl CudaStream {
             .map(|index| spare.swap_remove(index));
         drop(spare);
         let state = used.map_or_else(|| StreamState::new(gpu, properties.priority), Ok)?;
-        let stream = Self {
+        Ok(Self {
             gpu,
-            // A busy dispatcher can run for longer than a display allows.
-            is_resident: properties.resident && !gpu.limits_run_time,
             is_shared: false.into(),
             own: None,
             reports: state.reports,
@@ -89,17 +85,7 @@ impl CudaStream {
             retired: CachePadded::new(state.last.into()),
             print_ring: state.print_ring.clone(),
             state: Mutex::new(Some(state)),
-        };
-        if stream.is_resident {
-            gpu.load_dispatchers()?;
-            if let Some(handle) =
-                stream.with(|state| state.resident.is_none().then_some(state.handle))
-            {
-                let resident = Resident::new(gpu, handle)?;
-                stream.with(|state| state.resident = Some(resident));
-            }
-        }
-        Ok(stream)
+        })
     }
 
     /// Wraps another library's `stream`, which has to outlive the result.
@@ -175,36 +161,31 @@ impl CudaStream {
         (stream as &dyn Any).downcast_ref()
     }
 
-    /// Gives the handle to another library, unless the stream is resident.
-    pub(super) fn share(&self) -> Option<Handle> {
-        let share = |state: &mut StreamState| {
+    /// Gives the handle to another library.
+    pub(super) fn share(&self) -> Handle {
+        self.with(|state| {
             self.is_shared.store(true, Ordering::Relaxed);
             self.mark_if_unobservable(state);
             state.handle
-        };
-        (!self.is_resident).then(|| self.with(share))
+        })
     }
 
     /// Records an event after the work so far, for another library. Returns `None` behind a launch
-    /// that may never end, and on a resident stream, whose order is the dispatcher's.
+    /// that may never end.
     pub(super) fn export(&self) -> Option<Handle> {
         self.with(|state| {
-            let is_plain = !self.is_resident && self.finished() >= state.open;
+            let is_plain = self.finished() >= state.open;
             // SAFETY: the stream is alive.
             is_plain.then(|| unsafe { self.gpu.new_event(Some(state.handle)) }.ok())?
         })
     }
 
-    /// Whether the stream can take work now. `record` is that work, if it suits the dispatcher.
-    /// Nothing is put behind a dispatcher that has commands, or behind a launch that may never end.
+    /// Whether the stream can take work now. Nothing is put behind a launch that may never end.
     #[inline]
-    fn has_room(&self, state: &StreamState, record: Option<&Record<'_>>) -> bool {
-        let is_dispatched = state.tail == Tail::Dispatched;
-        let joins =
-            || record.zip(state.resident.as_ref()).is_some_and(|(it, resident)| resident.takes(it));
-        let must_drain = if is_dispatched { !joins() } else { state.open == state.last };
+    fn has_room(&self, state: &StreamState) -> bool {
         // With a lost context, work is retired without ever finishing.
-        !must_drain || self.finished().max(self.retired.load(Ordering::Relaxed)) >= state.last
+        state.open != state.last
+            || self.finished().max(self.retired.load(Ordering::Relaxed)) >= state.last
     }
 
     #[inline]
@@ -219,13 +200,6 @@ impl CudaStream {
         let mut ring = self.print_ring.lock();
         self.last_printer.store(state.last + 1, Ordering::Relaxed);
         ring.open((&self.gpu.context, state.handle), &self.reports, is_idle)
-    }
-
-    /// The dispatcher's record for `work`, if the dispatcher can run it. It has no clock, so a
-    /// timed launch goes the ordinary way.
-    #[inline]
-    fn record<'a>(&self, work: &Work<'a>, timed: bool) -> Option<Record<'a>> {
-        if self.is_resident && !timed { Record::of(self.gpu, work) } else { None }
     }
 }
 
@@ -247,49 +221,37 @@ impl Drop for CudaStream {
     fn drop(&mut self) {
         let mut state = self.state.get_mut().take();
         state.iter_mut().zip(self.own).for_each(|(state, own)| state.handle = own);
-        state.iter_mut().flat_map(|state| &mut state.resident).for_each(Resident::dismiss);
         self.gpu.spare_streams.lock().extend(state);
     }
 }
 
-// SAFETY: a CUDA stream runs its work in order. So does the dispatcher, and nothing is put behind
-// it while it has commands. Each of the ways in `progress.rs` shows an end only after the work's
-// writes.
+// SAFETY: a CUDA stream runs its work in order. Each of the ways in `progress.rs` shows an end only
+// after the work's writes.
 unsafe impl Stream for CudaStream {
     unsafe fn submit<'a>(
         &self,
         work: &Work<'a>,
         timed: bool,
-        more: &mut dyn Iterator<Item = Work<'a>>,
+        _: &mut dyn Iterator<Item = Work<'a>>,
     ) -> Result<Started> {
-        let (record, finished) = (self.record(work, timed), || self.finished());
         self.with(|state| {
-            if !self.has_room(state, record.as_ref()) {
+            if !self.has_room(state) {
                 return Ok(Started::Full);
             }
             let first = state.last + 1;
             if is_opaque(work) && self.last_opaque.swap(first, Ordering::Relaxed) == 0 {
                 self.gpu.holds.count_opaque(1);
             }
-            let dispatched =
-                record.and_then(|it| state.dispatch(self.gpu, &it, finished).transpose());
-            let started = dispatched.unwrap_or_else(|| {
-                self.open_print_ring(state, work)?;
-                // SAFETY: passed on from the caller.
-                unsafe { state.run(self.gpu, work, timed, finished) }
-            });
+            let ring = self.open_print_ring(state, work);
+            // SAFETY: passed on from the caller.
+            let run = |()| unsafe { state.run(self.gpu, work, timed, || self.finished()) };
+            let started = ring.and_then(run);
             if let Err(error) = started {
                 // Part of the work may be on the stream, and its memory is about to be let go.
                 // SAFETY: the stream is alive.
                 let _ = unsafe { cuda!(self.gpu.context, cuStreamSynchronize(state.handle)) };
                 self.end_opaque(first);
                 return Err(error);
-            }
-            while state.tail == Tail::Dispatched
-                && let Some(record) = more.next().and_then(|work| self.record(&work, false))
-                && state.joins(&record, finished)
-            {
-                state.join(&record);
             }
             if timed || state.last_reporter >= first {
                 self.last_report
@@ -323,14 +285,11 @@ unsafe impl Stream for CudaStream {
         let Some(other) = Self::of(other) else { return false };
         if other.finished() >= ticket {
             return true;
-        } else if self.is_resident || other.is_resident {
-            // The dispatcher's commands are not in its stream's order.
-            return false;
         }
         // The wait goes between this stream's latest work and the next kernel, so that work cannot
         // count on the next kernel to report its end.
         let (is_observable, stream) = self.with(|state| {
-            let is_observable = self.has_room(state, None)
+            let is_observable = self.has_room(state)
                 && (state.completion_is_observable(|| self.finished())
                     || state.mark(self.gpu).is_ok());
             (is_observable, state.handle)
@@ -358,7 +317,7 @@ unsafe impl Stream for CudaStream {
             if wanted > state.last {
                 self.start_held(state);
             }
-            if let Some(finished) = state.query(self.gpu, wanted, || self.finished())? {
+            if let Some(finished) = state.query(self.gpu, wanted)? {
                 self.queried.fetch_max(finished, Ordering::Release);
             }
         }
@@ -406,7 +365,7 @@ unsafe impl Window for CudaStream {
             // Behind opaque work the driver's queue may fill, and a poll that starts a window would block.
             let is_private = is_private && self.last_opaque.load(Ordering::Relaxed) == 0;
             while is_private
-                && self.has_room(state, None)
+                && self.has_room(state)
                 && work
                     .next()
                     .is_some_and(|it| state.held.get_or_insert_default().add(self.gpu, it, timed))

@@ -127,7 +127,7 @@ unsafe impl Backend for &'static Faulty {
     }
 
     fn occupancy(&self, kernel: &'static Kernel, grid: Grid) -> Result<usize> {
-        self.call("resident").and_then(|()| self.cpu.occupancy(kernel, grid))
+        self.call("occupancy").and_then(|()| self.cpu.occupancy(kernel, grid))
     }
 
     fn stream(&self, properties: &Properties) -> Result<Box<dyn Stream>> {

@@ -19,7 +19,7 @@
 
 use super::Lane;
 use super::runner::{Role, Runner, Stop};
-use crate::base::{Job, Order, Priority, Properties};
+use crate::base::{Job, Order, Priority};
 use crate::command::{Action, Batch, Receipt};
 use crate::facade::{QuickGuard, Spin};
 use crate::hal::{Caps, Mode};
@@ -107,10 +107,8 @@ impl Lane {
                 // `is_busy` is tested first to avoid reading the count.
                 let is_busy = inbox.is_scheduled || inbox.runner.is_none();
                 let Caps { long_run, backlog, .. } = *self.queue.device.caps();
-                let Properties { resident, order, .. } = self.queue.properties;
-                (resident
-                    || order == Order::InOrder
-                        && inbox.submitted > inbox.submitted_at_last_wait + long_run)
+                self.queue.properties.order == Order::InOrder
+                    && inbox.submitted > inbox.submitted_at_last_wait + long_run
                     && (is_busy || inbox.submitted > self.timeline.finished() + backlog)
             }
             mode => mode == Mode::Pooled,

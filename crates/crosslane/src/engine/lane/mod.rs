@@ -63,7 +63,7 @@ impl Lane {
         // A profiled queue gives each command times of its own.
         let may_hold = queue.device.caps().has_windows
             && properties.order == Order::InOrder
-            && !(properties.profiling || properties.resident)
+            && !properties.profiling
             && is_fusion_on();
         let lane = Arc::new_cyclic(|me| Self {
             timeline,

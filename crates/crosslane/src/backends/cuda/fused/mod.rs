@@ -16,7 +16,6 @@ use crosslane_abi::{MAX_ARGUMENT_BYTES, Span};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::OnceLock;
 
 /// The most launches in a run. One of more than `ANY_LENGTH` is cut to a power of two, so that a loop has few
 /// patterns wherever its windows end.
@@ -199,17 +198,6 @@ impl Gpu {
             self.context.find(self.context.load_ptx(&text, None).ok()?, ptx::ENTRY).ok()?;
         let stack = self.reserve_stack(handle, 0).ok()?;
         let (wide, mapped, group_memory, reports, prints) = Default::default();
-        let resident = OnceLock::new();
-        Some(Function {
-            handle,
-            wide,
-            mapped,
-            group_memory,
-            stack,
-            reports,
-            prints,
-            overlaps,
-            resident,
-        })
+        Some(Function { handle, wide, mapped, group_memory, stack, reports, prints, overlaps })
     }
 }
