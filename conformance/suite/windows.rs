@@ -2,7 +2,7 @@
 
 use crate::fusion::held;
 use crate::support::*;
-use crosslane::__private::counts::{Count, FUSED_RUNS, REPLAYED_RUNS};
+use crosslane::__private::counts::{Count, DROPPED_STORES, EARLY_LOADS, FUSED_RUNS, REPLAYED_RUNS};
 use crosslane::total::Sum;
 use crosslane::trace::{CommandRecord, Subscriber, subscribe};
 use std::sync::{Arc, Mutex};
@@ -11,7 +11,9 @@ use std::time::Instant;
 cases! {
     Gpu: elements_of_any_size_are_fused, a_replay_takes_new_scalars_and_buffers,
         each_replayed_launch_fails_by_itself, held_launches_start_by_themselves,
-        another_queue_waits_for_a_launch_in_a_loop, a_trace_shows_both, a_fused_graph_takes_new_scalars;
+        another_queue_waits_for_a_launch_in_a_loop, a_trace_shows_both, a_fused_graph_takes_new_scalars,
+        tasks_are_fused, only_dropped_buffers_go_unstored;
+    Gpu if has_overlap: early_loads_see_every_write;
 }
 
 const LEN: usize = 1003;
@@ -247,6 +249,78 @@ fn a_fused_graph_takes_new_scalars(device: &Device) -> Outcome {
         expected =
             (0..150).map(|key| if key == changed { round } else { key }).fold(expected, mixed);
         assert!(queue.download(&x)? == [expected; LEN], "in round {round}");
+        Ok(())
+    })
+}
+
+#[kernel(task)]
+fn mix_pair(key: u32, table: &u32, a: &mut u32, b: &mut u32) {
+    (*a, *b) = (mixed(*b, key), *a ^ table);
+}
+
+fn tasks_are_fused(device: &Device) -> Outcome {
+    let (queue, mut expected) = (device.queue()?, [0; 3]);
+    let (mut x, table) = (queue.zeroed(3)?, queue.upload(&[7])?);
+    until_counted(&FUSED_RUNS, |round| {
+        for key in round..round + 300 {
+            let at = 1 + (key - round) as usize % 2;
+            let (a, b) = x.slice_mut(at - 1..=at)?.split_at_mut(1)?;
+            queue.launch(mix_pair(key, &table, a, b))?;
+            (expected[at - 1], expected[at]) = (mixed(expected[at], key), expected[at - 1] ^ 7);
+        }
+        assert_eq!(queue.download(&x)?, expected);
+        Ok(())
+    })
+}
+
+#[kernel]
+fn mix_into(key: u32, from: &u32, to: &mut u32) {
+    *to = mixed(*from, key);
+}
+
+/// Each step's temporary takes the memory of the one before. One in each round outlives its step.
+fn only_dropped_buffers_go_unstored(device: &Device) -> Outcome {
+    let (queue, mut expected) = (device.queue()?, 0);
+    let mut x = queue.zeroed(LEN)?;
+    until_counted(&DROPPED_STORES, |round| {
+        let mut kept = None;
+        for key in 0..200 {
+            let mut temporary = queue.scratch(LEN)?;
+            queue.launch(mix_into(key, &x, &mut temporary))?;
+            queue.launch(mix_into(round, &temporary, &mut x))?;
+            if key == 199 - round % 3 {
+                kept = Some((temporary, mixed(expected, key)));
+            }
+            expected = mixed(mixed(expected, key), round);
+        }
+        let (temporary, value) = kept.unwrap();
+        assert!(queue.download(&temporary)? == [value; LEN], "in round {round}");
+        assert!(queue.download(&x)? == [expected; LEN], "in round {round}");
+        Ok(())
+    })
+}
+
+fn has_overlap(device: &Device) -> bool {
+    std::env::var_os("CROSSLANE_CUDA_TARGET").is_none()
+        && device.cuda().is_ok_and(|it| it.compute_capability >= (9, 0))
+}
+
+/// Each step reads a slice that starts before the one that the step before wrote, and so counts as new.
+fn early_loads_see_every_write(device: &Device) -> Outcome {
+    let (queue, mut expected) = (device.queue()?, vec![0; 65 * LEN]);
+    let mut all = queue.upload(&expected)?;
+    let bounds = |step: usize| ((step * LEN).saturating_sub(1) / 4 * 4, (step + 1) * LEN);
+    until_counted(&EARLY_LOADS, |round| {
+        for step in (0..256).map(|it| it % 64) {
+            let (start, middle) = bounds(step);
+            let (from, to) = all.slice_mut(start..middle + LEN)?.split_at_mut(middle - start)?;
+            queue.launch(roll(round, LEN, &from, to))?;
+        }
+        for (start, middle) in (0..64).map(bounds) {
+            let next = rolled(&expected[start..middle], round);
+            expected[middle..][..LEN].copy_from_slice(&next[..LEN]);
+        }
+        assert!(queue.download(&all)? == expected, "in round {round}");
         Ok(())
     })
 }

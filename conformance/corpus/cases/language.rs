@@ -231,6 +231,14 @@ cases! {
         let word = AtomicU64::new(a);
         (word.fetch_add(b, SeqCst), word.fetch_max(7, SeqCst), word.into_inner())
     }
+    long_copies_and_fills(a, b) {
+        let mut words: [u32; 75] = black_box(std::array::from_fn(|i| (a >> (i % 64)) as u32 ^ i as u32));
+        let (copy, mut zeros) = (*black_box(&words), black_box([0_u64; 41]));
+        words[..b as usize % 70].copy_from_slice(&copy[5..][..b as usize % 70]);
+        zeros[a as usize % 41] = b;
+        zeros[..b as usize % 41].fill(0);
+        (all(words), all(copy), all(zeros))
+    }
     const_generics(a, b) {
         fn trace<const N: usize>(matrix: [[u32; N]; N]) -> u64 { all((0..N).map(|i| matrix[i][i])) }
         trace::<3>([spread(a, b), spread(b, a), spread(a, a)])

@@ -59,6 +59,24 @@ pub struct Header {
     pub stack: u32,
     /// Items along each axis, or groups for a group kernel.
     pub extent: [usize; 3],
+    pub early: Early,
+}
+
+/// What a kernel fetches into the L2 cache while the kernel before it still runs.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Early {
+    /// A bit for each buffer, by its number among the kernel's. Each starts on a 16-byte boundary.
+    pub buffers: u32,
+    /// Block `b` fetches this many bytes of each, from `b` times as many on. A multiple of 16.
+    pub share: u32,
+}
+
+impl Early {
+    /// Only a buffer that the kernel does not write is fetched, and only among its first `BUFFERS`.
+    pub const BUFFERS: usize = 8;
+    /// No more than the start of a buffer is fetched, which stays in the cache until it is used.
+    pub const BYTES: usize = 12 << 20;
 }
 
 bitflags::bitflags! {

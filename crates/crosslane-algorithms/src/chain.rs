@@ -1,12 +1,12 @@
 //! Gives each tile of a one-pass scan the combination of all tiles before it, by decoupled look-back.
 //!
-//! Each tile has a *link*, in which it first publishes its own total and later its *prefix*, the combination
-//! of all totals up to its own. A tile looks back for the nearest prefix, and combines the totals after that
-//! from left to right. So every prefix is the same left fold, whichever it was made from, and floats have the
-//! same bits in every run.
+//! Tiles come in *spans* of [`ITEMS`], and each tile has a *link*. The last tile of a span publishes its
+//! *prefix* there, the combination of all totals up to its own, and any other tile its own total. So a tile
+//! needs the prefix of the span before and the earlier totals of its own span, which its items read in one
+//! step. The order of the operations is fixed, and floats have the same bits in every run.
 //!
 //! No group depends on another's progress. One that has waited for [`PATIENCE`] looks computes the missing
-//! total itself, and so also meets the panic that may have kept it back. A device that is no GPU would do that
+//! link itself, and so also meets the panic that may have kept it back. A device that is no GPU would do that
 //! for most tiles, so there a first launch publishes all the totals.
 //!
 //! The atomics are Relaxed: each word has three bytes of a value and a flag, so a reader needs no order between
@@ -22,11 +22,6 @@ pub(crate) const ITEMS: usize = 256;
 /// A look takes a GPU about half a microsecond.
 const PATIENCE: u32 = 2000;
 
-// The two values of a link, and what a reader finds if it has neither.
-const TOTAL: usize = 0;
-const PREFIX: usize = 1;
-const EMPTY: usize = 2;
-
 const fn words<U>() -> usize {
     size_of::<U>().div_ceil(3)
 }
@@ -34,7 +29,7 @@ const fn words<U>() -> usize {
 /// Empty links for a scan of `tiles` tiles. No tile reads the last one's.
 #[track_caller]
 pub(crate) fn links<U>(call: (&Queue, &str), tiles: usize) -> Result<Buffer<u32>> {
-    cleared(call, (tiles - 1) * 2 * words::<U>())
+    cleared(call, (tiles - 1) * words::<U>())
 }
 
 /// Whether a scan first needs a launch that only publishes its tiles' totals.
@@ -59,14 +54,14 @@ macro_rules! submit {
 }
 pub(crate) use submit;
 
-/// The links of one scan. A group looks at `WINDOW` of them at a time, and has group memory for their values.
-pub(crate) struct Chain<'a, const WINDOW: usize, U, C> {
+/// The links of one scan.
+pub(crate) struct Chain<'a, U, C> {
     pub links: Atomics<'a, u32>,
     pub identity: U,
     pub combine: C,
 }
 
-impl<const WINDOW: usize, U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, WINDOW, U, C> {
+impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
     /// Calls `scan` for the group's tile, and returns its results with the combination of the tiles before.
     /// `scan` gives a tile's total last, and may also be called for other tiles. `None` with `only_publishes`.
     #[inline(always)]
@@ -80,110 +75,80 @@ impl<const WINDOW: usize, U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, WINDOW,
         let (own, mut tile) = (group.index(), group.index());
         loop {
             let (scanned, total) = scan(group, tile);
-            self.publish(group, tile, TOTAL, total);
+            let ends_span = tile % ITEMS == ITEMS - 1;
+            if !ends_span {
+                self.publish(group, tile, total);
+            }
             if only_publishes {
                 return None;
             }
-            match if tile == own { self.look_back(group) } else { Err(own) } {
+            tile = match self.look_back(group, tile) {
                 Ok(before) => {
                     let after = (self.combine)(before, total);
-                    self.publish(group, own, PREFIX, after);
-                    return Some((scanned, [before, after]));
+                    if ends_span {
+                        self.publish(group, tile, after);
+                    }
+                    if tile == own {
+                        return Some((scanned, [before, after]));
+                    }
+                    own.min((tile + 1) | (ITEMS - 1))
                 }
-                Err(next) => tile = next,
-            }
-        }
-    }
-
-    /// The combination of the tiles before the group's, or else a tile whose total is overdue.
-    #[inline(always)]
-    fn look_back(&self, group: &mut Group<'_, ITEMS>) -> Result<U, usize> {
-        // Slot `i` of a window has the tile `end - 1 - i`, and neighbouring windows share one tile.
-        let mut end = group.index();
-        loop {
-            let seen = group.private(|item| match end.checked_sub(1 + item.local()) {
-                _ if item.local() >= WINDOW => (TOTAL, self.identity),
-                Some(tile) => self.wait(item, tile),
-                None => (PREFIX, self.identity),
-            });
-            let values = group.array::<U, WINDOW>(|item, _| seen[item].1);
-            let mark = |item: Member<'_>| match seen[item].0 {
-                TOTAL => u32::MAX,
-                state => 2 * item.local() as u32 + u32::from(state == EMPTY),
+                Err(overdue) => overdue,
             };
-            let nearest = group.reduce(mark, u32::min) as usize;
-            if nearest / 2 >= WINDOW {
-                end -= WINDOW - 1;
-            } else if nearest % 2 == 1 {
-                return Err(end - 1 - nearest / 2);
-            } else {
-                let before = group.broadcast(0, |item| {
-                    let (values, last) = (values.view(item), nearest / 2);
-                    values[..last].iter().rfold(values[last], |sum, it| (self.combine)(sum, *it))
-                });
-                if end == group.index() {
-                    return Ok(before);
-                }
-                self.publish(group, end - 1, PREFIX, before);
-                end += WINDOW - 1;
+        }
+    }
+
+    /// The combination of the tiles before `tile`, or else a tile whose link is overdue.
+    #[inline(always)]
+    fn look_back(&self, group: &mut Group<'_, ITEMS>, tile: usize) -> Result<U, usize> {
+        // Item `i` reads the link of the tile `start + i - 1`.
+        let start = tile / ITEMS * ITEMS;
+        let seen = group.private(|item| match (start + item.local()).checked_sub(1) {
+            Some(earlier) if earlier < tile => self.wait(item, earlier),
+            _ => (self.identity, true),
+        });
+        // With a link missing, the combination would mean nothing, and `combine` might panic on it.
+        let mark = |item: Member<'_>| if seen[item].1 { u32::MAX } else { item.local() as u32 };
+        match group.reduce(mark, u32::min) {
+            u32::MAX => {
+                let mut values = group.private(|item| seen[item].0);
+                Ok(group.inclusive_scan(&mut values, &self.combine))
             }
+            overdue => Err(start + overdue as usize - 1),
         }
     }
 
     #[inline(always)]
-    fn publish(&self, group: &mut Group<'_, ITEMS>, tile: usize, which: usize, value: U) {
+    fn publish(&self, group: &mut Group<'_, ITEMS>, tile: usize, value: U) {
         group.once((), |item, ()| {
             let Some(link) = self.link(item, tile) else { return };
             for index in 0..words::<U>() {
                 let byte =
                     |at| bytemuck::bytes_of(&value).get(3 * index + at).copied().unwrap_or(0);
-                link(which * words::<U>() + index)
-                    .store(u32::from_le_bytes([byte(0), byte(1), byte(2), 1]), Relaxed);
+                link(index).store(u32::from_le_bytes([byte(0), byte(1), byte(2), 1]), Relaxed);
             }
         });
     }
 
-    /// Reads a link until it has a value, or patience runs out.
+    /// Reads a link until it has a value, and says whether it had. The identity stands in for a missing one.
     #[inline(always)]
-    fn wait(&self, item: Member<'_>, tile: usize) -> (usize, U) {
+    fn wait(&self, item: Member<'_>, tile: usize) -> (U, bool) {
         let mut patience = PATIENCE;
-        loop {
-            let found = self.read(item, tile);
+        while let Some(link) = self.link(item, tile).filter(|_| patience > 0) {
+            let (mut value, mut is_whole) = (U::zeroed(), true);
+            for index in 0..words::<U>() {
+                let word = link(index).load(Relaxed).to_le_bytes();
+                is_whole &= word[3] != 0;
+                for at in (0..3).filter(|at| 3 * index + at < size_of::<U>()) {
+                    bytemuck::bytes_of_mut(&mut value)[3 * index + at] = word[at];
+                }
+            }
+            if is_whole {
+                return (value, true);
+            }
             patience -= 1;
-            if found.0 != EMPTY || patience == 0 {
-                return found;
-            }
         }
-    }
-
-    /// A tile's prefix, or else its total.
-    #[inline(always)]
-    fn read(&self, item: Member<'_>, tile: usize) -> (usize, U) {
-        let (mut value, mut has_total, mut has_prefix) = (U::zeroed(), true, true);
-        let Some(link) = self.link(item, tile) else { return (EMPTY, value) };
-        let mut prefix = value;
-        for index in 0..words::<U>() {
-            let both = [link(index).load(Relaxed), link(words::<U>() + index).load(Relaxed)];
-            (has_total, has_prefix) =
-                (has_total & (both[0] >> 24 != 0), has_prefix & (both[1] >> 24 != 0));
-            for at in (0..3).filter(|at| 3 * index + at < size_of::<U>()) {
-                bytemuck::bytes_of_mut(&mut value)[3 * index + at] = both[0].to_le_bytes()[at];
-                bytemuck::bytes_of_mut(&mut prefix)[3 * index + at] = both[1].to_le_bytes()[at];
-            }
-        }
-        if has_prefix {
-            value = prefix;
-        }
-        (
-            if has_prefix {
-                PREFIX
-            } else if has_total {
-                TOTAL
-            } else {
-                EMPTY
-            },
-            value,
-        )
+        (self.identity, false)
     }
 
     /// A link's words by their numbers. Each lies beside the same word of the next tile, so that a look reads
@@ -195,7 +160,7 @@ impl<const WINDOW: usize, U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, WINDOW,
         tile: usize,
     ) -> Option<impl Fn(usize) -> &'p Atomic<u32>> {
         let all = self.links.view(item);
-        let (tiles, last) = (all.len() / (2 * words::<U>()), all.len().checked_sub(1)?);
+        let (tiles, last) = (all.len() / words::<U>(), all.len().checked_sub(1)?);
         // The minimum changes nothing, but keeps bounds checks from coming between the loads.
         (tile < tiles).then_some(move |word: usize| &all[last.min(word * tiles + tile)])
     }

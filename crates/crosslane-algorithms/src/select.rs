@@ -80,7 +80,7 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
     out: Scatter<T>,
     total: Scatter<usize>,
 ) {
-    let (x, chain) = (live(x, limit), Chain::<ITEMS, _, _> { links, identity: 0, combine: add });
+    let (x, chain) = (live(x, limit), Chain { links, identity: 0, combine: add });
     let scanned = chain.run(
         group,
         only_publishes,

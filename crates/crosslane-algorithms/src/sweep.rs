@@ -121,7 +121,6 @@ fn scan_runs<const ROUNDS: usize, const RUNS: usize, U: Element>(
 fn scan_tiles<
     const ROUNDS: usize,
     const RUNS: usize,
-    const WINDOW: usize,
     A: Element,
     B: Element,
     U: Element,
@@ -148,7 +147,7 @@ fn scan_tiles<
     E: Fn(Step<'_, A, U>, Writer<'_, X>, Writer<'_, Y>) -> Option<X> + Scalar,
 {
     let (Fold { identity, value, combine }, a) = (fold, live(a, limit));
-    let chain = Chain::<WINDOW, _, _> { links, identity, combine };
+    let chain = Chain { links, identity, combine };
     let scanned = chain.run(
         group,
         only_publishes,
@@ -276,13 +275,12 @@ pub(crate) fn sweep<A: Element, B: Element, U: Element, X: Element, Y: Element>(
 ) -> Result<(Event, Value<U>)> {
     let (limit, mut total) = (a.limit()?, queue.scratch(1)?);
     macro_rules! in_rounds {
-        ($rounds:literal, $window:literal) => {{
+        ($rounds:literal) => {{
             let tiles = a.slice.len().div_ceil($rounds * ITEMS * RUN).max(1);
             let mut links = chain::links::<U>(call, tiles)?;
             chain::submit!(call, tiles, |only_publishes| scan_tiles::<
                 $rounds,
                 { $rounds * ITEMS },
-                $window,
                 _,
                 _,
                 _,
@@ -307,13 +305,11 @@ pub(crate) fn sweep<A: Element, B: Element, U: Element, X: Element, Y: Element>(
     }
     // An item's values fill about 32 registers.
     let event = if const { size_of::<U>() <= 4 && size_of::<A>() <= 4 } {
-        in_rounds!(8, 256)
+        in_rounds!(8)
     } else if const { size_of::<U>() <= 8 && size_of::<A>() <= 8 } {
-        in_rounds!(4, 256)
-    } else if const { size_of::<U>() <= 32 } {
-        in_rounds!(1, 256)
+        in_rounds!(4)
     } else {
-        in_rounds!(1, 16)
+        in_rounds!(1)
     };
     event.map(|event| (event, Value(total)))
 }

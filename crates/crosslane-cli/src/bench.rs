@@ -2,7 +2,6 @@
 
 use crate::kernels::accumulate;
 use anyhow::{Result, ensure};
-use crosslane::device::Kind;
 use crosslane::{Buffer, Device, Queue};
 use std::io::Write;
 use std::time::Instant;

@@ -145,7 +145,7 @@ fn parameters(kernel: &Kernel) -> Vec<TokenStream> {
     };
     let buffers = kernel.buffers().enumerate().map(|(number, (param, buffer))| {
         let kind = match (buffer.view, &kernel.form) {
-            (View::Element, Form::Elements { .. }) => quote!(ELEMENT),
+            (View::Element, Form::Elements { .. } | Form::Task) => quote!(ELEMENT),
             (View::Pointer, _) => quote!(POINTER),
             _ => quote!(BUFFER),
         };

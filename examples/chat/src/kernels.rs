@@ -79,42 +79,41 @@ fn shared_dots(rows: [&[Weights]; 2], x: &[Values], mut start: usize, step: usiz
     sums.map(total)
 }
 
-/// The products of `x` and each of the group's pairs of rows, in its first `PAIRS` items.
+/// The products of `input` and each of the group's pairs of rows, in its first `PAIRS` items. With a `norm`,
+/// which is the residual stream and an epsilon, they are divided by the RMS of that stream.
 #[inline(always)]
 fn products<const N: usize, const PAIRS: usize>(
     group: &mut Group<N>,
     matrix: &[Weights],
-    x: &[Values],
+    input: &[Values],
+    norm: Option<(&[Values], f32)>,
 ) -> Private<[f32; 2], N> {
     let (first, share) = (group.index() * PAIRS, N / PAIRS);
-    let mut sums = group.private(
+    let (x, epsilon) = norm.unwrap_or_default();
+    let sums = group.private(
         #[inline(always)]
         |item: Member<'_>| {
             // Rows past the end repeat the last.
             let row = |half: usize| {
-                &matrix[((2 * (first + item.local() / share) + half) * x.len())
-                    .min(matrix.len() - x.len())..][..x.len()]
+                &matrix[((2 * (first + item.local() / share) + half) * input.len())
+                    .min(matrix.len() - input.len())..][..input.len()]
             };
-            let rows = [row(0), row(1)];
-            if share == 1 {
-                [dot(rows[0], x), dot(rows[1], x)]
-            } else {
-                shared_dots(rows, x, item.local(), share)
+            let (rows, mut squares) = ([row(0), row(1)], [0.0; 8]);
+            let own = x.get(item.local()).map_or([0.0; 8], |it| it.0);
+            let [a, b] = match share {
+                1 => [dot(rows[0], input), dot(rows[1], input)],
+                _ => shared_dots(rows, input, item.local(), share),
+            };
+            add_products(&mut squares, |lane| [own[lane]; 2]);
+            for run in (item.local() + N..x.len()).step_by(N) {
+                add_products(&mut squares, |lane| [x[run].0[lane]; 2]);
             }
+            [a, b, total(squares)]
         },
     );
-    if PAIRS == 1 {
-        let sum = group.reduce(|item| sums[item], |a, b| [a[0] + b[0], a[1] + b[1]]);
-        group.once(&mut sums, |_, own| *own = sum);
-    }
-    sums
-}
-
-/// The reciprocal of the RMS of `x`.
-#[inline(always)]
-fn norm<const N: usize>(group: &mut Group<N>, x: &[f32], epsilon: f32) -> f32 {
-    let squares = group.map_reduce([x], 0.0, |[x]| x * x, |a, b| a + b);
-    1.0 / (squares / x.len() as f32 + epsilon).sqrt()
+    let all = group.reduce(|item| sums[item], |a, b| [0, 1, 2].map(|it| a[it] + b[it]));
+    let scale = norm.map_or(1.0, |_| 1.0 / (all[2] / (8 * x.len()) as f32 + epsilon).sqrt());
+    group.private(|item| [0, 1].map(|it| scale * if PAIRS == 1 { all[it] } else { sums[item][it] }))
 }
 
 #[kernel]
@@ -132,15 +131,15 @@ pub fn project_heads<const N: usize, const PAIRS: usize>(
     epsilon: f32,
     matrix: &[Weights],
     gained: &[Values],
-    x: &[f32],
+    x: &[Values],
     turns: &[[f32; 2]],
     queries: Scatter<[f32; 2]>,
     cached: Scatter<[f32; 2]>,
 ) {
     let first = group.index() * PAIRS;
-    let (sums, scale) = (products::<N, PAIRS>(group, matrix, gained), norm(group, x, epsilon));
+    let sums = products::<N, PAIRS>(group, matrix, gained, Some((x, epsilon)));
     group.phase((), |item, ()| {
-        let (pair, [a, b]) = (first + item.local(), sums[item].map(|it| it * scale));
+        let (pair, [a, b]) = (first + item.local(), sums[item]);
         let is_value = pair >= queries.len() + cached.len() / 2;
         let [cos, sin] = if is_value { [1.0, 0.0] } else { turns[pair % turns.len()] };
         let turned = [a * cos - b * sin, b * cos + a * sin];
@@ -162,7 +161,7 @@ pub fn project_back<const N: usize, const PAIRS: usize>(
     x: PerGroup<[f32; 2], PAIRS>,
     gained: PerGroup<[f32; 2], PAIRS>,
 ) {
-    let (first, sums) = (group.index() * PAIRS, products::<N, PAIRS>(group, matrix, input));
+    let (first, sums) = (group.index() * PAIRS, products::<N, PAIRS>(group, matrix, input, None));
     group.phase((x, gained), |item, (x, gained)| {
         *x = [0, 1].map(|half| x[half] + sums[item][half]);
         *gained = [0, 1].map(|half| widen(gains[first + item.local()][half]) * x[half]);
@@ -176,12 +175,12 @@ pub fn project_gates<const N: usize, const PAIRS: usize>(
     epsilon: f32,
     matrix: &[Weights],
     gained: &[Values],
-    x: &[f32],
+    x: &[Values],
     out: PerGroup<f32, PAIRS>,
 ) {
-    let (sums, scale) = (products::<N, PAIRS>(group, matrix, gained), norm(group, x, epsilon));
+    let sums = products::<N, PAIRS>(group, matrix, gained, Some((x, epsilon)));
     group.phase(out, |item, out| {
-        let [gate, up] = sums[item].map(|it| it * scale);
+        let [gate, up] = sums[item];
         *out = gate / (1.0 + math::exp(-gate)) * up;
     });
 }
@@ -192,11 +191,11 @@ pub fn project_out<const N: usize, const PAIRS: usize>(
     epsilon: f32,
     matrix: &[Weights],
     gained: &[Values],
-    x: &[f32],
+    x: &[Values],
     out: PerGroup<[f32; 2], PAIRS>,
 ) {
-    let (sums, scale) = (products::<N, PAIRS>(group, matrix, gained), norm(group, x, epsilon));
-    group.phase(out, |item, out| *out = sums[item].map(|it| it * scale));
+    let sums = products::<N, PAIRS>(group, matrix, gained, Some((x, epsilon)));
+    group.phase(out, |item, out| *out = sums[item]);
 }
 
 /// One group for each head, of which `sharing` use the same keys and values. `cache` has a row of keys and

@@ -167,7 +167,7 @@ impl Model {
                     epsilon,
                     attention_in.cast()?,
                     gained.cast()?,
-                    &*x,
+                    x.cast()?,
                     turns,
                     queries.cast_mut()?,
                     new
@@ -193,7 +193,13 @@ impl Model {
             )?;
             project!(
                 queue,
-                project_gates(epsilon, inner_in.cast()?, gained.cast()?, &*x, &mut *activated)
+                project_gates(
+                    epsilon,
+                    inner_in.cast()?,
+                    gained.cast()?,
+                    x.cast()?,
+                    &mut *activated
+                )
             )?;
             project!(
                 queue,
@@ -216,7 +222,13 @@ impl Model {
         let matrix = self.output.as_ref().unwrap_or(&self.embedding);
         project!(
             queue,
-            project_out(shape.epsilon, matrix.cast()?, gained.cast()?, &*x, logits.cast_mut()?)
+            project_out(
+                shape.epsilon,
+                matrix.cast()?,
+                gained.cast()?,
+                x.cast()?,
+                logits.cast_mut()?
+            )
         )?;
         let mut logits = logits.slice_mut(..shape.vocabulary)?;
         if temperature > 0.0 {

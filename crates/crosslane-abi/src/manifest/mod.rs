@@ -39,7 +39,7 @@ pub struct Kernel {
     pub entry: String,
     /// An entry point for large launches. If the range has several axes, so has its grid.
     pub wide: Option<WideEntry>,
-    /// For an element kernel: a PTX module whose one visible function is the kernel's body.
+    /// For an element kernel or a task: a PTX module whose one visible function is the kernel's body.
     pub body: Option<Body>,
     /// The kernel in OpenCL C, or why it has no such form.
     pub portable: Result<Portable, String>,
@@ -105,7 +105,7 @@ pub struct Parameter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Scalar,
-    /// A buffer of which each item has one element.
+    /// A buffer of which each item has one element. A task is one item.
     Element,
     /// A buffer that the kernel gets whole, or divides by groups.
     Buffer,

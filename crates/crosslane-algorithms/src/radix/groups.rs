@@ -1,7 +1,7 @@
 //! The sort on a GPU: one launch counts the digits of all passes, and each pass is then a single launch.
 //!
 //! A group sorts its tile by the digit in group memory, so that it writes long runs. Its item `d` learns how
-//! often earlier tiles have the digit `d` by decoupled look-back, as in `chain.rs`: a link has the tile's own
+//! often earlier tiles have the digit `d` by decoupled look-back: a link has the tile's own
 //! count first, and later that of all tiles up to it. An item that has waited for [`PATIENCE`] looks counts
 //! the missing tile itself.
 //!

@@ -27,12 +27,13 @@ pub fn declarations(signature: &Signature) -> String {
 
 /// The items in each thread, or groups in each block, of the kernel's wide entry point if it has one.
 pub fn width(signature: &Signature, facts: &Facts) -> Option<usize> {
-    // A panic names its item by its thread, so a kernel that can panic has one item for each.
-    let may_repeat = facts.is_small && !facts.effects.reports();
     if signature.has_axes() {
+        let may_repeat = (facts.is_small || facts.effects.is_brief) && !facts.effects.prints;
         // A launch that waits tells the watchdog of its blocks by their `x` alone.
         return (!facts.effects.waits).then_some(if may_repeat { WIDE_ROWS } else { 1 });
     }
+    // A panic names its item by its thread, so a kernel that can panic has one item for each.
+    let may_repeat = facts.is_small && !facts.effects.reports();
     if !may_repeat || facts.effects.waits || signature.options.takes_group_memory {
         return None;
     }
@@ -54,7 +55,7 @@ fn elements(signature: &Signature) -> impl Iterator<Item = (usize, &Parameter)> 
 }
 
 /// Loads `%name` from that many bytes into `%base`.
-fn load(name: &str, of: &str, base: &str, offset: usize) -> String {
+pub fn load(name: &str, of: &str, base: &str, offset: usize) -> String {
     format!(
         "%{name}.at = getelementptr inbounds i8, ptr %{base}, i64 {offset}\n%{name} = load {of}, ptr %{name}.at\n"
     )
@@ -213,6 +214,7 @@ fn kernel(
     .concat();
     let (unpack, place) =
         (unpack(signature, ("header", offset_of!(Header, extent)), extent), place());
+    let early = overlap::fetch_early(signature);
     let limit_stack =
         if facts.stack > 0 { "call void @crosslane.limit_stack(i32 %stack)" } else { "" };
     // A grid that the launch shapes never reports itself.
@@ -231,7 +233,7 @@ fn kernel(
           call void @crosslane.let_next_start(i32 %flags)
           call void @crosslane.enter(ptr %control, i64 %ticket)
           {limit_stack}
-          {place}
+          {place}{early}
           %previous.bit = and i32 %flags, {report_previous}
           %is_asked = icmp ne i32 %previous.bit, 0
           br i1 %is_asked, label %asked, label %work

@@ -1,5 +1,6 @@
 //! The back end for NVIDIA GPUs: from a lowered kernel to PTX.
 
+mod copies;
 mod entry;
 mod errata;
 mod matrix;
@@ -97,8 +98,9 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
         }
     }
 
-    let is_linkable =
-        matches!(signature.form, Form::Elements { .. }) && facts.stack == 0 && !facts.effects.waits;
+    let is_linkable = matches!(signature.form, Form::Elements { .. } | Form::Task)
+        && facts.stack == 0
+        && !facts.effects.waits;
     let body = is_linkable.then(|| body(lowered, (signature, facts), function, &mut code));
     let body = body.transpose()?;
     Ok(Compiled { code, modules, entry, wide, body })
@@ -156,6 +158,9 @@ fn wrap<'a>(
 fn optimise(module: &Module<'_>, machine: &Machine) -> Result<()> {
     module.verify()?;
     module.run(INLINE, Some(machine))?;
+    if copies::widen(module, machine)? {
+        module.run(INLINE, Some(machine))?;
+    }
     errata::hide_constant_addresses(module);
     module.run(INFER_SPACES, Some(machine))
 }

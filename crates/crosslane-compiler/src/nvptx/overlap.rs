@@ -2,14 +2,64 @@
 //!
 //! An entry point first lets the next kernel start, if its launch says so. It then reads its parameters and
 //! works out its addresses, and waits for the kernel before it only when it is about to touch other memory.
+//! Meanwhile its blocks fetch the buffers that the host has chosen into the L2 cache.
 //! The first thread of a grid always waits, so no kernel ends before the one before it.
 
+use super::entry::load;
 use crate::llvm::{Builder, Module, Opcode, Value};
-use crosslane_abi::LaunchFlags;
-use crosslane_abi::manifest::Target;
+use crosslane_abi::manifest::{Form, Kind, Signature, Target};
+use crosslane_abi::{Early, Header, LaunchFlags, Span};
+use std::mem::offset_of;
 
 pub const DECLARATIONS: &str = "declare void @crosslane.let_next_start(i32) nounwind
+    declare void @crosslane.prefetch(ptr, i32, i32) nounwind
     declare void @crosslane.wait_for_previous(i32) nounwind\n";
+
+/// IR in which each block's first thread fetches its share of the header's `Early` buffers.
+pub fn fetch_early(signature: &Signature) -> String {
+    let mut each = String::new();
+    let buffers = signature.buffers().take(Early::BUFFERS).enumerate();
+    for (number, buffer) in buffers.filter(|(_, it)| !it.writes && it.kind != Kind::Pointer) {
+        let (name, size, most) = (format!("early.{number}"), buffer.size, Early::BYTES);
+        each += &load(&name, "ptr", "arguments", buffer.offset);
+        each += &load(
+            &format!("{name}.len"),
+            "i64",
+            "arguments",
+            buffer.offset + offset_of!(Span, len),
+        );
+        each += &format!(
+            "%{name}.all = mul i64 %{name}.len, {size}
+             %{name}.end = call i64 @llvm.umin.i64(i64 %{name}.all, i64 {most})
+             %{name}.left = call i64 @llvm.usub.sat.i64(i64 %{name}.end, i64 %early.start)
+             %{name}.left.32 = trunc i64 %{name}.left to i32
+             %{name}.own = call i32 @llvm.umin.i32(i32 %{name}.left.32, i32 %early.share)
+             %{name}.bytes = and i32 %{name}.own, -16
+             %{name}.bit = and i32 %early.buffers, {}
+             %{name}.from = getelementptr i8, ptr %{name}, i64 %early.start
+             call void @crosslane.prefetch(ptr %{name}.from, i32 %{name}.bytes, i32 %{name}.bit)\n",
+            1 << number
+        );
+    }
+    if each.is_empty() || signature.form == Form::Gpu || signature.has_axes() {
+        return String::new();
+    }
+    let field = |name, offset| load(name, "i32", "header", offset_of!(Header, early) + offset);
+    format!(
+        "{}%early.any = icmp ne i32 %early.buffers, 0
+         br i1 %early.any, label %early.ask, label %early.done
+       early.ask:
+         %early.leads = icmp eq i32 %local.32, 0
+         br i1 %early.leads, label %early.fetch, label %early.done
+       early.fetch:
+         {}%early.share.64 = zext i32 %early.share to i64
+         %early.start = mul i64 %block, %early.share.64
+         {each}br label %early.done
+       early.done:\n",
+        field("early.buffers", offset_of!(Early, buffers)),
+        field("early.share", offset_of!(Early, share)),
+    )
+}
 
 pub fn lower(module: &Module<'_>, target: Target) {
     let start = format!(
@@ -19,9 +69,12 @@ pub fn lower(module: &Module<'_>, target: Target) {
     // The flags are never negative. `ptxas` may move a read-only load above the wait, where it would
     // miss the previous kernel's writes, but not above an `exit`.
     let wait = "{ .reg .pred p; griddepcontrol.wait; setp.lt.s32 p, $0, 0; @p exit; }";
-    for (name, template, sinks) in
-        [("let_next_start", &*start, false), ("wait_for_previous", wait, true)]
-    {
+    let prefetch = "{ .reg .pred p; setp.ne.u32 p, $1, 0; setp.ne.and.u32 p, $2, 0, p; @p cp.async.bulk.prefetch.L2.global [$0], $1; }";
+    for (name, template, constraints, sinks) in [
+        ("let_next_start", &*start, "r,~{memory}", false),
+        ("prefetch", prefetch, "l,r,r", false),
+        ("wait_for_previous", wait, "r,~{memory}", true),
+    ] {
         for call in module.calls(&format!("crosslane.{name}")) {
             let mut later = std::iter::successors(call.next(), |it| it.next());
             let place =
@@ -29,7 +82,7 @@ pub fn lower(module: &Module<'_>, target: Target) {
             if target.waits_for_previous() {
                 Builder::before(place).assembly(
                     call.ty(),
-                    (template, "r,~{memory}", true),
+                    (template, constraints, true),
                     &call.arguments(),
                 );
             }

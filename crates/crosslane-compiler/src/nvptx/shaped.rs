@@ -6,6 +6,7 @@
 //! 32 bits, and only with more than one row of threads, by which a panic tells the two grids apart.
 
 use crate::passes::Facts;
+use crosslane_abi::BLOCK;
 
 /// IR that defines `crosslane.shaped_item`, and what [`work`] calls.
 pub fn definitions(may_be_shaped: bool) -> String {
@@ -14,7 +15,16 @@ pub fn definitions(may_be_shaped: bool) -> String {
         return format!("{head} {{ ret i64 -1 }}\n");
     }
     format!(
-        "@crosslane_extent = internal addrspace(3) global <2 x i32> undef
+        "@crosslane_items = internal addrspace(3) global [{BLOCK} x i32] undef
+         define linkonce_odr ptr addrspace(3) @crosslane.own_item() alwaysinline nounwind {{
+           %x = call i32 @crosslane.thread(i32 0)
+           %y = call i32 @crosslane.thread(i32 1)
+           %across = call i32 @crosslane.block_size(i32 0)
+           %before = mul nuw nsw i32 %y, %across
+           %thread = add nuw nsw i32 %before, %x
+           %place = getelementptr inbounds i32, ptr addrspace(3) @crosslane_items, i32 %thread
+           ret ptr addrspace(3) %place
+         }}
          define linkonce_odr i32 @crosslane.position(i32 %axis) alwaysinline nounwind {{
            %block = call i32 @crosslane.block(i32 %axis)
            %size = call i32 @crosslane.block_size(i32 %axis)
@@ -32,25 +42,15 @@ pub fn definitions(may_be_shaped: bool) -> String {
            %is_shaped = icmp ne i32 %any, 1
            br i1 %is_shaped, label %shaped, label %linear
          shaped:
-           %extent = load <2 x i32>, ptr addrspace(3) @crosslane_extent
-           %width.32 = extractelement <2 x i32> %extent, i32 0
-           %height.32 = extractelement <2 x i32> %extent, i32 1
-           {POSITION}{INDEX}ret i64 %item
+           %place = call ptr addrspace(3) @crosslane.own_item()
+           %flat = load i32, ptr addrspace(3) %place
+           %item = zext i32 %flat to i64
+           ret i64 %item
          linear:
            ret i64 -1
          }}\n"
     )
 }
-
-const POSITION: &str = "%x = call i32 @crosslane.position(i32 0)
-    %y = call i32 @crosslane.position(i32 1)
-    %z = call i32 @crosslane.block(i32 2)\n";
-
-const INDEX: &str = "%plane = mul nuw nsw i32 %z, %height.32
-    %row = add nuw nsw i32 %plane, %y
-    %start = mul nuw nsw i32 %row, %width.32
-    %flat = add nuw nsw i32 %start, %x
-    %item = zext nneg i32 %flat to i64\n";
 
 /// Runs the thread's items, and goes on at `%end`. `call` runs `%item`. If the grid has fewer rows than the
 /// range, each block takes `repeats` times its own height, so that neighbouring rows meet in its cache.
@@ -65,10 +65,9 @@ pub fn work(call: &str, facts: &Facts, repeats: usize) -> String {
             r#"call range(i32 0, 1073741824) i32 asm "mov.b32 $0, $1;", "=r,r"(i32 %turn) memory(none) willreturn nounwind"#,
         ),
     };
-    // A panic has to name its item. Each thread stores the same two words, and reads its own store.
-    let note = "%first = insertelement <2 x i32> poison, i32 %width.32, i32 0
-        %both = insertelement <2 x i32> %first, i32 %height.32, i32 1
-        store <2 x i32> %both, ptr addrspace(3) @crosslane_extent";
+    // A panic has to name its item. So each thread notes that in a word of its own.
+    let note = "%place = call ptr addrspace(3) @crosslane.own_item()
+        store i32 %flat, ptr addrspace(3) %place";
     let note = if facts.effects.panics { note } else { "" };
     format!(
         "%x = call i32 @crosslane.position(i32 0)
@@ -94,8 +93,13 @@ pub fn work(call: &str, facts: &Facts, repeats: usize) -> String {
        inside:
          %turn = phi i32 [%top, %ask], [%next, %ran]
          %y = {hidden}
+         %plane = mul nuw nsw i32 %z, %height.32
+         %row = add nuw nsw i32 %plane, %y
+         %start = mul nuw nsw i32 %row, %width.32
+         %flat = add nuw nsw i32 %start, %x
          {note}
-         {INDEX}%item.x = zext nneg i32 %x to i64
+         %item = zext nneg i32 %flat to i64
+         %item.x = zext nneg i32 %x to i64
          %item.y = zext nneg i32 %y to i64
          %item.z = zext nneg i32 %z to i64
          {call}br label %ran

@@ -33,6 +33,12 @@ pub const BODY: &str = "crosslane.body";
 /// Where the address of the arguments is among those parameters. The buffers' addresses follow.
 pub const ARGUMENTS: usize = 7;
 
+/// Inlines small functions, and threads the jumps between them before `simplifycfg` turns those into selects.
+///
+/// For a GPU, LLVM skips jump threading, and then cannot count the turns of a loop over an iterator. So that pass
+/// runs without a machine. It copies no block that has a convergent call in it.
+const THREAD_JUMPS: &str = "function(sroa,early-cse),cgscc(inline,function(sroa,early-cse,jump-threading,correlated-propagation,simplifycfg))";
+
 /// A kernel that is ready for a target.
 pub struct Lowered<'a> {
     pub module: Module<'a>,
@@ -63,7 +69,7 @@ pub fn lower<'a>(
 ) -> Result<Lowered<'a>> {
     let Instance { module, signature, places: own_places, .. } = instance;
     let (mut linker, mut sites) = (Linker::new(&module, program, machine), Sites::default());
-    let mut asks_target = false;
+    let (mut asks_target, mut is_first) = (false, true);
     let mut optimise = |linker: &mut Linker<'_, '_>, sites: &mut Sites, pipeline: &str| {
         linker.complete()?;
         for question in module.calls("crosslane.is_cuda") {
@@ -76,12 +82,13 @@ pub fn lower<'a>(
         visible.push(BODY.into());
         statics::relax_private_loads(&module);
         linker.seal(&visible)?;
+        if std::mem::take(&mut is_first) {
+            module.run(THREAD_JUMPS, None)?;
+        }
         module.run(pipeline, Some(machine))
     };
     // This pipeline unrolls nothing, so the next steps see each panic once.
     optimise(&mut linker, &mut sites, "thinlto-pre-link<O3>")?;
-    // For a GPU, LLVM skips this pass, and then cannot count the turns of a loop over an iterator. It
-    // copies no block that has a convergent call in it.
     module.run("function(jump-threading,simplifycfg)", None)?;
     let is_shared = matches!(signature.form, Form::Groups { .. });
     for round in 0.. {

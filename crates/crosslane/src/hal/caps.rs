@@ -58,6 +58,8 @@ pub(crate) struct Caps {
     /// If the device fuses kernels, the bytes that it takes through all of them at a time, summed over
     /// their buffers.
     pub tile_bytes: Option<usize>,
+    /// The device also fuses tasks, as element kernels of one item.
+    pub fuses_tasks: bool,
     /// The device's streams have a [`Window`](super::Window).
     pub has_windows: bool,
 }
@@ -85,6 +87,7 @@ impl Caps {
         groups_need_room: true,
         plans_can_print: false,
         tile_bytes: None,
+        fuses_tasks: false,
         has_windows: false,
     };
 }

@@ -25,6 +25,7 @@ pub(crate) type Obstacle = &'static str;
 /// The launches of a run so far.
 #[derive(Default)]
 pub(crate) struct Fusion {
+    takes_tasks: bool,
     extent: Option<[usize; 3]>,
     uses: SmallVec<[Use; 8]>,
 }
@@ -66,23 +67,30 @@ pub(crate) fn is_eager() -> bool {
 }
 
 /// With `CROSSLANE_EXPLAIN`, says once for each kernel and obstacle why a launch was not fused.
+#[inline]
 pub(crate) fn explain(launch: &Launch, obstacle: Obstacle) {
-    say(launch, "fused", obstacle);
+    if *EXPLAINS {
+        say(launch, "fused", obstacle);
+    }
 }
 
 /// Likewise, why a launch was not replayed.
 #[cfg(feature = "cuda")]
 pub(crate) fn explain_replay(launch: &Launch, obstacle: Obstacle) {
-    say(launch, "replayed", obstacle);
+    if *EXPLAINS {
+        say(launch, "replayed", obstacle);
+    }
 }
 
+static EXPLAINS: LazyLock<bool> = LazyLock::new(|| {
+    std::env::var_os("CROSSLANE_EXPLAIN").is_some_and(|it| !it.is_empty() && it != "0")
+});
+
+#[cold]
 fn say(launch: &Launch, what: &str, obstacle: Obstacle) {
-    static IS_ON: LazyLock<bool> = LazyLock::new(|| {
-        std::env::var_os("CROSSLANE_EXPLAIN").is_some_and(|it| !it.is_empty() && it != "0")
-    });
     static SAID: Mutex<BTreeSet<(&str, Obstacle)>> = Mutex::new(BTreeSet::new());
     let kernel = launch.kernel;
-    if *IS_ON && SAID.lock().insert((kernel.name, obstacle)) {
+    if SAID.lock().insert((kernel.name, obstacle)) {
         complain(format_args!(
             "kernel `{}` ({}:{}) was not {what}: {obstacle}",
             kernel.name, kernel.file, kernel.line
@@ -106,10 +114,12 @@ impl Launch {
     }
 
     /// Why the launch cannot be fused with any other.
-    fn obstacle(&self) -> Option<Obstacle> {
-        let Form::Elements { .. } = self.kernel.form else {
-            return Some("it is not an element kernel");
-        };
+    fn obstacle(&self, takes_tasks: bool) -> Option<Obstacle> {
+        match self.kernel.form {
+            Form::Elements { .. } => {}
+            Form::Task if takes_tasks => {}
+            _ => return Some("it is not an element kernel"),
+        }
         let Ok(effects) = self.kernel.compiled().map(|it| it.manifest.effects) else {
             return Some("it has no GPU code, so its effects are not known");
         };
@@ -124,9 +134,14 @@ impl Launch {
 }
 
 impl Fusion {
+    /// An empty run, for a device with that `Caps::fuses_tasks`.
+    pub fn new(takes_tasks: bool) -> Self {
+        Self { takes_tasks, ..Self::default() }
+    }
+
     /// Adds a launch to the run, or leaves the run as it is.
     pub fn add(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
-        launch.obstacle().map_or(Ok(()), Err)?;
+        launch.obstacle(self.takes_tasks).map_or(Ok(()), Err)?;
         let uses = || {
             launch.spans(args).map(|(it, Span { address, len })| Use {
                 addresses: address.addr()..address.addr() + len * it.size,

@@ -61,13 +61,25 @@ pub(crate) struct Launch {
     pub waits: bool,
     /// The launch may also wait for other commands or for the program, and so may never end.
     pub is_open: bool,
+    /// A bit for each buffer argument that the program has dropped, and that no later command uses.
+    pub dropped: u16,
 }
 
 impl Launch {
     #[inline]
     pub fn new(kernel: &'static Kernel, extent: [usize; 3], grid: Grid) -> Self {
-        let (writes_host, is_cooperative, waits, is_open) = Default::default();
-        Self { kernel, extent, grid, is_aligned: true, writes_host, is_cooperative, waits, is_open }
+        let (writes_host, is_cooperative, waits, is_open, dropped) = Default::default();
+        Self {
+            kernel,
+            extent,
+            grid,
+            is_aligned: true,
+            writes_host,
+            is_cooperative,
+            waits,
+            is_open,
+            dropped,
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! Divides a graph's nodes into runs of kernels that a device can fuse.
 
 use crate::command::{Action, Node};
-use crate::hal::{Fusion, Run, explain, is_fusion_on};
+use crate::hal::{Caps, Fusion, Run, explain, is_fusion_on};
 use std::sync::Arc;
 
 /// A run of a single node is not tiled.
-pub(crate) fn runs(nodes: &[Arc<Node>], fuses: bool, tile_bytes: usize) -> Vec<Run> {
+pub(crate) fn runs(nodes: &[Arc<Node>], fuses: bool, caps: &Caps) -> Vec<Run> {
+    let Some(tile_bytes) = caps.tile_bytes else { return Vec::new() };
     // The latest run's launches, unless it is a node that cannot be fused.
     let (mut runs, mut open) = (Vec::<Run>::new(), None::<Fusion>);
     for (index, node) in nodes.iter().enumerate() {
@@ -19,7 +20,7 @@ pub(crate) fn runs(nodes: &[Arc<Node>], fuses: bool, tile_bytes: usize) -> Vec<R
         };
         open = open.and_then(add);
         let start = open.as_ref().and_then(|_| runs.pop()).map_or(index, |it| it.steps.start);
-        open = open.or_else(|| add(Fusion::default()));
+        open = open.or_else(|| add(Fusion::new(caps.fuses_tasks)));
         runs.push(Run {
             steps: start..index + 1,
             tile: open.as_ref().map_or(0, |it| it.tile(tile_bytes)),

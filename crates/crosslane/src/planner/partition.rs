@@ -39,8 +39,7 @@ fn body(nodes: Vec<Arc<Node>>, after: Vec<Vec<usize>>, fuses: bool, levels: usiz
     let is_native =
         |device: &&Device| nodes.iter().all(|it| it.device == **device && it.is_native());
     let device = nodes.first().map(|it| &it.device).filter(is_native).cloned();
-    let tile_bytes = device.as_ref().and_then(|it| it.caps().tile_bytes);
-    let runs = tile_bytes.map(|bytes| fusion::runs(&nodes, fuses, bytes)).unwrap_or_default();
+    let runs = device.as_ref().map(|it| fusion::runs(&nodes, fuses, it.caps())).unwrap_or_default();
     let inner_depth = nodes.iter().filter_map(|it| Some(it.body()?.layout.depth)).max();
     let layout = Layout {
         topology: Arc::new(Topology::new(after, runs)),

@@ -116,10 +116,15 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         let uses = self.tracker.get_mut().unfinished();
-        match self.keeper.take() {
-            Some(keeper) => keeper.outlast(&uses),
-            None => self.device.pool().give(self.block, uses),
+        if let Some(keeper) = self.keeper.take() {
+            return keeper.outlast(&uses);
         }
+        if let ([last], true) = (&uses[..], self.device.caps().has_windows)
+            && let Some(producer) = last.producer()
+        {
+            producer.note_last_use(last.value, self.block.addresses());
+        }
+        self.device.pool().give(self.block, uses);
     }
 }
 

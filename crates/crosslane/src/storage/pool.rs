@@ -44,6 +44,10 @@ impl Block {
     pub fn adopted(address: NonNull<u8>, kind: Memory) -> Self {
         Self { address, kind, capacity: 0 }
     }
+
+    pub fn addresses(&self) -> std::ops::Range<usize> {
+        self.address.addr().get()..self.address.addr().get() + self.capacity
+    }
 }
 
 // SAFETY: a block is only an address, and the `unsafe` code that dereferences it vouches for that.

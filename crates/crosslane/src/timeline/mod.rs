@@ -39,6 +39,9 @@ pub(crate) trait Producer: Any + Send + Sync {
     /// Tells the producer that its timeline has a new subscriber, so that some thread polls the
     /// device on the subscriber's behalf.
     fn expedite(&self);
+
+    /// Says that the command `value` is the last to use the memory at these addresses, whose buffer is dropped.
+    fn note_last_use(&self, value: u64, addresses: std::ops::Range<usize>);
 }
 
 /// Reports a failure to the program, until the program has seen it. Queues are the only reporters.

@@ -47,6 +47,7 @@ impl<'a> Call<'a> {
             flags,
             stack: function.stack,
             extent: launch.extent,
+            early: Default::default(),
         };
         Self { shape, header, args, maps }
     }

@@ -9,6 +9,7 @@ mod call;
 mod clock;
 mod context;
 mod driver;
+mod early;
 mod foreign;
 mod fused;
 mod graph;
@@ -65,8 +66,6 @@ struct Gpu {
     holds: holds::Holds,
     /// The stream-ordered allocator, which is created before the first hold if the driver has one.
     ordered_pool: OnceLock<Option<memory::OrderedPool>>,
-    /// The GPU drives a display, so its driver ends any kernel after a few seconds.
-    limits_run_time: bool,
     functions: module::Functions,
     fused: Patterns<module::Function>,
     background: Background,
@@ -115,7 +114,6 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         workers,
         holds: Default::default(),
         ordered_pool: Default::default(),
-        limits_run_time: !info.capabilities.persistent_kernels,
         functions: Default::default(),
         fused: Default::default(),
         background: Default::default(),
@@ -139,6 +137,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         // launch in flight needs its own.
         batch_depth: IN_FLIGHT,
         tile_bytes: Some(0),
+        fuses_tasks: true,
         has_windows: true,
         ..Caps::DRIVER
     };

@@ -23,7 +23,7 @@ pub(crate) use monitor::Monitor;
 
 use super::QueueShared;
 use crate::base::{Error, Order, Result};
-use crate::command::Receipt;
+use crate::command::{Action, Receipt};
 use crate::facade::{Mutex, QuickLock};
 use crate::hal::{Handle, Joined, Mode, Report, Stream, is_fusion_on};
 use crate::program::Kernel;
@@ -212,6 +212,19 @@ impl Producer for Lane {
 
     fn expedite(&self) {
         self.queue.monitor.iter().for_each(|monitor| monitor.expedite());
+    }
+
+    /// Only a launch that is still in the inbox learns of it. Any other stores its results as usual.
+    fn note_last_use(&self, value: u64, addresses: std::ops::Range<usize>) {
+        let Some(mut inbox) = self.is_repeating().then(|| self.inbox.lock()) else { return };
+        let index = (value + inbox.batch.len() as u64).checked_sub(inbox.submitted + 1);
+        if let Some(((command, _, args), _)) = index.and_then(|it| inbox.batch.get(it as usize))
+            && let Action::Launch(launch) = &mut command.action
+        {
+            for (number, (_, span)) in (0..u16::BITS).zip(launch.spans(args)) {
+                launch.dropped |= u16::from(addresses.contains(&span.address.addr())) << number;
+            }
+        }
     }
 }
 

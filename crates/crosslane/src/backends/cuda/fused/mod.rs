@@ -2,7 +2,8 @@
 //!
 //! A run's *pattern* has, for each launch, its kernel's number and then the *slot* of each of its per-item
 //! buffers. A slot is a distinct range of memory, which the fused kernel loads once and stores once. Its
-//! arguments are, for each launch, the addresses of the slots that are new, and the words of the launch's own
+//! first argument has a bit for each slot that it need not store, because the program has dropped its buffer.
+//! Then come, for each launch, the addresses of the slots that are new, and the words of the launch's own
 //! arguments that are no per-item span.
 
 mod ptx;
@@ -10,6 +11,7 @@ mod ptx;
 use super::Gpu;
 use super::module::{Function, newest_target};
 use crate::backends::patterns::Compiled;
+use crate::base::counts::DROPPED_STORES;
 use crate::hal::{Fusion, Launch, Obstacle, explain};
 use crosslane_abi::manifest::{Kernel, Kind};
 use crosslane_abi::{MAX_ARGUMENT_BYTES, Span};
@@ -53,8 +55,8 @@ pub struct Fuser {
     slots: Vec<(usize, usize)>,
     pieces: usize,
     words: Vec<Word>,
-    /// The lengths of `pattern` and `words` after each launch.
-    ends: Vec<(usize, usize)>,
+    /// After each launch, the lengths of `pattern` and `words`, and the slots that are dropped.
+    ends: Vec<(usize, usize, u64)>,
 }
 
 /// The first `len` of some launches, and the kernel that fuses them if that is compiled yet.
@@ -86,6 +88,16 @@ fn alignment(size: usize) -> usize {
     1 << size.trailing_zeros().min(4)
 }
 
+/// The slots that are dropped after a launch whose per-item buffers have `slots`. A slot that was dropped
+/// before comes back to life if a new buffer has got its memory.
+fn dropped_after((launch, args): (&Launch, &[MaybeUninit<u8>]), slots: &[u32], before: u64) -> u64 {
+    let numbers = (0..).zip(launch.spans(args)).filter(|it| it.1.0.kind == Kind::Element);
+    numbers.zip(slots).fold(before, |all, ((number, _), &slot)| {
+        let bit = 1_u64.unbounded_shl(slot);
+        if launch.dropped.unbounded_shr(number) & 1 == 1 { all | bit } else { all & !bit }
+    })
+}
+
 impl Fuser {
     /// The run at the start of `launches`, which is at least one launch. It counts as that many `sightings`
     /// of its pattern.
@@ -95,12 +107,14 @@ impl Fuser {
         launches: impl Iterator<Item = (&'a Launch, &'a [MaybeUninit<u8>])>,
         sightings: u32,
     ) -> Run<'_> {
-        let (mut fusion, mut known) = (Fusion::default(), SmallVec::<[Known<'_>; 16]>::new());
+        let (mut fusion, mut known) = (Fusion::new(true), SmallVec::<[Known<'_>; 16]>::new());
         self.pattern.clear();
         self.slots.clear();
         self.words.clear();
+        self.words.push(Word::ZERO);
         self.ends.clear();
         self.pieces = 0;
+        let mut dropped = 0;
         for (launch, args) in launches.take(MAX_LAUNCHES) {
             let start = self.pattern.len();
             let added = match known.iter().find(|it| it.is(launch, args)) {
@@ -121,20 +135,27 @@ impl Fuser {
                 explain(launch, obstacle);
                 break;
             }
-            self.ends.push((self.pattern.len(), self.words.len()));
+            if dropped != 0 || launch.dropped != 0 {
+                dropped = dropped_after((launch, args), &self.pattern[start + 1..], dropped);
+            }
+            self.ends.push((self.pattern.len(), self.words.len(), dropped));
         }
         let len = match self.ends.len() {
             0 | 1 => return Run { len: 1, fused: None },
             len @ ..=ANY_LENGTH => len,
             len => 1 << len.ilog2(),
         };
-        let (pattern, words) = self.ends[len - 1];
+        let (pattern, words, dropped) = self.ends[len - 1];
+        self.words[0] = Word(dropped.to_ne_bytes().map(MaybeUninit::new));
         let (pattern, compile) = (&self.pattern[..pattern], |it: &[u32]| {
             gpu.holds
                 .try_unasked(|| gpu.compile_pattern(it))
                 .map_or(Compiled::Postponed, Into::into)
         });
         let function = gpu.fused.find(pattern, [len as u32, sightings], &gpu.background, compile);
+        if function.is_some() && dropped != 0 {
+            DROPPED_STORES.add_one();
+        }
         Run { len, fused: function.map(|it| (it, Word::bytes(&self.words[..words]))) }
     }
 

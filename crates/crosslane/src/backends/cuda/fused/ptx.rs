@@ -24,7 +24,7 @@ pub fn module(mut pattern: &[u32], overlaps: bool) -> Option<Vec<u8>> {
     let target = if overlaps { 90 } else { 70 };
     let mut text = format!(".version 8.0\n.target sm_{target}\n.address_size 64\n").into_bytes();
     let (mut kernels, mut slots, mut calls) = (Vec::new(), Vec::<Slot>::new(), String::new());
-    let (mut words, mut launches) = (0, 0);
+    let (mut words, mut launches) = (1, 0);
     while let Some(&number) = pattern.split_off_first() {
         let compiled = &images::all()[number as usize];
         let (signature, body) = (&compiled.manifest.signature, compiled.manifest.body.as_ref()?);
@@ -70,7 +70,8 @@ pub fn module(mut pattern: &[u32], overlaps: bool) -> Option<Vec<u8>> {
     Some(text)
 }
 
-/// The instructions that load a slot's element, or store it, in the widest accesses that it allows.
+/// The instructions that load a slot's element, or store it, in the widest accesses that it allows. A
+/// store is made only if `p`.
 fn accesses(number: usize, Slot { element, .. }: &Slot, stores: bool) -> String {
     let ((bytes, count), bits) = (element.pieces(), 8 * element.pieces().0);
     let lanes = if bytes == 4 { alignment(element.size) / 4 } else { 1 };
@@ -83,7 +84,7 @@ fn accesses(number: usize, Slot { element, .. }: &Slot, stores: bool) -> String 
         };
         let at = format!("[at{number}+{}]", first * bytes);
         if stores {
-            format!("st.{kind} {at}, {pieces};\n")
+            format!("@p st.{kind} {at}, {pieces};\n")
         } else {
             format!("ld.{kind} {pieces}, {at};\n")
         }
@@ -112,7 +113,11 @@ fn entry(slots: &[Slot], (words, launches): (usize, usize), calls: &str, overlap
             ".reg .b64 at{number}; .reg .b32 s{number}_<{pieces}>; mad.lo.u64 at{number}, item, {size}, w{word};\n"
         );
         loads += &accesses(number, slot, false);
-        stores.extend(is_written.then(|| accesses(number, slot, true)));
+        if *is_written {
+            let bit = 1_u64.unbounded_shl(number as u32);
+            stores += &format!("and.b64 dropped, w0, {bit:#x}; setp.eq.u64 p, dropped, 0;\n");
+            stores += &accesses(number, slot, true);
+        }
     }
     let test =
         |flag: LaunchFlags| format!("and.b32 bit, flags, {}; setp.ne.u32 p, bit, 0;", flag.bits());
@@ -123,15 +128,11 @@ fn entry(slots: &[Slot], (words, launches): (usize, usize), calls: &str, overlap
     let overlap = if overlaps { &overlap } else { "" };
     let (header, flags) = (size_of::<Header>(), offset_of!(Header, flags));
     let (previous, own) = (test(LaunchFlags::REPORT_PREVIOUS), test(LaunchFlags::REPORT_SELF));
-    let words = if words > 0 {
-        format!(", .param .align 8 .b8 words[{}]", 8 * words)
-    } else {
-        String::new()
-    };
+    let bytes = 8 * words;
     // The two stores to the progress word are ordered as in the compiler's `nvptx/entry.rs`.
     format!(
-        ".visible .entry {ENTRY}(.param .align 8 .b8 header[{header}]{words}) .maxntid {BLOCK} {{
-         .reg .pred p; .reg .b32 flags, bit, block, thread; .reg .b64 item, items, previous;
+        ".visible .entry {ENTRY}(.param .align 8 .b8 header[{header}], .param .align 8 .b8 words[{bytes}]) .maxntid {BLOCK} {{
+         .reg .pred p; .reg .b32 flags, bit, block, thread; .reg .b64 item, items, previous, dropped;
          {parameters}ld.param.b32 flags, [header+{flags}];
          {overlap}
          mov.b32 block, %ctaid.x; mov.b32 thread, %tid.x;

@@ -5,6 +5,7 @@ use super::{Leaf, call, launch_of};
 use crate::backends::cuda::call::Target;
 use crate::backends::cuda::context::cuda;
 use crate::backends::cuda::driver::{Handle, LoopNodeParams, OVERLAP};
+use crate::backends::cuda::early::Seen;
 use crate::backends::cuda::fused::Fuser;
 use crate::backends::cuda::{Gpu, bytes, foreign};
 use crate::base::Result;
@@ -19,6 +20,8 @@ pub struct Source {
     pub graph: Handle,
     /// For each leaf, its key and, for a launch, its node.
     pub leaves: Vec<((u64, usize), Handle)>,
+    /// For each leaf, the buffers that it fetches early.
+    pub early: Vec<u32>,
     /// What to say about each leaf if it panics. `None` if no launch can panic.
     pub culprits: Option<Arc<[Option<Culprit>]>>,
     /// The leaves that share the node of a fused kernel, in order.
@@ -40,6 +43,7 @@ struct Capture<'a> {
     culprits: Vec<Option<Culprit>>,
     can_panic: bool,
     loops: usize,
+    seen: Seen,
 }
 
 impl Source {
@@ -54,11 +58,19 @@ impl Source {
         let mut graph = Handle::NULL;
         // SAFETY: the result goes to a local.
         unsafe { cuda!(gpu.context, graphs.cuGraphCreate(&raw mut graph, 0)) }?;
-        let (leaves, culprits, runs, awaits_fusion) = Default::default();
-        let mut source = Self { gpu, graph, leaves, culprits, runs, awaits_fusion };
-        let (into, culprits, can_panic, loops) = Default::default();
-        let mut capture =
-            Capture { source: &mut source, stream, replays, into, culprits, can_panic, loops };
+        let (leaves, early, culprits, runs, awaits_fusion) = Default::default();
+        let mut source = Self { gpu, graph, leaves, early, culprits, runs, awaits_fusion };
+        let (into, culprits, can_panic, loops, seen) = Default::default();
+        let mut capture = Capture {
+            source: &mut source,
+            stream,
+            replays,
+            into,
+            culprits,
+            can_panic,
+            loops,
+            seen,
+        };
         let built =
             capture.body(graph, plan, Ends::new()).and_then(|ends| match capture.can_panic {
                 true => capture.node(graph, &ends, |_| replays.end_replay(gpu, stream)).map(drop),
@@ -146,13 +158,21 @@ impl Capture<'_> {
 
     fn note(&mut self, leaf: &Leaf<'_>, node: Handle, culprit: Option<Culprit>) {
         self.source.leaves.push((leaf.key(), node));
+        self.source.early.resize(self.source.leaves.len(), 0);
         self.culprits.push(culprit);
     }
 
-    /// Captures a kernel as the next leaf.
-    fn launch(&mut self, graph: Handle, target: Target<'_>, after: &Ends) -> Result<Vec<Handle>> {
+    /// Captures a kernel as the next leaf, which fetches the buffers `early`.
+    fn launch(
+        &mut self,
+        graph: Handle,
+        (target, early): (Target<'_>, u32),
+        after: &Ends,
+    ) -> Result<Vec<Handle>> {
         let gpu = self.source.gpu;
-        let call = call(gpu, target, self.replays, self.source.leaves.len());
+        let call =
+            call(gpu, target, self.replays, self.source.leaves.len()).fetching(target, early);
+        self.source.early.push(early);
         let overlap =
             (target.function.overlaps && matches!(after[..], [(_, true)])).then_some(&OVERLAP);
         self.can_panic |= target.function.reports;
@@ -168,7 +188,7 @@ impl Capture<'_> {
         target: Target<'_>,
         after: &Ends,
     ) -> Result<Ends> {
-        let (first, ends) = (self.source.leaves.len(), self.launch(graph, target, after)?);
+        let (first, ends) = (self.source.leaves.len(), self.launch(graph, (target, 0), after)?);
         let node = ends.first().copied().unwrap_or(Handle::NULL);
         steps.iter().for_each(|step| self.note(&Leaf::Step(step), node, None));
         self.source.runs.push(first..first + steps.len());
@@ -187,8 +207,9 @@ impl Capture<'_> {
             // An empty kernel joins the predecessors, so that each successor needs only one edge.
             Work::Marker => self.node(graph, &after, |stream| replays.nothing(gpu, stream))?,
             Work::Launch(launch, args) => {
-                let function = gpu.function(launch.kernel)?;
-                self.launch(graph, Target { function, launch, args }, &after)?
+                let target = Target { function: gpu.function(launch.kernel)?, launch, args };
+                let early = self.seen.choose(target);
+                self.launch(graph, (target, early), &after)?
             }
             // SAFETY: the launch is only captured here. It runs in a replay, whose command is valid.
             Work::Foreign(code, launch, args) => self.node(graph, &after, |stream| unsafe {

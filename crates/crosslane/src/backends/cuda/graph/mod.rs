@@ -207,7 +207,9 @@ impl Exec {
             } else {
                 (gpu.function(first.kernel)?, args)
             };
-            let call = call(gpu, Target { function, launch: first, args }, replays, members.start);
+            let (target, early) =
+                (Target { function, launch: first, args }, self.source.early[members.start]);
+            let call = call(gpu, target, replays, members.start).fetching(target, early);
             // SAFETY: the node is that launch's or run's, in the graph that the instance was made from.
             if unsafe { call.set(&gpu.context, self.handle, known[index].1) }.is_err() {
                 return Ok(false);

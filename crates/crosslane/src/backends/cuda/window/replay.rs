@@ -13,11 +13,12 @@ use crate::backends::cuda::Gpu;
 use crate::backends::cuda::call::Call;
 use crate::backends::cuda::context::cuda;
 use crate::backends::cuda::driver::Handle;
+use crate::backends::cuda::early::Seen;
 use crate::backends::cuda::fused::Word;
 use crate::backends::cuda::launch::LaunchShape;
 use crate::backends::cuda::progress::{StreamState, Tail};
 use crate::backends::cuda::reports::Reports;
-use crate::base::counts::REPLAYED_RUNS;
+use crate::base::counts::{EARLY_LOADS, REPLAYED_RUNS};
 use crate::base::{Panic, Result};
 use crate::hal::{explain_replay, is_eager};
 use parking_lot::Mutex;
@@ -67,7 +68,8 @@ struct Instance {
     key: u64,
     graph: Handle,
     handle: Handle,
-    nodes: Vec<Handle>,
+    /// Each node, with the buffers that it fetches early.
+    nodes: Vec<(Handle, u32)>,
     /// What the nodes are set to run.
     units: Units,
     /// `None` if no unit can panic.
@@ -236,11 +238,14 @@ impl Instance {
         // SAFETY: the results go to fields or locals, and the nodes are the graph's. Nothing runs here.
         unsafe {
             cuda!(context, graphs.cuGraphCreate(&raw mut this.graph, 0))?;
-            let mut ticket = 0;
+            let (mut ticket, mut seen) = (0, Seen::default());
             for unit in &this.units.list {
                 let (mut node, graph) = (null, this.graph);
                 ticket += unit.count as u64;
-                let call = Call::in_graph(gpu, this.units.target(unit), this.control(), ticket);
+                let target = this.units.target(unit);
+                let early = if unit.count == 1 { seen.choose(target) } else { 0 };
+                let call =
+                    Call::in_graph(gpu, target, this.control(), ticket).fetching(target, early);
                 call.as_node(|it| {
                     cuda!(
                         context,
@@ -253,14 +258,14 @@ impl Instance {
                         )
                     )
                 })?;
-                if let Some(before) = this.nodes.last() {
+                if let Some((before, _)) = this.nodes.last() {
                     let edge = if unit.function.overlaps { &OVERLAP } else { &[0; 8] };
                     cuda!(
                         context,
                         graphs.cuGraphAddDependencies_v2(graph, before, &node, edge, 1)
                     )?;
                 }
-                this.nodes.push(node);
+                this.nodes.push((node, early));
             }
             cuda!(
                 context,
@@ -297,12 +302,14 @@ impl Instance {
         let (gpu, before, mut ticket) = (self.gpu, state.last, 0);
         // An instance whose update has failed halfway matches no window.
         let mut old = std::mem::take(&mut self.units);
-        for ((node, was), unit) in self.nodes.iter().zip(&old.list).zip(&units.list) {
+        for ((&(node, early), was), unit) in self.nodes.iter().zip(&old.list).zip(&units.list) {
             ticket += unit.count as u64;
             if !is_same((was, &old), (unit, units)) {
-                let call = Call::in_graph(gpu, units.target(unit), self.control(), ticket);
+                let target = units.target(unit);
+                let call =
+                    Call::in_graph(gpu, target, self.control(), ticket).fetching(target, early);
                 // SAFETY: the node is that unit's.
-                unsafe { call.set(&gpu.context, self.handle, *node) }?;
+                unsafe { call.set(&gpu.context, self.handle, node) }?;
             }
         }
         old.list.clone_from(&units.list);
@@ -319,6 +326,9 @@ impl Instance {
         (self.tickets, self.needs_reset) = ((before, state.last), false);
         if self.reports.is_some() {
             state.last_reporter = state.last;
+        }
+        if self.nodes.iter().any(|it| it.1 != 0) {
+            EARLY_LOADS.add_one();
         }
         REPLAYED_RUNS.add_one();
         Ok(())
