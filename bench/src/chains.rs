@@ -5,11 +5,9 @@
 use crate::{Bench, timed};
 use anyhow::{Result, ensure};
 use crosslane::prelude::*;
-use std::time::{Duration, Instant};
 
 const KERNELS: usize = 4000;
 const DT: f32 = 0.01;
-const WARM_UP: Duration = Duration::from_secs(1);
 
 #[kernel]
 fn accelerate(x: &f32, v: &f32, a: &mut f32) {
@@ -106,7 +104,7 @@ pub(crate) fn chain(bench: &Bench, len: usize, chain: Chain, is_recorded: bool) 
     let graph = is_recorded
         .then(|| queue.record(|| submit(&queue, (chain, 0), &mut arrays)))
         .transpose()?;
-    let mut run = || {
+    let run = || {
         first += KERNELS;
         arrays.iter_mut().try_for_each(|it| queue.fill(0.0, it).map(drop))?;
         queue.write(&start, &mut arrays[0])?.wait()?;
@@ -115,11 +113,7 @@ pub(crate) fn chain(bench: &Bench, len: usize, chain: Chain, is_recorded: bool) 
             None => submit(&queue, (chain, first), &mut arrays).and_then(|()| queue.wait()),
         })
     };
-    let begin = Instant::now();
-    while begin.elapsed() < WARM_UP {
-        run()?;
-    }
-    let (time, expected) = (bench.median(run)?, expected(&start, (chain, first)));
+    let (time, expected) = (bench.warm_median(run)?, expected(&start, (chain, first)));
     ensure!(queue.download(arrays[0].slice(..expected.len())?)? == expected, "the result is wrong");
     Ok(time / KERNELS as f64)
 }

@@ -36,7 +36,7 @@ fn add<const N: u32>(counter: &mut u32) {
 
 pub(crate) fn eight_kernels(bench: &Bench) -> Result<f64> {
     let (queue, rounds) = (bench.device.queue()?, 2500);
-    let total = bench.median(|| {
+    let total = bench.warm_median(|| {
         let x = &mut queue.zeroed(1)?;
         queue.wait()?;
         let time = timed(|| {

@@ -200,6 +200,8 @@ macro_rules! solves {
 
 const SOLVES: &[Workload] = solves!("bcsstk13" "1e4" "1e6");
 
+const WARM_UP: Duration = Duration::from_secs(1);
+
 struct Bench {
     device: Device,
 }
@@ -223,6 +225,15 @@ impl Bench {
         run()?;
         let times = (0..self.pick(7, 5)).map(|_| Ok(run()?.as_nanos() as f64));
         Ok(median(times.collect::<Result<_>>()?))
+    }
+
+    /// Like [`median`](Self::median), after a warm-up in which the runtime can compile what it fuses.
+    fn warm_median(&self, mut run: impl FnMut() -> Result<Duration>) -> Result<f64> {
+        let start = Instant::now();
+        while start.elapsed() < WARM_UP {
+            run()?;
+        }
+        self.median(run)
     }
 }
 

@@ -191,7 +191,9 @@ fn kernel(
     let limits = signature.block_size().map_or(String::new(), |threads| {
         // Formatting would take every register. Room for 1024 threads leaves 64 for each.
         let formats = facts.effects.calls_pointers && facts.effects.reports();
-        let blocks = formats.then(|| {
+        // Unless it is told of such room, `ptxas` makes a stencil's loads wait for each other to save registers.
+        let is_stencil = matches!(extent, Extent::Small) && facts.effects.is_brief;
+        let blocks = (formats || is_stencil).then(|| {
             format!(r#""nvvm.minctasm"="{}""#, 1024 / threads.next_multiple_of(32).max(64))
         });
         format!(r#""nvvm.maxntid"="{threads}" {}"#, blocks.unwrap_or_default())

@@ -153,12 +153,13 @@ impl Sequences {
     fn catch_up(&mut self, gpu: &Gpu, retired: u64, latest: &Units) {
         if let (Some((key, len)), Some([start, end])) = (self.timing, self.events) {
             let mut time = 0.0;
-            // SAFETY: the events are alive, and the result goes to a local.
-            let is_ready = gpu
-                .context
-                .is_ready(|it| unsafe { (it.cuEventElapsedTime)(&raw mut time, start, end) });
+            // SAFETY: the event is alive.
+            let is_ready = gpu.context.is_ready(|it| unsafe { (it.cuEventQuery)(end) });
             self.timing.take_if(|_| !matches!(is_ready, Ok(false)));
-            if let (Ok(true), Some(sequence)) = (is_ready, self.known.get_mut(&key)) {
+            if let (Ok(true), Some(sequence)) = (is_ready, self.known.get_mut(&key))
+                // SAFETY: the events are alive, and the result goes to a local.
+                && unsafe { cuda!(gpu.context, cuEventElapsedTime(&raw mut time, start, end)) }.is_ok()
+            {
                 sequence.is_short = time <= MAX_MILLISECONDS * len as f32;
                 if !sequence.is_short {
                     explain_replay(
