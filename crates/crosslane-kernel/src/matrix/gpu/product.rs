@@ -217,9 +217,9 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
     ) {
         // SAFETY: each address that is passed is the start of a chunk of a tile.
         let chunk = |at: *mut T| unsafe { *at.cast::<Vector<T>>() };
-        // In each turn the rows of `b` have every swizzle once, so their addresses are constants. If the
-        // optimiser knew the number of turns, it would merge `first` into each swizzle.
-        for first in (0..matrix::unknown(K as u32 / 8) as usize).map(|turn| 8 * turn) {
+        // In each turn the rows of `b` have every swizzle once, so their addresses are constants. The
+        // turn is added to the address, since the optimiser would merge a part of the position into each swizzle.
+        for first in (0..K / 8).map(|turn| 8 * turn) {
             unrolled!(part in 8 / Vector::<T>::LEN, {
                 let (k, mut lefts) = (first + part * Vector::<T>::LEN, [Vector::zeroed(); 2 * MAX_STRIPS]);
                 unrolled!(row in 4 * H / N, {
@@ -235,7 +235,7 @@ impl<const W: usize, const H: usize, const N: usize> Sums<W, H, N> {
                         let right = match TRANSPOSED {
                             true => [rights[0][step], rights[1][step]],
                             // SAFETY: `x` is even, so the pair is aligned, and within one chunk.
-                            false => unsafe { read_pair(b.at([x, k + step])) },
+                            false => unsafe { read_pair(b.at([x, k - first + step]).wrapping_byte_add(first * RUN)) },
                         };
                         let right = [right[0].widen(), right[1].widen()];
                         unrolled!(index in 8 * H / N, {
