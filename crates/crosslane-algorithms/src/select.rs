@@ -66,7 +66,7 @@ fn place_in_shares<const REST: bool, T: Element, F: Fn(T, &[T], usize) -> bool +
 
 /// Writes the elements for which `keeps` gives `wanted`, from the place whose bytes are `first`, if any. A subgroup
 /// has `32 * ROUNDS` consecutive elements, and packs 32 of them in each round.
-#[kernel(max_registers = 96)]
+#[kernel(max_registers = 80)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
 fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
     group: &mut Group<ITEMS>,
@@ -76,7 +76,7 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
     x: &[T],
     limit: &[u8],
     first: &[u8],
-    links: Atomics<u32>,
+    links: Atomics<u64>,
     out: Scatter<T>,
     total: Scatter<usize>,
 ) {

@@ -116,7 +116,7 @@ fn scan_runs<const ROUNDS: usize, const RUNS: usize, U: Element>(
     total
 }
 
-#[kernel(max_registers = 96)]
+#[kernel(max_registers = 80)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
 fn scan_tiles<
     const ROUNDS: usize,
@@ -137,7 +137,7 @@ fn scan_tiles<
     a: &[A],
     b: &[B],
     limit: &[u8],
-    links: Atomics<u32>,
+    links: Atomics<u64>,
     x: Scatter<X>,
     y: Scatter<Y>,
     total: Scatter<U>,

@@ -1,5 +1,6 @@
 // What the OpenCL C of every Rust kernel uses. The runtime defines EXACT_DIVISION if `/` and `sqrt` round
-// correctly, WIDE_ATOMICS if the device has 64-bit atomics, and SCOPED_FENCES if it has those of OpenCL 2.0.
+// correctly, WIDE_ATOMICS if the device has 64-bit atomics, SCOPED_FENCES if it has those of OpenCL 2.0, and
+// KHR_SUBGROUPS or PTX_SUBGROUPS if it has subgroups of 32 consecutive items.
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -76,6 +77,45 @@ static uint matches(local uint *words, uint own, uint mask) {
   for (uint lane = 0; lane < 32; lane++) all |= (uint)((mask >> lane & 1) && words[lane] == own) << lane;
   return all;
 }
+
+// The hardware's subgroups. A kernel uses them, under NATIVE, only where all items are sure to take part.
+#if defined(PTX_SUBGROUPS)
+#define SHUFFLE(name, mode, clamp) \
+  static INLINE uint name(uint word, uint by) { \
+    uint result; \
+    __asm__ volatile("shfl.sync." mode ".b32 %0, %1, %2, " clamp ", -1;" : "=r"(result) : "r"(word), "r"(by)); \
+    return result; \
+  }
+SHUFFLE(own_shuffle, "idx", "31")
+SHUFFLE(own_shuffle_xor, "bfly", "31")
+SHUFFLE(own_shuffle_up, "up", "0")
+SHUFFLE(own_shuffle_down, "down", "31")
+static INLINE uint own_vote(uint vote) {
+  uint all;
+  __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }" : "=r"(all) : "r"(vote));
+  return all;
+}
+#define SUBGROUP_BARRIER __asm__ volatile("bar.warp.sync -1;" ::: "memory")
+#elif defined(KHR_SUBGROUPS)
+#define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(32)))
+#define own_shuffle(word, lane) sub_group_shuffle((uint)(word), (lane) % 32)
+#define own_shuffle_xor(word, bits) own_shuffle(word, (uint)lid ^ (bits))
+#define own_shuffle_up(word, by) own_shuffle(word, (uint)lid - (lid % 32 >= (by) ? (by) : 0))
+#define own_shuffle_down(word, by) own_shuffle(word, (uint)lid + (lid % 32 + (by) < 32 ? (by) : 0))
+#define own_vote(vote) sub_group_ballot((vote) != 0).x
+#define SUBGROUP_BARRIER sub_group_barrier(BOTH_FENCES)
+#endif
+#ifndef SUBGROUP_SIZE
+#define SUBGROUP_SIZE
+#endif
+#ifdef SUBGROUP_BARRIER
+#define NATIVE
+#define own_ballot(vote, mask) (own_vote(vote) & (mask))
+#define SAME_BIT(byte, bit) (own_vote((byte) >> bit & 1) ^ (((byte) >> bit & 1) - 1))
+#define own_match_byte(byte, mask) \
+  ((mask) & SAME_BIT(byte, 0) & SAME_BIT(byte, 1) & SAME_BIT(byte, 2) & SAME_BIT(byte, 3) & \
+   SAME_BIT(byte, 4) & SAME_BIT(byte, 5) & SAME_BIT(byte, 6) & SAME_BIT(byte, 7))
+#endif
 
 // The start, barriers, end and panics of a group kernel. `together` is for items that run as work-items.
 // With SERIAL one work-item runs them all in turn, and `next` jumps to where the next item goes on.
@@ -191,6 +231,8 @@ static uint classify(bool is_negative, ulong size, ulong least_normal, ulong inf
 #define DEVICE_FENCE atomic_work_item_fence(BOTH_FENCES, memory_order_seq_cst, memory_scope_device)
 #endif
 enum { Load, Store, Compare, Swap, Add, And, Or, Xor, Min, Max, MinSigned, MaxSigned, AddFloat };
+// An Add of the constant 1, for which NVIDIA has a faster instruction.
+enum { Increment = AddFloat + 1 };
 #define sum32(a, b) as_uint(as_float(a) + as_float(b))
 #ifdef cl_khr_fp64
 #define sum64(a, b) as_ulong(as_double(a) + as_double(b))
@@ -205,6 +247,7 @@ enum { Load, Store, Compare, Swap, Add, And, Or, Xor, Min, Max, MinSigned, MaxSi
       case Store: case Swap: return prefix##_xchg(p, x); \
       case Compare: return prefix##_cmpxchg(p, x, next); \
       case Add: return prefix##_add(p, x); \
+      case Increment: return prefix##_inc(p); \
       case And: return prefix##_and(p, x); \
       case Or: return prefix##_or(p, x); \
       case Xor: return prefix##_xor(p, x); \

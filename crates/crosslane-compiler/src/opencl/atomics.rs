@@ -43,7 +43,11 @@ impl Printer<'_> {
         let fence = if is_report { "" } else { self.fence_for(call, 1) };
         // The counters in the report stay below 2^32, so a kernel that can panic needs no 64-bit atomics.
         let width = if is_report { 32 } else { bits };
-        let operands = format!("{},{},{}", access as u32, value.resize(width), new.resize(width));
+        let is_increment = access == Access::Add
+            && call.operand(4).integer() == Some(1)
+            && place.space == Space::Local;
+        let code = if is_increment { "Increment".into() } else { (access as u32).to_string() };
+        let operands = format!("{code},{},{}", value.resize(width), new.resize(width));
         let statement =
             match (access, place.cell(&format!("m{bits}")), place.cell(&format!("m{width}"))) {
                 (Access::Load, Some(cell), _) if fence.is_empty() => format!("{result}={cell};"),

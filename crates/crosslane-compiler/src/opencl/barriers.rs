@@ -50,6 +50,7 @@ pub struct Barriers {
     pub exchanged: usize,
     /// The local memory that comes before the group's own.
     pub scratch_bytes: usize,
+    has_whole_subgroups: bool,
 }
 
 impl Barriers {
@@ -70,6 +71,7 @@ impl Barriers {
         } else {
             0
         };
+        this.has_whole_subgroups = size.is_multiple_of(WARP);
         this.scratch_bytes = FLAG_BYTES + 2 * 4 * this.exchanged;
 
         // Sets of instructions that have to share a meeting. No two of them overlap.
@@ -101,6 +103,16 @@ impl Barriers {
             live.retain(|it| it.is_instruction());
         }
         Ok(this)
+    }
+
+    /// Whether a barrier concerns only each subgroup, and all items reach it. One that has panicked would
+    /// instead be waiting at the barrier's meeting.
+    pub fn can_be_native(&self, barrier: Value) -> bool {
+        let is_for_warp =
+            barrier.called_function().is_some_and(|it| it.name() == "crosslane.group_warp_barrier");
+        self.has_whole_subgroups
+            && (is_for_warp || is_exchange(barrier))
+            && !self.meeting_of.contains_key(&barrier)
     }
 }
 

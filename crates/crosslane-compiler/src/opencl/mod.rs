@@ -52,6 +52,7 @@ struct Printer<'a> {
     frames: frames::Frames,
     barriers: barriers::Barriers,
     needs: Needs,
+    has_subgroups: bool,
     out: String,
 }
 
@@ -85,6 +86,7 @@ pub fn compile(
         barriers: barriers::Barriers::new(module, &frames, signature)?,
         frames,
         needs: Needs::default(),
+        has_subgroups: false,
         out: String::new(),
     };
     let kept = printer.all_functions()?;
@@ -97,6 +99,7 @@ pub fn compile(
         constants: append(&printer.statics.bytes),
         effects: facts.effects,
         needs: printer.needs,
+        has_subgroups: printer.has_subgroups,
         serial: kept.map(|kept| Serial { frame: printer.frames.run_bytes as usize, kept }),
         stack: printer.frames.stack as usize,
         group_memory: printer.barriers.scratch_bytes + facts.group_memory,

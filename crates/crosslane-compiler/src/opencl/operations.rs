@@ -55,8 +55,24 @@ impl Printer<'_> {
         self.assign(call, &[Lane::new(self.lane(call)?.of, text)])
     }
 
-    /// A barrier, or a shuffle or a vote, which goes through local memory.
+    /// A barrier, or a shuffle or a vote, by the hardware's subgroups where the device has them.
     fn synchronise(&mut self, call: Value, name: &str, operands: &[Lane]) -> Result<()> {
+        let native = match operands {
+            _ if !self.barriers.can_be_native(call) => return self.emulate(call, name, operands),
+            [mask, word, rest @ ..] => {
+                format!("{}=own_{name}({word},{});", self.lane(call)?, rest.first().unwrap_or(mask))
+            }
+            _ => "SUBGROUP_BARRIER;".into(),
+        };
+        self.has_subgroups = true;
+        self.line(format!("#ifdef NATIVE\n{native}//NATIVE\n#else//NATIVE"));
+        self.emulate(call, name, operands)?;
+        self.line("#endif//NATIVE");
+        Ok(())
+    }
+
+    /// A barrier of the whole group, with which a shuffle or a vote goes through local memory.
+    fn emulate(&mut self, call: Value, name: &str, operands: &[Lane]) -> Result<()> {
         let [mask, word, rest @ ..] = operands else {
             self.barrier(call);
             return Ok(());

@@ -19,6 +19,8 @@ pub(crate) struct Caps {
 
     /// `Memory::Device` is separate memory, which the host cannot access directly.
     pub has_own_memory: bool,
+    /// The device's streams can fill unified memory, and copy between it and host memory.
+    pub moves_unified: bool,
     /// A name for the device's address space. `Backend::transfer` copies directly between two
     /// devices with the same name. Other copies between devices go through host memory.
     pub address_space: Option<&'static str>,
@@ -69,6 +71,7 @@ impl Caps {
     pub const DRIVER: Self = Self {
         mode: Mode::Queued,
         has_own_memory: true,
+        moves_unified: true,
         address_space: None,
         largest_block: usize::MAX,
         shares_blocks: true,

@@ -30,7 +30,7 @@ pub(super) fn plan(device: &Device, copy: Copy, from: End<'_>, to: End<'_>) -> A
         true => end.is_some_and(|storage| storage.device == *device),
     };
     // A driver makes its caller wait for a copy within host memory.
-    let is_pinned = |end: End<'_>| end.is_some_and(|it| is_pinned_for_gpu(it, device));
+    let is_pinned = |end: End<'_>| end.is_some_and(|it| is_host_to_gpu(it, device));
     let (owner, direction) = match (from.filter(|_| !on_host(from)), to.filter(|_| !on_host(to))) {
         _ if copy.bytes() == 0 => return Action::Marker,
         _ if reaches(from) && reaches(to) && !(is_pinned(from) && is_pinned(to)) => {
@@ -58,8 +58,13 @@ fn share_addresses(one: &Device, other: &Device) -> bool {
     one.caps().address_space.is_some_and(|it| other.caps().address_space == Some(it))
 }
 
-fn is_pinned_for_gpu(storage: &Storage, device: &Device) -> bool {
-    storage.kind() == Memory::Pinned && device.caps().has_own_memory
+/// Whether the storage is host memory to the streams of `device`, which has memory of its own.
+fn is_host_to_gpu(storage: &Storage, device: &Device) -> bool {
+    device.caps().has_own_memory
+        && match storage.kind() {
+            Memory::Unified => !device.caps().moves_unified,
+            kind => kind == Memory::Pinned,
+        }
 }
 
 fn transfer(
@@ -234,7 +239,7 @@ impl Command<'_> {
             check_device(&to, queue.device(), || "the buffer to fill".into())?;
             let action = if to.bytes == 0 {
                 Action::Marker
-            } else if is_pinned_for_gpu(to.storage, queue.device()) {
+            } else if is_host_to_gpu(to.storage, queue.device()) {
                 Action::HostFill { to: to.address(), bytes: to.bytes }
             } else {
                 Action::Fill { to: to.address(), bytes: to.bytes }

@@ -1,8 +1,9 @@
 //! Queries an OpenCL device's properties and limits.
 
-use super::driver::{Driver, cl, info, text};
+use super::driver::{Driver, Shared, cl, info, text};
 use crate::base::{Capabilities, Detail, Info, Kind, Limits, OpenClDetail, Result, bail};
 use crate::hal::{ALIGNMENT, Handle};
+use crosslane_abi::WARP;
 use crosslane_abi::opencl::{FLAG_BYTES, Flavour, Needs};
 
 /// The properties that only the back end needs, and that `Info` therefore lacks.
@@ -26,6 +27,8 @@ pub struct Traits {
     pub units: usize,
     pub group_size: usize,
     pub has_compiler: bool,
+    /// The driver's calls for shared virtual memory, if the device has the fine-grained kind.
+    pub shared: Option<&'static Shared>,
     pub takes_spirv: bool,
     pub memory: usize,
     /// The most bytes in one buffer, less the room that aligning it takes.
@@ -57,8 +60,11 @@ const VERSION: u32 = 0x102f;
 const EXTENSIONS: u32 = 0x1030;
 const PLATFORM: u32 = 0x1031;
 const LANGUAGE_VERSION: u32 = 0x103d;
+const SHARED_MEMORY: u32 = 0x1053;
 const INTERMEDIATES: u32 = 0x105b;
 const FENCES: u32 = 0x1064;
+const INTEL_SUBGROUP_SIZES: u32 = 0x4108;
+const NVIDIA_MAJOR: u32 = 0x4000;
 
 pub fn platform(driver: &Driver, device: Handle) -> Result<Handle> {
     // SAFETY: the device is the driver's, and this query returns a handle.
@@ -72,11 +78,12 @@ fn version(text: &str) -> (u32, u32) {
     (major.parse().unwrap_or(0), minor.parse().unwrap_or(0))
 }
 
-pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
+pub fn device(driver: &'static Driver, device: Handle) -> Result<(Info, Traits)> {
     const CPU: usize = 2;
     const GPU: usize = 4;
     const SUBNORMALS: usize = 1;
     const ROUNDED_DIVISION: usize = 1 << 7;
+    const FINE_GRAINED: usize = 2;
     const SEQUENTIAL_AT_DEVICE_SCOPE: usize = 1 << 2 | 1 << 5;
     let platform = platform(driver, device)?;
     // SAFETY: the device and the platform are the driver's, and each query below is made through
@@ -121,7 +128,26 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
     };
     let is_cpu = large(TYPE)? & CPU != 0;
     let is_intel_cpu = is_cpu && detail.platform.starts_with("Intel");
+    // SAFETY: the device is the driver's, and this query returns a list of sizes.
+    let subgroup_sizes =
+        || unsafe { info!(driver, clGetDeviceInfo(device, INTEL_SUBGROUP_SIZES) -> list) };
+    let subgroups = if has("cl_nv_device_attribute_query") {
+        small(NVIDIA_MAJOR).is_ok_and(|it| it >= 7).then_some("-DPTX_SUBGROUPS")
+    } else {
+        let needed = [
+            "cl_intel_required_subgroup_size",
+            "cl_khr_subgroup_shuffle",
+            "cl_khr_subgroup_ballot",
+        ];
+        let has_32 = |sizes: Vec<u8>| sizes.as_chunks().0.contains(&WARP.to_ne_bytes());
+        (detail.platform.starts_with("Intel")
+            && scoped.is_some()
+            && needed.into_iter().all(has)
+            && subgroup_sizes().is_ok_and(has_32))
+        .then_some("-DKHR_SUBGROUPS")
+    };
     let options = [
+        subgroups,
         scoped,
         (floats & ROUNDED_DIVISION != 0)
             .then_some("-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVISION"),
@@ -155,6 +181,10 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
         group_size: large(GROUP_SIZE)?,
         is_cpu,
         has_compiler: small(HAS_COMPILER)? != 0,
+        shared: driver.shared.as_ref().filter(|_| {
+            detail.device_version >= (2, 0)
+                && large(SHARED_MEMORY).is_ok_and(|it| it & FINE_GRAINED != 0)
+        }),
         takes_spirv: driver.intermediate.is_some()
             && detail.device_version >= (2, 1)
             && words(INTERMEDIATES).is_ok_and(|it| it.contains("SPIR-V")),
@@ -183,7 +213,7 @@ pub fn device(driver: &Driver, device: Handle) -> Result<(Info, Traits)> {
             ..most
         },
         capabilities: Capabilities {
-            unified_memory: false,
+            unified_memory: traits.shared.is_some(),
             gpu_kernels: false,
             rust_kernels: traits.runs_rust,
             doubles: features.doubles,

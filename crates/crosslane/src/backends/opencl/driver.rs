@@ -22,8 +22,16 @@ functions! {
     clCreateProgramWithIL(Handle, *const u8, usize, *mut Status) -> Handle;
 }
 
+// Since OpenCL 2.0.
 functions! {
-    Driver [intermediate: Intermediate]
+    Shared []
+    clSVMAlloc(Handle, u64, usize, u32) -> *mut u8;
+    clSVMFree(Handle, *mut u8) -> ();
+    clSetKernelArgSVMPointer(Handle, u32, *const u8);
+}
+
+functions! {
+    Driver [intermediate: Intermediate, shared: Shared]
     clGetPlatformIDs(u32, *mut Handle, *mut u32);
     clGetPlatformInfo(Handle, u32, usize, *mut u8, *mut usize);
     clGetDeviceIDs(Handle, u64, u32, *mut Handle, *mut u32);

@@ -2,6 +2,7 @@
 
 use super::Cl;
 use super::driver::{cl, info, text};
+use super::launch::Argument;
 use super::memory::locate;
 use super::staging::Staging;
 use crate::base::{Error, ErrorKind, Result, bail};
@@ -190,11 +191,11 @@ pub unsafe fn launch(
                 continue;
             };
             let buffer = match locate(address) {
-                _ if bytes == 0 => Handle::NULL,
-                Some((buffer, 0)) => buffer,
+                _ if bytes == 0 => Argument::Buffer(Handle::NULL),
+                Some((buffer, 0)) => Argument::Buffer(buffer),
                 _ => staged.add(address, bytes, writes)?,
             };
-            cl!(driver, clSetKernelArg(*handle, index, layout.size(), (&raw const buffer).cast()))?;
+            cl.set_buffer(*handle, index, buffer)?;
         }
         if kernel.takes_group_memory {
             let (index, bytes) =

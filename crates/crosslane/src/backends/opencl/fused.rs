@@ -5,6 +5,7 @@
 //! by one. Runs are cut to a few lengths, so that a loop has few patterns wherever its batches begin.
 
 use super::driver::cl;
+use super::launch::Argument;
 use super::memory::locate;
 use super::{Cl, cache};
 use crate::base::Result;
@@ -128,7 +129,7 @@ impl Cl {
         // SAFETY: passed on from the caller; each value has the size of its parameter.
         let launch = |event| unsafe {
             let handle = handle.lock();
-            self.set_arguments(*handle, &words, places.iter().map(|it| it.0))?;
+            self.set_arguments(*handle, &words, places.iter().map(|it| Argument::Buffer(it.0)))?;
             let (items, group) = ([width.next_multiple_of(group), 1, 1], [group, 1, 1]);
             cl!(self.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, 1, null(), &items, &group) => event)
         };

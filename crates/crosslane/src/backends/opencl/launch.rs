@@ -17,6 +17,14 @@ use std::ptr::null;
 /// A driver for a CPU keeps the stacks of all of a group's items on one thread's.
 const GROUP_STACK_BYTES: usize = 1 << 20;
 
+/// What a kernel's pointer to global memory is set to.
+#[derive(Clone, Copy)]
+pub enum Argument {
+    Buffer(Handle),
+    /// An address in shared virtual memory.
+    Shared(*const u8),
+}
+
 impl Cl {
     /// The most items that the driver runs in one group of a kernel.
     ///
@@ -38,17 +46,35 @@ impl Cl {
         &self,
         kernel: Handle,
         words: &[MaybeUninit<u64>],
-        buffers: impl Iterator<Item = Handle>,
+        buffers: impl Iterator<Item = Argument>,
     ) -> Result<()> {
         // SAFETY: passed on from the caller. Each pointer is to as many bytes as are given with it.
         unsafe {
             cl!(self.driver, clSetKernelArg(kernel, 0, size_of_val(words), words.as_ptr().cast()))?;
-            (1..).zip(buffers).try_for_each(|(index, buffer)| {
-                cl!(
+            (1..).zip(buffers).try_for_each(|(index, it)| self.set_buffer(kernel, index, it))
+        }
+    }
+
+    /// # Safety
+    /// As for [`set_arguments`](Self::set_arguments), for the parameter `index`.
+    pub(super) unsafe fn set_buffer(
+        &self,
+        kernel: Handle,
+        index: u32,
+        argument: Argument,
+    ) -> Result<()> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match argument {
+                Argument::Buffer(it) => cl!(
                     self.driver,
-                    clSetKernelArg(kernel, index, size_of::<Handle>(), (&raw const buffer).cast())
-                )
-            })
+                    clSetKernelArg(kernel, index, size_of::<Handle>(), (&raw const it).cast())
+                ),
+                Argument::Shared(address) => {
+                    let shared = self.traits.shared.expect("the memory came from these calls");
+                    cl!(shared, clSetKernelArgSVMPointer(kernel, index, address))
+                }
+            }
         }
     }
 }
@@ -95,8 +121,10 @@ impl Function {
         let [width, height, depth] = launch.extent.map(|it| it as u64);
         words[..HEADER_WORDS]
             .copy_from_slice(&[ticket, width, height, depth].map(MaybeUninit::new));
-        let (mut buffers, mut staged): (SmallVec<[Handle; 16]>, _) =
-            (smallvec![self.constants, report], Staging::new(cl, queue));
+        let (mut buffers, mut staged): (SmallVec<[Argument; 16]>, _) = (
+            smallvec![Argument::Buffer(self.constants), Argument::Buffer(report)],
+            Staging::new(cl, queue),
+        );
         // SAFETY: passed on from the caller. `words` has room for the arguments, and each value has the
         // size of its parameter.
         unsafe {
@@ -106,8 +134,8 @@ impl Function {
                 .copy_from(args.as_ptr(), args.len());
             for (parameter, Span { address, len }) in launch.spans(args) {
                 let (buffer, offset) = match (len * parameter.size, locate(address)) {
-                    (0, _) => (self.constants, 0),
-                    (_, Some(place)) => place,
+                    (0, _) => (Argument::Buffer(self.constants), 0),
+                    (_, Some((buffer, offset))) => (Argument::Buffer(buffer), offset),
                     (bytes, None) => (staged.add(address, bytes, parameter.writes)?, 0),
                 };
                 words[HEADER_WORDS + parameter.offset / 8].write(offset as u64);
@@ -122,7 +150,7 @@ impl Function {
                 )
             };
             let large = large.then(upload).transpose()?;
-            buffers.extend(large.as_ref().map(|it| it.1));
+            buffers.extend(large.as_ref().map(|it| Argument::Buffer(it.1)));
             let direct = if large.is_some() { &words[..HEADER_WORDS] } else { &words[..] };
 
             let handle = self.handle.lock();

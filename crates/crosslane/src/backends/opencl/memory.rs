@@ -1,11 +1,13 @@
 //! Allocates OpenCL buffers, and maps between them and the addresses that stand for them.
 //!
 //! The runtime names memory by address, and a `cl_mem` has none. So each gets a range of
-//! addresses that no process can have. Pinned memory is a buffer that stays mapped, and is
-//! otherwise used as host memory.
+//! addresses that no process can have. Pinned and unified memory are fine-grained shared virtual memory, which
+//! kernels use in place. On a device without that, pinned memory is a buffer that stays mapped, and is otherwise
+//! used as host memory.
 
 use super::Cl;
 use super::driver::cl;
+use crate::base::exit::DriverCall;
 use crate::base::{ErrorKind, Memory, Result, bail};
 use crate::hal::{ALIGNMENT, Handle};
 use parking_lot::{Mutex, RwLock};
@@ -52,12 +54,17 @@ pub fn unregister(address: NonNull<u8>) -> Handle {
     std::mem::replace(&mut buffers[place >> OFFSET_BITS], Handle::NULL)
 }
 
+/// A driver need align host memory only to 128 bytes, so each block of it has room to be aligned further.
+fn aligned(start: *mut u8) -> Option<NonNull<u8>> {
+    NonNull::new(start.map_addr(|it| it.next_multiple_of(ALIGNMENT)))
+}
+
 #[derive(Default)]
 pub struct Allocations {
     /// The bytes allocated so far. They are counted here because a driver may grant more than it
     /// has, and fail on first use.
     bytes: Mutex<usize>,
-    /// By address: the pinned buffers, and where each is mapped.
+    /// By address: the pinned buffers, and where each is mapped. Shared virtual memory has no buffer.
     pinned: Mutex<HashMap<usize, (Handle, Handle)>>,
 }
 
@@ -107,13 +114,34 @@ impl Cl {
         } else if *used + bytes > self.traits.memory {
             return Ok(None);
         }
-        let allocate = || match kind {
-            Memory::Device => {
+        let allocate = || match (kind, self.traits.shared) {
+            (Memory::Device, _) => {
                 // SAFETY: the flags lack `FROM_HOST`, and the pointer is null.
                 let buffer = unsafe { self.buffer(READ_WRITE, bytes, null()) }?;
                 register(buffer.1, bytes).inspect(|_| _ = buffer.keep())
             }
-            _ => self.pin(bytes),
+            (_, Some(shared)) => {
+                const FINE_GRAINED: u64 = 1 << 10;
+                let _call = DriverCall::enter();
+                // SAFETY: the context is alive.
+                let start = unsafe {
+                    (shared.clSVMAlloc)(
+                        self.context,
+                        READ_WRITE | FINE_GRAINED,
+                        bytes + ALIGNMENT,
+                        0,
+                    )
+                };
+                let Some(address) = aligned(start) else {
+                    bail!(OutOfMemory, "the driver has no shared memory left")
+                };
+                self.allocations
+                    .pinned
+                    .lock()
+                    .insert(address.addr().get(), (Handle::NULL, Handle(start.cast())));
+                Ok(address)
+            }
+            (_, None) => self.pin(bytes),
         };
         match allocate() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(None),
@@ -123,7 +151,6 @@ impl Cl {
 
     fn pin(&self, bytes: usize) -> Result<NonNull<u8>> {
         const READS_AND_WRITES: u64 = 1 | 2;
-        // A driver need align a mapping only to 128 bytes.
         let (driver, bytes) = (self.driver, bytes + ALIGNMENT);
         // SAFETY: the flags lack `FROM_HOST`, and the pointer is null.
         let buffer = unsafe { self.buffer(READ_WRITE | IN_HOST, bytes, null()) }?;
@@ -131,8 +158,7 @@ impl Cl {
         let mapped = self.now(|queue| unsafe {
             cl!(driver, new clEnqueueMapBuffer(queue, buffer.1, 1, READS_AND_WRITES, 0, bytes, 0, null(), null_mut()))
         })?;
-        let address = mapped.map_addr(|it| it.next_multiple_of(ALIGNMENT));
-        let Some(address) = NonNull::new(address) else {
+        let Some(address) = aligned(mapped) else {
             bail!(OutOfMemory, "the driver mapped no memory");
         };
         let mapping = (buffer.1, Handle(mapped.cast()));
@@ -145,6 +171,13 @@ impl Cl {
     /// As for `Backend::free`.
     pub(super) unsafe fn free_buffer(&self, address: NonNull<u8>, bytes: usize) {
         let pinned = self.allocations.pinned.lock().remove(&address.addr().get());
+        if let (Some((_, start)), Some(shared)) = (pinned, self.traits.shared) {
+            let _call = DriverCall::enter();
+            // SAFETY: passed on from the caller.
+            unsafe { (shared.clSVMFree)(self.context, start.0.cast()) };
+            *self.allocations.bytes.lock() -= bytes;
+            return;
+        }
         let buffer = Owned(self, pinned.map_or_else(|| unregister(address), |it| it.0));
         self.forget_uses(buffer.1);
         if let Some((_, mapped)) = pinned {

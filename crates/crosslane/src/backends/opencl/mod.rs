@@ -114,6 +114,7 @@ impl Cl {
             largest_block: traits.largest_buffer,
             // A kernel's argument is a whole `cl_mem`, so buffers cannot share one.
             shares_blocks: false,
+            moves_unified: false,
             uses_host_cores: traits.is_cpu,
             compiles_at_first_use: true,
             // A fused kernel takes one item at a time.

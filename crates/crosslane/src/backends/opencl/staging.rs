@@ -1,10 +1,11 @@
 //! Temporary buffers for the arguments that a kernel cannot take as they are.
 //!
-//! Pinned memory goes through such a copy. So does a foreign kernel's slice that does not start at offset
+//! Pinned memory goes through such a copy, unless it is shared virtual memory. So does a foreign kernel's slice that does not start at offset
 //! 0: a sub-buffer would suit few offsets, and may not be used at the same time as its parent.
 
 use super::Cl;
 use super::driver::cl;
+use super::launch::Argument;
 use super::memory::{Owned, READ_WRITE, locate};
 use crate::base::Result;
 use crate::hal::Handle;
@@ -22,16 +23,19 @@ impl<'a> Staging<'a> {
         Self { cl, queue, copies: Vec::new() }
     }
 
-    /// Enqueues the copy of a range into a new buffer, and returns that buffer.
+    /// Enqueues the copy of a range into a new buffer, and returns that buffer. Shared virtual memory needs none.
     ///
     /// # Safety
     /// The launch has the use of the range, which is not empty, until it finishes.
-    pub unsafe fn add(&mut self, address: *mut u8, bytes: usize, writes: bool) -> Result<Handle> {
+    pub unsafe fn add(&mut self, address: *mut u8, bytes: usize, writes: bool) -> Result<Argument> {
+        if self.cl.traits.shared.is_some() && locate(address).is_none() {
+            return Ok(Argument::Shared(address));
+        }
         // SAFETY: passed on from the caller; the buffer has the range's size.
         unsafe {
             let copy = self.cl.buffer(READ_WRITE, bytes, null())?;
             let it = self.copies.push_mut(Staged { copy, address, bytes, writes });
-            it.carry(self.cl, self.queue, true, null_mut()).map(|()| it.copy.1)
+            it.carry(self.cl, self.queue, true, null_mut()).map(|()| Argument::Buffer(it.copy.1))
         }
     }
 

@@ -34,7 +34,8 @@ pub fn untangle(source: &str) -> String {
         out.push('\n');
         if line.contains(" N(machine)(STATE,") || line.contains(" N(run)(STATE,") {
             let mut body = String::new();
-            for line in lines.by_ref() {
+            // The driver is given no form that uses the hardware's subgroups.
+            for line in lines.by_ref().filter(|it| !it.ends_with("NATIVE")) {
                 body += &with_labels(line);
                 if line == "#endif" || line.starts_with("back:") {
                     break;
