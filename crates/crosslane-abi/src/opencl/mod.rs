@@ -46,8 +46,6 @@ pub struct Portable {
     /// These differ from the kernel's on CUDA if it asks `gpu::is_cuda`.
     pub effects: Effects,
     pub needs: Needs,
-    /// The kernel uses the hardware's subgroups, if the device has them.
-    pub has_subgroups: bool,
     /// The bytes of private memory that an item has as its stack.
     pub stack: usize,
     /// The bytes of local memory, without those of a `GroupMemory`.

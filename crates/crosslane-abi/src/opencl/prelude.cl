@@ -1,6 +1,6 @@
 // What the OpenCL C of every Rust kernel uses. The runtime defines EXACT_DIVISION if `/` and `sqrt` round
 // correctly, WIDE_ATOMICS if the device has 64-bit atomics, SCOPED_FENCES if it has those of OpenCL 2.0, and
-// KHR_SUBGROUPS or PTX_SUBGROUPS if it has subgroups of 32 consecutive items.
+// NATIVE if it takes NVIDIA's inline PTX.
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -79,7 +79,8 @@ static uint matches(local uint *words, uint own, uint mask) {
 }
 
 // The hardware's subgroups. A kernel uses them, under NATIVE, only where all items are sure to take part.
-#if defined(PTX_SUBGROUPS)
+// Those of `cl_khr_subgroups` are not used: Intel's CPU runtime miscompiles them in any kernel that it cannot vectorise.
+#ifdef NATIVE
 #define SHUFFLE(name, mode, clamp) \
   static INLINE uint name(uint word, uint by) { \
     uint result; \
@@ -96,20 +97,6 @@ static INLINE uint own_vote(uint vote) {
   return all;
 }
 #define SUBGROUP_BARRIER __asm__ volatile("bar.warp.sync -1;" ::: "memory")
-#elif defined(KHR_SUBGROUPS)
-#define SUBGROUP_SIZE __attribute__((intel_reqd_sub_group_size(32)))
-#define own_shuffle(word, lane) sub_group_shuffle((uint)(word), (lane) % 32)
-#define own_shuffle_xor(word, bits) own_shuffle(word, (uint)lid ^ (bits))
-#define own_shuffle_up(word, by) own_shuffle(word, (uint)lid - (lid % 32 >= (by) ? (by) : 0))
-#define own_shuffle_down(word, by) own_shuffle(word, (uint)lid + (lid % 32 + (by) < 32 ? (by) : 0))
-#define own_vote(vote) sub_group_ballot((vote) != 0).x
-#define SUBGROUP_BARRIER sub_group_barrier(BOTH_FENCES)
-#endif
-#ifndef SUBGROUP_SIZE
-#define SUBGROUP_SIZE
-#endif
-#ifdef SUBGROUP_BARRIER
-#define NATIVE
 #define own_ballot(vote, mask) (own_vote(vote) & (mask))
 #define SAME_BIT(byte, bit) (own_vote((byte) >> bit & 1) ^ (((byte) >> bit & 1) - 1))
 #define own_match_byte(byte, mask) \

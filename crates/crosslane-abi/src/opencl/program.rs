@@ -122,7 +122,6 @@ impl Portable {
             Form::Groups { size } => {
                 let size = serial.map_or(size, |_| 1);
                 attribute = format!("__attribute__((reqd_work_group_size({size}, 1, 1))) ");
-                attribute += if self.has_subgroups { "SUBGROUP_SIZE " } else { "" };
                 body = format!(
                     "ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);\n  {call}"
                 );

@@ -52,7 +52,6 @@ struct Printer<'a> {
     frames: frames::Frames,
     barriers: barriers::Barriers,
     needs: Needs,
-    has_subgroups: bool,
     out: String,
 }
 
@@ -86,7 +85,6 @@ pub fn compile(
         barriers: barriers::Barriers::new(module, &frames, signature)?,
         frames,
         needs: Needs::default(),
-        has_subgroups: false,
         out: String::new(),
     };
     let kept = printer.all_functions()?;
@@ -99,7 +97,6 @@ pub fn compile(
         constants: append(&printer.statics.bytes),
         effects: facts.effects,
         needs: printer.needs,
-        has_subgroups: printer.has_subgroups,
         serial: kept.map(|kept| Serial { frame: printer.frames.run_bytes as usize, kept }),
         stack: printer.frames.stack as usize,
         group_memory: printer.barriers.scratch_bytes + facts.group_memory,

@@ -64,7 +64,6 @@ impl Printer<'_> {
             }
             _ => "SUBGROUP_BARRIER;".into(),
         };
-        self.has_subgroups = true;
         self.line(format!("#ifdef NATIVE\n{native}//NATIVE\n#else//NATIVE"));
         self.emulate(call, name, operands)?;
         self.line("#endif//NATIVE");

@@ -3,7 +3,6 @@
 use super::driver::{Driver, Shared, cl, info, text};
 use crate::base::{Capabilities, Detail, Info, Kind, Limits, OpenClDetail, Result, bail};
 use crate::hal::{ALIGNMENT, Handle};
-use crosslane_abi::WARP;
 use crosslane_abi::opencl::{FLAG_BYTES, Flavour, Needs};
 
 /// The properties that only the back end needs, and that `Info` therefore lacks.
@@ -63,7 +62,6 @@ const LANGUAGE_VERSION: u32 = 0x103d;
 const SHARED_MEMORY: u32 = 0x1053;
 const INTERMEDIATES: u32 = 0x105b;
 const FENCES: u32 = 0x1064;
-const INTEL_SUBGROUP_SIZES: u32 = 0x4108;
 const NVIDIA_MAJOR: u32 = 0x4000;
 
 pub fn platform(driver: &Driver, device: Handle) -> Result<Handle> {
@@ -128,26 +126,10 @@ pub fn device(driver: &'static Driver, device: Handle) -> Result<(Info, Traits)>
     };
     let is_cpu = large(TYPE)? & CPU != 0;
     let is_intel_cpu = is_cpu && detail.platform.starts_with("Intel");
-    // SAFETY: the device is the driver's, and this query returns a list of sizes.
-    let subgroup_sizes =
-        || unsafe { info!(driver, clGetDeviceInfo(device, INTEL_SUBGROUP_SIZES) -> list) };
-    let subgroups = if has("cl_nv_device_attribute_query") {
-        small(NVIDIA_MAJOR).is_ok_and(|it| it >= 7).then_some("-DPTX_SUBGROUPS")
-    } else {
-        let needed = [
-            "cl_intel_required_subgroup_size",
-            "cl_khr_subgroup_shuffle",
-            "cl_khr_subgroup_ballot",
-        ];
-        let has_32 = |sizes: Vec<u8>| sizes.as_chunks().0.contains(&WARP.to_ne_bytes());
-        (detail.platform.starts_with("Intel")
-            && scoped.is_some()
-            && needed.into_iter().all(has)
-            && subgroup_sizes().is_ok_and(has_32))
-        .then_some("-DKHR_SUBGROUPS")
-    };
+    let takes_ptx =
+        has("cl_nv_device_attribute_query") && small(NVIDIA_MAJOR).is_ok_and(|it| it >= 7);
     let options = [
-        subgroups,
+        takes_ptx.then_some("-DNATIVE"),
         scoped,
         (floats & ROUNDED_DIVISION != 0)
             .then_some("-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVISION"),
