@@ -81,12 +81,16 @@ case ${1-all} in
   report)
     export CROSSLANE_REQUIRE=opencl
     {
+      status=0
       "$here/bin/crosslane" doctor
       "$here/bin/crosslane" devices --json
-      "$0" test
-      "$0" bench --device opencl:0
+      "$0" test || status=1
+      "$0" bench --device opencl:0 || status=1
+      exit $status
     } 2>&1 | tee crosslane-report.txt
+    status=$?
     echo "the report is in $PWD/crosslane-report.txt"
+    exit $status
     ;;
   python) exec timeout 300 python3 "$here/python/test_lanes.py" ;;
   *)

@@ -87,7 +87,7 @@ const GPU: &[Comparison] = &[
     ("changing_chain_65536", "cuda|cuda_early", "stencil_chain_65536"),
     ("random_chain|first_100|round_trip", UNOPTIMISED, ""),
     ("decode_*", "torch_compile", ""),
-    ("solve_bcsstk13_queue", "cuda", "solve_bcsstk13_launches"),
+    ("solve_bcsstk13_queue", "cuda", "solve_bcsstk13_graph"),
     ("solve_bcsstk13", "cuda", "solve_bcsstk13_graph"),
     ("solve_bcsstk13", "cupy", ""),
     ("solve_1e4_queue", "cuda", "solve_1e4_launches"),

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Each: a_buffer_as_vectors, casts_are_checked, scatters_of_every_alignment;
+    Each: a_buffer_as_vectors, casts_are_checked, scatters_of_every_alignment, a_prefetch_changes_nothing;
     Once: a_vector_moves_with_one_instruction;
 }
 
@@ -19,6 +19,24 @@ fn a_buffer_as_vectors(device: &Device) -> Outcome {
     queue.launch(reverse_lanes(x.cast()?, out.cast_mut()?))?;
     assert!(queue.download(&out)?.into_iter().eq((0..4000).map(|i| (i ^ 3) + 1)));
     assert_eq!(queue.download(out.slice(1..2)?.cast::<u8>()?)?, [3, 0, 0, 0]);
+    Ok(())
+}
+
+#[kernel]
+fn sum_after_prefetch(group: &mut Group<64>, x: &[u32], sum: PerGroup<u32>) {
+    let x = &x[group.index()..];
+    group.prefetch(x);
+    group.prefetch(&[group.index(); 3]);
+    let total = group.map_reduce([x], 0, |[x]| x, u32::wrapping_add);
+    group.once(sum, |_, sum| *sum = total);
+}
+
+fn a_prefetch_changes_nothing(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut sums = queue.zeroed(3001)?;
+    queue.launch(sum_after_prefetch(&queue.upload(&[1; 3000])?, &mut sums))?;
+    assert!(queue.download(&sums)?.into_iter().eq((0..=3000).rev()));
+    assert!(ptx_of("sum_after_prefetch").contains("prefetch.L2"));
     Ok(())
 }
 

@@ -37,6 +37,14 @@ pub(crate) fn needs_totals(queue: &Queue, tiles: usize) -> bool {
     tiles > 1 && !is_gpu(queue)
 }
 
+/// How many tiles ahead of its own a group prefetches, which is about as many as run at once.
+///
+/// Those groups wait for each other's loads, and so load together and then compute together. Without the
+/// prefetch, the memory would idle meanwhile.
+pub(crate) fn ahead(queue: &Queue) -> usize {
+    2 * queue.device().info().units
+}
+
 /// Submits the launches of a scan. `$launch` is one of them, given whether it `$only_publishes`. A closure
 /// would hide the caller's line from errors.
 macro_rules! submit {

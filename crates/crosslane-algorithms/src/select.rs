@@ -73,6 +73,7 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
     keeps: F,
     wanted: bool,
     only_publishes: bool,
+    ahead: usize,
     x: &[T],
     limit: &[u8],
     first: &[u8],
@@ -81,6 +82,7 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
     total: Scatter<usize>,
 ) {
     let (x, chain) = (live(x, limit), Chain { links, identity: 0, combine: add });
+    group.prefetch(&x[tile_range(group.index() + ahead, ROUNDS * ITEMS, x.len())]);
     let scanned = chain.run(
         group,
         only_publishes,
@@ -169,6 +171,7 @@ fn place<T: Element>(
                 keeps,
                 after.is_none(),
                 only_publishes,
+                chain::ahead(queue),
                 x.slice,
                 limit,
                 first,

@@ -134,6 +134,7 @@ fn scan_tiles<
     fold: Fold<U, F, C>,
     emit: E,
     only_publishes: bool,
+    ahead: usize,
     a: &[A],
     b: &[B],
     limit: &[u8],
@@ -147,6 +148,7 @@ fn scan_tiles<
     E: Fn(Step<'_, A, U>, Writer<'_, X>, Writer<'_, Y>) -> Option<X> + Scalar,
 {
     let (Fold { identity, value, combine }, a) = (fold, live(a, limit));
+    group.prefetch(&a[tile_range(group.index() + ahead, RUN * RUNS, a.len())]);
     let chain = Chain { links, identity, combine };
     let scanned = chain.run(
         group,
@@ -293,6 +295,7 @@ pub(crate) fn sweep<A: Element, B: Element, U: Element, X: Element, Y: Element>(
                 fold,
                 emit,
                 only_publishes,
+                chain::ahead(queue),
                 a.slice,
                 b,
                 limit,

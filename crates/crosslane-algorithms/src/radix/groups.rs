@@ -174,7 +174,7 @@ fn look_back(
 }
 
 /// One pass, for tiles of `TILE = ROUNDS * DIGITS` elements. `values` is empty if the elements have none.
-#[kernel(max_registers = 80)]
+#[kernel(max_registers = 128)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
 fn place<
     const ROUNDS: usize,
@@ -186,6 +186,7 @@ fn place<
     group: &mut Group<DIGITS>,
     digit: Digit<F>,
     only_publishes: bool,
+    ahead: usize,
     totals: &[u64],
     links: Atomics<u64>,
     x: &[T],
@@ -196,6 +197,8 @@ fn place<
     let (tile, state) = (group.index(), digit.shift as u64 / 4 + 1);
     let range = tile_range(tile, TILE, x.len());
     let (len, mut elements) = (range.len() as u32, load::<ROUNDS, T>(group, &x[range.clone()]));
+    group.prefetch(&x[tile_range(tile + ahead, TILE, x.len())]);
+    group.prefetch(&values[tile_range(tile, TILE, values.len())]);
     // The places past the end count as the last digit, and so keep the last ranks.
     let digit_at = |place: usize, element: T| {
         if (place as u32) < len { digit.of(element) } else { DIGITS - 1 }
@@ -417,6 +420,7 @@ impl Passes {
                 >(
                     digit,
                     only_publishes,
+                    chain::ahead(call.0),
                     &totals,
                     &mut links,
                     x,

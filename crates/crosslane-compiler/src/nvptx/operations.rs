@@ -167,6 +167,10 @@ pub fn definitions((signature, facts): (&Signature, &Facts)) -> String {
             "ptr %to, i32 %a, i32 %b, i32 %c, i32 %d",
         ),
     );
+    define(
+        "void prefetch(i64 %address)",
+        "call void asm sideeffect \"prefetch.L2 [$0];\", \"l\"(i64 %address) memory(inaccessiblemem: readwrite)\nret void",
+    );
     define("i1 host_is_reading()", "ret i1 true");
     define("i64 clock()", &assembly("i64", "mov.u64 $0, %globaltimer;", "=l", ""));
     define("void sleep(i32 %time)", &assembly("void", "nanosleep.u32 $0;", "r", "i32 %time"));

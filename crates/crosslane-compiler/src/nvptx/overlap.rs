@@ -12,7 +12,7 @@ use crosslane_abi::{Early, Header, LaunchFlags, Span};
 use std::mem::offset_of;
 
 pub const DECLARATIONS: &str = "declare void @crosslane.let_next_start(i32) nounwind
-    declare void @crosslane.prefetch(ptr, i32, i32) nounwind
+    declare void @crosslane.fetch_early(ptr, i32, i32) nounwind
     declare void @crosslane.wait_for_previous(i32) nounwind\n";
 
 /// IR in which each block's first thread fetches its share of the header's `Early` buffers.
@@ -37,7 +37,7 @@ pub fn fetch_early(signature: &Signature) -> String {
              %{name}.bytes = and i32 %{name}.own, -16
              %{name}.bit = and i32 %early.buffers, {}
              %{name}.from = getelementptr i8, ptr %{name}, i64 %early.start
-             call void @crosslane.prefetch(ptr %{name}.from, i32 %{name}.bytes, i32 %{name}.bit)\n",
+             call void @crosslane.fetch_early(ptr %{name}.from, i32 %{name}.bytes, i32 %{name}.bit)\n",
             1 << number
         );
     }
@@ -72,7 +72,7 @@ pub fn lower(module: &Module<'_>, target: Target) {
     let prefetch = "{ .reg .pred p; setp.ne.u32 p, $1, 0; setp.ne.and.u32 p, $2, 0, p; @p cp.async.bulk.prefetch.L2.global [$0], $1; }";
     for (name, template, constraints, sinks) in [
         ("let_next_start", &*start, "r,~{memory}", false),
-        ("prefetch", prefetch, "l,r,r", false),
+        ("fetch_early", prefetch, "l,r,r", false),
         ("wait_for_previous", wait, "r,~{memory}", true),
     ] {
         for call in module.calls(&format!("crosslane.{name}")) {

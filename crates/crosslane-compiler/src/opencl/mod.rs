@@ -116,8 +116,8 @@ fn prepare(module: &Module<'_>, signature: &Signature, machine: &Machine) -> Res
         }
         call.erase();
     }
-    for mark in ["crosslane.matrix.start_pipeline", "crosslane.matrix.end_pipeline"] {
-        module.calls(mark).into_iter().for_each(Value::erase);
+    for hint in ["matrix.start_pipeline", "matrix.end_pipeline", "prefetch"] {
+        module.calls(&format!("crosslane.{hint}")).into_iter().for_each(Value::erase);
     }
     if let Some(item) = module.function("crosslane.shaped_item") {
         item.set_range(Place::Result, 64, (0, 1 << 62));

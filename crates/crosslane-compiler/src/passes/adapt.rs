@@ -124,14 +124,12 @@ fn operation(function: Value, name: &str) {
             function.add_attribute_at(Place::Result, "align", 16);
             function.add_attribute_at(Place::Result, "nonnull", 0);
         }
-        "use_group_memory" | "prints" | "clock" => limit(HIDDEN_MEMORY),
+        "use_group_memory" | "prints" | "clock" | "prefetch" => limit(HIDDEN_MEMORY),
         _ if name.starts_with("shuffle") || name == "ballot" || name == "match_byte" => {
             function.add_attribute_at(Place::Function, "memory", HIDDEN_MEMORY);
             function.add_attribute("convergent");
         }
-        _ if name.ends_with("barrier")
-            || ["call_", "matrix."].iter().any(|it| name.starts_with(it)) =>
-        {
+        _ if name.ends_with("barrier") || name.starts_with("matrix.") => {
             function.add_attribute("convergent")
         }
         _ => {}

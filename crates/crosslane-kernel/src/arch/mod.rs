@@ -77,6 +77,10 @@ unsafe extern "C" {
     #[link_name = "crosslane.store_vector"]
     pub fn store_vector(to: *mut u32, a: u32, b: u32, c: u32, d: u32);
 
+    /// Starts to fetch the 128 bytes around an address of a live value into the L2 cache.
+    #[link_name = "crosslane.prefetch"]
+    pub fn prefetch(address: usize);
+
     // The live threads in `mask` all have to make each of these calls.
     /// The lanes in `mask` that have the same `byte`.
     #[link_name = "crosslane.match_byte"]

@@ -138,6 +138,23 @@ impl<'a, T: Pod, const K: usize> Inputs<'a, T, K> {
 }
 
 impl<const N: usize> Group<'_, N> {
+    /// Starts to fetch `data` into a CUDA GPU's L2 cache, for this group or a later one. It changes no result,
+    /// and other devices ignore it.
+    #[inline(always)]
+    #[cfg_attr(not(crosslane_device), allow(unused_variables))]
+    pub fn prefetch<T>(&self, data: &[T]) {
+        #[cfg(crosslane_device)]
+        {
+            const LINE: usize = 128;
+            let mut offset = self.thread() * LINE;
+            while offset < size_of_val(data) {
+                // SAFETY: the address is within the slice.
+                unsafe { crate::arch::prefetch(data.as_ptr().addr() + offset) };
+                offset += N * LINE;
+            }
+        }
+    }
+
     /// Runs a phase that sets each element of `row` to `f` of the inputs' elements at its index.
     ///
     /// # Panics
