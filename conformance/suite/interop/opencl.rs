@@ -26,7 +26,7 @@ fn meet(group: &mut Group<1>, grid: &mut Grid) {
 
 fn what_it_lacks_is_refused(device: &Device) -> Outcome {
     let (queue, has) = (device.queue()?, device.info().capabilities);
-    assert!(has.rust_kernels && !has.primitives && !has.unified_memory);
+    assert!(has.rust_kernels && !has.primitives);
     fails(
         queue.launch(meet().groups(2)),
         ErrorKind::Unsupported,
@@ -44,7 +44,13 @@ fn what_it_lacks_is_refused(device: &Device) -> Outcome {
     );
     let channel: crosslane::Result<Channel<u32>> = Channel::new(device, 2);
     fails(channel, ErrorKind::Unsupported, "no primitives");
-    fails(queue.zeroed_in::<u8>(Memory::Unified, 1), ErrorKind::Unsupported, "no unified memory");
+    if !has.unified_memory {
+        fails(
+            queue.zeroed_in::<u8>(Memory::Unified, 1),
+            ErrorKind::Unsupported,
+            "no unified memory",
+        );
+    }
     let pinned = queue.zeroed_in::<u8>(Memory::Pinned, 1)?;
     fails(device.native(Kind::OpenCl)?.memory(&pinned), ErrorKind::Unsupported, "no `cl_mem`");
     Ok(())

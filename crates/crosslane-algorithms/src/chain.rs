@@ -9,7 +9,7 @@
 //! link itself, and so also meets the panic that may have kept it back. A device that is no GPU would do that
 //! for most tiles, so there a first launch publishes all the totals.
 //!
-//! The atomics are Relaxed: each word has seven bytes of a value and a flag, so a reader needs no order between
+//! The atomics are Relaxed: each word has three bytes of a value and a flag, so a reader needs no order between
 //! words. A value counts once all its words have their flags. Whoever writes a word writes the same bits.
 
 use crate::{cleared, is_gpu};
@@ -23,12 +23,12 @@ pub(crate) const ITEMS: usize = 256;
 const PATIENCE: u32 = 2000;
 
 const fn words<U>() -> usize {
-    size_of::<U>().div_ceil(7)
+    size_of::<U>().div_ceil(3)
 }
 
 /// Empty links for a scan of `tiles` tiles. No tile reads the last one's.
 #[track_caller]
-pub(crate) fn links<U>(call: (&Queue, &str), tiles: usize) -> Result<Buffer<u64>> {
+pub(crate) fn links<U>(call: (&Queue, &str), tiles: usize) -> Result<Buffer<u32>> {
     cleared(call, (tiles - 1) * words::<U>())
 }
 
@@ -64,7 +64,7 @@ pub(crate) use submit;
 
 /// The links of one scan.
 pub(crate) struct Chain<'a, U, C> {
-    pub links: Atomics<'a, u64>,
+    pub links: Atomics<'a, u32>,
     pub identity: U,
     pub combine: C,
 }
@@ -132,9 +132,8 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
             let Some(link) = self.link(item, tile) else { return };
             for index in 0..words::<U>() {
                 let byte =
-                    |at| bytemuck::bytes_of(&value).get(7 * index + at).copied().unwrap_or(0);
-                let word = core::array::from_fn(|at| if at < 7 { byte(at) } else { 1 });
-                link(index).store(u64::from_le_bytes(word), Relaxed);
+                    |at| bytemuck::bytes_of(&value).get(3 * index + at).copied().unwrap_or(0);
+                link(index).store(u32::from_le_bytes([byte(0), byte(1), byte(2), 1]), Relaxed);
             }
         });
     }
@@ -147,9 +146,9 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
             let (mut value, mut is_whole) = (U::zeroed(), true);
             for index in 0..words::<U>() {
                 let word = link(index).load(Relaxed).to_le_bytes();
-                is_whole &= word[7] != 0;
-                for at in (0..7).filter(|at| 7 * index + at < size_of::<U>()) {
-                    bytemuck::bytes_of_mut(&mut value)[7 * index + at] = word[at];
+                is_whole &= word[3] != 0;
+                for at in (0..3).filter(|at| 3 * index + at < size_of::<U>()) {
+                    bytemuck::bytes_of_mut(&mut value)[3 * index + at] = word[at];
                 }
             }
             if is_whole {
@@ -167,7 +166,7 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
         &'p self,
         item: Member<'p>,
         tile: usize,
-    ) -> Option<impl Fn(usize) -> &'p Atomic<u64>> {
+    ) -> Option<impl Fn(usize) -> &'p Atomic<u32>> {
         let all = self.links.view(item);
         let (tiles, last) = (all.len() / words::<U>(), all.len().checked_sub(1)?);
         // The minimum changes nothing, but keeps bounds checks from coming between the loads.

@@ -77,7 +77,7 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
     x: &[T],
     limit: &[u8],
     first: &[u8],
-    links: Atomics<u64>,
+    links: Atomics<u32>,
     out: Scatter<T>,
     total: Scatter<usize>,
 ) {

@@ -138,7 +138,7 @@ fn scan_tiles<
     a: &[A],
     b: &[B],
     limit: &[u8],
-    links: Atomics<u64>,
+    links: Atomics<u32>,
     x: Scatter<X>,
     y: Scatter<Y>,
     total: Scatter<U>,

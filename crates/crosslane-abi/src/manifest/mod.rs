@@ -200,6 +200,11 @@ pub struct Body {
     pub preamble: usize,
 }
 
+impl Body {
+    /// The most pieces of elements that a body takes, and that a fused kernel holds.
+    pub const MAX_PIECES: usize = 96;
+}
+
 impl Kernel {
     /// The kernel's newest module that a GPU of this compute capability (times ten) can run.
     pub fn module_for(&self, capability: u32) -> Option<&Module> {

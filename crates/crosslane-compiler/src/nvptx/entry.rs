@@ -50,7 +50,7 @@ pub fn width(signature: &Signature, facts: &Facts) -> Option<usize> {
 }
 
 /// The buffers of which each item has one element, with their numbers among all the buffers.
-fn elements(signature: &Signature) -> impl Iterator<Item = (usize, &Parameter)> {
+pub fn elements(signature: &Signature) -> impl Iterator<Item = (usize, &Parameter)> {
     signature.buffers().enumerate().filter(|(_, it)| it.kind == Kind::Element)
 }
 

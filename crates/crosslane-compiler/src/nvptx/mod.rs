@@ -98,7 +98,9 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
         }
     }
 
-    let is_linkable = matches!(signature.form, Form::Elements { .. } | Form::Task)
+    let pieces: usize = entry::elements(signature).map(|it| it.1.pieces().1).sum();
+    let is_linkable = pieces <= Body::MAX_PIECES
+        && matches!(signature.form, Form::Elements { .. } | Form::Task)
         && facts.stack == 0
         && !facts.effects.waits;
     let body = is_linkable.then(|| body(lowered, (signature, facts), function, &mut code));

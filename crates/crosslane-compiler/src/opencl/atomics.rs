@@ -43,6 +43,8 @@ impl Printer<'_> {
         let fence = if is_report { "" } else { self.fence_for(call, 1) };
         // The counters in the report stay below 2^32, so a kernel that can panic needs no 64-bit atomics.
         let width = if is_report { 32 } else { bits };
+        // Without those, even a Relaxed load could see half of a store.
+        self.needs.wide_atomics |= width == 64 && access == Access::Load;
         let is_increment = access == Access::Add
             && call.operand(4).integer() == Some(1)
             && place.space == Space::Local;

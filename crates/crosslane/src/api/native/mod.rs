@@ -123,7 +123,7 @@ impl Native {
         {
             bail!(
                 Unsupported,
-                "a pinned buffer has no `cl_mem` to use; make a `Memory::Device` one"
+                "a pinned or unified buffer has no `cl_mem` to use; make a `Memory::Device` one"
             );
         }
         Ok(())

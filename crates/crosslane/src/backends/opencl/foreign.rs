@@ -193,7 +193,8 @@ pub unsafe fn launch(
             let buffer = match locate(address) {
                 _ if bytes == 0 => Argument::Buffer(Handle::NULL),
                 Some((buffer, 0)) => Argument::Buffer(buffer),
-                _ => staged.add(address, bytes, writes)?,
+                // OpenCL C counts on a buffer being aligned for its largest type.
+                _ => staged.add((address, 128), bytes, writes)?,
             };
             cl.set_buffer(*handle, index, buffer)?;
         }

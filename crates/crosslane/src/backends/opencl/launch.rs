@@ -136,7 +136,7 @@ impl Function {
                 let (buffer, offset) = match (len * parameter.size, locate(address)) {
                     (0, _) => (Argument::Buffer(self.constants), 0),
                     (_, Some((buffer, offset))) => (Argument::Buffer(buffer), offset),
-                    (bytes, None) => (staged.add(address, bytes, parameter.writes)?, 0),
+                    (bytes, None) => (staged.add((address, 1), bytes, parameter.writes)?, 0),
                 };
                 words[HEADER_WORDS + parameter.offset / 8].write(offset as u64);
                 buffers.push(buffer);

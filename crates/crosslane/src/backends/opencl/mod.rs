@@ -88,7 +88,7 @@ pub(crate) fn open(number: usize) -> Result<Opened> {
         let properties = [PLATFORM, describe::platform(driver, device)?.0.addr(), 0];
         cl!(driver, new clCreateContext(properties.as_ptr(), 1, &raw const device, null(), null()))?
     };
-    Cl::start(driver, device, context)
+    Cl::start(driver, device, (context, true))
 }
 
 /// # Safety
@@ -97,19 +97,27 @@ pub(crate) unsafe fn adopt(context: Handle, device: Handle) -> Result<Opened> {
     const DEVICES: u32 = 0x1081;
     let driver = Driver::get()?;
     // SAFETY: passed on from the caller.
-    unsafe {
+    let is_alone = unsafe {
         let devices = driver::info!(driver, clGetContextInfo(context, DEVICES) -> list)?;
         if !devices.chunks(size_of::<Handle>()).any(|it| it == device.0.addr().to_ne_bytes()) {
             bail!(Mismatch, "the OpenCL device is not one of that context's");
         }
         cl!(driver, clRetainContext(context))?;
-    }
-    Cl::start(driver, device, context)
+        devices.len() == size_of::<Handle>()
+    };
+    Cl::start(driver, device, (context, is_alone))
 }
 
 impl Cl {
-    fn start(driver: &'static Driver, device: Handle, context: Handle) -> Result<Opened> {
-        let (info, traits) = describe::device(driver, device)?;
+    /// `is_alone` says that the context has no other device, which might lack shared virtual memory.
+    fn start(
+        driver: &'static Driver,
+        device: Handle,
+        (context, is_alone): (Handle, bool),
+    ) -> Result<Opened> {
+        let (mut info, mut traits) = describe::device(driver, device)?;
+        traits.shared = traits.shared.filter(|_| is_alone);
+        info.capabilities.unified_memory &= is_alone;
         let caps = Caps {
             largest_block: traits.largest_buffer,
             // A kernel's argument is a whole `cl_mem`, so buffers cannot share one.

@@ -23,12 +23,21 @@ impl<'a> Staging<'a> {
         Self { cl, queue, copies: Vec::new() }
     }
 
-    /// Enqueues the copy of a range into a new buffer, and returns that buffer. Shared virtual memory needs none.
+    /// Enqueues the copy of a range into a new buffer, and returns that buffer. Shared virtual memory needs none
+    /// if it has that `alignment`.
     ///
     /// # Safety
     /// The launch has the use of the range, which is not empty, until it finishes.
-    pub unsafe fn add(&mut self, address: *mut u8, bytes: usize, writes: bool) -> Result<Argument> {
-        if self.cl.traits.shared.is_some() && locate(address).is_none() {
+    pub unsafe fn add(
+        &mut self,
+        (address, alignment): (*mut u8, usize),
+        bytes: usize,
+        writes: bool,
+    ) -> Result<Argument> {
+        if self.cl.traits.shared.is_some()
+            && locate(address).is_none()
+            && address.addr().is_multiple_of(alignment)
+        {
             return Ok(Argument::Shared(address));
         }
         // SAFETY: passed on from the caller; the buffer has the range's size.

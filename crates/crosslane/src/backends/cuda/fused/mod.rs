@@ -13,7 +13,7 @@ use super::module::{Function, newest_target};
 use crate::backends::patterns::Compiled;
 use crate::base::counts::DROPPED_STORES;
 use crate::hal::{Fusion, Launch, Obstacle, explain};
-use crosslane_abi::manifest::{Kernel, Kind};
+use crosslane_abi::manifest::{Body, Kernel, Kind};
 use crosslane_abi::{MAX_ARGUMENT_BYTES, Span};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
@@ -23,8 +23,6 @@ use std::ops::Range;
 /// patterns wherever its windows end.
 pub const MAX_LAUNCHES: usize = 128;
 const ANY_LENGTH: usize = 16;
-/// The most registers for the slots' elements.
-const MAX_PIECES: usize = 96;
 
 /// Eight bytes of arguments, which may be padding.
 #[repr(C, align(8))]
@@ -166,7 +164,7 @@ impl Fuser {
         if effects.reports() {
             return Err("it can panic or print");
         } else if !effects.is_brief || effects.has_assembly || body.is_none() {
-            return Err("it is long, or has a loop or inline PTX");
+            return Err("it is long, or has a loop, inline PTX or large elements");
         }
         debug_assert_eq!(
             args.len(),
@@ -204,7 +202,7 @@ impl Fuser {
             word.0[..bytes.len()].copy_from_slice(bytes);
             self.words.push(word);
         }
-        let fits = self.pieces <= MAX_PIECES && 8 * self.words.len() <= MAX_ARGUMENT_BYTES;
+        let fits = self.pieces <= Body::MAX_PIECES && 8 * self.words.len() <= MAX_ARGUMENT_BYTES;
         fits.then_some(())
             .ok_or("with the kernels before it, it has too many bytes of elements or arguments")
     }
