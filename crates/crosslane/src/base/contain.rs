@@ -49,21 +49,25 @@ pub(crate) fn forget_panic() {
 
 /// Runs `work` and catches its panic. The panic's location comes from our panic hook, so it is
 /// missing if the program has replaced that hook.
+#[inline(always)]
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Result<R, Box<Panic>> {
     watch_panics();
     let outer = CONTAINING.replace(true);
     // Whatever the work leaves half done is poisoned by the caller.
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     CONTAINING.set(outer);
-    result.map_err(|payload| {
-        let caught = describe(&*payload, None);
-        // The payload's destructor is user code too.
-        std::mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
-        // Find the hook's record, which has the location. The latest record may be another panic's:
-        // a destructor can panic, and catch that, while this panic unwinds.
-        let silenced = SILENCED.try_with(RefCell::take).unwrap_or_default();
-        Box::new(silenced.into_iter().rfind(|it| it.message == caught.message).unwrap_or(caught))
-    })
+    result.map_err(caught)
+}
+
+#[cold]
+fn caught(payload: Box<dyn Any + Send>) -> Box<Panic> {
+    let caught = describe(&*payload, None);
+    // The payload's destructor is user code too.
+    std::mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
+    // Find the hook's record, which has the location. The latest record may be another panic's:
+    // a destructor can panic, and catch that, while this panic unwinds.
+    let silenced = SILENCED.try_with(RefCell::take).unwrap_or_default();
+    Box::new(silenced.into_iter().rfind(|it| it.message == caught.message).unwrap_or(caught))
 }
 
 fn describe(payload: &dyn Any, place: Option<&Location<'_>>) -> Panic {

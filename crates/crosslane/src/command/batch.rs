@@ -93,7 +93,7 @@ impl Batch {
     }
 
     /// Appends a command. Moves the action out of `action`, and leaves a marker in its place.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         action: &mut Action,

@@ -77,7 +77,7 @@ impl PendingStart {
 impl Lane {
     /// Adds a command to the inbox, moving its action out of `action`. The caller runs the returned
     /// [`PendingStart`] once it has released its locks.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         self: &Arc<Self>,
         action: &mut Action,
