@@ -34,7 +34,9 @@ pub fn all() -> Result<()> {
         // Packaging has target folders of its own, and so needs nothing from the build.
         scope.spawn(|| report.step("packaging", packaging::test));
         let targets = ["build", "--lib", "--bins", "--tests", "--examples"];
-        let Some(built) = report.step("build", || build(cargo(&targets).args(WORKSPACE))) else {
+        let Some(built) =
+            report.step("build", || build(cargo(&targets).args(WORKSPACE).envs(POISON_FREED)))
+        else {
             return;
         };
         let mut steps = vec![
@@ -56,6 +58,12 @@ pub fn all() -> Result<()> {
     });
     report.finish()
 }
+
+/// Has glibc overwrite freed memory, so that the device compiler fails every time that it uses an erased LLVM value.
+const POISON_FREED: [(&str, &str); 2] = [
+    ("MALLOC_PERTURB_", "165"),
+    ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"),
+];
 
 /// Clippy, the unit tests, the model, and the conformance suite on the device `cpu`.
 pub fn quick() -> Result<()> {

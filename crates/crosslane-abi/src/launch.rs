@@ -91,6 +91,8 @@ bitflags::bitflags! {
         /// On starting, let the GPU prepare the next kernel (programmatic dependent launch). That
         /// kernel still waits for this one to end.
         const LET_NEXT_START = 4;
+        /// The same, but only once the kernel before this one has ended.
+        const LET_NEXT_FOLLOW = 8;
     }
 }
 

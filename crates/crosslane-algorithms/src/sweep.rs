@@ -34,7 +34,7 @@ pub(crate) struct Step<'a, A, U> {
 pub(crate) fn check_room(needed: usize, len: usize) {
     assert!(
         needed <= len,
-        "an output is too short: it has {len} elements, and needs at least {needed}"
+        "an output is too short: it has {len} elements, and there are more results"
     );
 }
 

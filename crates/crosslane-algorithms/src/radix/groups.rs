@@ -186,7 +186,6 @@ fn place<
     group: &mut Group<DIGITS>,
     digit: Digit<F>,
     only_publishes: bool,
-    ahead: usize,
     totals: &[u64],
     links: Atomics<u64>,
     x: &[T],
@@ -197,8 +196,6 @@ fn place<
     let (tile, state) = (group.index(), digit.shift as u64 / 4 + 1);
     let range = tile_range(tile, TILE, x.len());
     let (len, mut elements) = (range.len() as u32, load::<ROUNDS, T>(group, &x[range.clone()]));
-    group.prefetch(&x[tile_range(tile + ahead, TILE, x.len())]);
-    group.prefetch(&values[tile_range(tile, TILE, values.len())]);
     // The places past the end count as the last digit, and so keep the last ranks.
     let digit_at = |place: usize, element: T| {
         if (place as u32) < len { digit.of(element) } else { DIGITS - 1 }
@@ -420,7 +417,6 @@ impl Passes {
                 >(
                     digit,
                     only_publishes,
-                    chain::ahead(call.0),
                     &totals,
                     &mut links,
                     x,

@@ -1,7 +1,8 @@
 //! Programmatic dependent launch, with which a kernel starts while the one before it still runs.
 //!
-//! An entry point first lets the next kernel start, if its launch says so. It then reads its parameters and
-//! works out its addresses, and waits for the kernel before it only when it is about to touch other memory.
+//! An entry point lets the next kernel start, at once or after its own wait, as its launch says. It reads its
+//! parameters and works out its addresses, and waits for the kernel before it only when it is about to touch
+//! other memory.
 //! Meanwhile its blocks fetch the buffers that the host has chosen into the L2 cache.
 //! The first thread of a grid always waits, so no kernel ends before the one before it.
 
@@ -62,13 +63,20 @@ pub fn fetch_early(signature: &Signature) -> String {
 }
 
 pub fn lower(module: &Module<'_>, target: Target) {
-    let start = format!(
-        "{{ .reg .pred p; .reg .b32 bit; and.b32 bit, $0, {}; setp.ne.u32 p, bit, 0; @p griddepcontrol.launch_dependents; }}",
-        LaunchFlags::LET_NEXT_START.bits()
-    );
+    let let_next = |flag: LaunchFlags| {
+        let bit = flag.bits();
+        format!(
+            "and.b32 bit, $0, {bit}; setp.ne.u32 p, bit, 0; @p griddepcontrol.launch_dependents;"
+        )
+    };
+    let start =
+        format!("{{ .reg .pred p; .reg .b32 bit; {} }}", let_next(LaunchFlags::LET_NEXT_START));
     // The flags are never negative. `ptxas` may move a read-only load above the wait, where it would
     // miss the previous kernel's writes, but not above an `exit`.
-    let wait = "{ .reg .pred p; griddepcontrol.wait; setp.lt.s32 p, $0, 0; @p exit; }";
+    let wait = &format!(
+        "{{ .reg .pred p; .reg .b32 bit; griddepcontrol.wait; {} setp.lt.s32 p, $0, 0; @p exit; }}",
+        let_next(LaunchFlags::LET_NEXT_FOLLOW)
+    );
     let prefetch = "{ .reg .pred p; setp.ne.u32 p, $1, 0; setp.ne.and.u32 p, $2, 0, p; @p cp.async.bulk.prefetch.L2.global [$0], $1; }";
     for (name, template, constraints, sinks) in [
         ("let_next_start", &*start, "r,~{memory}", false),

@@ -20,15 +20,6 @@ pub fn use_maps(module: &Module<'_>, signature: &Signature, entry: &str) -> Opti
     let regions: Option<Vec<_>> =
         module.calls(START).into_iter().map(|it| calls_within(it, body)).collect();
     let within: HashSet<_> = regions?.into_iter().flatten().collect();
-    let mut maps = Vec::new();
-    for call in module.calls("crosslane.matrix.map") {
-        let map = describe(call, body, signature)?;
-        let index = maps.iter().position(|it| *it == map).unwrap_or(maps.len());
-        maps.extend((index == maps.len()).then_some(map));
-        let offset = index * TensorMap::BYTES;
-        let template = format!("cvta.param.u64 $0, {entry}_param_2; add.u64 $0, $0, {offset};");
-        call.replace(Builder::before(call).assembly(call.ty(), (&template, "=l", false), &[]));
-    }
     for call in within {
         match &*name(call) {
             "crosslane.group_panic_barrier" => call.erase(),
@@ -37,6 +28,16 @@ pub fn use_maps(module: &Module<'_>, signature: &Signature, entry: &str) -> Opti
             ),
             _ => {}
         }
+    }
+    // These calls are replaced last, since `within` can have them too.
+    let mut maps = Vec::new();
+    for call in module.calls("crosslane.matrix.map") {
+        let map = describe(call, body, signature)?;
+        let index = maps.iter().position(|it| *it == map).unwrap_or(maps.len());
+        maps.extend((index == maps.len()).then_some(map));
+        let offset = index * TensorMap::BYTES;
+        let template = format!("cvta.param.u64 $0, {entry}_param_2; add.u64 $0, $0, {offset};");
+        call.replace(Builder::before(call).assembly(call.ty(), (&template, "=l", false), &[]));
     }
     let bytes = signature.argument_bytes.next_multiple_of(64) + maps.len() * TensorMap::BYTES;
     ((1..=TensorMap::MOST).contains(&maps.len()) && bytes <= MAX_ARGUMENT_BYTES).then_some(maps)

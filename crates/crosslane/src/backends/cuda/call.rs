@@ -52,15 +52,10 @@ impl<'a> Call<'a> {
         Self { shape, header, args, maps }
     }
 
-    /// Like [`new`](Self::new), for a graph's node, which lets the GPU prepare the next one.
-    pub fn in_graph(gpu: &Gpu, target: Target<'a>, control: *mut Control, ticket: u64) -> Self {
-        let mut call = Self::new(gpu, target, control, ticket);
-        call.header.flags.set(LaunchFlags::LET_NEXT_START, target.function.overlaps);
-        // A node's update is slow if it changes the shared memory, so a size that the launch chooses is rounded.
-        if target.launch.grid.shared_bytes > 0 && call.shape.shared_bytes <= 32 << 10 {
-            call.shape.shared_bytes = call.shape.shared_bytes.next_multiple_of(1 << 10);
-        }
-        call
+    /// For a graph's node: lets the GPU prepare the next one, at the moment that `flag` names.
+    pub fn overlapping(mut self, flag: LaunchFlags) -> Self {
+        self.header.flags |= flag;
+        self
     }
 
     #[inline]

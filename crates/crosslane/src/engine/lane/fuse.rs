@@ -39,7 +39,7 @@ pub(super) fn may_fuse(lane: &Lane, command: &Command) -> bool {
         && is_fusion_on();
     let len = items(launch);
     if fuses && (2..MIN_ITEMS).contains(&len) {
-        explain(launch, "its range is so small that it stays in the cache anyway");
+        explain(launch, "its range has too few items to gain from it");
     }
     fuses && len >= MIN_ITEMS
 }

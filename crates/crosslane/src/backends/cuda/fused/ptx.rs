@@ -122,8 +122,9 @@ fn entry(slots: &[Slot], (words, launches): (usize, usize), calls: &str, overlap
     let test =
         |flag: LaunchFlags| format!("and.b32 bit, flags, {}; setp.ne.u32 p, bit, 0;", flag.bits());
     let overlap = format!(
-        "{} @p griddepcontrol.launch_dependents; griddepcontrol.wait;",
-        test(LaunchFlags::LET_NEXT_START)
+        "{} @p griddepcontrol.launch_dependents; griddepcontrol.wait; {} @p griddepcontrol.launch_dependents;",
+        test(LaunchFlags::LET_NEXT_START),
+        test(LaunchFlags::LET_NEXT_FOLLOW)
     );
     let overlap = if overlaps { &overlap } else { "" };
     let (header, flags) = (size_of::<Header>(), offset_of!(Header, flags));

@@ -14,7 +14,7 @@ use super::fused::Fuser;
 use crate::base::Result;
 use crate::base::counts::FUSED_RUNS;
 use crate::hal::{Culprit, Launch, Plan, Step, Work};
-use crosslane_abi::Header;
+use crosslane_abi::{Header, LaunchFlags};
 use parking_lot::Mutex;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -78,7 +78,8 @@ impl Leaf<'_> {
 
 /// The call of the launch, or the fused run, that starts at leaf number `index`.
 fn call<'a>(gpu: &Gpu, target: Target<'a>, replays: &Replays, index: usize) -> Call<'a> {
-    Call::in_graph(gpu, target, replays.reports.control, Header::IN_GRAPH | index as u64)
+    Call::new(gpu, target, replays.reports.control, Header::IN_GRAPH | index as u64)
+        .overlapping(LaunchFlags::LET_NEXT_START)
 }
 
 fn launch_of<'a>(step: &Step<'a>) -> Option<(&'a Launch, &'a [MaybeUninit<u8>])> {

@@ -8,6 +8,7 @@
 //! a burst that repeats is cut in the same places, and finds its graphs with most of their arguments unchanged.
 
 mod replay;
+mod ways;
 
 use super::Gpu;
 use super::call::Target;

@@ -1,6 +1,7 @@
 //! Replays a window as a native graph, if the same functions have come in the same order before.
 //!
-//! Such a *sequence* is timed, again and again. Only one of short kernels is replayed, since only those gain, and since
+//! Such a *sequence* is timed, again and again, to find the fastest way to run it (`ways.rs`).
+//! Only one of short kernels is replayed, since only those gain, and since
 //! the event of a replay's first launch waits for its last. The background thread then builds *instances*,
 //! node by node: a capture would make other libraries' calls fail meanwhile. A window takes the idle instance
 //! that has most of its arguments, and updates the other nodes.
@@ -8,6 +9,7 @@
 //! An instance has a control block and fault records of its own, in which a node's ticket is its number from
 //! 1. So each launch that panics has its own record, and the instance is not idle until all are retired.
 
+use super::ways::{Timings, Way};
 use super::{Unit, Units};
 use crate::backends::cuda::Gpu;
 use crate::backends::cuda::call::Call;
@@ -33,8 +35,6 @@ const SIGHTINGS: i32 = 3;
 const SIGHTINGS_AFTER_FAILURE: i32 = 64;
 /// A kernel's time can depend on its arguments, so a sequence is timed again after this long.
 const TIMING_PERIOD: Duration = Duration::from_millis(10);
-/// The longest that a sequence's units may take on average, in milliseconds.
-const MAX_MILLISECONDS: f32 = 0.025;
 /// The most instances of one sequence, and of one stream. The one that was used longest ago makes room.
 const MAX_OF_SEQUENCE: usize = 12;
 const MAX_INSTANCES: usize = 48;
@@ -45,8 +45,8 @@ const MAX_SEQUENCES: usize = 1024;
 #[derive(Default)]
 pub struct Sequences {
     known: HashMap<u64, Sequence>,
-    /// The sequence that the two events are timing, and its number of units.
-    timing: Option<(u64, usize)>,
+    /// The sequence that the two events are timing, its number of units, and how it was run.
+    timing: Option<(u64, usize, Way)>,
     events: Option<[Handle; 2]>,
     instances: Vec<Instance>,
     /// Where the background thread leaves an instance that was ordered, or `None` if it has failed.
@@ -58,7 +58,7 @@ type Delivery = (u64, Option<Instance>);
 #[derive(Default)]
 struct Sequence {
     sightings: i32,
-    is_short: bool,
+    timings: Timings,
     is_ordered: bool,
     timed_at: Option<Instant>,
 }
@@ -72,6 +72,7 @@ struct Instance {
     nodes: Vec<(Handle, u32)>,
     /// What the nodes are set to run.
     units: Units,
+    way: Way,
     /// `None` if no unit can panic.
     reports: Option<Reports>,
     /// Whether the control block has to be set before the next replay.
@@ -102,7 +103,6 @@ impl Sequences {
         });
         let sequence = self.known.entry(key).or_default();
         sequence.sightings = sequence.sightings.saturating_add(1);
-        sequence.is_short |= is_eager();
         let has_room = self.instances.len() < MAX_INSTANCES / 2;
         let own = self.instances.iter_mut().filter(|it| it.key == key);
         let (count, best) = own.fold((0, None), |(count, best), instance| {
@@ -114,7 +114,11 @@ impl Sequences {
         let is_close = best.as_ref().is_some_and(|it| 2 * it.0 <= units.list.len());
         // An instance that would only save updates does not displace another.
         let is_wanted = count < MAX_OF_SEQUENCE && (best.is_none() || !is_close && has_room);
-        if sequence.is_short && is_wanted && !sequence.is_ordered && sequence.sightings > 0 {
+        if (sequence.timings.is_short || is_eager())
+            && is_wanted
+            && !sequence.is_ordered
+            && sequence.sightings > 0
+        {
             sequence.is_ordered = true;
             let (units, deliveries) = (units.clone(), self.deliveries.clone());
             gpu.background.run(move || {
@@ -131,27 +135,31 @@ impl Sequences {
         // SAFETY: the events and the stream are alive.
         let mark = |event: Handle| unsafe { cuda!(gpu.context, cuEventRecord(event, stream)) };
         let record = |which: usize| events.is_some_and(|it| mark(it[which]).is_ok());
+        let wanted = match (is_eager(), is_due) {
+            (true, _) => Way::NextAtOnce,
+            (false, true) => sequence.timings.due(),
+            (false, false) => sequence.timings.best(),
+        };
+        let instance = best.filter(|_| wanted != Way::Launches).map(|it| it.1);
+        let instance = instance.and_then(|it| it.update(units, wanted).ok().map(|()| it));
         let has_start = record(0);
-        // SAFETY: whoever had the launches held has vouched for them.
-        let replay = |it: &mut Instance| unsafe { it.replay(state, (units, timed), finished) };
-        let is_replayed = best
-            .filter(|_| sequence.is_short)
-            .map(|it| it.1)
-            .map(replay)
-            .is_some_and(|it| it.is_ok());
+        // SAFETY: whoever had the launches held has vouched for them, and the instance is idle.
+        let is_replayed =
+            instance.is_some_and(|it| unsafe { it.replay(state, timed, finished) }.is_ok());
         if !is_replayed {
             plainly(state);
         }
         if has_start && record(1) {
+            let way = if is_replayed { wanted } else { Way::Launches };
             (self.timing, sequence.timed_at) =
-                (Some((key, units.list.len())), Some(Instant::now()));
+                (Some((key, units.list.len(), way)), Some(Instant::now()));
         }
         is_replayed
     }
 
     /// Takes in the timing and the instances that have become ready.
     fn catch_up(&mut self, gpu: &Gpu, retired: u64, latest: &Units) {
-        if let (Some((key, len)), Some([start, end])) = (self.timing, self.events) {
+        if let (Some((key, len, way)), Some([start, end])) = (self.timing, self.events) {
             let mut time = 0.0;
             // SAFETY: the event is alive.
             let is_ready = gpu.context.is_ready(|it| unsafe { (it.cuEventQuery)(end) });
@@ -160,8 +168,8 @@ impl Sequences {
                 // SAFETY: the events are alive, and the result goes to a local.
                 && unsafe { cuda!(gpu.context, cuEventElapsedTime(&raw mut time, start, end)) }.is_ok()
             {
-                sequence.is_short = time <= MAX_MILLISECONDS * len as f32;
-                if !sequence.is_short {
+                sequence.timings.note(way, 1000.0 * time / len as f32);
+                if sequence.timings.best() == Way::Launches {
                     explain_replay(
                         &latest.list[0].launch,
                         "the kernels of its loop take too long to gain from it",
@@ -232,6 +240,7 @@ impl Instance {
             handle: null,
             nodes,
             units,
+            way: Way::NextAtOnce,
             reports,
             needs_reset: true,
             tickets: (0, 0),
@@ -245,8 +254,9 @@ impl Instance {
                 ticket += unit.count as u64;
                 let target = this.units.target(unit);
                 let early = if unit.count == 1 { seen.choose(target) } else { 0 };
-                let call =
-                    Call::in_graph(gpu, target, this.control(), ticket).fetching(target, early);
+                let call = Call::new(gpu, target, this.control(), ticket)
+                    .overlapping(this.way.flag())
+                    .fetching(target, early);
                 call.as_node(|it| {
                     cuda!(
                         context,
@@ -290,33 +300,41 @@ impl Instance {
         pairs.try_fold(0, change).filter(|_| self.units.list.len() == units.list.len())
     }
 
-    /// Updates the nodes, and replays them as the stream's next tickets. After an error nothing has started.
-    ///
-    /// # Safety
-    /// As for `Stream::submit`, for each unit. The instance is idle, and has the units' functions.
-    unsafe fn replay(
-        &mut self,
-        state: &mut StreamState,
-        (units, timed): (&Units, bool),
-        finished: impl Fn() -> u64,
-    ) -> Result<()> {
-        let (gpu, before, mut ticket) = (self.gpu, state.last, 0);
+    /// Sets the nodes to run `units`, which have the instance's functions, in that way.
+    fn update(&mut self, units: &Units, way: Way) -> Result<()> {
+        let (gpu, mut ticket) = (self.gpu, 0);
         // An instance whose update has failed halfway matches no window.
         let mut old = std::mem::take(&mut self.units);
         for ((&(node, early), was), unit) in self.nodes.iter().zip(&old.list).zip(&units.list) {
             ticket += unit.count as u64;
-            if !is_same((was, &old), (unit, units)) {
+            if way != self.way || !is_same((was, &old), (unit, units)) {
                 let target = units.target(unit);
-                let call =
-                    Call::in_graph(gpu, target, self.control(), ticket).fetching(target, early);
+                let call = Call::new(gpu, target, self.control(), ticket)
+                    .overlapping(way.flag())
+                    .fetching(target, early);
                 // SAFETY: the node is that unit's.
                 unsafe { call.set(&gpu.context, self.handle, node) }?;
             }
         }
         old.list.clone_from(&units.list);
         old.words.clone_from(&units.words);
-        self.units = old;
-        state.issue(gpu, (ticket, timed), (false, finished), |state, _| {
+        (self.units, self.way) = (old, way);
+        Ok(())
+    }
+
+    /// Replays the nodes as the stream's next tickets. After an error nothing has started.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`, for each unit. The instance is idle.
+    unsafe fn replay(
+        &mut self,
+        state: &mut StreamState,
+        timed: bool,
+        finished: impl Fn() -> u64,
+    ) -> Result<()> {
+        let (gpu, before) = (self.gpu, state.last);
+        let count = self.units.list.iter().map(|it| it.count as u64).sum();
+        state.issue(gpu, (count, timed), (false, finished), |state, _| {
             if let Some(reports) = self.reports.filter(|_| self.needs_reset) {
                 reports.reset(&gpu.context, state.handle)?;
             }
