@@ -26,10 +26,15 @@ const fn words<U>() -> usize {
     size_of::<U>().div_ceil(3)
 }
 
+/// The words from one link to the next. Links that share a sector of 32 bytes slow each other's stores down.
+const fn stride<U>() -> usize {
+    words::<U>().next_multiple_of(8)
+}
+
 /// Empty links for a scan of `tiles` tiles. No tile reads the last one's.
 #[track_caller]
 pub(crate) fn links<U>(call: (&Queue, &str), tiles: usize) -> Result<Buffer<u32>> {
-    cleared(call, (tiles - 1) * words::<U>())
+    cleared(call, (tiles - 1) * stride::<U>())
 }
 
 /// Whether a scan first needs a launch that only publishes its tiles' totals.
@@ -130,10 +135,10 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
     fn publish(&self, group: &mut Group<'_, ITEMS>, tile: usize, value: U) {
         group.once((), |item, ()| {
             let Some(link) = self.link(item, tile) else { return };
-            for index in 0..words::<U>() {
+            for (index, word) in link.iter().enumerate() {
                 let byte =
                     |at| bytemuck::bytes_of(&value).get(3 * index + at).copied().unwrap_or(0);
-                link(index).store(u32::from_le_bytes([byte(0), byte(1), byte(2), 1]), Relaxed);
+                word.store(u32::from_le_bytes([byte(0), byte(1), byte(2), 1]), Relaxed);
             }
         });
     }
@@ -144,8 +149,8 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
         let mut patience = PATIENCE;
         while let Some(link) = self.link(item, tile).filter(|_| patience > 0) {
             let (mut value, mut is_whole) = (U::zeroed(), true);
-            for index in 0..words::<U>() {
-                let word = link(index).load(Relaxed).to_le_bytes();
+            for (index, word) in link.iter().enumerate() {
+                let word = word.load(Relaxed).to_le_bytes();
                 is_whole &= word[3] != 0;
                 for at in (0..3).filter(|at| 3 * index + at < size_of::<U>()) {
                     bytemuck::bytes_of_mut(&mut value)[3 * index + at] = word[at];
@@ -159,17 +164,9 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
         (self.identity, false)
     }
 
-    /// A link's words by their numbers. Each lies beside the same word of the next tile, so that a look reads
-    /// few cache lines.
+    /// The words of a tile's link, unless it is the last tile.
     #[inline(always)]
-    fn link<'p>(
-        &'p self,
-        item: Member<'p>,
-        tile: usize,
-    ) -> Option<impl Fn(usize) -> &'p Atomic<u32>> {
-        let all = self.links.view(item);
-        let (tiles, last) = (all.len() / words::<U>(), all.len().checked_sub(1)?);
-        // The minimum changes nothing, but keeps bounds checks from coming between the loads.
-        (tile < tiles).then_some(move |word: usize| &all[last.min(word * tiles + tile)])
+    fn link<'p>(&'p self, item: Member<'p>, tile: usize) -> Option<&'p [Atomic<u32>]> {
+        self.links.view(item).get(tile * stride::<U>()..)?.get(..words::<U>())
     }
 }
