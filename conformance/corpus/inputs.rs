@@ -55,9 +55,10 @@ pub fn pairs(count: usize) -> Vec<[u64; 2]> {
     triples(count).into_iter().map(|[a, b, _]| [a as u64, b as u64]).collect()
 }
 
-/// Makes every NaN the same one.
+/// Makes every NaN the same one. If LLVM saw the constant, it would take `tame(x.sqrt())` for `x.sqrt()` on the
+/// host, where that NaN is negative.
 pub fn tame<F: PartialOrd + From<f32>>(x: F) -> F {
-    if x.partial_cmp(&x).is_none() { f32::NAN.into() } else { x }
+    if x.partial_cmp(&x).is_none() { std::hint::black_box(f32::NAN.into()) } else { x }
 }
 
 /// A float of ordinary size, from any bits.

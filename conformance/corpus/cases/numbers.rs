@@ -13,6 +13,12 @@ cases! {
     negated_i16(a, b) { (0_i16.saturating_sub(a as i16), (a as i16).wrapping_neg() < b as i16, i64::from((a as i16).wrapping_abs())) }
     checked_negation_of_i16(a, b) { (0_i16.checked_sub(a as i16), 0_i16.overflowing_sub(b as i16), (a as i16).checked_mul(-1)) }
     negated_i8(a, b) { (0_i8.saturating_sub(a as i8), (a as i8).wrapping_neg() < b as i8, i64::from((a as i8).wrapping_abs())) }
+    magnitude_of_the_least(a, b) { ((a as i32).wrapping_abs().signum(), (b as i32).wrapping_abs() as f32, (a as i64).wrapping_abs() < 0) }
+    negated_magnitude(a, b) { (-i128::from((a as i64).wrapping_abs()), i128::from(b) - i128::from((a as i64).wrapping_abs())) }
+    compared_narrow_extremes(a, b) {
+        let (x, y, z) = (i16::from(a as i8).min(0), (a as u16).max(b as u16), (a as i8).saturating_add(b as i8));
+        ((x, (x as i8).trailing_zeros()), (y, y == a as u16), (z, z == i8::MAX, (a as u8).saturating_sub(b as u8) == 0))
+    }
     remainders(a, b) { (a as f32 % 0.1, f64::from_bits(a) % f64::from_bits(b), real(a).rem_euclid(real(b))) }
     wide_to_float(a, b) { (wide(a, b) as f32, wide(a, b) as i128 as f64, (!wide(b, a)) as f32) }
     float_to_wide(a, b) { (f64::from_bits(a) as u128, f32::from_bits(b as u32) as i128, f64::from_bits(b) as i128) }

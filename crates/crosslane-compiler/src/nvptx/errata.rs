@@ -40,13 +40,12 @@ pub fn work_around(module: &Module<'_>) {
     hide_constant_addresses(module);
     for instruction in module.instructions() {
         let intrinsic = instruction.called_function().map(Value::name).unwrap_or_default();
-        let is_16_bits = instruction.ty().integer_bits() == Some(16);
-        if is_16_bits
-            && (can_negate(instruction)
-                || intrinsic == "llvm.abs.i16"
-                || intrinsic == "llvm.ssub.sat.i16")
+        if let Some(operation) = in_32_bits(instruction, &intrinsic) {
+            widen(instruction, operation);
+        } else if intrinsic == "llvm.abs.i32" && instruction.operand(1).integer() == Some(0)
+            || intrinsic == "llvm.abs.i64"
         {
-            widen(module, instruction, &intrinsic);
+            spell_out_abs(instruction);
         } else if intrinsic == "llvm.ssub.with.overflow.i16" {
             let template = "{ .reg .s32 a, b; cvt.s32.s16 a, $2; cvt.s32.s16 b, $3; sub.s32 a, a, b; \
                 cvt.u16.u32 $0, a; add.s32 a, a, 32768; setp.gt.u32 $1, a, 65535; }";
@@ -85,29 +84,56 @@ fn can_negate(instruction: Value) -> bool {
         || instruction.is(Opcode::MUL) && is_negative(instruction.operand(1))
 }
 
-/// `ptxas` keeps a 16-bit value in a 32-bit register, and after a negation assumes that the register
-/// is still its sign extension. For `i16::MIN` it is not. So these are done in 32 bits.
-fn widen(module: &Module<'_>, instruction: Value, intrinsic: &str) {
-    let operation = match intrinsic {
-        "llvm.abs.i16" => "abs.s32 a, a;",
-        "llvm.ssub.sat.i16" => "sub.s32 a, a, b; max.s32 a, a, -32768; min.s32 a, a, 32767;",
-        _ if instruction.is(Opcode::SUB) => "sub.s32 a, a, b;",
-        _ => "mul.lo.s32 a, a, b;",
+/// For an operation on 8 or 16 bits that has to be done in 32: whether its operands are signed (`s`) or not
+/// (`u`), and the PTX that leaves its result in `a`. `ptxas` has two faults with such operations.
+///
+/// - It keeps a 16-bit value in a 32-bit register, and after a negation assumes that the register is still its
+///   sign extension. For `i16::MIN` it is not.
+/// - For sm_90 it merges a 16-bit `min` or `max` with a comparison of the result, and gets the comparison wrong.
+///   LLVM also writes those instructions for saturating arithmetic.
+fn in_32_bits(instruction: Value, intrinsic: &str) -> Option<(char, String)> {
+    let bits = instruction.ty().integer_bits().filter(|it| matches!(it, 8 | 16))?;
+    if bits == 16 && can_negate(instruction) {
+        let operation = if instruction.is(Opcode::SUB) { "sub" } else { "mul.lo" };
+        return Some(('s', format!("{operation}.s32 a, a, b;")));
+    }
+    let name = intrinsic.strip_prefix("llvm.")?.rsplit_once('.')?.0;
+    let sign = if name.starts_with('u') { 'u' } else { 's' };
+    let operation = match name {
+        "abs" => "abs.s32 a, a;".into(),
+        "smin" | "smax" | "umin" | "umax" => format!("{}.s32 a, a, b;", &name[1..]),
+        "sadd.sat" | "ssub.sat" | "uadd.sat" | "usub.sat" => {
+            let least = if sign == 's' { -1 << (bits - 1) } else { 0 };
+            let most = least + (1 << bits) - 1;
+            format!("{}.s32 a, a, b; max.s32 a, a, {least}; min.s32 a, a, {most};", &name[1..4])
+        }
+        _ => return None,
     };
+    Some((sign, operation))
+}
+
+fn widen(instruction: Value, (sign, operation): (char, String)) {
+    let (of, first) = (instruction.ty(), instruction.operand(0));
+    let narrow = format!("{sign}{}", of.integer_bits().expect("the caller has checked"));
     let template = format!(
-        "{{ .reg .s32 a, b; cvt.s32.s16 a, $1; cvt.s32.s16 b, $2; {operation} cvt.u16.u32 $0, a; }}"
+        "{{ .reg .s32 a, b; cvt.s32.{narrow} a, $1; cvt.s32.{narrow} b, $2; {operation} cvt.u16.u32 $0, a; }}"
     );
-    let second = if intrinsic == "llvm.abs.i16" {
-        module.context.integer(16).zero()
-    } else {
-        instruction.operand(1)
-    };
-    let result = Builder::before(instruction).assembly(
-        instruction.ty(),
-        (&template, "=h,h,h", false),
-        &[instruction.operand(0), second],
+    // The second argument of `llvm.abs` is a flag.
+    let second = Some(instruction.operand(1)).filter(|it| it.ty() == of).unwrap_or(first);
+    let builder = Builder::before(instruction);
+    instruction.replace(builder.assembly(of, (&template, "=h,h,h", false), &[first, second]));
+}
+
+/// `ptxas` assumes that the result of `abs` is never negative, which is wrong for the least integer. It also
+/// loses the borrow when it subtracts a 64-bit `abs` as part of a wider number.
+fn spell_out_abs(call: Value) {
+    let bits = call.ty().integer_bits().expect("the caller has checked");
+    let template = format!(
+        "{{ .reg .s{bits} s, a; shr.s{bits} s, $1, {}; xor.b{bits} a, $1, s; sub.s{bits} $0, a, s; }}",
+        bits - 1
     );
-    instruction.replace(result);
+    let code = (&*template, if bits == 32 { "=r,r" } else { "=l,l" }, false);
+    call.replace(Builder::before(call).assembly(call.ty(), code, &[call.operand(0)]));
 }
 
 /// Whether anything but arithmetic gets the value. Arithmetic may give any NaN in Rust too.
