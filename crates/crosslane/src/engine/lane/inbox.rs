@@ -116,7 +116,8 @@ impl Lane {
     }
 
     /// Whether the latest command closely follows others on a repeating lane, so that a worker should collect
-    /// it in the stream's window. The first command after a wait or a pause never does.
+    /// it in the stream's window. The first command after a wait or a pause never does, nor one whose
+    /// predecessors are known to have finished, as they are after an `.await`.
     #[inline]
     fn is_in_burst(&self, inbox: &mut Inbox) -> bool {
         if !self.is_repeating() {
@@ -128,6 +129,7 @@ impl Lane {
         }
         let now = Instant::now();
         inbox.last_arrival.replace(now).is_some_and(|it| follows && now < it + BURST)
+            && inbox.submitted > self.timeline.finished() + 1
     }
 
     /// Starts the commands up to `value` on this thread, unless another thread holds the runner.

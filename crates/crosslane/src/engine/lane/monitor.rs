@@ -60,7 +60,10 @@ impl Monitor {
     }
 
     pub(super) fn watch(&self, lane: Arc<Lane>) {
-        self.state.lock().arrivals.push(lane);
+        // While the monitor gets no core, the lanes of dropped queues must not pile up, each with its stream.
+        let dropped = self.state.lock().arrivals.pop_if(|it| Arc::strong_count(it) == 1);
+        let busy = dropped.filter(|it| !it.try_unwatch());
+        self.state.lock().arrivals.extend(busy.into_iter().chain([lane]));
         self.wake.notify_one();
     }
 
