@@ -4,7 +4,7 @@ use crate::support::*;
 
 cases! {
     Each: positions_in_ranges_of_any_shape, a_panic_names_its_position, stencil_in_a_window,
-        ragged_patches, ragged_tiles, rows_of_any_width, windows_are_checked,
+        ragged_patches, ragged_tiles, large_tiles_cover_a_wide_grid_once, rows_of_any_width, windows_are_checked,
         reads_outside_a_view_panic, a_graph_binds_a_window;
 }
 
@@ -120,6 +120,22 @@ fn add_transposed<const N: usize>(
     let [left, top] = to.origin();
     let tile = group.load::<_, 16, 32>(from, [top, left]);
     group.store(&mut to, |item, [x, y], to| *to += tile.view(item)[x][y]);
+}
+
+#[kernel]
+fn add_positions(group: &mut Group<64>, mut to: PerTile<u32, 256, 64>) {
+    let [left, top] = to.origin();
+    group.store(&mut to, |_, [x, y], to| *to += ((top + y) << 16 | (left + x)) as u32);
+}
+
+/// Large tiles are dealt to groups in bands, of which the last is narrower here.
+fn large_tiles_cover_a_wide_grid_once(device: &Device) -> Outcome {
+    let (queue, [width, height]) = (device.queue()?, [4700, 130]);
+    let mut to = queue.zeroed(width * height)?;
+    queue.launch(add_positions(to.shaped_mut([width, height])?))?;
+    let expected = (0..width * height).map(|i| (((i / width) << 16) | (i % width)) as u32);
+    assert!(queue.download(&to)?.into_iter().eq(expected));
+    Ok(())
 }
 
 /// The source is smaller than the target, so the rest is read as zeros.

@@ -11,7 +11,7 @@ use crosslane_abi::Span;
 /// A kernel parameter: this group's tile of a grid, `W` wide and `H` high.
 ///
 /// The launch takes a `WindowMut` of two dimensions, and has a group for each tile. The tiles at the
-/// grid's far edges may be smaller. The kernel writes the tile with [`Group::store`].
+/// grid's far edges may be smaller, and [`origin`](Self::origin) says which tile a group has. The kernel writes the tile with [`Group::store`].
 ///
 /// ```
 /// use crosslane::prelude::*;
@@ -37,17 +37,31 @@ pub struct PerTile<'a, T, const W: usize, const H: usize> {
 
 impl<'a, T, const W: usize, const H: usize> PerTile<'a, T, W, H> {
     /// # Safety
-    /// The span holds `T`s at every position of the layout. The launch has a group for each tile, row
-    /// by row, and only this group uses the tile `index` during `'a`.
+    /// The span holds `T`s at every position of the layout. The launch has a group for each tile,
+    /// and only this group has the number `index` among them during `'a`.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn new(span: &'a Span, layout: &Layout, index: usize) -> Self {
-        // A launch has fewer than 2³¹ groups, and a GPU divides 32-bit numbers much faster.
-        let (index, across) = (index as u32, (layout.extent[0].div_ceil(W) as u32).max(1));
-        let origin = [(index % across) as usize * W, (index / across) as usize * H];
+        let origin = Self::place([layout.extent[0], layout.extent[1]], index);
         // SAFETY: passed on from the caller.
         let grid = unsafe { Strided::new(span, layout) }.clipped(origin, [W, H]);
         Self { grid, origin, borrow: PhantomData }
+    }
+
+    /// The origin of a group's tile. Small tiles go row by row. Large ones, as a matrix product has, go row by
+    /// row through bands of 2,048 columns, so that the groups that run at once share more of their inputs in cache.
+    #[inline(always)]
+    fn place([width, height]: [usize; 2], index: usize) -> [usize; 2] {
+        // A launch has fewer than 2³¹ groups, and a GPU divides 32-bit numbers much faster.
+        let (mut index, mut across, mut left) = (index as u32, width.div_ceil(W) as u32, 0);
+        if W * H >= 128 * 128 {
+            let band = across.min(2048_usize.div_ceil(W) as u32);
+            let tiles = (band * height.div_ceil(H) as u32).max(1);
+            (left, index) = (index / tiles * band, index % tiles);
+            across = band.min(across - left);
+        }
+        let across = across.max(1);
+        [(left + index % across) as usize * W, (index / across) as usize * H]
     }
 
     /// The position of the tile's first element in the grid.
