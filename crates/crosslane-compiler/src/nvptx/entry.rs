@@ -191,9 +191,7 @@ fn kernel(
     let limits = signature.block_size().map_or(String::new(), |threads| {
         // Formatting would take every register. Room for 1024 threads leaves 64 for each.
         let formats = facts.effects.calls_pointers && facts.effects.reports();
-        // Unless it is told of such room, `ptxas` makes a stencil's loads wait for each other to save registers.
-        let is_stencil = matches!(extent, Extent::Small) && facts.effects.is_brief;
-        let blocks = (formats || is_stencil).then(|| {
+        let blocks = formats.then(|| {
             format!(r#""nvvm.minctasm"="{}""#, 1024 / threads.next_multiple_of(32).max(64))
         });
         format!(r#""nvvm.maxntid"="{threads}" {}"#, blocks.unwrap_or_default())
@@ -282,7 +280,7 @@ pub fn wide(
         return kernel((entry, 0), (signature, facts), ("", Extent::Small), &work);
     }
     // Runs `%first` and those after it, up to the end of the launch or of this share of it.
-    let one_by_one = |between: &str| {
+    let one_by_one = |before_each: &str| {
         format!(
             "br label %before_loop
              before_loop:
@@ -290,13 +288,11 @@ pub fn wide(
                %has_any = icmp ult i64 %first, %last
                br i1 %has_any, label %loop, label %end
              loop:
-               %index = phi i64 [%first, %before_loop], [%next, %again]
+               %index = phi i64 [%first, %before_loop], [%next, %loop]
+               {before_each}
                {}%next = add nuw nsw i64 %index, 1
                %has_more = icmp ult i64 %next, %last
-               br i1 %has_more, label %again, label %end
-             again:
-               {between}
-               br label %loop\n",
+               br i1 %has_more, label %loop, label %end\n",
             call(signature, "index", |_| None)
         )
     };
@@ -306,7 +302,8 @@ pub fn wide(
         )
     };
     if let Form::Groups { size } = signature.form {
-        // The next group reuses this one's group memory.
+        // Each group reuses the group memory of the one before. With the barrier at the top of the loop, `ptxas`
+        // can start a group's first loads before it.
         let barrier = if facts.group_memory > 0 {
             format!("call void @crosslane.group_barrier(i32 {size})")
         } else {
