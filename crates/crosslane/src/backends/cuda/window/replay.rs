@@ -12,7 +12,7 @@
 use super::ways::{Timings, Way};
 use super::{Unit, Units};
 use crate::backends::cuda::Gpu;
-use crate::backends::cuda::call::Call;
+use crate::backends::cuda::call::{Call, Target};
 use crate::backends::cuda::context::cuda;
 use crate::backends::cuda::driver::Handle;
 use crate::backends::cuda::early::Seen;
@@ -141,7 +141,9 @@ impl Sequences {
             (false, false) => sequence.timings.best(),
         };
         let instance = best.filter(|_| wanted != Way::Launches).map(|it| it.1);
-        let instance = instance.and_then(|it| it.update(units, wanted).ok().map(|()| it));
+        // SAFETY: `changes` has found that the instance has the functions of `units`.
+        let instance =
+            instance.and_then(|it| unsafe { it.update(units, wanted) }.ok().map(|()| it));
         let has_start = record(0);
         // SAFETY: whoever had the launches held has vouched for them, and the instance is idle.
         let is_replayed =
@@ -254,10 +256,7 @@ impl Instance {
                 ticket += unit.count as u64;
                 let target = this.units.target(unit);
                 let early = if unit.count == 1 { seen.choose(target) } else { 0 };
-                let call = Call::new(gpu, target, this.control(), ticket)
-                    .overlapping(this.way.flag())
-                    .fetching(target, early);
-                call.as_node(|it| {
+                this.call(target, ticket, this.way, early).as_node(|it| {
                     cuda!(
                         context,
                         graphs.cuGraphAddKernelNode_v2(
@@ -286,8 +285,10 @@ impl Instance {
         Ok(this)
     }
 
-    fn control(&self) -> *mut crosslane_abi::Control {
-        self.reports.map_or(std::ptr::null_mut(), |it| it.control)
+    /// What the node with that ticket runs.
+    fn call<'a>(&self, target: Target<'a>, ticket: u64, way: Way, early: u32) -> Call<'a> {
+        let control = self.reports.map_or(std::ptr::null_mut(), |it| it.control);
+        Call::new(self.gpu, target, control, ticket).overlapping(way.flag()).fetching(target, early)
     }
 
     /// How many nodes would need an update to run `units`. `None` if they have other functions.
@@ -300,18 +301,18 @@ impl Instance {
         pairs.try_fold(0, change).filter(|_| self.units.list.len() == units.list.len())
     }
 
-    /// Sets the nodes to run `units`, which have the instance's functions, in that way.
-    fn update(&mut self, units: &Units, way: Way) -> Result<()> {
+    /// Sets the nodes to run `units` in that way.
+    ///
+    /// # Safety
+    /// The units have the instance's functions.
+    unsafe fn update(&mut self, units: &Units, way: Way) -> Result<()> {
         let (gpu, mut ticket) = (self.gpu, 0);
         // An instance whose update has failed halfway matches no window.
         let mut old = std::mem::take(&mut self.units);
         for ((&(node, early), was), unit) in self.nodes.iter().zip(&old.list).zip(&units.list) {
             ticket += unit.count as u64;
             if way != self.way || !is_same((was, &old), (unit, units)) {
-                let target = units.target(unit);
-                let call = Call::new(gpu, target, self.control(), ticket)
-                    .overlapping(way.flag())
-                    .fetching(target, early);
+                let call = self.call(units.target(unit), ticket, way, early);
                 // SAFETY: the node is that unit's.
                 unsafe { call.set(&gpu.context, self.handle, node) }?;
             }
