@@ -137,11 +137,12 @@ pub fn project_heads<const N: usize, const PAIRS: usize>(
     cached: Scatter<[f32; 2]>,
 ) {
     let first = group.index() * PAIRS;
+    let turns = group.private(|item| turns[(first + item.local() % PAIRS) % turns.len()]);
     let sums = products::<N, PAIRS>(group, matrix, gained, Some((x, epsilon)));
     group.phase((), |item, ()| {
         let (pair, [a, b]) = (first + item.local(), sums[item]);
         let is_value = pair >= queries.len() + cached.len() / 2;
-        let [cos, sin] = if is_value { [1.0, 0.0] } else { turns[pair % turns.len()] };
+        let [cos, sin] = if is_value { [1.0, 0.0] } else { turns[item] };
         let turned = [a * cos - b * sin, b * cos + a * sin];
         match pair.checked_sub(queries.len()) {
             _ if item.local() >= PAIRS => {}
@@ -161,10 +162,13 @@ pub fn project_back<const N: usize, const PAIRS: usize>(
     x: PerGroup<[f32; 2], PAIRS>,
     gained: PerGroup<[f32; 2], PAIRS>,
 ) {
-    let (first, sums) = (group.index() * PAIRS, products::<N, PAIRS>(group, matrix, input, None));
+    // The gains are asked for first, so that they arrive with the weights.
+    let first = group.index() * PAIRS;
+    let gains = group.private(|item| gains[first + item.local() % PAIRS]);
+    let sums = products::<N, PAIRS>(group, matrix, input, None);
     group.phase((x, gained), |item, (x, gained)| {
         *x = [0, 1].map(|half| x[half] + sums[item][half]);
-        *gained = [0, 1].map(|half| widen(gains[first + item.local()][half]) * x[half]);
+        *gained = [0, 1].map(|half| widen(gains[item][half]) * x[half]);
     });
 }
 
@@ -214,7 +218,8 @@ pub fn attend<const N: usize>(
     let keys = group.index() / sharing * width;
     let mut scores = group.array_in(room, |_, position| {
         let (key, mut sums) = (&cache.row(position)[keys..][..width], [0.0; 8]);
-        for (query, key) in query.as_chunks::<4>().0.iter().zip(key.as_chunks::<4>().0) {
+        // Whole copies let a GPU load 16 bytes at a time.
+        for (&query, &key) in query.as_chunks::<4>().0.iter().zip(key.as_chunks::<4>().0) {
             (0..4).for_each(|run| {
                 add_products(&mut sums, |lane| [query[run].0[lane], key[run].0[lane]])
             });
