@@ -4,7 +4,8 @@ use crate::support::*;
 
 cases! {
     Each: positions_in_ranges_of_any_shape, a_panic_names_its_position, stencil_in_a_window,
-        ragged_patches, ragged_tiles, large_tiles_cover_a_wide_grid_once, rows_of_any_width, windows_are_checked,
+        ragged_patches, ragged_tiles, large_tiles_cover_a_wide_grid_once,
+        tiles_of_two_outputs_correspond, rows_of_any_width, windows_are_checked,
         reads_outside_a_view_panic, a_graph_binds_a_window;
 }
 
@@ -135,6 +136,24 @@ fn large_tiles_cover_a_wide_grid_once(device: &Device) -> Outcome {
     queue.launch(add_positions(to.shaped_mut([width, height])?))?;
     let expected = (0..width * height).map(|i| (((i / width) << 16) | (i % width)) as u32);
     assert!(queue.download(&to)?.into_iter().eq(expected));
+    Ok(())
+}
+
+#[kernel]
+fn note_the_other(
+    group: &mut Group<64>,
+    large: PerTile<u8, 256, 64>,
+    mut small: PerTile<u32, 1, 1>,
+) {
+    let [left, top] = large.origin();
+    group.store(&mut small, |_, _, small| *small = (top / 64 * 20 + left / 256) as u32);
+}
+
+fn tiles_of_two_outputs_correspond(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let (mut large, mut small) = (queue.zeroed(5120 * 128)?, queue.zeroed(40)?);
+    queue.launch(note_the_other(large.shaped_mut([5120, 128])?, small.shaped_mut([20, 2])?))?;
+    assert!(queue.download(&small)?.into_iter().eq(0..40));
     Ok(())
 }
 

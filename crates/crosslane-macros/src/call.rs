@@ -193,7 +193,10 @@ pub fn view(kernel: &Kernel, number: usize, param: &Param, buffer: &Buffer) -> T
         (View::PerPoint, _) => quote!(#views::PerPoint::#generics::new(#grid, __position)),
         (View::Patch, _) => quote!(#views::Patch::#generics::new(#grid, __position)),
         (View::PerRow, _) => quote!(#group::PerRow::#generics::new(#grid, __index)),
-        (View::PerTile, _) => quote!(#group::PerTile::#generics::new(#grid, __index)),
+        (View::PerTile, _) => {
+            let is_alone = kernel.buffers().filter(|it| it.1.view == View::PerTile).count() == 1;
+            quote!(#group::PerTile::#generics::new(#grid, __index, #is_alone))
+        }
         (View::Scatter, _) => quote!(#views::Scatter::#generics::new(#span)),
         (View::Uniform, _) => {
             quote!(#views::Uniform::new(#rt::view::element::<#element>(#span, 0)))

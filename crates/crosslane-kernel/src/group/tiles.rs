@@ -38,11 +38,12 @@ pub struct PerTile<'a, T, const W: usize, const H: usize> {
 impl<'a, T, const W: usize, const H: usize> PerTile<'a, T, W, H> {
     /// # Safety
     /// The span holds `T`s at every position of the layout. The launch has a group for each tile,
-    /// and only this group has the number `index` among them during `'a`.
+    /// and only this group has the number `index` among them during `'a`. All of its groups give the
+    /// same `is_alone`, which says that the kernel has no other `PerTile`.
     #[doc(hidden)]
     #[inline(always)]
-    pub unsafe fn new(span: &'a Span, layout: &Layout, index: usize) -> Self {
-        let origin = Self::place([layout.extent[0], layout.extent[1]], index);
+    pub unsafe fn new(span: &'a Span, layout: &Layout, index: usize, is_alone: bool) -> Self {
+        let origin = Self::place([layout.extent[0], layout.extent[1]], index, is_alone);
         // SAFETY: passed on from the caller.
         let grid = unsafe { Strided::new(span, layout) }.clipped(origin, [W, H]);
         Self { grid, origin, borrow: PhantomData }
@@ -50,11 +51,12 @@ impl<'a, T, const W: usize, const H: usize> PerTile<'a, T, W, H> {
 
     /// The origin of a group's tile. Small tiles go row by row. Large ones, as a matrix product has, go row by
     /// row through bands of 2,048 columns, so that the groups that run at once share more of their inputs in cache.
+    /// A kernel's several outputs all go row by row, so that a group's tiles correspond.
     #[inline(always)]
-    fn place([width, height]: [usize; 2], index: usize) -> [usize; 2] {
+    fn place([width, height]: [usize; 2], index: usize, is_alone: bool) -> [usize; 2] {
         // A launch has fewer than 2³¹ groups, and a GPU divides 32-bit numbers much faster.
         let (mut index, mut across, mut left) = (index as u32, width.div_ceil(W) as u32, 0);
-        if W * H >= 128 * 128 {
+        if is_alone && W * H >= 128 * 128 {
             let band = across.min(2048_usize.div_ceil(W) as u32);
             let tiles = (band * height.div_ceil(H) as u32).max(1);
             (left, index) = (index / tiles * band, index % tiles);
