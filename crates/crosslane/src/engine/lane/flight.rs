@@ -261,10 +261,10 @@ impl Lane {
         );
     }
 
-    /// Marks the lane as unwatched, unless it has flights. Returns whether the monitor may drop the
-    /// lane from its list.
+    /// Marks the lane as unwatched, unless it has flights or they are locked. Returns whether the
+    /// monitor may drop the lane from its list.
     pub fn try_unwatch(&self) -> bool {
-        let mut flights = self.flights.lock();
+        let Some(mut flights) = self.flights.try_lock() else { return false };
         flights.is_watched = !flights.list.is_empty() || flights.is_printing;
         !flights.is_watched
     }

@@ -60,11 +60,19 @@ impl Monitor {
     }
 
     pub(super) fn watch(&self, lane: Arc<Lane>) {
-        // While the monitor gets no core, the lanes of dropped queues must not pile up, each with its stream.
-        let dropped = self.state.lock().arrivals.pop_if(|it| Arc::strong_count(it) == 1);
-        let busy = dropped.filter(|it| !it.try_unwatch());
-        self.state.lock().arrivals.extend(busy.into_iter().chain([lane]));
+        self.state.lock().arrivals.push(lane);
         self.wake.notify_one();
+    }
+
+    /// Lets go of a lane that its queue no longer has, if it is idle and the monitor has yet to take it. So
+    /// the streams of dropped queues do not pile up while the monitor gets no core.
+    pub fn forget(&self, lane: &Arc<Lane>) {
+        // After a `fork` the lock may be held for ever.
+        let Some(mut state) = self.state.try_lock() else { return };
+        let place = state.arrivals.iter().rposition(|it| Arc::ptr_eq(it, lane));
+        let arrival = place.map(|it| state.arrivals.swap_remove(it));
+        drop(state);
+        arrival.filter(|it| !it.try_unwatch()).into_iter().for_each(|it| self.watch(it));
     }
 
     /// Takes the lanes that have got a flight while they were off the monitor's list.

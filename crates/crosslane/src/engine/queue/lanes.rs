@@ -69,6 +69,14 @@ impl LaneTail {
     }
 }
 
+impl Drop for LaneTail {
+    fn drop(&mut self) {
+        if self.tail.is_finished() {
+            self.lane.queue().monitor.iter().for_each(|monitor| monitor.forget(&self.lane));
+        }
+    }
+}
+
 /// Identifies an event's lane by the address of its timeline.
 fn key(event: Event) -> usize {
     std::ptr::from_ref(event.timeline).addr()
