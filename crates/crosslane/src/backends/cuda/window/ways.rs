@@ -66,7 +66,10 @@ impl Timings {
     /// Noise only lengthens a time, so a way's time falls at once and rises by steps.
     pub fn note(&mut self, way: Way, microseconds: f32) {
         self.count += usize::from(way == self.due() && self.is_short);
-        self.is_short = microseconds <= MAX_MICROSECONDS;
+        // A slow trial of another way says nothing about the best one.
+        if way == Way::Launches || way == self.best() {
+            self.is_short = microseconds <= MAX_MICROSECONDS;
+        }
         let time =
             if way == Way::Launches { microseconds.max(LAUNCH_MICROSECONDS) } else { microseconds };
         let known = &mut self.times[way as usize];
