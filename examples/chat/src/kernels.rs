@@ -162,13 +162,10 @@ pub fn project_back<const N: usize, const PAIRS: usize>(
     x: PerGroup<[f32; 2], PAIRS>,
     gained: PerGroup<[f32; 2], PAIRS>,
 ) {
-    // The gains are asked for first, so that they arrive with the weights.
-    let first = group.index() * PAIRS;
-    let gains = group.private(|item| gains[first + item.local() % PAIRS]);
-    let sums = products::<N, PAIRS>(group, matrix, input, None);
+    let (first, sums) = (group.index() * PAIRS, products::<N, PAIRS>(group, matrix, input, None));
     group.phase((x, gained), |item, (x, gained)| {
         *x = [0, 1].map(|half| x[half] + sums[item][half]);
-        *gained = [0, 1].map(|half| widen(gains[item][half]) * x[half]);
+        *gained = [0, 1].map(|half| widen(gains[first + item.local()][half]) * x[half]);
     });
 }
 
