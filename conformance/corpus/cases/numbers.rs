@@ -15,6 +15,7 @@ cases! {
     negated_i8(a, b) { (0_i8.saturating_sub(a as i8), (a as i8).wrapping_neg() < b as i8, i64::from((a as i8).wrapping_abs())) }
     magnitude_of_the_least(a, b) { ((a as i32).wrapping_abs().signum(), (b as i32).wrapping_abs() as f32, (a as i64).wrapping_abs() < 0) }
     negated_magnitude(a, b) { (-i128::from((a as i64).wrapping_abs()), i128::from(b) - i128::from((a as i64).wrapping_abs())) }
+    subtracted_distance(a, b) { (-i128::from(i64::from(a as i32).abs_diff(i64::from(b as i32))), u128::from(b).checked_sub(i128::from(a as i64).unsigned_abs())) }
     compared_narrow_extremes(a, b) {
         let (x, y, z) = (i16::from(a as i8).min(0), (a as u16).max(b as u16), (a as i8).saturating_add(b as i8));
         ((x, (x as i8).trailing_zeros()), (y, y == a as u16), (z, z == i8::MAX, (a as u8).saturating_sub(b as u8) == 0))

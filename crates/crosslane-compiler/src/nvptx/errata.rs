@@ -1,6 +1,6 @@
 //! Avoids what LLVM or `ptxas` would compile to something other than what Rust means.
 
-use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::llvm::{Builder, Module, Opcode, Type, Value};
 use std::collections::HashMap;
 
 /// Turns off straight-line strength reduction, which in LLVM 22 takes `sext(a + b)` for
@@ -42,10 +42,12 @@ pub fn work_around(module: &Module<'_>) {
         let intrinsic = instruction.called_function().map(Value::name).unwrap_or_default();
         if let Some(operation) = in_32_bits(instruction, &intrinsic) {
             widen(instruction, operation);
-        } else if intrinsic == "llvm.abs.i32" && instruction.operand(1).integer() == Some(0)
-            || intrinsic == "llvm.abs.i64"
-        {
-            spell_out_abs(instruction);
+        } else if intrinsic.starts_with("llvm.abs.") {
+            spell_out_abs(module, instruction);
+        } else if is_chosen_negation(instruction) {
+            hide_negation(instruction);
+        } else if is_wide_subtraction(instruction, &intrinsic) {
+            hide_subtrahend(module, instruction);
         } else if intrinsic == "llvm.ssub.with.overflow.i16" {
             let template = "{ .reg .s32 a, b; cvt.s32.s16 a, $2; cvt.s32.s16 b, $3; sub.s32 a, a, b; \
                 cvt.u16.u32 $0, a; add.s32 a, a, 32768; setp.gt.u32 $1, a, 65535; }";
@@ -124,16 +126,59 @@ fn widen(instruction: Value, (sign, operation): (char, String)) {
     instruction.replace(builder.assembly(of, (&template, "=h,h,h", false), &[first, second]));
 }
 
-/// `ptxas` assumes that the result of `abs` is never negative, which is wrong for the least integer. It also
-/// loses the borrow when it subtracts a 64-bit `abs` as part of a wider number.
-fn spell_out_abs(call: Value) {
-    let bits = call.ty().integer_bits().expect("the caller has checked");
-    let template = format!(
-        "{{ .reg .s{bits} s, a; shr.s{bits} s, $1, {}; xor.b{bits} a, $1, s; sub.s{bits} $0, a, s; }}",
-        bits - 1
-    );
-    let code = (&*template, if bits == 32 { "=r,r" } else { "=l,l" }, false);
-    call.replace(Builder::before(call).assembly(call.ty(), code, &[call.operand(0)]));
+/// `ptxas` assumes that the result of `abs` is never negative, which is wrong for the least integer. This is
+/// `(x ^ sign) - sign`, with a sign that LLVM cannot see through.
+fn spell_out_abs(module: &Module<'_>, call: Value) {
+    let (builder, of, x) = (Builder::before(call), call.ty(), call.operand(0));
+    let (bits, word) = (of.integer_bits().expect("it is a scalar"), module.context.integer(32));
+    let resize = |value: Value, to: Type| {
+        let widens = value.ty().integer_bits() < to.integer_bits();
+        builder.cast(if widens { Opcode::SEXT } else { Opcode::TRUNC }, value, to)
+    };
+    let sign = resize(builder.binary(Opcode::ASHR, x, of.constant((bits - 1).into())), word);
+    let sign = resize(builder.assembly(word, ("mov.b32 $0, $1;", "=r,r", false), &[sign]), of);
+    call.replace(builder.binary(Opcode::SUB, builder.binary(Opcode::XOR, x, sign), sign));
+}
+
+/// Whether the instruction is the `-x` of what LLVM may turn into an `abs`: a choice between `x` and `-x`.
+fn is_chosen_negation(instruction: Value) -> bool {
+    let chooses =
+        |it: &Value| it.is(Opcode::SELECT) && it.operands().contains(&instruction.operand(1));
+    instruction.is(Opcode::SUB)
+        && matches!(instruction.ty().integer_bits(), Some(32 | 64))
+        && instruction.operand(0).integer() == Some(0)
+        && instruction.users().iter().any(chooses)
+}
+
+fn hide_negation(negation: Value) {
+    let code = match negation.ty().integer_bits() {
+        Some(32) => ("neg.s32 $0, $1;", "=r,r", false),
+        _ => ("neg.s64 $0, $1;", "=l,l", false),
+    };
+    negation.replace(Builder::before(negation).assembly(
+        negation.ty(),
+        code,
+        &[negation.operand(1)],
+    ));
+}
+
+fn is_wide_subtraction(instruction: Value, intrinsic: &str) -> bool {
+    let subtracts = instruction.is(Opcode::SUB)
+        || ["llvm.ssub.", "llvm.usub."].iter().any(|it| intrinsic.starts_with(it));
+    subtracts
+        && instruction.operand(1).ty().integer_bits() > Some(64)
+        && !instruction.operand(1).is_constant()
+}
+
+/// `ptxas` turns a `sub.cc` of a 64-bit `abs` into an addition, whose carry is wrong if that is zero. LLVM can
+/// make an `abs` of many things, so every subtrahend passes through an `xor` with a zero that `ptxas` does not know.
+fn hide_subtrahend(module: &Module<'_>, subtraction: Value) {
+    let (builder, subtrahend) = (Builder::before(subtraction), subtraction.operand(1));
+    let code =
+        "{ .reg .b32 z; mov.u32 z, %dynamic_smem_size; shr.u32 z, z, 31; mov.b64 $0, {z, z}; }";
+    let zero = builder.assembly(module.context.integer(64), (code, "=l", false), &[]);
+    let zero = builder.cast(Opcode::ZEXT, zero, subtrahend.ty());
+    subtraction.set_operand(1, builder.binary(Opcode::XOR, subtrahend, zero));
 }
 
 /// Whether anything but arithmetic gets the value. Arithmetic may give any NaN in Rust too.
