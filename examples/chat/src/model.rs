@@ -60,11 +60,12 @@ fn is_gpu(queue: &Queue) -> bool {
 }
 
 /// Launches a product, with its number of pairs of rows if no argument gives that. A GPU needs many items on
-/// each pair to read its memory in whole lines, and a CPU does not.
+/// each pair to read its memory in whole lines, and a CPU does not. Products with many rows take fewer, so that
+/// more of their groups run at once.
 macro_rules! project {
-    ($queue:ident, $kernel:ident($($argument:expr),*) $(, $pairs:expr)?) => {
+    ($queue:ident, $items:literal, $kernel:ident($($argument:expr),*) $(, $pairs:expr)?) => {
         match is_gpu($queue) {
-            true => $queue.launch(kernels::$kernel::<128, 1>($($argument),*)$(.groups($pairs))?),
+            true => $queue.launch(kernels::$kernel::<$items, 1>($($argument),*)$(.groups($pairs))?),
             false => $queue.launch(kernels::$kernel::<16, 16>($($argument),*)$(.groups($pairs / 16))?),
         }
     };
@@ -163,6 +164,7 @@ impl Model {
             let new = cache.slice_mut(at * row..(at + 1) * row)?.cast_mut()?;
             project!(
                 queue,
+                128,
                 project_heads(
                     epsilon,
                     attention_in.cast()?,
@@ -183,6 +185,7 @@ impl Model {
             }?;
             project!(
                 queue,
+                128,
                 project_back(
                     attention_out.cast()?,
                     attended.cast()?,
@@ -193,6 +196,7 @@ impl Model {
             )?;
             project!(
                 queue,
+                64,
                 project_gates(
                     epsilon,
                     inner_in.cast()?,
@@ -203,6 +207,7 @@ impl Model {
             )?;
             project!(
                 queue,
+                128,
                 project_back(
                     inner_out.cast()?,
                     activated.cast()?,
@@ -222,6 +227,7 @@ impl Model {
         let matrix = self.output.as_ref().unwrap_or(&self.embedding);
         project!(
             queue,
+            64,
             project_out(
                 shape.epsilon,
                 matrix.cast()?,
