@@ -1,7 +1,7 @@
 //! The part that the owners of all primitives have in common: a counted reference that breaks the
 //! primitive in a panic, and the host's way of waiting.
 
-use crate::base::{ErrorKind, Result, bail, is_abandoning};
+use crate::base::{ErrorKind, Result, Site, bail, is_abandoning};
 use crate::engine::diagnosis;
 use crate::primitive::{Borrower, LOOKING, Spec, State};
 use crate::storage::Device;
@@ -96,9 +96,14 @@ impl Handle {
     #[inline]
     #[track_caller]
     pub(super) fn waiter(&self, timeout: Option<Duration>) -> Waiter<'_> {
+        self.waiter_at(Location::caller(), timeout)
+    }
+
+    #[inline]
+    pub(super) fn waiter_at(&self, site: Site, timeout: Option<Duration>) -> Waiter<'_> {
         Waiter {
             state: &self.state,
-            waiting: Waiting::at(Location::caller(), timeout.is_some()),
+            waiting: Waiting::at(site, timeout.is_some()),
             backoff: Backoff::new(self.anchor.has(Anchor::CROSSES)),
             timeout,
         }

@@ -6,6 +6,7 @@ use crate::base::{Element, Error, ErrorKind, will_read, will_write};
 use crate::sync::Refusal;
 use crosslane_kernel::sync::anchor::Anchor;
 use crosslane_kernel::sync::protocol::{Grant, POP, PUSH};
+use std::panic::Location;
 use std::time::Duration;
 
 type Result<T> = std::result::Result<T, ChannelError>;
@@ -205,7 +206,10 @@ impl<T: Element> Channel<T, System> {
         }
         // SAFETY: a channel at system scope has a pipe.
         let (pipe, pace) = (unsafe { self.handle.anchor.pipe() }, &mut self.pace[end]);
-        let mut waiter = self.handle.waiter(timeout);
+        // Most claims meet no contention, and making a waiter would be a tenth of their time.
+        let (mut waiter, site) = (None, Location::caller());
+        let contend =
+            || waiter.get_or_insert_with(|| self.handle.waiter_at(site, timeout)).contend();
         let has_slack =
             pipe.capacity >= 4 * u64::from(CLOSE) && !self.handle.anchor.has(Anchor::CROSSES);
         let look = || {
@@ -215,7 +219,9 @@ impl<T: Element> Channel<T, System> {
             }
             pace.items = 0;
         };
-        let grant = match pipe.claim((end, wanted), || waiter.contend(), look) {
+        let claimed = pipe.claim((end, wanted), contend, look);
+        drop(waiter);
+        let grant = match claimed {
             Ok(grant) => grant,
             Err(refusal) => self.wait(end, wanted, timeout, refusal)?,
         };
