@@ -28,7 +28,8 @@ static SPARE: Spare<&'static Timeline> = Spare::new();
 pub(crate) struct Timeline {
     finished: CachePadded<AtomicU64>,
     /// The least value that has a subscriber, or `u64::MAX`. Written only with `state` locked.
-    wanted: AtomicU64,
+    /// A lingering worker polls it, so it shares no cache line with that lock, which each wait takes.
+    wanted: CachePadded<AtomicU64>,
     /// The greatest value that failed. Relaxed: it is stored before the Release in `advance`, and
     /// read after the Acquire in `finished`.
     last_failed: AtomicU64,
@@ -62,7 +63,7 @@ impl Timeline {
     pub fn acquire() -> &'static Self {
         SPARE.take().unwrap_or_else(|| {
             let (finished, last_failed, open_until, state) = Default::default();
-            let wanted = AtomicU64::new(u64::MAX);
+            let wanted = AtomicU64::new(u64::MAX).into();
             Box::leak(Box::new(Self { finished, wanted, last_failed, open_until, state }))
         })
     }

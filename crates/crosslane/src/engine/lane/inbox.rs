@@ -200,6 +200,16 @@ impl Lane {
         }
     }
 
+    /// Whether a worker that finds nothing to start should linger, because a waiter runs the CPU's commands itself.
+    /// That spares each of the waiter's next submits a job for the pool, which costs more than a short command.
+    fn stands_by(&self, inbox: &Inbox) -> bool {
+        let device = &self.queue.device;
+        device.mode() == Mode::Pooled
+            && inbox.submitted_at_last_wait == inbox.submitted
+            && !inbox.is_parked
+            && !device.workers().has_work(Priority::Low)
+    }
+
     fn linger(&self, in_stream: bool) {
         let workers = self.queue.device.workers();
         let is_needed = || workers.has_work(Priority::Low) || self.timeline.wanted() != u64::MAX;
@@ -250,10 +260,16 @@ impl Inbox {
 
 impl Job for Lane {
     fn run(self: Arc<Self>) {
-        let mut inbox = self.inbox.lock();
+        let (mut inbox, mut seen) = (self.inbox.lock(), None);
         loop {
             (inbox.is_scheduled, inbox.needs_worker) = (false, false);
             let Some(runner) = inbox.take() else {
+                if seen.replace(inbox.submitted) != Some(inbox.submitted) && self.stands_by(&inbox)
+                {
+                    inbox.is_scheduled = true;
+                    QuickGuard::unlocked(&mut inbox, || self.linger(false));
+                    continue;
+                }
                 // If another thread has the runner or the lane is parked, more launches may yet join.
                 let is_idle = inbox.runner.is_some() && !inbox.is_parked;
                 drop(inbox);
