@@ -34,12 +34,13 @@ pub(crate) fn iteration(bench: &Bench, problem: &str, mode: Option<Mode>) -> Res
     // The largest problem stops early on a CPU, as SciPy's does.
     let limit = if bench.is_cpu() && problem == "1e6" { 100 } else { 20_000 };
     let mode = mode.unwrap_or_else(|| Mode::best(&bench.device, &a));
-    bench.median(|| {
+    let run = || {
         let solution = solver::solve(&bench.device, &a, (mode, limit), |_, _| {})?;
         let residual = solver::true_residual(&a, &solution.x);
         ensure!(
             residual < 1e-6 || limit == 100 && (residual / solution.residual - 1.0).abs() < 1e-6
         );
         Ok::<Duration, _>(solution.time / solution.iterations)
-    })
+    };
+    if mode == Mode::Queue { bench.warm_median(run) } else { bench.median(run) }
 }
