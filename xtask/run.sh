@@ -9,7 +9,7 @@
 #   run.sh python           the tests of the Python extension, which need NumPy and PyTorch
 #
 # CROSSLANE_MATRICES names the folder of the real matrices. CROSSLANE_STRESS=full lengthens the stress
-# cases, and CROSSLANE_SHARDS (4) is the number of conformance processes that share the GPU.
+# cases, and CROSSLANE_SHARDS (2) is the number of conformance processes that share the GPU.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 export CROSSLANE_REQUIRE=${CROSSLANE_REQUIRE-cuda}
@@ -37,7 +37,7 @@ start_part() {
 }
 
 run_tests() {
-  local filter=("$@") started=() shards=${CROSSLANE_SHARDS-4} status=0 process
+  local filter=("$@") started=() shards=${CROSSLANE_SHARDS-2} status=0 process
   if [[ ! $shards =~ ^[1-9][0-9]*$ ]]; then
     echo "CROSSLANE_SHARDS is '$shards'; use a number from 1 up" >&2
     return 2
