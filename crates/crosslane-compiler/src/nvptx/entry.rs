@@ -302,8 +302,8 @@ pub fn wide(
         )
     };
     if let Form::Groups { size } = signature.form {
-        // Each group reuses the group memory of the one before. With the barrier at the top of the loop, `ptxas`
-        // can start a group's first loads before it.
+        // Each group reuses the group memory of the one before. The barrier is at the top of the loop, so
+        // the first group passes one that it does not need.
         let barrier = if facts.group_memory > 0 {
             format!("call void @crosslane.group_barrier(i32 {size})")
         } else {
