@@ -251,11 +251,13 @@ fn timed(work: impl FnOnce() -> crosslane::Result<()>) -> Result<Duration> {
 fn main() -> Result<()> {
     let options = Options::parse();
     let bench = Bench { device: Device::open(&options.device)? };
-    let has_primitives = bench.device.info().capabilities.primitives;
-    let can_run = |it: &&Workload| {
-        has_primitives
-            || !it.name.ends_with("_persistent")
-                && !NEED_PRIMITIVES.iter().any(|name| it.matches(name))
+    // The workloads of primitives have more groups than an OpenCL device has room for.
+    let has = bench.device.info().capabilities;
+    let can_run = |it: &&Workload| match it.name.ends_with("_persistent") {
+        true => has.device_primitives,
+        false => {
+            bench.device.opencl().is_err() || !NEED_PRIMITIVES.iter().any(|name| it.matches(name))
+        }
     };
     let all =
         || [WORKLOADS, KERNELS, LIBRARY, CHAINS, SOLVES].into_iter().flatten().filter(can_run);

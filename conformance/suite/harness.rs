@@ -35,8 +35,10 @@ const PAIRS: [(&str, &str); 14] = [
 const DEADLINE: Duration = Duration::from_secs(120);
 /// A case that takes longer than this prints its duration.
 const SLOW: Duration = Duration::from_secs(1);
-/// In the refusal of a kernel for which a device lacks a capability. The case is then reported as ignored.
-const LACKING: &str = "cannot run on this OpenCL device: it needs";
+/// In the refusal of a kernel or a primitive for which a device lacks a capability. The case is then reported
+/// as ignored.
+const LACKING: [&str; 2] =
+    ["cannot run on this OpenCL device: it needs", "of system scope: it needs"];
 const PARTS: [&str; 3] = ["cpu", "shared", "exclusive"];
 
 #[derive(Clone, Copy)]
@@ -115,7 +117,7 @@ fn within_deadline(work: impl FnOnce() -> Outcome + Send + 'static) -> Result<Co
         print!("({:.1?}) ", start.elapsed());
     }
     match outcome {
-        Ok(Err(error)) if error.to_string().contains(LACKING) => {
+        Ok(Err(error)) if LACKING.iter().any(|it| error.to_string().contains(it)) => {
             Ok(Completion::ignored_with(error))
         }
         Ok(outcome) => Ok(outcome.map(|()| Completion::Completed)?),

@@ -43,7 +43,16 @@ pub fn explode(x: &mut u32) {
 }
 
 pub fn has_primitives(device: &Device) -> bool {
-    device.info().capabilities.primitives
+    device.info().capabilities.device_primitives
+}
+
+#[kernel]
+fn roomy(_group: &mut Group<1>, _grid: &mut crosslane::sync::Grid) {}
+
+/// Whether many groups, of several launches, can wait at once. On OpenCL each takes a compute unit.
+pub fn has_room(device: &Device) -> bool {
+    has_primitives(device)
+        && (device.opencl().is_err() || device.resident_groups::<roomy>().unwrap() >= 128)
 }
 
 /// A `cl_mem` has no address that a kernel or another library could use.

@@ -26,7 +26,8 @@ impl Mode {
     /// The fastest, by the figures in `docs/performance.md`.
     pub fn best(device: &Device, a: &Matrix) -> Self {
         let most_entries = match device.info().kind {
-            _ if !device.info().capabilities.primitives => 0,
+            _ if !device.info().capabilities.device_primitives => 0,
+            _ if device.opencl().is_ok_and(|it| !it.is_gpu) => 0,
             // A grid barrier needs all the threads on cores at once.
             Kind::Cpu if device.info().units <= 2 || is_machine_busy() => 0,
             Kind::Cpu => 1 << 18,

@@ -13,6 +13,10 @@ pub fn select(name: &str) -> Result<Environment> {
         "pocl-barriers" => {
             Ok([select("pocl")?, vec![("POCL_WORK_GROUP_METHOD", "cbs".into())]].concat())
         }
+        // Each waiting group takes a thread, and this is how many an H100 has room for.
+        "pocl-wide" => {
+            Ok([select("pocl")?, vec![("POCL_CPU_MAX_CU_COUNT", "132".into())]].concat())
+        }
         "intel" => from_conda("intel-opencl-rt=2025.3.2"),
         "rusticl" => {
             let vendor = installed("/etc/OpenCL/vendors/rusticl.icd", "mesa-opencl-icd")?;
@@ -32,7 +36,9 @@ pub fn select(name: &str) -> Result<Environment> {
             ("OCLGRIND_DATA_RACES", "1".into()),
         ]),
         "system" => Ok(Vec::new()),
-        _ => bail!("`{name}` is none of pocl, pocl-barriers, intel, rusticl, oclgrind and system"),
+        _ => bail!(
+            "`{name}` is none of pocl, pocl-barriers, pocl-wide, intel, rusticl, oclgrind and system"
+        ),
     }
 }
 

@@ -25,7 +25,11 @@ const ONLY_OPENCL: [&str; 5] =
 
 pub fn all() -> Result<()> {
     let (report, environment) = (Report::new()?, environment("pocl")?);
-    let with_barriers = self::environment("pocl-barriers")?;
+    // PoCL usually gets the serial form of group kernels, and other drivers get barriers. And it usually has
+    // too few threads for the cases in which many groups wait.
+    let variants = [("pocl-barriers", "group"), ("pocl-wide", "sync::")]
+        .map(|(driver, filter)| self::environment(driver).map(|it| (driver, filter, it)));
+    let variants = variants.into_iter().collect::<Result<Vec<_>>>()?;
     let cargo = |arguments: &[&str]| cargo(&environment, arguments);
     // Two steps use `ptxas`, and must not both install it.
     tools::ptxas()?;
@@ -47,13 +51,14 @@ pub fn all() -> Result<()> {
             Step::new("xtask", || run(&mut cargo(&["test", "--package=xtask"]))),
         ];
         steps.extend(suites(&built, &environment, |_, _| true));
-        // PoCL usually gets the serial form of group kernels, and other drivers get barriers.
-        let narrow = |name: &str, command: &mut Command| {
-            command.args(ONLY_OPENCL).arg("group");
-            name == "conformance"
-        };
-        let again = suites(&built, &with_barriers, narrow).into_iter();
-        steps.extend(again.map(|step| step.renamed(|name| format!("barriers, {name}"))));
+        for (driver, filter, environment) in &variants {
+            let narrow = |name: &str, command: &mut Command| {
+                command.args(ONLY_OPENCL).arg(filter);
+                name == "conformance"
+            };
+            let again = suites(&built, environment, narrow).into_iter();
+            steps.extend(again.map(|step| step.renamed(|name| format!("{driver}, {name}"))));
+        }
         run_steps(&report, steps);
     });
     report.finish()

@@ -3,6 +3,7 @@
 use super::driver::{Driver, call, succeed};
 use crate::harness::{child, run};
 use crate::support::*;
+use crosslane::atomic::scope;
 use crosslane::device::Kind;
 use crosslane::foreign::{Foreign, Language, Source, Writes};
 use crosslane::memory::Rect;
@@ -26,24 +27,25 @@ fn meet(group: &mut Group<1>, grid: &mut Grid) {
 
 fn what_it_lacks_is_refused(device: &Device) -> Outcome {
     let (queue, has) = (device.queue()?, device.info().capabilities);
-    assert!(has.rust_kernels && !has.primitives);
-    fails(
-        queue.launch(meet().groups(2)),
-        ErrorKind::Unsupported,
-        "kernel `meet` cannot run on this OpenCL device: it takes a primitive",
-    );
-    fails(
-        queue.launch(mix(1, &mut queue.zeroed(1)?).cooperative()),
-        ErrorKind::Unsupported,
-        "cannot be cooperative",
-    );
-    fails(
-        Barrier::<crosslane::atomic::scope::System>::new(device, 2),
-        ErrorKind::Unsupported,
-        "no primitives",
-    );
-    let channel: crosslane::Result<Channel<u32>> = Channel::new(device, 2);
-    fails(channel, ErrorKind::Unsupported, "no primitives");
+    assert!(has.rust_kernels && has.device_primitives >= has.primitives);
+    let at_once = "it needs groups that are sure to run at the same time";
+    if !has.device_primitives {
+        fails(queue.launch(meet().groups(2)), ErrorKind::Unsupported, at_once);
+        fails(Barrier::<scope::Device>::new(device, 2), ErrorKind::Unsupported, at_once);
+        let cooperative = queue.launch(mix(1, &mut queue.zeroed(1)?).cooperative());
+        fails(cooperative, ErrorKind::Unsupported, "cannot be cooperative");
+    } else if !has.primitives {
+        fails(
+            queue.launch_persistent(meet().groups(1)),
+            ErrorKind::Unsupported,
+            "cannot be persistent",
+        );
+    }
+    if !has.primitives {
+        let channel: crosslane::Result<Channel<u32>> = Channel::new(device, 2);
+        let reason = if has.device_primitives { "use `scope::Device`" } else { at_once };
+        fails(channel, ErrorKind::Unsupported, reason);
+    }
     if !has.unified_memory {
         fails(
             queue.zeroed_in::<u8>(Memory::Unified, 1),

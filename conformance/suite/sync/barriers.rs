@@ -6,8 +6,9 @@ use crosslane::atomic::scope;
 use crosslane::sync::{Barrier, BarrierRef};
 
 cases! {
-    Each if has_primitives: sizes_are_checked, threads_and_groups_keep_in_step, two_launches_meet,
+    Each if has_primitives: sizes_are_checked, threads_and_groups_keep_in_step,
         arriving_and_waiting_are_separate, other_devices_are_refused;
+    Each if has_room: two_launches_meet;
 }
 
 fn sizes_are_checked(device: &Device) -> Outcome {
@@ -82,12 +83,12 @@ fn threads_and_groups_keep_in_step(device: &Device) -> Outcome {
 unsafe fn meet(
     group: &mut Group<32>,
     barrier: BarrierRef<scope::Device>,
-    count: usize,
+    count: *const u32,
     all: u32,
     rounds: u32,
 ) {
     // SAFETY: the word outlives the launch, and only this device uses it meanwhile.
-    let count = unsafe { Atomic::<u32>::from_ptr(count as *mut u32) };
+    let count = unsafe { Atomic::<u32>::from_ptr(count.cast_mut()) };
     for round in 1..=rounds {
         // Relaxed: the barriers order these.
         group.once((), |_, ()| _ = count.fetch_add(1, Ordering::Relaxed));
@@ -99,14 +100,13 @@ unsafe fn meet(
 }
 
 fn two_launches_meet(device: &Device) -> Outcome {
-    let (each, rounds) = (groups::<meet>(device, 66)?, amount(device, 1000, 20_000));
+    let (each, rounds) =
+        (groups::<meet>(device, amount(device, 8, 66) as usize)?, amount(device, 1000, 20_000));
     let (queue, barrier) = (unordered(device)?, Barrier::new(device, 2 * each)?);
-    let mut count = queue.zeroed::<u32>(1)?;
-    let address = count.slice_mut(..)?.as_mut_ptr() as usize;
-    queue.wait()?;
+    let count = queue.zeroed::<u32>(1)?;
     for _ in 0..2 {
-        // SAFETY: the count outlives the launches.
-        queue.launch(unsafe { meet(&barrier, address, 2 * each as u32, rounds) }.groups(each))?;
+        // SAFETY: only the launches use the count until they end. Taking it as read-only lets them overlap.
+        queue.launch(unsafe { meet(&barrier, &count, 2 * each as u32, rounds) }.groups(each))?;
     }
     queue.wait()?;
     assert_eq!(queue.download(&count)?, [rounds * 2 * each as u32]);
@@ -132,8 +132,9 @@ fn arriving_and_waiting_are_separate(device: &Device) -> Outcome {
 fn other_devices_are_refused(device: &Device) -> Outcome {
     let other = Device::open("cpu:1")?.queue()?;
     let near = Barrier::new(device, 1)?;
+    let count = other.zeroed(1)?;
     // SAFETY: it is refused.
-    let launch = other.launch(unsafe { meet(&near, 0, 1, 0) }.groups(1));
+    let launch = other.launch(unsafe { meet(&near, &count, 1, 0) }.groups(1));
     fails(launch, ErrorKind::Mismatch, "has device scope on");
     // At system scope, any CPU kernel is one more host thread.
     let (queue, barrier) = (device.queue()?, Barrier::new(device, 2)?);

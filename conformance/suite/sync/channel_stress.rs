@@ -9,8 +9,8 @@ use crosslane::atomic::scope::{self, System, Wide};
 use crosslane::sync::{Channel, ChannelError, ChannelRef, Refusal, Side};
 
 cases! {
-    Each if has_primitives: among_threads, among_groups, from_threads_to_groups, from_groups_to_threads,
-        both_sides_at_both_ends;
+    Each if has_primitives: among_threads;
+    Each if has_room: among_groups, from_threads_to_groups, from_groups_to_threads, both_sides_at_both_ends;
 }
 
 const WIDTH: usize = 128;

@@ -62,7 +62,7 @@ fn shares_are_read_whole_after_the_barrier(device: &Device) -> Outcome {
 /// cub 369.
 fn one_group_too_many_is_refused(device: &Device) -> Outcome {
     let (queue, most) = (device.queue()?, device.resident_groups::<churn>()?);
-    assert!(most >= device.info().units);
+    assert!(most >= if device.opencl().is_ok() { 1 } else { device.info().units });
     let (mut a, mut b) = (queue.zeroed(1)?, queue.zeroed(1)?);
     let limit = format!("the limit on {} is {most}", device.name());
     fails(queue.launch(churn(&mut a, &mut b, 1).groups(most + 1)), ErrorKind::Limit, &limit);

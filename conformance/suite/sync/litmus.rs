@@ -8,7 +8,9 @@ use crosslane::atomic::scope::{self, Scope, System, Wide};
 use crosslane::sync::{Channel, ChannelRef, Semaphore, SemaphoreRef};
 
 cases! {
-    Each if has_primitives: within_a_group, between_groups, between_a_group_and_the_host;
+    Each: within_a_group;
+    Each if has_primitives: between_a_group_and_the_host;
+    Each if has_room: between_groups;
 }
 
 const CELLS: usize = 64;
@@ -68,9 +70,10 @@ unsafe fn converse<S: Wide>(
     inbox: ChannelRef<u32, S>,
     outbox: ChannelRef<u32, S>,
     mut turn: SemaphoreRef<S>,
-    cells: usize,
+    cells: *const u32,
     [first, steps]: [u32; 2],
 ) {
+    let cells = cells as usize;
     for step in (first..2 * steps).step_by(2) {
         if step >= steps {
             turn.wait(group, step);
@@ -91,13 +94,11 @@ fn between_groups(device: &Device) -> Outcome {
     let (queue, steps) = (unordered(device)?, amount(device, 2000, 200_000));
     let (a, b, turn) =
         (Channel::new(device, 1)?, Channel::new(device, 1)?, Semaphore::new(device)?);
-    let mut cells = queue.zeroed::<u32>(CELLS * 40)?;
-    let address = cells.slice_mut(..)?.as_mut_ptr() as usize;
-    queue.wait()?;
+    let cells = queue.zeroed::<u32>(CELLS * 40)?;
     for (inbox, outbox, first) in [(&a, &b, 0), (&b, &a, 1)] {
-        // SAFETY: the cells outlive the launches.
+        // SAFETY: only the launches use the cells until they end. Taking them as read-only lets them overlap.
         let launch =
-            unsafe { converse::<scope::Device>(inbox, outbox, &turn, address, [first, steps]) };
+            unsafe { converse::<scope::Device>(inbox, outbox, &turn, &cells, [first, steps]) };
         queue.launch(launch.groups(1))?;
     }
     queue.wait()?;
@@ -113,8 +114,8 @@ fn between_a_group_and_the_host(device: &Device) -> Outcome {
     let (mut turn, mut cells) =
         (Semaphore::new(device)?, queue.zeroed_in::<u32>(Memory::Pinned, CELLS * 40)?);
     let address = cells.on_host_mut()?.as_mut_ptr() as usize;
-    // SAFETY: the cells outlive the launch.
-    let launch = unsafe { converse::<System>(&there, &back, &turn, address, [0, steps]) };
+    // SAFETY: the signals give the cells to the kernel and to this thread in turn.
+    let launch = unsafe { converse::<System>(&there, &back, &turn, &cells, [0, steps]) };
     let kernel = queue.launch_persistent(launch.groups(1))?;
     for step in (1..2 * steps).step_by(2) {
         if step >= steps {

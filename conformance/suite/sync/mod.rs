@@ -24,6 +24,7 @@ pub fn amount(device: &Device, cpu: u32, gpu: u32) -> u32 {
         Ok("full") => gpu,
         Ok("light") => cpu,
         _ if device.info().kind == Kind::Cpu => cpu,
+        _ if device.opencl().is_ok_and(|it| !it.is_gpu) => cpu,
         _ => gpu,
     }
 }

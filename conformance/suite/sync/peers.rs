@@ -1,14 +1,18 @@
 //! Waits whose peers are gone, or have not started.
 
 use crate::support::*;
+use crosslane::atomic::scope;
 use crosslane::sync::{
     Channel, ChannelError, ChannelRef, Semaphore, SemaphoreRef, Side, Turn, Turnstile,
 };
 
 cases! {
-    Threaded if has_primitives: a_kernel_outlives_the_last_handle, a_launch_keeps_its_own_channel_open;
-    Each if has_primitives: a_wait_without_a_peer_ends, a_batch_that_breaks_gives_the_cause, groups_outnumber_the_cores,
-        a_tile_longer_than_its_group_is_an_error;
+    Threaded if has_room: a_kernel_outlives_the_last_handle, a_launch_keeps_its_own_channel_open;
+    Each if has_primitives: a_wait_without_a_peer_ends, a_batch_that_breaks_gives_the_cause, a_tile_longer_than_its_group_is_an_error;
+    Each if has_primitives: a_kernels_timeout_lasts_its_time;
+    Each if has_room: groups_outnumber_the_cores;
+    Threaded if has_room: launches_on_halves_of_a_buffer_meet;
+    OpenCl if has_primitives: groups_that_may_not_fit_are_refused;
 }
 
 fn a_wait_without_a_peer_ends(device: &Device) -> Outcome {
@@ -87,7 +91,7 @@ fn a_batch_that_breaks_gives_the_cause(device: &Device) -> Outcome {
 }
 
 #[kernel]
-fn last_goes_first(group: &mut Group<32>, mut turn: SemaphoreRef) {
+fn last_goes_first(group: &mut Group<32>, mut turn: SemaphoreRef<scope::Device>) {
     let place = (group.count() - 1 - group.index()) as u32;
     turn.wait(group, place);
     turn.release(group, place + 1);
@@ -98,6 +102,58 @@ fn groups_outnumber_the_cores(device: &Device) -> Outcome {
     let launch = device.queue()?.launch(last_goes_first(&turn).groups(40))?;
     // The cancel ends a kernel that is stuck.
     Ok(launch.wait_timeout(Duration::from_secs(30)).inspect_err(|_| turn.cancel())?)
+}
+
+fn groups_that_may_not_fit_are_refused(device: &Device) -> Outcome {
+    let (queue, most) = (device.queue()?, device.resident_groups::<last_goes_first>()?);
+    let launch = |groups| queue.launch(last_goes_first(&Semaphore::new(device)?).groups(groups));
+    fails(launch(most + 1), ErrorKind::Limit, &format!("the limit on {} is {most}", device.name()));
+    Ok(launch(most)?.wait()?)
+}
+
+/// The array makes the arguments too long for an OpenCL kernel's own parameters.
+#[kernel]
+fn wait_in_vain(
+    group: &mut Group<32>,
+    channel: ChannelRef<u32, scope::Device>,
+    millis: [u64; 100],
+) {
+    assert!(channel.pop_timeout(group, Duration::from_millis(millis[99])).is_err());
+}
+
+fn a_kernels_timeout_lasts_its_time(device: &Device) -> Outcome {
+    let (queue, channel) = (device.queue()?, Channel::new(device, 1)?);
+    // The first launch may have to be compiled.
+    for millis in [0, 200] {
+        let start = std::time::Instant::now();
+        let launch = queue.launch(wait_in_vain(&channel, [millis; 100]).groups(1))?;
+        launch.wait_timeout(Duration::from_secs(60)).inspect_err(|_| channel.cancel())?;
+        assert!(start.elapsed() >= Duration::from_millis(millis));
+    }
+    Ok(())
+}
+
+#[kernel]
+fn take_turn(
+    group: &mut Group<32>,
+    mut turn: SemaphoreRef<scope::Device>,
+    place: u32,
+    x: PerItem<u32>,
+) {
+    turn.wait(group, place);
+    group.phase(x, |_, x| *x = place + 1);
+    turn.release(group, place + 1);
+}
+
+fn launches_on_halves_of_a_buffer_meet(device: &Device) -> Outcome {
+    let (queue, turn) = (unordered(device)?, Semaphore::new(device)?);
+    let mut x = queue.zeroed(64)?;
+    queue.launch(take_turn(&turn, 1, x.slice_mut(..32)?))?;
+    std::thread::sleep(MOMENT);
+    queue.launch(take_turn(&turn, 0, x.slice_mut(32..)?))?;
+    queue.wait_timeout(Duration::from_secs(60)).inspect_err(|_| turn.cancel())?;
+    assert_eq!(queue.download(&x)?, [[2; 32], [1; 32]].concat());
+    Ok(())
 }
 
 #[kernel]

@@ -7,8 +7,8 @@ use crosslane::sync::{Channel, ChannelRef, Grid, Persistent, Semaphore, Side};
 
 cases! {
     Each if has_primitives: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
-        it_needs_somewhere_to_stop, other_work_goes_on, leaving_the_process_stops_it,
-        later_commands_of_its_queue_hold_up_no_other;
+        it_needs_somewhere_to_stop, leaving_the_process_stops_it;
+    Each if has_room: other_work_goes_on, later_commands_of_its_queue_hold_up_no_other;
     Gpu: buffers_of_changing_sizes_do_not_run_out;
     Child: first_uses_beside_a_persistent_kernel, exit_while_it_runs;
 }
@@ -61,7 +61,9 @@ impl Service {
         let ends = |from, to| Channel::builder(device, 4).producers(from).consumers(to).build();
         let (requests, replies) =
             (ends(Side::Host, Side::Device)?, ends(Side::Device, Side::Host)?);
-        let (queue, all) = (device.queue()?, device.info().units);
+        // On OpenCL a group takes a whole unit, and other commands need some.
+        let all = device.info().units.div_ceil(if device.opencl().is_ok() { 4 } else { 1 });
+        let queue = device.queue()?;
         let kernel = queue.launch_persistent(double(&requests, &replies).groups(all))?;
         let mut service = Self { queue, requests, replies, kernel };
         service.ask().map(|()| service)

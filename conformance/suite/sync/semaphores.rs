@@ -7,8 +7,9 @@ use crosslane::sync::{
 };
 
 cases! {
-    Each if has_primitives: groups_and_threads_take_turns, fetch_and_state_read_the_value, arrays_have_one_for_each_tile,
+    Each if has_primitives: groups_and_threads_take_turns, fetch_and_state_read_the_value,
         tiles_go_round_however_many_groups, a_failed_turn_needs_a_reset, turnstiles_are_checked;
+    Each if has_room: arrays_have_one_for_each_tile;
 }
 
 #[kernel]

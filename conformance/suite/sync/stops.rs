@@ -10,9 +10,10 @@ use crosslane::sync::{
 };
 
 cases! {
-    Each if has_primitives: a_panicking_group_wakes_all_its_peers, a_panicking_thread_stops_kernels,
+    Each if has_primitives: a_panicking_thread_stops_kernels,
         a_skipped_participant_breaks_its_primitives, a_waiting_kernel_can_be_cancelled,
         a_broken_channel_gives_up_its_items;
+    Each if has_room: a_panicking_group_wakes_all_its_peers;
     Threaded if has_primitives: a_failed_task_wakes_those_parked_on_its_semaphore;
 }
 
@@ -114,8 +115,10 @@ fn a_waiting_kernel_can_be_cancelled(device: &Device) -> Outcome {
     let queue = device.queue()?;
     for how in 0..5 {
         let (channel, turn) = (Channel::new(device, 4)?, Semaphore::new(device)?);
-        // More than can run at once.
-        let launch = queue.launch(forever(&channel, &turn, how).groups(10_000))?;
+        // More than can run at once, where a launch may have that many.
+        let count =
+            if device.opencl().is_ok() { device.resident_groups::<forever>()? } else { 10_000 };
+        let launch = queue.launch(forever(&channel, &turn, how).groups(count))?;
         assert_pending(launch);
         // Whichever primitive it is waiting in.
         if how % 2 == 0 {

@@ -190,3 +190,6 @@ pub const fn fingerprint(facts: &[usize]) -> u32 {
 
 /// The most `Shares` parameters of a kernel. Each has a bit in the tag of a grid barrier.
 pub const MAX_SHARES: usize = 15;
+
+/// The offsets of the two addresses in a primitive's anchor, which is its part of a launch's arguments.
+pub const ANCHOR_ADDRESSES: [usize; 2] = [0, 8];

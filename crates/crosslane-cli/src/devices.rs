@@ -74,6 +74,7 @@ fn describe(device: &Device) -> Value {
             "ordered_atomics": has.ordered_atomics,
             "gpu_kernels": has.gpu_kernels,
             "primitives": has.primitives,
+            "device_primitives": has.device_primitives,
             "unified_memory": has.unified_memory,
         },
         "languages": Value::from_iter(languages),

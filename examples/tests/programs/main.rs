@@ -95,10 +95,20 @@ fn main() -> std::process::ExitCode {
         ("service_answers_every_thread", service::answers_every_thread, true),
         ("service_refuses_bad_counts", service::refuses_bad_counts, true),
     ];
-    // The other programs use primitives or CUDA, or do not depend on the device.
+    // The other programs use CUDA or MPI, or do not depend on the device.
     let suits = |name: &str, device: &str| {
         device != "opencl:0"
-            || ["solve", "heat_splits", "particles"].iter().any(|it| name.starts_with(it))
+            || ["solve", "heat_splits", "particles", "bfs", "split_k", "service"]
+                .iter()
+                .any(|it| name.starts_with(it))
+    };
+    let is_able = |name: &str, device: &str| {
+        let has = || crosslane::Device::open(device).map(|it| it.info().capabilities);
+        match name.split('_').next() {
+            Some("service") => has().map_or(true, |it| it.persistent_kernels),
+            Some("bfs" | "split") => has().map_or(true, |it| it.device_primitives),
+            _ => true,
+        }
     };
     let devices = [("cpu", true), ("cuda:0", has_gpu), ("opencl:0", has_opencl)];
     let trials = devices.into_iter().flat_map(|(device, is_present)| {
@@ -108,7 +118,7 @@ fn main() -> std::process::ExitCode {
                 Ok(())
             };
             Trial::test(format!("{name} [{device}]"), test)
-                .with_ignored_flag(!(is_present && has_input))
+                .with_ignored_flag(!(is_present && has_input && is_able(name, device)))
         })
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()

@@ -44,7 +44,7 @@ pub fn modes_give_the_same_bits(device: &str, folder: &Path) {
             run("solve", folder, &[problem, &["--device", device, "--mode", mode], more].concat())
         };
         let mut modes = vec!["queue", "graph", "persistent"];
-        if device.starts_with("opencl") {
+        if !crosslane::Device::open(device).unwrap().info().capabilities.device_primitives {
             solve(modes.pop().unwrap(), &[]).refused("OpenCL");
         }
         let result = |mode| {

@@ -125,6 +125,8 @@ pub struct Effects {
     pub calls_pointers: bool,
     /// The kernel takes a primitive, at which it may wait.
     pub waits: bool,
+    /// The kernel has a loop that waits for another thread, in a primitive or for room to print.
+    pub blocks: bool,
     /// The kernel has inline PTX that the user wrote.
     pub has_assembly: bool,
     /// The kernel calls `gpu::is_cuda`, so these effects say nothing of what it does on other devices.
@@ -236,6 +238,12 @@ impl Signature {
     /// The parameters that have a span in the arguments, in the order of those spans.
     pub fn buffers(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|it| !matches!(it.kind, Kind::Scalar | Kind::Primitive))
+    }
+
+    /// The offsets in the arguments of the addresses of the primitives' memory.
+    pub fn anchored_addresses(&self) -> impl Iterator<Item = usize> {
+        let primitives = self.parameters.iter().filter(|it| it.kind == Kind::Primitive);
+        primitives.flat_map(|it| crate::ANCHOR_ADDRESSES.map(|offset| it.offset + offset))
     }
 
     /// Whether this is an element kernel whose range has several axes.

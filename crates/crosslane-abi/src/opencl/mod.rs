@@ -4,9 +4,9 @@
 //! point with these parameters:
 //!
 //! 1. a struct of [`HEADER_WORDS`] words (the ticket and the extent) and then the launch's arguments, in
-//!    which each span's address is its offset in its buffer;
+//!    which each address of a span or an anchor is its offset in its buffer;
 //! 2. the buffer of the kernel's constants, and the stream's [`Report`];
-//! 3. a buffer for each span;
+//! 3. a buffer for each span, and then one for each address of an anchor;
 //! 4. if the arguments are longer than [`MAX_DIRECT_BYTES`], a buffer that has them in place of the struct;
 //! 5. for a group kernel, its local memory. PoCL miscompiles a `local` array that is passed to a function.
 
@@ -35,6 +35,8 @@ pub const MAX_DIRECT_BYTES: usize = 512;
 #[repr(C)]
 pub struct Report {
     pub control: Control,
+    /// On a CPU: the length of a tick of the time-stamp counter, in units of 2⁻⁶⁰ ns.
+    pub tick: u64,
     pub fault: Fault,
     pub text: Text,
 }
@@ -74,6 +76,8 @@ pub struct Needs {
     pub wide_atomics: bool,
     /// Fences among all of a device's items.
     pub device_ordering: bool,
+    /// What primitives need: groups that are sure to run at the same time.
+    pub groups_at_once: bool,
 }
 
 impl Needs {
@@ -93,6 +97,10 @@ impl Needs {
             (
                 self.device_ordering && !has.device_ordering,
                 "atomics at device scope that are not `Relaxed`",
+            ),
+            (
+                self.groups_at_once && !has.groups_at_once,
+                "groups that are sure to run at the same time, for its primitives",
             ),
         ];
         all.into_iter().find(|it| it.0).map(|it| it.1)

@@ -214,7 +214,9 @@ static uint classify(bool is_negative, ulong size, ulong least_normal, ulong inf
 
 // Atomics.
 #define GROUP_FENCE mem_fence(BOTH_FENCES)
-#ifdef SCOPED_FENCES
+#ifdef NATIVE
+#define DEVICE_FENCE __asm__ volatile("fence.sc.gpu;" ::: "memory")
+#elif defined SCOPED_FENCES
 #define DEVICE_FENCE atomic_work_item_fence(BOTH_FENCES, memory_order_seq_cst, memory_scope_device)
 #endif
 enum { Load, Store, Compare, Swap, Add, And, Or, Xor, Min, Max, MinSigned, MaxSigned, AddFloat };

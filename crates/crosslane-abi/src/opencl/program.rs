@@ -1,6 +1,6 @@
 //! Makes a whole program of a kernel's stored source, by adding the prelude and an entry point.
 
-use super::{HEADER_WORDS, MAX_DIRECT_BYTES, Portable, Serial};
+use super::{HEADER_WORDS, MAX_DIRECT_BYTES, Portable, REPORT_TAG, Report, Serial};
 use crate::manifest::{Form, Kind, Parameter, Signature};
 use alloc::format;
 use alloc::string::String;
@@ -65,8 +65,13 @@ impl Portable {
         );
         let (form, prelude) =
             (serial.map_or("", |_| "#define SERIAL\n"), include_str!("prelude.cl"));
+        let tick = REPORT_TAG + core::mem::offset_of!(Report, tick) as u64;
+        let waiting = match self.effects.waits {
+            true => format!("#define TICK {tick}ul\n{}", include_str!("waiting.cl")),
+            false => String::new(),
+        };
         format!(
-            "{form}{prelude}#define N(name) run_##name\n{source}{}",
+            "{form}{prelude}{waiting}#define N(name) run_##name\n{source}{}",
             self.entry(entry, signature, (flavour, serial))
         )
     }
@@ -101,6 +106,10 @@ impl Portable {
             let start = format!("m{number}_ + {}", word(buffer.offset / 8));
             arguments += &pointer(buffer, &start, "index");
         }
+        for at in signature.anchored_addresses() {
+            parameters += &format!(", global uchar *p{at}_");
+            arguments += &format!(", p{at}_ + {}", word(at / 8));
+        }
         parameters += if is_direct { "" } else { ", global uchar *large" };
         let frames = serial.zip(signature.block_size()).map_or(0, |(it, items)| it.frame * items);
         let mut arrays = format!("ulong2 stack[{}];", (self.stack + frames).div_ceil(16).max(1));
@@ -116,12 +125,14 @@ impl Portable {
             let items = format!("ulong index = {index}, item = index; {call}");
             for_each_item(flavour, self.source.len(), ("A.w[1]", height), &items)
         };
-        let (mut attribute, mut body) =
-            (String::new(), String::from("ulong x = get_global_id(0), "));
+        let (mut attribute, mut body) = (
+            String::from(if self.effects.waits { "SCALAR " } else { "" }),
+            String::from("ulong x = get_global_id(0), "),
+        );
         match signature.form {
             Form::Groups { size } => {
                 let size = serial.map_or(size, |_| 1);
-                attribute = format!("__attribute__((reqd_work_group_size({size}, 1, 1))) ");
+                attribute += &format!("__attribute__((reqd_work_group_size({size}, 1, 1))) ");
                 body = format!(
                     "ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);\n  {call}"
                 );

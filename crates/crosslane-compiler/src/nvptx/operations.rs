@@ -88,10 +88,12 @@ pub fn definitions((signature, facts): (&Signature, &Facts)) -> String {
     let arena_end = CONTEXT_BYTES + facts.group_memory;
     define("ptr launch_memory()", &format!("ret ptr addrspacecast ({} to ptr)", at(arena_end)));
     // A global address is the same as its generic one. The optimiser would cancel two casts.
-    define(
-        "ptr global(ptr %any)",
-        "%bits = ptrtoint ptr %any to i64\n%global = inttoptr i64 %bits to ptr addrspace(1)\n%again = addrspacecast ptr addrspace(1) %global to ptr\nret ptr %again",
-    );
+    for name in ["global", "anchored"] {
+        define(
+            &format!("ptr {name}(ptr %any)"),
+            "%bits = ptrtoint ptr %any to i64\n%global = inttoptr i64 %bits to ptr addrspace(1)\n%again = addrspacecast ptr addrspace(1) %global to ptr\nret ptr %again",
+        );
+    }
 
     let assembly = |result: &str, template: &str, constraints: &str, arguments: &str| match result {
         "void" => format!(

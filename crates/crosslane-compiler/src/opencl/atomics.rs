@@ -39,9 +39,11 @@ impl Printer<'_> {
         let place = self.place(call.operand(3), (bits / 8).into(), true)?;
         let (result, value, new) =
             (self.lane(call)?, self.lane(call.operand(4))?, self.lane(call.operand(5))?);
-        let is_report = place.space == Space::Report;
+        // The host reads the report after the launch, unless the kernel waits and prints.
+        let effects = self.facts.effects;
+        let is_report = place.space == Space::Report && !(effects.waits && effects.prints);
         let fence = if is_report { "" } else { self.fence_for(call, 1) };
-        // The counters in the report stay below 2^32, so a kernel that can panic needs no 64-bit atomics.
+        // The counters in such a report stay below 2^32, so a kernel that can panic needs no 64-bit atomics.
         let width = if is_report { 32 } else { bits };
         // Without those, even a Relaxed load could see half of a store.
         self.needs.wide_atomics |= width == 64 && access == Access::Load;

@@ -65,11 +65,7 @@ pub fn compile(
 ) -> Result<Portable> {
     ensure!(signature.form != Form::Gpu, "is a `#[kernel(gpu)]`, which only CUDA runs");
     ensure!(!facts.effects.has_assembly, "has inline PTX that is not behind `gpu::is_cuda()`");
-    ensure!(
-        !facts.effects.waits,
-        "takes a primitive, and OpenCL does not promise that groups run at the same time"
-    );
-    prepare(module, signature, machine)?;
+    prepare(module, signature, facts.effects.waits, machine)?;
     let frames = frames::Frames::new(module)?;
     let values = module
         .definitions()
@@ -84,7 +80,7 @@ pub fn compile(
         statics: statics::Statics::new(module, &frames)?,
         barriers: barriers::Barriers::new(module, &frames, signature)?,
         frames,
-        needs: Needs::default(),
+        needs: Needs { groups_at_once: facts.effects.waits, ..Needs::default() },
         out: String::new(),
     };
     let kept = printer.all_functions()?;
@@ -104,11 +100,20 @@ pub fn compile(
 }
 
 /// Folds what is known about the target, and inlines the body and every barrier into [`RUN`].
-fn prepare(module: &Module<'_>, signature: &Signature, machine: &Machine) -> Result<()> {
-    for question in ["crosslane.matrix.tensors", "crosslane.host_is_reading"] {
-        module.calls(question).into_iter().for_each(|it| it.replace(it.ty().zero()));
+fn prepare(
+    module: &Module<'_>,
+    signature: &Signature,
+    waits: bool,
+    machine: &Machine,
+) -> Result<()> {
+    // The prelude says whether the host reads the text of a kernel that waits.
+    for question in ["matrix.tensors"].into_iter().chain((!waits).then_some("host_is_reading")) {
+        let calls = module.calls(&format!("crosslane.{question}"));
+        calls.into_iter().for_each(|it| it.replace(it.ty().zero()));
     }
-    module.calls("crosslane.matrix.unknown").into_iter().for_each(|it| it.replace(it.operand(0)));
+    for identity in ["crosslane.matrix.unknown", "crosslane.anchored"] {
+        module.calls(identity).into_iter().for_each(|it| it.replace(it.operand(0)));
+    }
     for call in module.calls("crosslane.store_vector") {
         let builder = Builder::before(call);
         for (index, word) in (0..).zip(&call.arguments()[1..]) {
@@ -145,7 +150,7 @@ fn prepare(module: &Module<'_>, signature: &Signature, machine: &Machine) -> Res
 }
 
 /// The IR of [`RUN`]. It has the body's parameters, but takes small arguments word by word, so that they
-/// can stay in registers.
+/// can stay in registers. The addresses of primitives follow, which it puts into their anchors.
 fn entry(signature: &Signature) -> String {
     let list =
         |each: &dyn Fn(usize) -> String, count: usize| (0..count).map(each).collect::<String>();
@@ -157,17 +162,32 @@ fn entry(signature: &Signature) -> String {
             "%at.{it} = getelementptr i64, ptr %arguments, i64 {it}\nstore i64 %word.{it}, ptr %at.{it}\n"
         )
     };
+    let (mut anchored, mut patches) = (String::new(), String::new());
+    for at in signature.anchored_addresses() {
+        anchored += &format!(", ptr %anchored.{at}");
+        patches += &format!(
+            "%anchor.{at} = getelementptr i8, ptr %arguments, i64 {at}\nstore ptr %anchored.{at}, ptr %anchor.{at}\n"
+        );
+    }
+    let slot = format!("%arguments = alloca [{words} x i64], align 16\n");
     let (arguments, stores) = match signature.argument_bytes <= MAX_DIRECT_BYTES {
         true => (
             list(&|it| format!("{}i64 %word.{it}", if it > 0 { ", " } else { "" }), words),
-            format!("%arguments = alloca [{words} x i64], align 16\n{}", list(&store, words)),
+            slot + &list(&store, words),
         ),
-        false => ("ptr %arguments".into(), String::new()),
+        false if patches.is_empty() => ("ptr %arguments".into(), String::new()),
+        false => (
+            "ptr %large".into(),
+            format!(
+                "{slot}call void @llvm.memcpy.p0.p0.i64(ptr align 8 %arguments, ptr align 8 %large, i64 {}, i1 false)\n",
+                8 * words
+            ),
+        ),
     };
     format!(
         "declare void @{BODY}({place}ptr{buffers}) convergent
-         define void @{RUN}({place}{arguments}{buffers}) convergent nounwind {{
-           {stores}call void @{BODY}({place}ptr %arguments{buffers})
+         define void @{RUN}({place}{arguments}{buffers}{anchored}) convergent nounwind {{
+           {stores}{patches}call void @{BODY}({place}ptr %arguments{buffers})
            ret void
          }}"
     )

@@ -94,7 +94,6 @@ fn sources(value: Value) -> Result<Vec<Value>, Space> {
         (Some(Opcode::SELECT), _) => Ok(value.operands().split_off(1)),
         (Some(Opcode::PHI), _) => Ok(value.operands()),
         (_, "crosslane.group_memory" | "crosslane.launch_memory") => Err(Space::Local),
-        // Without primitives, only the code for panics and printing calls `global`.
         (_, "crosslane.control" | "crosslane.global") => Err(Space::Report),
         _ => Err(Space::Any),
     }

@@ -113,9 +113,8 @@ fn operation(function: Value, name: &str) {
         "block" => pure(Some((0, (1 << 31) - 1))),
         "block_size" => pure(Some((1, 1025))),
         "grid_size" => pure(Some((1, 1 << 31))),
-        "control" | "ticket" | "global" | "shaped_item" | "is_fast_math" | "host_is_reading" => {
-            pure(None)
-        }
+        "control" | "ticket" | "global" | "anchored" | "shaped_item" => pure(None),
+        "is_fast_math" | "host_is_reading" => pure(None),
         "matrix.tensors" | "matrix.address" | "matrix.unknown" | "matrix.map" => pure(None),
         "matrix.pack" => limit(NO_MEMORY),
         _ if name.starts_with("approximate.") => pure(None),

@@ -123,6 +123,7 @@ impl Facts {
             recurses: functions.iter().any(|it| direct.recurses(*it)),
             calls_pointers: instructions.iter().any(|it| it.is_indirect_call()),
             waits: signature.parameters.iter().any(|it| it.kind == Kind::Primitive),
+            blocks: !module.calls("crosslane.sleep").is_empty(),
             has_assembly: instructions
                 .iter()
                 .any(|it| matches!(language(*it), Some(Language::Ptx))),

@@ -30,6 +30,9 @@ unsafe extern "C" {
     pub safe fn launch_memory() -> *mut u8;
     #[link_name = "crosslane.global"]
     fn global_bytes(pointer: *mut u8) -> *mut u8;
+    /// Like [`global`], for one of an anchor's addresses.
+    #[link_name = "crosslane.anchored"]
+    pub fn anchored(pointer: *mut u8) -> *mut u8;
 
     /// The index of the thread's item if the grid has the shape of the range, and else `u64::MAX`.
     /// Only a kernel that can panic has it.
@@ -151,7 +154,7 @@ pub fn grid_size() -> [u32; 3] {
 /// Returns `pointer`, marked so that accesses through it use the instructions for global memory.
 ///
 /// # Safety
-/// `pointer` points to GPU memory or to pinned host memory, not to a stack or to group memory.
+/// `pointer` is [`control`], or one of the addresses in that block.
 #[inline(always)]
 pub unsafe fn global<T>(pointer: *mut T) -> *mut T {
     // SAFETY: the caller guarantees that the address is in the global address space.

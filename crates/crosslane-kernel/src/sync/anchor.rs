@@ -14,6 +14,7 @@ use super::protocol::{GPU, HOST, Line, Seat, counts};
 use crate::atomic::scope::{self, Reach, Scope};
 use crate::atomic::{Atomic, Ordering};
 pub use crate::report::STOPPED;
+use core::mem::offset_of;
 
 /// A word of a primitive's body, with the primitive's scope.
 pub type Word<S> = Atomic<u64, S>;
@@ -92,6 +93,11 @@ pub struct Anchor {
     pub flags: usize,
 }
 
+const _: () = {
+    let [near, body] = crosslane_abi::ANCHOR_ADDRESSES;
+    assert!(offset_of!(Anchor, near) == near && offset_of!(Anchor, body) == body);
+};
+
 // SAFETY: only `unsafe` code dereferences the addresses, and they lead to atomics and to data that
 // those atomics guard.
 unsafe impl Send for Anchor {}
@@ -104,7 +110,7 @@ unsafe impl Sync for Anchor {}
 unsafe fn in_global_memory<T>(pointer: *mut T) -> *mut T {
     #[cfg(crosslane_device)]
     // SAFETY: the caller guarantees that the anchor is that of a live primitive of this kind.
-    return unsafe { crate::arch::global(pointer) };
+    return unsafe { crate::arch::anchored(pointer.cast()).cast() };
     #[cfg(not(crosslane_device))]
     pointer
 }

@@ -59,6 +59,10 @@ impl Backoff {
     /// Whether `limit` has passed since the first call.
     #[inline(always)]
     pub fn has_waited(&mut self, limit: Duration) -> bool {
+        // The calls that never wait need no clock, which some devices lack.
+        if limit.is_zero() {
+            return true;
+        }
         let now = arch::clock();
         let limit = limit
             .as_secs()

@@ -11,3 +11,5 @@ mod library;
 pub(crate) mod opencl;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 mod patterns;
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+mod print;

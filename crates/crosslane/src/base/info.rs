@@ -92,10 +92,13 @@ pub struct Capabilities {
     pub wide_atomics: bool,
     /// Atomics and fences at device scope can have other orderings than `Relaxed`.
     pub ordered_atomics: bool,
-    /// The device's kernels can share the primitives of [`sync`](crate::sync) with the host.
+    /// The device's kernels can share the primitives of [`sync`](crate::sync) with the host, at system scope.
     pub primitives: bool,
-    /// The device runs [persistent](crate::Queue::launch_persistent) kernels. A GPU that drives a
-    /// display does not, because its driver ends any kernel after a few seconds.
+    /// The device has cooperative launches, grid barriers, turnstiles, and primitives of device scope. Every
+    /// device with `primitives` does.
+    pub device_primitives: bool,
+    /// The device runs [persistent](crate::Queue::launch_persistent) kernels. That takes `primitives`. A GPU
+    /// that drives a display does not, because its driver ends any kernel after a few seconds.
     pub persistent_kernels: bool,
 }
 

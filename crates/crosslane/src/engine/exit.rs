@@ -2,7 +2,7 @@
 
 use super::diagnosis::{Blocker, blocker};
 use super::{Label, Lane, Stage};
-use crate::base::complain;
+use crate::base::{Error, ErrorKind, complain};
 use crate::facade::Spin;
 use crate::storage::Keeper;
 use crate::timeline::{Event, Producer, caller};
@@ -33,9 +33,26 @@ pub(crate) fn finish() {
         }
     }
     lanes.iter().for_each(|lane| lane.queue().errors.report_at_exit());
+    lanes.iter().for_each(|lane| stop_kernels_on_host(lane));
     drop(lanes);
     let mut spin = Spin::new();
     while !Keeper::is_idle() && Lane::busy().is_empty() && spin.patiently() < PATIENCE {}
+}
+
+/// Breaks the primitives of the kernels that run on a driver's own threads, which that driver's exit handler
+/// may wait for. Their failures are not reported.
+fn stop_kernels_on_host(lane: &Lane) {
+    if !lane.queue().device.caps().uses_host_cores {
+        return;
+    }
+    let mut running = Vec::new();
+    lane.inspect(|command| {
+        running.extend(command.links.filter(|_| command.stage == Stage::WithDevice).cloned());
+        true
+    });
+    let error = Error::new(ErrorKind::Cancelled, "the process is ending");
+    error.mark_seen(lane.queue().id, lane.queue().errors.submitted());
+    running.iter().for_each(|links| links.fail(&error));
 }
 
 /// Waits while commands can finish. Returns the lanes that are left, with their unfinished counts.

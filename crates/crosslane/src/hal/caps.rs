@@ -1,6 +1,8 @@
 //! The properties and tuning values of a back end. The layers above read these, and never test
 //! which back end they have.
 
+use crate::base::Memory;
+
 /// Who runs a device's commands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -55,6 +57,12 @@ pub(crate) struct Caps {
     /// The device holds a limited number of groups, and a launch starts only when its groups fit
     /// beside those that are running.
     pub groups_need_room: bool,
+    /// The device has little room, and starts groups in no known order. So a launch whose groups may wait
+    /// for each other is always cooperative, and is refused if they do not fit.
+    pub waiting_groups_must_fit: bool,
+    /// The memory for the parts of a primitive that only kernels update. The host has to be able to read
+    /// and write it while waiting groups fill the device.
+    pub primitive_memory: Memory,
     /// A launch that prints can be a step of a plan.
     pub plans_can_print: bool,
     /// If the device fuses kernels, the bytes that it takes through all of them at a time, summed over
@@ -88,6 +96,8 @@ impl Caps {
         uses_host_cores: false,
         compiles_at_first_use: false,
         groups_need_room: true,
+        waiting_groups_must_fit: false,
+        primitive_memory: Memory::Device,
         plans_can_print: false,
         tile_bytes: None,
         fuses_tasks: false,

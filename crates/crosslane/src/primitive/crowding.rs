@@ -5,7 +5,7 @@
 //! without the second. So a thread watches them, and fails the first only once its groups have
 //! waited for `STANDSTILL`, without progress, in a primitive that both launches use.
 
-use super::{LOOKING, Links, Protocol, State};
+use super::{LOOKING, Links, State};
 use crate::base::{Error, ErrorKind, Result};
 use crate::facade::spawn;
 use crate::hal::Launch;
@@ -42,13 +42,11 @@ fn meeting_point(first: &Links, second: &Links) -> Option<Arc<State>> {
     let (theirs, are_cooperative) =
         (second.states(), first.launch.is_cooperative && second.launch.is_cooperative);
     first.states().into_iter().find(|state| {
-        let is_lock = matches!(
-            state.spec.protocol,
-            Protocol::Mutex | Protocol::Permits | Protocol::Turnstile
-        );
         // At system scope the host may end a wait, unless the program has asked for both at once.
         let needs_both = are_cooperative || !state.is_system;
-        !is_lock && needs_both && theirs.iter().any(|it| Arc::ptr_eq(it, state))
+        !state.spec.protocol.is_lock()
+            && needs_both
+            && theirs.iter().any(|it| Arc::ptr_eq(it, state))
     })
 }
 

@@ -3,8 +3,7 @@
 use super::State;
 use crate::base::Result;
 use crosslane_kernel::atomic::Ordering::Relaxed;
-use crosslane_kernel::atomic::scope::System;
-use crosslane_kernel::sync::anchor::{Near, Signals, WAITING_WORDS, Word};
+use crosslane_kernel::sync::anchor::{Near, Signals, WAITING_WORDS};
 use crosslane_kernel::sync::backoff_cpu as backoff;
 use crosslane_kernel::sync::protocol::{Line, grid, ring};
 use std::mem::offset_of;
@@ -28,21 +27,20 @@ pub(crate) enum Protocol {
     Turnstile,
 }
 
+impl Protocol {
+    /// Whether a waiter waits only for a holder, which is already running.
+    pub(super) fn is_lock(self) -> bool {
+        matches!(self, Self::Mutex | Self::Permits | Self::Turnstile)
+    }
+}
+
 impl State {
-    /// Reads the first word of a cache line of the body. Relaxed: the value is only for diagnosis.
+    /// Reads the first word of a cache line of the body.
     fn line(&self, number: usize) -> Result<u64> {
-        let (offset, mut word) = (number * size_of::<Line<u64>>(), [0; 8]);
+        let (offset, mut word) = (number * size_of::<Line<u64>>(), [0]);
         assert!(offset + 8 <= self.spec.zeroed);
         // SAFETY: in bounds, and each line that is asked for starts with an atomic word.
-        unsafe {
-            if self.is_in_reach() {
-                return Ok(
-                    Word::<System>::from_ptr(self.anchor().body.add(offset).cast()).load(Relaxed)
-                );
-            }
-            self.read_body(offset, &mut word)?;
-        }
-        Ok(u64::from_ne_bytes(word))
+        unsafe { self.body.load_words(offset, &mut word) }.map(|()| word[0])
     }
 
     /// The value of the tally that starts at `line`, which is the sum of two consecutive lines.
@@ -124,16 +122,17 @@ impl State {
             state.signals().waiting.iter().for_each(|word| word.store(0, Relaxed));
             backoff::wake(state.signals());
             if let Some(near) = &state.gpu_near {
-                // SAFETY: in bounds, and no kernel reads the marks.
-                let _ = unsafe { near.write_now(WAITING, &[0; 8 * WAITING_WORDS]) };
+                // SAFETY: the marks are in bounds and are atomics, and no kernel reads them.
+                let _ = unsafe { near.store_words(WAITING, &[0; WAITING_WORDS]) };
             }
         }
         std::thread::sleep(ROLL_CALL);
         let groups = |state: &Arc<Self>| {
             let mut on_gpu = [0_u64; WAITING_WORDS];
-            let room = bytemuck::bytes_of_mut(&mut on_gpu);
-            // SAFETY: in bounds, in the GPU's own memory.
-            state.gpu_near.iter().for_each(|near| _ = unsafe { near.read_now(WAITING, room) });
+            if let Some(near) = &state.gpu_near {
+                // SAFETY: the words are in bounds, and are atomics.
+                let _ = unsafe { near.load_words(WAITING, &mut on_gpu) };
+            }
             let word = |index: usize| on_gpu[index] | state.signals().waiting[index].load(Relaxed);
             (0..64 * WAITING_WORDS).filter(|it| word(it / 64) >> (it % 64) & 1 == 1).collect()
         };

@@ -51,6 +51,12 @@ impl Links {
         anchors: &mut [MaybeUninit<u8>],
     ) -> Result<Arc<Self>> {
         let mut states = SmallVec::new();
+        let must_fit = device.caps().waiting_groups_must_fit
+            && matches!(launch.kernel.form, Form::Groups { .. })
+            && launch
+                .kernel
+                .compiled()
+                .is_ok_and(|it| it.manifest.effects.blocks || it.manifest.effects.asks_target);
         for (state, room) in primitives.zip(anchors.chunks_exact_mut(size_of::<Anchor>())) {
             let state = state.cloned().map_or_else(|| grid(device), Ok)?;
             // SAFETY: `chunks_exact_mut` gives `room` the size of an anchor, and the write is
@@ -65,7 +71,8 @@ impl Links {
                 );
             }
             let waits = state.spec.waits;
-            launch.is_cooperative |= matches!(waits, Waits::Launch | Waits::Everyone);
+            launch.is_cooperative |= matches!(waits, Waits::Launch | Waits::Everyone)
+                || must_fit && !state.spec.protocol.is_lock();
             launch.is_open |= matches!(waits, Waits::Others | Waits::Everyone);
             states.push(state);
         }

@@ -62,7 +62,7 @@ pub struct State {
     /// A second [`Near`] for a GPU's kernels, in that GPU's memory.
     pub(crate) gpu_near: Option<Arc<Storage>>,
     /// The memory that the primitive's protocol works on.
-    body: Arc<Storage>,
+    pub(super) body: Arc<Storage>,
     /// Why the primitive broke, if it has.
     cause: Mutex<Option<Error>>,
     /// The launches that have the primitive as an argument.
@@ -72,16 +72,22 @@ pub struct State {
 impl State {
     #[track_caller]
     pub(crate) fn new<S: Scope>(device: &Device, spec: Spec) -> Result<Self> {
-        if !device.info().capabilities.primitives {
+        let (is_system, is_gpu) = (S::REACH == Reach::System, device.caps().has_own_memory);
+        let (has, name, what) = (device.info().capabilities, device.name(), spec.what);
+        if !has.device_primitives {
             bail!(
                 Unsupported,
-                "{} has no primitives, so it cannot have a {}; order its commands by events",
-                device.name(),
-                spec.what
+                "{name} cannot have a {what}: it needs groups that are sure to run at the same time; \
+                 order the commands by events"
+            );
+        } else if is_system && !has.primitives {
+            bail!(
+                Unsupported,
+                "{name} cannot have a {what} of system scope: it needs memory that the host shares with \
+                 running kernels; use `scope::Device` if only kernels take part"
             );
         }
-        let (is_system, is_gpu) = (S::REACH == Reach::System, device.caps().has_own_memory);
-        let memory = if is_system { Memory::Pinned } else { Memory::Device };
+        let own = device.caps().primitive_memory;
         let storage = |memory, bytes| Storage::new::<u8>(device, memory, bytes, None);
         let state = Self {
             device: device.clone(),
@@ -89,8 +95,8 @@ impl State {
             is_system,
             // SAFETY: `Near` consists of atomic words, for which zero is valid.
             near: Box::new(unsafe { std::mem::zeroed() }),
-            gpu_near: is_gpu.then(|| storage(Memory::Device, size_of::<Near>())).transpose()?,
-            body: storage(memory, spec.bytes)?,
+            gpu_near: is_gpu.then(|| storage(own, size_of::<Near>())).transpose()?,
+            body: storage(if is_system { Memory::Pinned } else { own }, spec.bytes)?,
             spec,
             cause: Mutex::new(None),
             users: Mutex::default(),
@@ -130,33 +136,27 @@ impl State {
     }
 
     /// # Safety
-    /// The range is within the body. Nothing writes it meanwhile, unless it is in a GPU's own
-    /// memory.
+    /// The range is within the body, and nothing writes it meanwhile.
     pub(crate) unsafe fn read_body(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: the caller's promise about the range is what the storage requires.
         unsafe { self.body.read_now(offset, bytes) }
     }
 
-    /// Whether the host can access the body directly.
-    pub(crate) fn is_in_reach(&self) -> bool {
-        self.body.is_host_accessible()
-    }
-
     /// Sets a flag word in the GPU's [`Near`] to 1, even while kernels run. It must be a word that
     /// kernels only read.
     pub(crate) fn signal_gpu(&self, offset: usize) -> Result<()> {
-        assert!(offset < size_of::<Near>());
-        // SAFETY: in bounds, and one byte changes, so a kernel sees the word whole.
-        self.gpu_near.iter().try_for_each(|near| unsafe { near.write_now(offset, &[1]) })
+        assert!(offset + 8 <= size_of::<Near>());
+        // SAFETY: the word is in bounds. Only one of its bytes changes, so a kernel sees it whole.
+        self.gpu_near.iter().try_for_each(|near| unsafe { near.store_words(offset, &[1]) })
     }
 
     /// A word of the GPU's [`Near`], or zero if there is no GPU.
     pub(crate) fn gpu_word(&self, offset: usize) -> Result<u64> {
         assert!(offset + 8 <= size_of::<Near>());
-        let mut word = [0; 8];
-        // SAFETY: in bounds, in the GPU's own memory.
-        self.gpu_near.iter().try_for_each(|near| unsafe { near.read_now(offset, &mut word) })?;
-        Ok(u64::from_ne_bytes(word))
+        let mut word = [0];
+        // SAFETY: the word is in bounds, and is an atomic.
+        self.gpu_near.iter().try_for_each(|near| unsafe { near.load_words(offset, &mut word) })?;
+        Ok(word[0])
     }
 
     #[inline]

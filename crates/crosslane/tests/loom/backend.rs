@@ -31,6 +31,7 @@ pub fn device(mode: Mode, ran: &Log<char>) -> Device {
         wide_atomics: true,
         ordered_atomics: true,
         primitives: false,
+        device_primitives: false,
         persistent_kernels: false,
     };
     let (limits, detail) = (Limits::PORTABLE, Detail::Cpu(CpuDetail { vectors: "" }));

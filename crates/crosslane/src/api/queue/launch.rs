@@ -150,7 +150,7 @@ fn link_primitives(
     let (kernel, name) = (launch.kernel, launch.kernel.name);
     if matches!(kernel.form, Form::Foreign(_)) {
         bail!(Unsupported, "kernel `{name}` is foreign, so it cannot be cooperative or persistent");
-    } else if !device.info().capabilities.primitives {
+    } else if !device.info().capabilities.device_primitives {
         bail!(
             Unsupported,
             "kernel `{name}` cannot be cooperative on {}, which does not promise that groups run at the same time",
@@ -162,10 +162,14 @@ fn link_primitives(
     (launch.is_cooperative, launch.waits) = (manner != Manner::Plain, true);
     launch.is_open = manner == Manner::Persistent;
     if launch.is_open && !device.info().capabilities.persistent_kernels {
-        let device = device.name();
+        let why = match device.info().capabilities.primitives {
+            true => "drives a display and ends any kernel after a few seconds",
+            false => "shares no memory with the host while a kernel runs",
+        };
         bail!(
             Unsupported,
-            "kernel `{name}` cannot be persistent on {device}, which drives a display and ends any kernel after a few seconds"
+            "kernel `{name}` cannot be persistent on {}, which {why}",
+            device.name()
         );
     }
     let (primitives, is_persistent) = (links.iter().map(|it| it.0), launch.is_open);
@@ -205,7 +209,7 @@ impl Queue {
     /// # Errors
     /// As for [`launch`](Self::launch), and [`Usage`](crate::ErrorKind::Usage) unless it is a group
     /// kernel that takes a primitive or a grid. [`Unsupported`](crate::ErrorKind::Unsupported) on a
-    /// GPU that drives a display.
+    /// device without [`persistent_kernels`](crate::device::Capabilities::persistent_kernels).
     #[track_caller]
     pub fn launch_persistent<'a>(&self, mut launch: impl HasRange<'a>) -> Result<Persistent> {
         let launch = launch.as_launch();

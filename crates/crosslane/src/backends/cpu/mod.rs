@@ -56,6 +56,7 @@ impl Cpu {
                 wide_atomics: true,
                 ordered_atomics: true,
                 primitives: true,
+                device_primitives: true,
                 persistent_kernels: true,
             },
             detail: Detail::Cpu(CpuDetail { vectors: NAMES[isa as usize].0 }),

@@ -190,6 +190,7 @@ fn describe(context: &Context) -> Result<Info> {
             wide_atomics: true,
             ordered_atomics: true,
             primitives: true,
+            device_primitives: true,
             persistent_kernels: attribute(KERNEL_EXEC_TIMEOUT)? == 0,
         },
         detail: Detail::Cuda(CudaDetail { compute_capability, driver_version }),

@@ -24,6 +24,11 @@ pub struct Traits {
     /// The names and versions on which the driver's binaries depend.
     pub identity: String,
     pub units: usize,
+    /// How many groups of any kernel are sure to run at the same time. Zero if no driver's promise or
+    /// test of ours says so.
+    pub resident_groups: usize,
+    /// The host and a running kernel can synchronise through shared virtual memory.
+    pub shares_atomics: bool,
     pub group_size: usize,
     pub has_compiler: bool,
     /// The driver's calls for shared virtual memory, if the device has the fine-grained kind.
@@ -76,12 +81,14 @@ fn version(text: &str) -> (u32, u32) {
     (major.parse().unwrap_or(0), minor.parse().unwrap_or(0))
 }
 
-pub fn device(driver: &'static Driver, device: Handle) -> Result<(Info, Traits)> {
+/// `is_alone` says that the context has no other device, which might lack shared virtual memory.
+pub fn device(driver: &'static Driver, device: Handle, is_alone: bool) -> Result<(Info, Traits)> {
     const CPU: usize = 2;
     const GPU: usize = 4;
     const SUBNORMALS: usize = 1;
     const ROUNDED_DIVISION: usize = 1 << 7;
     const FINE_GRAINED: usize = 2;
+    const FINE_GRAINED_ATOMICS: usize = FINE_GRAINED | 8;
     const SEQUENTIAL_AT_DEVICE_SCOPE: usize = 1 << 2 | 1 << 5;
     let platform = platform(driver, device)?;
     // SAFETY: the device and the platform are the driver's, and each query below is made through
@@ -117,23 +124,47 @@ pub fn device(driver: &'static Driver, device: Handle) -> Result<(Info, Traits)>
             .then_some("-cl-std=CL3.0 -DSCOPED_FENCES"),
         _ => None,
     };
+    let is_cpu = large(TYPE)? & CPU != 0;
+    let is_intel_cpu = is_cpu && detail.platform.starts_with("Intel");
+    let is_pocl_cpu = is_cpu && detail.platform == "Portable Computing Language";
+    let takes_ptx =
+        has("cl_nv_device_attribute_query") && small(NVIDIA_MAJOR).is_ok_and(|it| it >= 7);
+    let wide_atomics = has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics");
+    let has_shared = |kind: usize| {
+        is_alone
+            && detail.device_version >= (2, 0)
+            && large(SHARED_MEMORY).is_ok_and(|it| it & kind == kind)
+    };
+    // PoCL runs a group on each of its threads, and NVIDIA's driver at least one on each multiprocessor.
+    // A kernel on a CPU times a wait by x86's counter.
+    let shares_atomics = cfg!(target_arch = "x86_64")
+        && (is_pocl_cpu || is_intel_cpu)
+        && driver.shared.is_some()
+        && has_shared(FINE_GRAINED_ATOMICS)
+        && scoped.is_some();
+    let resident_groups = match wide_atomics && (shares_atomics || takes_ptx) {
+        // Its scheduler may give one thread several groups, and it has one thread fewer than it has units.
+        true if is_intel_cpu => (small(UNITS)? > 1).into(),
+        true => small(UNITS)?,
+        false => 0,
+    };
+    let shares_atomics = shares_atomics && resident_groups > 0;
     let features = Needs {
         doubles: has("cl_khr_fp64"),
         subnormals: floats & SUBNORMALS != 0,
         exact_division: floats & ROUNDED_DIVISION != 0 || has("cl_khr_fp64"),
-        wide_atomics: has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics"),
-        device_ordering: scoped.is_some(),
+        wide_atomics,
+        device_ordering: scoped.is_some() || takes_ptx,
+        groups_at_once: resident_groups > 0,
     };
-    let is_cpu = large(TYPE)? & CPU != 0;
-    let is_intel_cpu = is_cpu && detail.platform.starts_with("Intel");
-    let takes_ptx =
-        has("cl_nv_device_attribute_query") && small(NVIDIA_MAJOR).is_ok_and(|it| it >= 7);
     let options = [
         takes_ptx.then_some("-DNATIVE"),
         scoped,
         (floats & ROUNDED_DIVISION != 0)
             .then_some("-cl-fp32-correctly-rounded-divide-sqrt -DEXACT_DIVISION"),
         features.wide_atomics.then_some("-DWIDE_ATOMICS"),
+        shares_atomics.then_some("-DHOST_IS_READING=1"),
+        (is_pocl_cpu && cfg!(target_os = "linux")).then_some("-DSYSTEM_CALLS"),
         // The vectoriser of Intel's runtime 2025.3 crashes on such a copy in a loop whose length varies.
         is_intel_cpu.then_some("-DCARRIED=volatile"),
         // Generated code has unused variables and labels, about which some drivers write to the terminal.
@@ -144,11 +175,9 @@ pub fn device(driver: &'static Driver, device: Handle) -> Result<(Info, Traits)>
         runs_rust: small(HAS_COMPILER)? != 0
             && small(ADDRESS_BITS)? == 64
             && small(IS_LITTLE_ENDIAN)? != 0,
-        flavour: match &*detail.platform {
+        flavour: match std::env::var_os("POCL_WORK_GROUP_METHOD") {
             _ if !is_cpu => Flavour::Gpu,
-            "Portable Computing Language"
-                if std::env::var_os("POCL_WORK_GROUP_METHOD").is_none_or(|it| it != "cbs") =>
-            {
+            method if is_pocl_cpu && method.as_ref().is_none_or(|it| it != "cbs") => {
                 Flavour::Serial
             }
             _ => Flavour::Cpu,
@@ -160,13 +189,12 @@ pub fn device(driver: &'static Driver, device: Handle) -> Result<(Info, Traits)>
         identity: [&*model, &words(VERSION)?, &about(PLATFORM_VERSION)?, &detail.driver_version]
             .join("\0"),
         units: small(UNITS)?,
+        resident_groups,
+        shares_atomics,
         group_size: large(GROUP_SIZE)?,
         is_cpu,
         has_compiler: small(HAS_COMPILER)? != 0,
-        shared: driver.shared.as_ref().filter(|_| {
-            detail.device_version >= (2, 0)
-                && large(SHARED_MEMORY).is_ok_and(|it| it & FINE_GRAINED != 0)
-        }),
+        shared: driver.shared.as_ref().filter(|_| has_shared(FINE_GRAINED)),
         takes_spirv: driver.intermediate.is_some()
             && detail.device_version >= (2, 1)
             && words(INTERMEDIATES).is_ok_and(|it| it.contains("SPIR-V")),
@@ -202,8 +230,9 @@ pub fn device(driver: &'static Driver, device: Handle) -> Result<(Info, Traits)>
             subnormals: features.subnormals,
             wide_atomics: features.wide_atomics,
             ordered_atomics: features.device_ordering,
-            primitives: false,
-            persistent_kernels: false,
+            primitives: shares_atomics,
+            device_primitives: features.groups_at_once,
+            persistent_kernels: shares_atomics,
         },
         detail: Detail::OpenCl(detail),
     };

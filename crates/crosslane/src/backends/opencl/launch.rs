@@ -104,7 +104,7 @@ impl Function {
         [[width.next_multiple_of(across), height.next_multiple_of(down), depth], [across, down, 1]]
     }
 
-    /// Enqueues a launch that reports to the buffer `report` with that ticket, and puts the event of its
+    /// Enqueues a launch that reports to `report` with that ticket, and puts the event of its
     /// last command in `event`.
     ///
     /// # Safety
@@ -113,7 +113,7 @@ impl Function {
         &self,
         (cl, queue): (&Cl, Handle),
         (launch, args): (&Launch, &[MaybeUninit<u8>]),
-        (report, ticket): (Handle, u64),
+        (report, ticket): (Argument, u64),
         event: *mut Handle,
     ) -> Result<()> {
         let mut words: SmallVec<[MaybeUninit<u64>; 32]> =
@@ -121,12 +121,10 @@ impl Function {
         let [width, height, depth] = launch.extent.map(|it| it as u64);
         words[..HEADER_WORDS]
             .copy_from_slice(&[ticket, width, height, depth].map(MaybeUninit::new));
-        let (mut buffers, mut staged): (SmallVec<[Argument; 16]>, _) = (
-            smallvec![Argument::Buffer(self.constants), Argument::Buffer(report)],
-            Staging::new(cl, queue),
-        );
+        let (mut buffers, mut staged): (SmallVec<[Argument; 16]>, _) =
+            (smallvec![Argument::Buffer(self.constants), report], Staging::new(cl, queue));
         // SAFETY: passed on from the caller. `words` has room for the arguments, and each value has the
-        // size of its parameter.
+        // size of its parameter. An anchor's addresses are initialised and aligned.
         unsafe {
             words[HEADER_WORDS..]
                 .as_mut_ptr()
@@ -139,6 +137,14 @@ impl Function {
                     (bytes, None) => (staged.add((address, 1), bytes, parameter.writes)?, 0),
                 };
                 words[HEADER_WORDS + parameter.offset / 8].write(offset as u64);
+                buffers.push(buffer);
+            }
+            for at in self.compiled.manifest.signature.anchored_addresses() {
+                let address = args[at..][..8].as_ptr().cast::<*const u8>().read();
+                // A primitive's memory is a buffer, or at system scope shared virtual memory.
+                let (buffer, offset) = locate(address)
+                    .map_or((Argument::Shared(address), 0), |it| (Argument::Buffer(it.0), it.1));
+                words[HEADER_WORDS + at / 8].write(offset as u64);
                 buffers.push(buffer);
             }
             let large = args.len() > MAX_DIRECT_BYTES;

@@ -6,7 +6,7 @@
 //! used as host memory.
 
 use super::Cl;
-use super::driver::cl;
+use super::driver::{Shared, cl};
 use crate::base::exit::DriverCall;
 use crate::base::{ErrorKind, Memory, Result, bail};
 use crate::hal::{ALIGNMENT, Handle};
@@ -121,17 +121,7 @@ impl Cl {
                 register(buffer.1, bytes).inspect(|_| _ = buffer.keep())
             }
             (_, Some(shared)) => {
-                const FINE_GRAINED: u64 = 1 << 10;
-                let _call = DriverCall::enter();
-                // SAFETY: the context is alive.
-                let start = unsafe {
-                    (shared.clSVMAlloc)(
-                        self.context,
-                        READ_WRITE | FINE_GRAINED,
-                        bytes + ALIGNMENT,
-                        0,
-                    )
-                };
+                let start = self.allocate_shared(shared, bytes + ALIGNMENT);
                 let Some(address) = aligned(start) else {
                     bail!(OutOfMemory, "the driver has no shared memory left")
                 };
@@ -147,6 +137,17 @@ impl Cl {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => Ok(None),
             other => other.inspect(|_| *used += bytes).map(Some),
         }
+    }
+
+    /// Fine-grained shared virtual memory, or null.
+    pub(super) fn allocate_shared(&self, shared: &Shared, bytes: usize) -> *mut u8 {
+        const FINE_GRAINED: u64 = 1 << 10;
+        const ATOMICS: u64 = 1 << 11;
+        let flags =
+            READ_WRITE | FINE_GRAINED | if self.traits.shares_atomics { ATOMICS } else { 0 };
+        let _call = DriverCall::enter();
+        // SAFETY: the context is alive.
+        unsafe { (shared.clSVMAlloc)(self.context, flags, bytes, 0) }
     }
 
     fn pin(&self, bytes: usize) -> Result<NonNull<u8>> {

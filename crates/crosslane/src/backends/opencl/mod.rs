@@ -15,6 +15,7 @@ mod reports;
 mod sharing;
 mod staging;
 mod stream;
+mod ticks;
 mod untangle;
 
 use super::patterns::{Background, Patterns};
@@ -70,7 +71,7 @@ pub(crate) fn gpus() -> Vec<(usize, Result<()>)> {
         && !["/dev/dri", "/dev/dxg"].iter().any(|it| std::path::Path::new(it).exists());
     let judge = |(number, device): (usize, &Handle)| {
         let traits =
-            describe::device(Driver::get().ok()?, *device).ok().filter(|it| it.1.is_gpu)?.1;
+            describe::device(Driver::get().ok()?, *device, true).ok().filter(|it| it.1.is_gpu)?.1;
         Some((number, images::all().iter().try_for_each(|it| traits.admit(it).map(drop))))
     };
     if has_none { &[] } else { devices().unwrap_or_default() }
@@ -109,15 +110,13 @@ pub(crate) unsafe fn adopt(context: Handle, device: Handle) -> Result<Opened> {
 }
 
 impl Cl {
-    /// `is_alone` says that the context has no other device, which might lack shared virtual memory.
+    /// `is_alone` says that the context has no other device.
     fn start(
         driver: &'static Driver,
         device: Handle,
         (context, is_alone): (Handle, bool),
     ) -> Result<Opened> {
-        let (mut info, mut traits) = describe::device(driver, device)?;
-        traits.shared = traits.shared.filter(|_| is_alone);
-        info.capabilities.unified_memory &= is_alone;
+        let (info, traits) = describe::device(driver, device, is_alone)?;
         let caps = Caps {
             largest_block: traits.largest_buffer,
             // A kernel's argument is a whole `cl_mem`, so buffers cannot share one.
@@ -125,6 +124,9 @@ impl Cl {
             moves_unified: false,
             uses_host_cores: traits.is_cpu,
             compiles_at_first_use: true,
+            waiting_groups_must_fit: true,
+            // A driver for a CPU copies on the threads that waiting groups occupy.
+            primitive_memory: if traits.shares_atomics { Memory::Pinned } else { Memory::Device },
             // A fused kernel takes one item at a time.
             tile_bytes: Some(0),
             // Only launches that wait in a lane can be fused, and they wait only for a worker.
@@ -189,9 +191,9 @@ unsafe impl Backend for &'static Cl {
         self.readiness(kernel)
     }
 
-    /// OpenCL has no such query, so this is one group for each compute unit.
+    /// OpenCL has no such query. Where no number is sure, this is one group for each compute unit.
     fn occupancy(&self, _: &'static Kernel, _: Grid) -> Result<usize> {
-        Ok(self.traits.units)
+        Ok(Some(self.traits.resident_groups).filter(|it| *it > 0).unwrap_or(self.traits.units))
     }
 
     fn accepts(&self, language: Language) -> Result<()> {

@@ -3,17 +3,25 @@
 //! OpenCL 1.2 has no memory that a running kernel shares with the host. So a launch that can report is
 //! followed by a read of the [`Report`] buffer, and its ticket ends with that read. Launches that only
 //! panic share one buffer, which each claims with a higher ticket. One that prints has a buffer of its own.
+//!
+//! A kernel that takes a primitive may never end. If it prints, and the device has shared virtual memory
+//! with atomics, its report is *live*: it is in that memory, and the host reads the text as it comes.
 
 use super::Cl;
 use super::driver::cl;
+use super::launch::Argument;
 use super::memory::{FROM_HOST, Owned, READ_WRITE};
-use crate::base::{Panic, Result};
+use super::ticks::tick;
+use crate::backends::print::Reader;
+use crate::base::exit::DriverCall;
+use crate::base::{Panic, Result, bail};
 use crate::hal::{Culprit, Handle, Output, describe_fault};
+use crosslane_abi::manifest::Effects;
 use crosslane_abi::opencl::{REPORT_TAG, Report};
-use crosslane_abi::{Control, Fault, IN_FLIGHT, PRINT_BYTES, Text};
+use crosslane_abi::{Control, Fault, IN_FLIGHT, PRINT_BYTES};
 use smallvec::SmallVec;
 use std::mem::offset_of;
-use std::ptr::NonNull;
+use std::ptr::{NonNull, null_mut};
 
 /// The words of a report, without its text and with it.
 const SHORT: usize = offset_of!(Report, text) / 8;
@@ -30,11 +38,15 @@ pub struct Reports {
 /// The copies for one ticket.
 pub type Copies = SmallVec<[Copy; 1]>;
 
-/// Host memory to which the driver copies a launch's report.
+/// The host's view of a launch's report: the memory to which the driver copies it, or a live report.
 pub struct Copy {
-    /// From a `Box`, which could not be moved while the driver writes it.
+    /// From a `Box`, which could not be moved while the driver writes it, unless the report is live.
     words: NonNull<[u64]>,
     ticket: u64,
+    /// The reader of the text, if the launch prints.
+    reader: Option<Reader>,
+    /// The device whose shared virtual memory holds a live report.
+    live: Option<&'static Cl>,
     /// The launch, if it is a step of a plan.
     pub culprit: Option<Culprit>,
 }
@@ -42,47 +54,57 @@ pub struct Copy {
 // SAFETY: the copy owns its memory.
 unsafe impl Send for Copy {}
 
-fn empty_report(cl: &'static Cl, words: usize) -> Result<Owned<'static>> {
+fn empty_report(cl: &Cl, words: usize) -> Vec<u64> {
     let mut contents = vec![0; words];
     contents[offset_of!(Control, faults) / 8] = REPORT_TAG + offset_of!(Report, fault) as u64;
     contents[offset_of!(Control, text) / 8] = REPORT_TAG + offset_of!(Report, text) as u64;
-    // SAFETY: the pointer is to that many bytes.
-    unsafe { cl.buffer(READ_WRITE | FROM_HOST, 8 * words, contents.as_ptr().cast()) }
+    contents[offset_of!(Report, tick) / 8] = if cl.traits.shares_atomics { tick() } else { 0 };
+    contents
 }
 
 impl Reports {
-    /// Has `launch` enqueue a kernel with a buffer and a ticket, and enqueues the read behind it. The read
-    /// gets `event`.
+    /// Has `launch` enqueue a kernel with a report and a ticket, and enqueues any read behind it. The
+    /// last command gets `event`.
     ///
     /// # Safety
-    /// The queue is alive. The result is kept until the read has finished, or the queue has been drained.
+    /// The queue is alive. `copies` is kept until that command has finished, or the queue has been drained.
     pub(super) unsafe fn collect(
         &mut self,
         (cl, queue): (&'static Cl, Handle),
-        prints: bool,
-        launch: impl FnOnce((Handle, u64)) -> Result<()>,
-        event: *mut Handle,
-    ) -> Result<Copy> {
+        Effects { prints, waits, .. }: Effects,
+        launch: impl FnOnce((Argument, u64), *mut Handle) -> Result<()>,
+        (copies, event): (&mut Copies, *mut Handle),
+    ) -> Result<()> {
+        if prints && waits && cl.traits.shares_atomics {
+            let copy = Copy::live(cl)?;
+            let report = (Argument::Shared(copy.words.as_ptr().cast()), copy.ticket);
+            copies.push(copy);
+            return launch(report, event);
+        }
         let mut own = None;
         let (slot, words) = if prints { (&mut own, LONG) } else { (&mut self.shared, SHORT) };
         let (buffer, ticket) = match slot.take().filter(|it| it.1 < 1 << 31) {
             Some(usable) => slot.insert(usable),
-            None => slot.insert((empty_report(cl, words)?, 0)),
+            None => {
+                let contents = empty_report(cl, words);
+                // SAFETY: the pointer is to that many bytes.
+                let buffer = unsafe {
+                    cl.buffer(READ_WRITE | FROM_HOST, 8 * words, contents.as_ptr().cast())
+                };
+                slot.insert((buffer?, 0))
+            }
         };
         *ticket += IN_FLIGHT as u64;
-        launch((buffer.1, *ticket))?;
-        let new = || Copy {
-            words: Box::leak(vec![0; words].into_boxed_slice()).into(),
-            ticket: 0,
-            culprit: None,
-        };
+        launch((Argument::Buffer(buffer.1), *ticket), null_mut())?;
+        let new = || Copy::new(Box::leak(vec![0; words].into_boxed_slice()).into(), None);
         let mut copy = self.spare.pop_if(|_| !prints).unwrap_or_else(new);
         (copy.ticket, copy.culprit) = (*ticket, None);
+        let to = copy.words.as_ptr().cast();
+        copies.push(copy);
         // SAFETY: both sides have that many bytes, and the caller keeps the host's.
         unsafe {
-            cl!(cl.driver, enqueue clEnqueueReadBuffer(queue, buffer.1, 0, 0, 8 * words, copy.words.as_ptr().cast()) => event)
-        }?;
-        Ok(copy)
+            cl!(cl.driver, enqueue clEnqueueReadBuffer(queue, buffer.1, 0, 0, 8 * words, to) => event)
+        }
     }
 
     /// Keeps copies whose reads have finished for later launches.
@@ -93,12 +115,31 @@ impl Reports {
 }
 
 impl Copy {
+    /// Takes over `words`, which are a report's.
+    fn new(words: NonNull<[u64]>, live: Option<&'static Cl>) -> Self {
+        // SAFETY: a long report has a ring, which is this copy's alone until its drop.
+        let reader = (words.len() == LONG).then(|| unsafe {
+            Reader::new(words.as_ptr().byte_add(offset_of!(Report, text)).cast())
+        });
+        Self { words, ticket: IN_FLIGHT as u64, reader, live, culprit: None }
+    }
+
+    fn live(cl: &'static Cl) -> Result<Self> {
+        let shared = cl.traits.shared.expect("the device shares atomics");
+        let Some(start) = NonNull::new(cl.allocate_shared(shared, 8 * LONG).cast::<u64>()) else {
+            bail!(OutOfMemory, "the driver has no shared memory left for a kernel's text");
+        };
+        // SAFETY: the memory is new, has that size, and has the alignment of OpenCL's largest type.
+        unsafe { start.as_ptr().copy_from_nonoverlapping(empty_report(cl, LONG).as_ptr(), LONG) };
+        Ok(Self::new(NonNull::slice_from_raw_parts(start, LONG), Some(cl)))
+    }
+
     pub fn has_text(&self) -> bool {
-        self.words.len() == LONG
+        self.reader.is_some()
     }
 
     /// # Safety
-    /// The read has finished.
+    /// The launch and any read have finished.
     pub unsafe fn panic(&self) -> Option<Box<Panic>> {
         // SAFETY: the record is in the copy, any bytes are valid for it, and nothing writes them.
         let fault =
@@ -106,32 +147,31 @@ impl Copy {
         (fault.ticket == self.ticket).then(|| describe_fault(fault))
     }
 
-    /// Adds what the launch has printed to `output`.
+    /// Takes the text that can be read now.
     ///
     /// # Safety
-    /// The read has finished, and the copy [`has_text`](Self::has_text).
-    pub unsafe fn add_text(&self, output: &mut Output) {
-        // SAFETY: the text is in the copy, any bytes are valid for it, and nothing writes them.
-        let text = unsafe { self.words.cast::<Text>().byte_add(offset_of!(Report, text)).as_ref() };
-        let mut rest = &text.bytes[..];
-        while let Some((&header, after)) = rest.split_first_chunk().filter(|it| *it.0 != [0; 8]) {
-            let header = u64::from_le_bytes(header);
-            let len = ((header & !Text::PENDING) as usize).min(after.len());
-            // A record that is still pending belongs to an item that panicked while writing it.
-            output.text.extend(after[..len].iter().filter(|_| header & Text::PENDING == 0));
-            rest = &after[len.next_multiple_of(8)..];
-        }
-        if text.is_cut != 0 {
-            output.loss = Some(format!(
+    /// If `is_over`, the launch and any read have finished.
+    pub unsafe fn take_text(&mut self, is_over: bool) -> Option<Box<Output>> {
+        let is_live = self.live.is_some();
+        let mut output = self.reader.as_mut().filter(|_| is_over || is_live)?.drain(is_over)?;
+        if let Some(loss) = output.loss.as_mut().filter(|_| !is_live) {
+            *loss = format!(
                 "a kernel's text is incomplete: on OpenCL, one launch can print {PRINT_BYTES} bytes"
-            ));
+            );
         }
+        Some(output)
     }
 }
 
 impl Drop for Copy {
     fn drop(&mut self) {
-        // SAFETY: the memory is a box's, and by the terms of `collect` the driver is done with it.
-        drop(unsafe { Box::from_raw(self.words.as_ptr()) });
+        let _call = self.live.and_then(|_| DriverCall::enter());
+        // SAFETY: the memory came from there, and by the terms of `collect` the driver is done with it.
+        unsafe {
+            match self.live.and_then(|cl| Some((cl, cl.traits.shared?))) {
+                Some((cl, shared)) => (shared.clSVMFree)(cl.context, self.words.as_ptr().cast()),
+                None => drop(Box::from_raw(self.words.as_ptr())),
+            }
+        }
     }
 }

@@ -4,13 +4,16 @@
 //! specification leaves that undefined. So a command waits for the conflicting commands that other
 //! queues already have. That adds no deadlock of the runtime's own: an enqueued command waits for
 //! the program only if it is behind another library's work on its queue.
+//!
+//! Nothing waits for a launch that may itself wait for other commands. The only drivers that have
+//! primitives keep one copy of a buffer, whose ranges they let commands use at once.
 
 use super::Cl;
 use super::driver::{Status, cl, info};
 use super::memory::locate;
 use super::stream::STATUS;
 use crate::base::Result;
-use crate::hal::Handle;
+use crate::hal::{Handle, Launch};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -32,6 +35,27 @@ struct Use {
     writes: bool,
 }
 
+/// Stands for all of a device's compute units, as if they were one buffer.
+const ALL_UNITS: Handle = Handle::NULL;
+
+/// The buffers that have these addresses, each with whether it is written.
+fn buffers(
+    addresses: impl IntoIterator<Item = (*const u8, bool)>,
+) -> impl Iterator<Item = (Handle, bool)> {
+    addresses.into_iter().filter_map(|(it, writes)| Some((locate(it)?.0, writes)))
+}
+
+/// How a command takes its turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    /// It waits for the earlier commands, and later ones wait for it.
+    Usual,
+    /// Like `Usual`, but it is not enqueued if it would have to wait.
+    IfFree,
+    /// No later command waits for it.
+    Unlisted,
+}
+
 impl Cl {
     /// Makes `queue` wait for conflicting uses on other queues, and then calls `issue`, which
     /// enqueues the work and stores the event of its end. The work uses `addresses`, and writes
@@ -42,7 +66,22 @@ impl Cl {
         addresses: impl IntoIterator<Item = (*const u8, bool)>,
         issue: impl FnOnce(*mut Handle) -> Result<()>,
     ) -> Result<Handle> {
-        self.take_turn(queue, addresses, true, issue).map(|it| it.unwrap_or(Handle::NULL))
+        self.take_turn(queue, buffers(addresses), Turn::Usual, issue)
+            .map(|it| it.unwrap_or(Handle::NULL))
+    }
+
+    /// Like [`in_turn`](Self::in_turn), for a launch. A cooperative one also waits for the others that end
+    /// by themselves, so that two of them never hold a part of the device each.
+    pub(super) fn launch_in_turn(
+        &self,
+        queue: Handle,
+        launch: &Launch,
+        addresses: impl IntoIterator<Item = (*const u8, bool)>,
+        issue: impl FnOnce(*mut Handle) -> Result<()>,
+    ) -> Result<Handle> {
+        let used = buffers(addresses).chain(launch.is_cooperative.then_some((ALL_UNITS, true)));
+        let turn = if launch.is_open { Turn::Unlisted } else { Turn::Usual };
+        self.take_turn(queue, used, turn, issue).map(|it| it.unwrap_or(Handle::NULL))
     }
 
     /// Like [`in_turn`](Self::in_turn), but does nothing and returns `None` if `queue` would have to wait.
@@ -52,19 +91,17 @@ impl Cl {
         addresses: impl IntoIterator<Item = (*const u8, bool)>,
         issue: impl FnOnce(*mut Handle) -> Result<()>,
     ) -> Result<Option<Handle>> {
-        self.take_turn(queue, addresses, false, issue)
+        self.take_turn(queue, buffers(addresses), Turn::IfFree, issue)
     }
 
     fn take_turn(
         &self,
         queue: Handle,
-        addresses: impl IntoIterator<Item = (*const u8, bool)>,
-        may_wait: bool,
+        used: impl Iterator<Item = (Handle, bool)>,
+        turn: Turn,
         issue: impl FnOnce(*mut Handle) -> Result<()>,
     ) -> Result<Option<Handle>> {
-        let located =
-            addresses.into_iter().filter_map(|(it, writes)| Some((locate(it)?.0, writes)));
-        let (mut buffers, driver): (SmallVec<[_; 8]>, _) = (located.collect(), self.driver);
+        let (mut buffers, driver): (SmallVec<[_; 8]>, _) = (used.collect(), self.driver);
         // The buffers' lists are locked in the order of their handles, and once each. A write sorts
         // before a read, so it is the one that is kept.
         buffers.sort_unstable_by_key(|&(buffer, writes)| (buffer, !writes));
@@ -86,7 +123,7 @@ impl Cl {
                 };
                 uses.extract_if(.., is_over).for_each(|it| self.forget_use(&it));
                 for other in uses.iter().filter(|it| it.queue != queue && (writes || it.writes)) {
-                    if !may_wait {
+                    if turn == Turn::IfFree {
                         return Ok(None);
                     }
                     cl!(driver, clFlush(other.queue))?;
@@ -97,6 +134,9 @@ impl Cl {
                 }
             }
             issue(&raw mut event)?;
+            if turn == Turn::Unlisted {
+                return Ok(Some(event));
+            }
             for (uses, &(_, writes)) in lists.iter_mut().zip(&buffers) {
                 // Retaining and releasing fail only for a handle that is not alive.
                 let _ = cl!(driver, clRetainEvent(event));

@@ -3,6 +3,7 @@
 
 use super::driver::{Status, cl, failure, info};
 use super::fused::{self, Arguments};
+use super::launch::Argument;
 use super::reports::{Copies, Reports};
 use super::{Cl, bytes, foreign};
 use crate::base::{Error, Result};
@@ -44,9 +45,9 @@ struct State {
     flushed: u64,
     /// The latest ticket whose event has been given a callback.
     notified: u64,
-    /// Up to this ticket the queue may also hold another library's work, which may wait for the
-    /// program.
-    mixed: u64,
+    /// Up to this ticket the queue may hold work that waits for the program: another library's, or a
+    /// launch with a primitive.
+    open_ended: u64,
     /// The first failure. What a queue does after a command has failed is up to its driver, so the
     /// queue is not used again.
     lost: Option<Error>,
@@ -84,7 +85,7 @@ impl ClStream {
     }
 
     pub(super) fn share(&self) -> Option<Handle> {
-        self.state.lock().mixed = u64::MAX;
+        self.state.lock().open_ended = u64::MAX;
         Some(self.queue)
     }
 
@@ -124,15 +125,10 @@ impl ClStream {
                 .spans(launch.1)
                 .filter(|it| it.1.len > 0)
                 .map(|(it, span)| (span.address.cast_const(), it.writes));
-            cl.in_turn(queue, uses, |event| {
-                if !effects.reports() {
-                    return function.launch(on, launch, (function.constants, 0), event);
-                }
-                let run = |report| function.launch(on, launch, report, std::ptr::null_mut());
-                self.reports
-                    .lock()
-                    .collect(on, effects.prints, run, event)
-                    .map(|it| reports.push(it))
+            let run = |report, event| function.launch(on, launch, report, event);
+            cl.launch_in_turn(queue, launch.0, uses, |event| match effects.reports() {
+                true => self.reports.lock().collect(on, effects, run, (reports, event)),
+                false => run((Argument::Buffer(function.constants), 0), event),
             })
         }
     }
@@ -289,9 +285,10 @@ impl ClStream {
     }
 }
 
-fn is_native(work: &Work<'_>) -> bool {
+fn is_open_ended(work: &Work<'_>) -> bool {
     match work {
-        Work::Graph(plan) => plan.steps.iter().any(|it| is_native(&it.work)),
+        Work::Graph(plan) => plan.steps.iter().any(|it| is_open_ended(&it.work)),
+        Work::Launch(launch, _) => launch.is_open,
         other => matches!(other, Work::Native(..)),
     }
 }
@@ -360,8 +357,8 @@ unsafe impl Stream for ClStream {
             reports: Copies::new(),
         }));
         state.pieces.push_back(piece);
-        if is_native(work) {
-            state.mixed = state.mixed.max(state.last());
+        if is_open_ended(work) {
+            state.open_ended = state.open_ended.max(state.last());
         }
         // Later work is flushed by the next poll, which also reports a failure here.
         if state.finished + count == state.last() && self.flush(&mut state).is_err() {
@@ -379,9 +376,9 @@ unsafe impl Stream for ClStream {
     fn wait_for(&self, other: &dyn Stream, ticket: Ticket) -> bool {
         let Some(other) = Self::of(other) else { return false };
         let mut theirs = other.state.lock();
-        // Another library's work may never end. A command that waited behind it in the driver could
+        // A command that waited in the driver behind work that may never end could
         // hold up commands on other ranges of its buffers; see `sharing.rs`.
-        let is_open_ended = theirs.finished < theirs.mixed;
+        let is_open_ended = theirs.finished < theirs.open_ended;
         if is_open_ended || theirs.lost.is_some() || other.flush(&mut theirs).is_err() {
             return false;
         }
@@ -398,15 +395,23 @@ unsafe impl Stream for ClStream {
             state.lost = self.advance(&mut state).err().inspect(|_| self.drain());
         }
         state.lost.clone().map_or(Ok(()), Err)?;
-        let news = state
-            .pieces
-            .range((known - state.retired) as usize..(state.finished - state.retired) as usize);
-        let mut printed = None;
-        for report in news.flat_map(|it| &it.reports).filter(|it| it.has_text()) {
-            // SAFETY: the piece has finished, and its reads with it.
-            unsafe { report.add_text(printed.get_or_insert_with(Box::<Output>::default)) };
+        // The pieces that have just finished, and the one that may be running.
+        let (finished, first) = (state.finished, (known - state.retired) as usize);
+        let news = (known + 1..=finished + 1).zip(state.pieces.range_mut(first..));
+        let mut printed = None::<Box<Output>>;
+        for (ticket, piece) in news {
+            // SAFETY: a piece finishes with its reads.
+            let texts = piece
+                .reports
+                .iter_mut()
+                .filter_map(|it| unsafe { it.take_text(ticket <= finished) });
+            for Output { text, loss } in texts.map(|it| *it) {
+                let all = printed.get_or_insert_default();
+                all.text.extend(text);
+                all.loss = loss.or(all.loss.take());
+            }
         }
-        Ok(Progress { finished: state.finished, printed })
+        Ok(Progress { finished, printed })
     }
 
     fn notify(&self, ticket: Ticket, waker: &Waker) -> bool {
@@ -427,7 +432,7 @@ unsafe impl Stream for ClStream {
         };
         if state.notified != ticket && state.event(ticket).is_some_and(set) {
             state.notified = ticket;
-            let is_own = self.cl.traits.needs_a_thread && state.finished >= state.mixed;
+            let is_own = self.cl.traits.needs_a_thread && state.finished >= state.open_ended;
             if let Some(event) = state.event(ticket).filter(|_| is_own) {
                 // SAFETY: the event is alive while the lock is held.
                 unsafe { self.cl.lend_thread_until(event) };

@@ -56,7 +56,7 @@ impl Errors {
         Self { queue, submitted, clock, state, handler: handler.map(ReentrantMutex::new) }
     }
 
-    pub(super) fn submitted(&self) -> u64 {
+    pub fn submitted(&self) -> u64 {
         self.submitted.load(Relaxed)
     }
 

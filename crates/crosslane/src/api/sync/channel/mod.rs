@@ -13,7 +13,7 @@ use super::handle::{Handle, owner};
 use crate::atomic::scope::{Reach, System, Wide};
 use crate::base::{Element, Result};
 use crate::storage::Device;
-use crosslane_kernel::sync::protocol::{Line, ring};
+use crosslane_kernel::sync::protocol::ring;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -65,18 +65,11 @@ impl<T: Element, S: Wide> Channel<T, S> {
     /// copy, which may fail.
     pub fn len(&self) -> Result<usize> {
         let anchor = &self.handle.anchor;
-        // SAFETY: the body is that of the scope's protocol, and is dereferenced only if the host
-        // can access it.
-        unsafe {
-            if S::REACH == Reach::System {
-                return Ok(anchor.pipe().len());
-            } else if self.handle.is_in_reach() {
-                return Ok(anchor.ring::<S>().len());
-            }
-            let mut ends = [[0_u64; size_of::<Line<u64>>() / 8]; 2];
-            self.handle.read_body(0, bytemuck::bytes_of_mut(&mut ends))?;
-            Ok(ring::len(ends.map(|line| line[0]), anchor.size as u32))
-        }
+        Ok(match S::REACH {
+            // SAFETY: a channel at system scope has a pipe, which the host can access.
+            Reach::System => unsafe { anchor.pipe() }.len(),
+            _ => ring::len(self.handle.positions()?, anchor.size as u32),
+        })
     }
 
     /// Whether the channel holds no items.
