@@ -209,6 +209,37 @@ fn what_a_gpu_cannot_do_is_an_error_at_its_line_with_the_chain_of_calls() {
 }
 
 #[test]
+fn a_kernel_that_a_macro_changes_at_each_compile_is_an_error() {
+    let macros = "#[proc_macro]
+        pub fn second(_: proc_macro::TokenStream) -> proc_macro::TokenStream {
+            format!(\"{}u32\", std::time::UNIX_EPOCH.elapsed().unwrap().as_secs()).parse().unwrap()
+        }";
+    let package = |name| format!("[package]\nname = {name:?}\nedition = \"2024\"\n");
+    let library = "#[inline(never)] pub fn built() -> u32 { clock::second!() }
+        #[inline(never)] pub fn fixed() -> u32 { 777_000 }";
+    let files = [
+        ("clock/Cargo.toml", &*(package("clock") + "[lib]\nproc-macro = true")),
+        ("clock/src/lib.rs", macros),
+        ("dated/Cargo.toml", &(package("dated") + "[dependencies]\nclock.path = \"../clock\"")),
+        ("dated/src/lib.rs", library),
+    ];
+    let program = Crate::new("varying", "clock.path = \"clock\"\ndated.path = \"dated\"", &files);
+    // The second build of the same source would find a refused kernel in the cache, if it were there.
+    for value in ["clock::second!()", "dated::built()", "dated::built()"] {
+        program.write("src/main.rs", &printing(value));
+        let log = program.errors(&[]);
+        assert!(
+            log.contains("kernel `set` cannot run on a GPU: it comes out differently"),
+            "{log}"
+        );
+    }
+    // Host code may use such a macro, in either crate.
+    let host = "pub const BUILT: u32 = clock::second!();";
+    program.write("src/main.rs", &(printing("dated::fixed()") + host));
+    assert_both_give(&program, &[], "777000");
+}
+
+#[test]
 fn a_per_group_that_is_longer_than_its_group_does_not_build() {
     let main = "use crosslane::prelude::*;
         #[kernel]

@@ -20,12 +20,12 @@ const MAX_LIBRARY_FRAMES: usize = 2;
 pub fn report(
     program: &Program,
     declared: &[String],
-    mut refused: Vec<(&Signature, Refusal)>,
+    mut refused: Vec<(Signature, Refusal)>,
     answer: &mut Answer,
 ) -> Result<()> {
     // Report a generic kernel once, however many of its instances are refused.
     let mut seen = HashSet::new();
-    refused.retain(|(signature, _)| seen.insert(&signature.origin));
+    refused.retain(|(signature, _)| seen.insert(signature.origin.clone()));
     if refused.is_empty() {
         return Ok(());
     }
@@ -50,7 +50,7 @@ pub fn report(
             passes::lower(instance, program, &machine, true).err()?.downcast::<Refusal>().ok()
         };
         let refusal = (!refusal.chain.is_empty()).then(again).flatten().unwrap_or(refusal);
-        let (position, mut message) = explain(signature, &refusal);
+        let (position, mut message) = explain(&signature, &refusal);
         let origin = if declared.contains(&signature.origin) { &*signature.origin } else { "" };
         if !origin.is_empty() {
             message += "\nhelp: `#[kernel(cpu)]` declares a kernel for the CPU alone";

@@ -16,6 +16,19 @@ use std::path::PathBuf;
 pub struct Compiled {
     pub kernel: Kernel,
     pub code: Vec<u8>,
+    /// If the kernel was not in the cache: its file there, and its entry.
+    unsaved: Option<(PathBuf, Entry)>,
+}
+
+impl Compiled {
+    pub fn is_new(&self) -> bool {
+        self.unsaved.is_some()
+    }
+
+    /// Puts a new kernel into the cache.
+    pub fn save(&self) -> Result<()> {
+        self.unsaved.iter().try_for_each(|(file, entry)| files::save(file, entry, &self.code))
+    }
 }
 
 /// An instance's cache entry, stored beside its code. A recompile overwrites the entry.
@@ -54,12 +67,14 @@ pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Res
             && entry.places.is_none_or(|it| it == hash(&places))
             && dump_folder().is_none()
     };
-    let (Entry { mut kernel, .. }, code) = match files::load(&file).filter(is_current) {
-        Some(found) => found,
+    let (mut kernel, code, unsaved) = match files::load(&file).filter(is_current) {
+        Some((entry, code)) => (entry.kernel, code, None),
         None => {
+            // Sampled this early, the macros seldom have to wait for their second sample.
+            program.sample_macros();
             let (entry, code) =
                 build(program, instance, key, || instances.extract(listed, &context, &machine))?;
-            files::save(&file, &entry, &code).map(|()| (entry, code))?
+            (entry.kernel.clone(), code, Some((file, entry)))
         }
     };
     // The kernel may have moved within its file.
@@ -67,7 +82,7 @@ pub fn compile(program: &Program, instances: &Instances, listed: &Listed) -> Res
     for (id, place) in &mut kernel.sites.places {
         places.iter().filter(|it| it.0 == *id).for_each(|it| *place = it.1.clone());
     }
-    Ok(Compiled { kernel, code })
+    Ok(Compiled { kernel, code, unsaved })
 }
 
 fn dump_folder() -> Option<PathBuf> {

@@ -10,8 +10,9 @@ use crate::passes::{Instances, Refusal};
 use crate::rust::{Program, Rejected, Rustc, Unsupported};
 use answer::Answer;
 use anyhow::{Context, Result, bail};
-use crosslane_abi::manifest::Target;
-use std::collections::HashSet;
+use crosslane_abi::manifest::{Signature, Target};
+use kernel::Compiled;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,10 @@ use std::time::{Duration, SystemTime};
 
 /// LLVM recurses as deeply as its input nests.
 const STACK_BYTES: usize = 64 << 20;
+
+const VARIES: &str = "comes out differently each time that it is compiled, so the GPU's would not be the \
+    host's; look for a procedural macro that expands to a random number or the time, and pass that value \
+    as an argument";
 
 pub fn main() -> Result<()> {
     let input = std::io::read_to_string(std::io::stdin())?;
@@ -67,6 +72,37 @@ fn compile(root: Rustc, answer: &mut Answer) -> Result<()> {
     let crate_name = root.crate_name().to_owned();
     let program = Program::open(root)?;
     nvptx::configure();
+    let Kernels { declared, mut kernels, mut refused } = compile_kernels(&program, |_| true)?;
+    // The cache has only kernels that have passed this check.
+    let new: HashSet<_> =
+        kernels.iter().filter(|it| it.is_new()).map(|it| it.kernel.signature.id).collect();
+    if !new.is_empty() && program.may_vary() {
+        let twins = compile_kernels(&program.twin()?, |it| new.contains(&it.id))?.kernels;
+        let twins: HashMap<_, _> =
+            twins.iter().map(|it| (it.kernel.signature.id, &it.code)).collect();
+        let varies = |it: &mut Compiled| {
+            it.is_new() && twins.get(&it.kernel.signature.id) != Some(&&it.code)
+        };
+        let refuse = |it: Compiled| {
+            (it.kernel.signature, Refusal { reason: VARIES.into(), chain: Vec::new() })
+        };
+        refused.extend(kernels.extract_if(.., varies).map(refuse));
+    }
+    kernels.iter().try_for_each(Compiled::save)?;
+    diagnosis::report(&program, &declared, refused, answer)?;
+    answer.image(&image::assemble(crate_name, kernels));
+    Ok(())
+}
+
+struct Kernels {
+    /// The origins of the kernels that the crate itself declares.
+    declared: Vec<String>,
+    kernels: Vec<Compiled>,
+    refused: Vec<(Signature, Refusal)>,
+}
+
+/// Compiles each instance that the crate has to, if it `is_wanted`.
+fn compile_kernels(program: &Program, is_wanted: impl Fn(&Signature) -> bool) -> Result<Kernels> {
     let (own, declared) = program.compile_root(false)?;
     let machine = nvptx::machine(Target::PORTABLE)?;
     let libraries = std::iter::once(&own).chain(program.with_orphans()?);
@@ -76,17 +112,18 @@ fn compile(root: Rustc, answer: &mut Answer) -> Result<()> {
     let mut seen = HashSet::new();
     let jobs =
         crates.iter().flat_map(|instances| instances.listed.iter().map(move |it| (instances, it)));
-    let mut jobs: Vec<_> = jobs.filter(|(_, it)| seen.insert(it.signature.id)).collect();
+    let mut jobs: Vec<_> =
+        jobs.filter(|(_, it)| is_wanted(&it.signature) && seen.insert(it.signature.id)).collect();
     jobs.sort_by_key(|(_, it)| (&it.signature.name, it.signature.id));
     let results =
-        in_parallel(&jobs, |(instances, listed)| kernel::compile(&program, instances, listed));
+        in_parallel(&jobs, |(instances, listed)| kernel::compile(program, instances, listed));
 
     let (mut kernels, mut refused) = (Vec::new(), Vec::new());
     for ((_, listed), result) in jobs.iter().zip(results) {
         let name = &listed.signature.name;
         match result.map_err(anyhow::Error::downcast::<Refusal>) {
             Ok(kernel) => kernels.push(kernel),
-            Err(Ok(refusal)) => refused.push((&listed.signature, refusal)),
+            Err(Ok(refusal)) => refused.push((listed.signature.clone(), refusal)),
             Err(Err(error)) => {
                 return Err(
                     error.context(format!("kernel `{name}`, with {}", program.toolchain.version))
@@ -94,9 +131,7 @@ fn compile(root: Rustc, answer: &mut Answer) -> Result<()> {
             }
         }
     }
-    diagnosis::report(&program, &declared, refused, answer)?;
-    answer.image(&image::assemble(crate_name, kernels));
-    Ok(())
+    Ok(Kernels { declared, kernels, refused })
 }
 
 /// Runs the jobs on as many threads as there are cores, and returns their results in order.

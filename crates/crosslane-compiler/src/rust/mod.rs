@@ -13,6 +13,7 @@ mod cargo;
 mod command;
 mod dep_info;
 pub mod dry_run;
+mod expansion;
 mod graph;
 mod library;
 mod process;

@@ -2,6 +2,7 @@
 
 use super::command::Rustc;
 use super::dry_run::Commands;
+use super::expansion::Expansion;
 use super::graph::{self, Dependency, KERNEL_CRATE};
 use super::library::{Library, archive_symbols};
 use super::toolchain::Toolchain;
@@ -16,6 +17,10 @@ use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The crates whose macros are known to expand the same way each time.
+const OUR_CRATES: [&str; 3] = ["crosslane", "crosslane_algorithms", KERNEL_CRATE];
 
 /// A value that is made at its first use, by one thread.
 type Lazy<T> = OnceLock<Result<T, String>>;
@@ -41,6 +46,11 @@ pub struct Program {
     /// For each dependency, and for each of the toolchain's archives.
     bitcode: Vec<Source<Library>>,
     embedded: Vec<Source<Vec<Library>>>,
+    /// An expansion of the crate itself, once a kernel has had to be compiled.
+    expansion: OnceLock<Option<Expansion>>,
+    /// A dependency that has been compiled or loaded [varies](Record::varies). Relaxed: it is read after the
+    /// threads that set it have been joined.
+    has_varying_dependency: AtomicBool,
 }
 
 struct Source<T> {
@@ -62,18 +72,29 @@ struct Record {
     contents: u64,
     /// True if the dependency launches instances of generic kernels but has no macro to compile them.
     has_orphans: bool,
+    /// True if its macros did not expand the same way twice.
+    varies: bool,
 }
 
 impl Program {
     /// Brings the device form of each dependency up to date.
     pub fn open(root: Rustc) -> Result<Self> {
+        Self::open_in(root, ".crosslane")
+    }
+
+    /// The same program from other runs of rustc. It shares none of this one's bitcode.
+    pub fn twin(&self) -> Result<Self> {
+        Self::open_in(self.root.clone(), ".crosslane-twin")
+    }
+
+    fn open_in(root: Rustc, cache: &str) -> Result<Self> {
         // Cargo has built this executable under `PROFILE/build`.
         let this = std::env::current_exe()?;
         let build = this
             .ancestors()
             .find(|it| it.ends_with("build"))
             .context("it is not in cargo's build folder")?;
-        let cache = build.join(".crosslane");
+        let cache = build.join(cache);
         let toolchain = Toolchain::open(&root, &cache)?;
         let mut program = Self {
             compiler_version: hash((files::stamp(&this), &toolchain.version)),
@@ -86,6 +107,8 @@ impl Program {
             graph: Vec::new(),
             records: Vec::new(),
             bitcode: Vec::new(),
+            expansion: OnceLock::new(),
+            has_varying_dependency: false.into(),
         };
         program.graph =
             graph::walk(&program.root.libraries(), &|unit| program.dependencies_of(unit))?;
@@ -168,6 +191,7 @@ impl Program {
             ["record", "bc", "d"].map(|it| folder.join(&stem).with_extension(it));
         let saved = files::load::<Record>(&record).map(|it| it.0);
         if let Some(record) = saved.filter(|it| it.key == key && bitcode.exists()) {
+            self.has_varying_dependency.fetch_or(record.varies, Relaxed);
             return Ok(record);
         }
         let host = self.command_of(&dependency.unit)?;
@@ -199,6 +223,8 @@ impl Program {
                 self.toolchain.version
             )
         };
+        let is_ours = OUR_CRATES.contains(&dependency.name());
+        let expansion = (!is_ours).then(|| Expansion::new(&command, &folder));
         command
             .run(&folder.join("arguments"))?
             .map_err(|log| anyhow!(log))
@@ -211,7 +237,9 @@ impl Program {
             module.symbols().iter().any(|it| !it.is_declaration() && it.section() == section)
         };
         let has_orphans = has(SECTION) && !has(CARRIER_SECTION);
-        let made = Record { key, contents: hash(&bitcode), has_orphans };
+        let varies = expansion.is_some_and(|it| !it.repeats());
+        self.has_varying_dependency.fetch_or(varies, Relaxed);
+        let made = Record { key, contents: hash(&bitcode), has_orphans, varies };
         files::save(&record, &made, &[]).map(|()| made)
     }
 
@@ -228,6 +256,18 @@ impl Program {
             Library::new("", bitcode).with_context(|| self.toolchain.version.clone())?,
             lines(&list),
         ))
+    }
+
+    /// Expands the crate for [`may_vary`](Self::may_vary), unless that has been done.
+    pub fn sample_macros(&self) -> Option<&Expansion> {
+        let expand = || Some(Expansion::new(&self.root_command().ok()?.0, &self.scratch.0));
+        self.expansion.get_or_init(expand).as_ref()
+    }
+
+    /// Whether another compile of the crate, or of a dependency that it has used, might give other code.
+    pub fn may_vary(&self) -> bool {
+        self.has_varying_dependency.load(Relaxed)
+            || !self.sample_macros().is_some_and(Expansion::repeats)
     }
 
     /// The origins of the crate's kernels, without those under `cfg(not(target_os = "cuda"))`.
