@@ -1,5 +1,6 @@
 //! The back end for NVIDIA GPUs: from a lowered kernel to PTX.
 
+mod ahead;
 mod copies;
 mod entry;
 mod errata;
@@ -30,6 +31,7 @@ const INFER_SPACES: &str = "function(infer-address-spaces,loop-mssa(licm),gvn,ds
 /// Sets LLVM's options for this target, once in a process.
 pub fn configure() {
     errata::turn_off_broken_passes();
+    ahead::configure();
     // An array stays in registers only if every loop over it is fully unrolled. LLVM's own limit is
     // 300, of which it allows a quarter for partial unrolling.
     crate::llvm::set_option(c"-unroll-threshold=1200");
@@ -150,18 +152,28 @@ fn wrap<'a>(
     body.set_linkage(Linkage::INTERNAL);
     body.remove_attribute("noinline");
     body.add_attribute("alwaysinline");
-    optimise(&module, &portable)?;
+    optimise(&module, kernel, &portable)?;
     operations::pass_context(&module);
     memory::mark_read_only(&module, kernel.0);
     finish(&module, &portable)?;
     Ok(module)
 }
 
-fn optimise(module: &Module<'_>, machine: &Machine) -> Result<()> {
+fn optimise(
+    module: &Module<'_>,
+    (signature, facts): (&Signature, &Facts),
+    machine: &Machine,
+) -> Result<()> {
     module.verify()?;
     module.run(INLINE, Some(machine))?;
     if copies::widen(module, machine)? {
         module.run(INLINE, Some(machine))?;
+    }
+    if matches!(signature.form, Form::Groups { .. })
+        && facts.effects.is_brief
+        && entry::width(signature, facts).is_some()
+    {
+        ahead::prefetch(module, machine)?;
     }
     errata::hide_constant_addresses(module);
     module.run(INFER_SPACES, Some(machine))
