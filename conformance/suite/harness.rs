@@ -37,8 +37,11 @@ const DEADLINE: Duration = Duration::from_secs(120);
 const SLOW: Duration = Duration::from_secs(1);
 /// In the refusal of a kernel or a primitive for which a device lacks a capability. The case is then reported
 /// as ignored.
-const LACKING: [&str; 2] =
-    ["cannot run on this OpenCL device: it needs", "of system scope: it needs"];
+const LACKING: [&str; 3] = [
+    "cannot run on this OpenCL device: it needs",
+    "of system scope: it needs",
+    "which shares no memory with the host",
+];
 const PARTS: [&str; 3] = ["cpu", "shared", "exclusive"];
 
 #[derive(Clone, Copy)]

@@ -32,6 +32,7 @@ pub fn compile() -> Result<()> {
         }
     }
     let count = jobs.len();
+    ensure!(count > 0, "{program} has no OpenCL C");
     let results = steps::in_parallel(jobs, |(name, file, has_doubles)| {
         let failure = || format!("cannot compile `{name}`, in {}", file.display());
         for target in AMD {

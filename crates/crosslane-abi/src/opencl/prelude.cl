@@ -12,6 +12,16 @@
 #define CARRIED
 #endif
 
+// Divides a long block for AMD's scheduler, which spills when it reorders hundreds of instructions.
+#ifdef __AMDGCN__
+#if __has_builtin(__builtin_amdgcn_sched_barrier)
+#define CUT __builtin_amdgcn_sched_barrier(0);
+#endif
+#endif
+#ifndef CUT
+#define CUT
+#endif
+
 // Memory. An address is a global one, or one of these tags plus an offset in local memory (S), the item's
 // stack (K), the kernel's constants (C) or the stream's report (R).
 #define LOCAL 0x7e00000100000000ul

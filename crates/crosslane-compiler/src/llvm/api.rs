@@ -218,6 +218,7 @@ api! {
     LLVMGetInstructionParent(instruction: Value) -> Block;
     LLVMGetInstructionOpcode(instruction: Value) -> c_int;
     LLVMInstructionEraseFromParent(instruction: Value);
+    LLVMInstructionRemoveFromParent(instruction: Value);
     LLVMGetCalledValue(call: Value) -> Value;
     LLVMGetCalledFunctionType(call: Value) -> Type;
     LLVMSetInstructionCallConv(call: Value, convention: c_uint);
@@ -267,6 +268,7 @@ api! {
     LLVMCreateBuilderInContext(context: Raw) -> Raw;
     LLVMDisposeBuilder(builder: Raw);
     LLVMPositionBuilderBefore(builder: Raw, instruction: Value);
+    LLVMInsertIntoBuilder(builder: Raw, instruction: Value);
     LLVMSetCurrentDebugLocation2(builder: Raw, location: Option<Raw>);
     LLVMBuildCall2(builder: Raw, signature: Type, callee: Value, arguments: *const Value, count: c_uint, name: Text) -> Value;
     LLVMBuildCast(builder: Raw, opcode: c_int, value: Value, to: Type, name: Text) -> Value;

@@ -43,6 +43,12 @@ impl Builder {
         self.call_as(signature, signature.assembly(template, constraints, has_effects), arguments)
     }
 
+    /// Moves an instruction here.
+    pub fn take(&self, instruction: Value) {
+        LLVMInstructionRemoveFromParent(instruction);
+        LLVMInsertIntoBuilder(self.raw, instruction);
+    }
+
     /// Does nothing if the value has that type.
     pub fn cast(&self, opcode: Opcode, value: Value, to: Type) -> Value {
         LLVMBuildCast(self.raw, opcode.0, value, to, c"".as_ptr())

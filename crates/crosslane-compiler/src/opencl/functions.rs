@@ -10,6 +10,9 @@ use std::collections::{BTreeMap, HashMap};
 /// A driver may inline shorter functions than this. Longer ones would multiply its compile time.
 const MAX_INLINED: usize = 100;
 
+/// The most instructions of a block that come between two of the prelude's `CUT`s.
+const MAX_UNCUT: usize = 256;
+
 impl Printer<'_> {
     /// Returns what `start_items` does.
     pub(super) fn all_functions(&mut self) -> Result<Option<usize>> {
@@ -132,7 +135,10 @@ impl Printer<'_> {
             function.blocks().into_iter().map(|it| (it, self.numbers[&it.terminator()])).collect();
         for block in function.blocks() {
             self.line(format!("b{}:;", labels[&block]));
-            for instruction in block.instructions() {
+            for (instruction, number) in block.instructions().into_iter().zip(1..) {
+                if number % MAX_UNCUT == 0 {
+                    self.line("CUT");
+                }
                 self.note_floats(instruction)?;
                 match instruction.opcode() {
                     Some(Opcode::PHI | Opcode::ALLOCA) => {}

@@ -22,6 +22,7 @@ mod intrinsics;
 mod lane;
 mod memory;
 mod operations;
+mod schedule;
 mod spaces;
 mod statics;
 mod values;
@@ -146,7 +147,9 @@ fn prepare(
     module.function(BODY).expect("it was lowered").set_linkage(Linkage::INTERNAL);
     module.run(INLINE, Some(machine))?;
     // For a GPU, the vectoriser would also join loads across gaps, with masks.
-    module.run(FINISH, None)
+    module.run(FINISH, None)?;
+    schedule::shorten_lives(module);
+    Ok(())
 }
 
 /// The IR of [`RUN`]. It has the body's parameters, but takes small arguments word by word, so that they

@@ -71,6 +71,15 @@ impl Layout {
     }
 }
 
+/// If the run is the middle of a loop, the number of its launches before the loop's next turn. A turn starts at
+/// the kernel with the least number, so a loop has the same long patterns wherever its batches begin.
+fn lead_in(run: &[Arguments<'_>]) -> Option<usize> {
+    let numbers = || run.iter().map(|it| it.0.kernel.compiled().map_or(0, |it| it.number));
+    let least = numbers().min()?;
+    let mut starts = numbers().enumerate().filter(|it| it.1 == least).map(|it| it.0);
+    starts.next().filter(|first| *first > 0 && starts.next().is_some())
+}
+
 impl Cl {
     /// Adds a launch to a run, if it can be fused here.
     pub(super) fn joins(&self, fusion: &mut Fusion, (launch, args): Arguments<'_>) -> bool {
@@ -103,6 +112,7 @@ impl Cl {
         queue: Handle,
         run: &[Arguments<'_>],
     ) -> Result<Option<(usize, Handle)>> {
+        let run = &run[..lead_in(run).unwrap_or(run.len())];
         let ready = LENGTHS.into_iter().filter(|it| *it <= run.len()).find_map(|len| {
             let mut layout = Layout::default();
             run[..len].iter().try_for_each(|it| layout.add(*it))?;

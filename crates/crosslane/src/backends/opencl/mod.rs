@@ -132,6 +132,8 @@ impl Cl {
             // Only launches that wait in a lane can be fused, and they wait only for a worker.
             long_run: 16,
             backlog: 2,
+            // With less room than a whole run, short runs would make room only for short runs.
+            batch_depth: Caps::DRIVER.depth + fused::LENGTHS[0],
             ..Caps::DRIVER
         };
         let (allocations, uses, functions, patterns, lender, spare_queues) = Default::default();
