@@ -146,13 +146,15 @@ fn take_turn(
 }
 
 fn launches_on_halves_of_a_buffer_meet(device: &Device) -> Outcome {
-    let (queue, turn) = (unordered(device)?, Semaphore::new(device)?);
+    let (queue, turn) = (device.queue()?, Semaphore::new(device)?);
     let mut x = queue.zeroed(64)?;
     queue.launch(take_turn(&turn, 1, x.slice_mut(..32)?))?;
+    // Nor may the other launch wait for a command that is behind the first.
+    queue.launch(mix(0, x.slice_mut(..32)?))?;
     std::thread::sleep(MOMENT);
-    queue.launch(take_turn(&turn, 0, x.slice_mut(32..)?))?;
+    device.queue()?.launch(take_turn(&turn, 0, x.slice_mut(32..)?))?;
     queue.wait_timeout(Duration::from_secs(60)).inspect_err(|_| turn.cancel())?;
-    assert_eq!(queue.download(&x)?, [[2; 32], [1; 32]].concat());
+    assert_eq!(queue.download(&x)?, [[mixed(2, 0); 32], [1; 32]].concat());
     Ok(())
 }
 

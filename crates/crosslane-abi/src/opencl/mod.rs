@@ -84,6 +84,10 @@ impl Needs {
     /// The first of these that a device lacks, as an error names it.
     pub fn unmet(self, has: Self) -> Option<&'static str> {
         let all = [
+            (
+                self.groups_at_once && !has.groups_at_once,
+                "groups that are sure to run at the same time, for its primitives",
+            ),
             (self.doubles && !has.doubles, "`f64`"),
             (
                 self.subnormals && !has.subnormals,
@@ -97,10 +101,6 @@ impl Needs {
             (
                 self.device_ordering && !has.device_ordering,
                 "atomics at device scope that are not `Relaxed`",
-            ),
-            (
-                self.groups_at_once && !has.groups_at_once,
-                "groups that are sure to run at the same time, for its primitives",
             ),
         ];
         all.into_iter().find(|it| it.0).map(|it| it.1)

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 const MAX_INLINED: usize = 100;
 
 /// The most instructions of a block that come between two of the prelude's `CUT`s.
-const MAX_UNCUT: usize = 256;
+const MAX_UNCUT: usize = 512;
 
 impl Printer<'_> {
     /// Returns what `start_items` does.

@@ -14,8 +14,7 @@ pub struct Expansion {
     file: PathBuf,
     /// `None` if rustc has failed.
     hash: Option<u64>,
-    /// When the wall clock next shows another second.
-    next_second: SystemTime,
+    end: SystemTime,
 }
 
 impl Expansion {
@@ -26,21 +25,21 @@ impl Expansion {
         command.add("-Zunpretty", "expanded");
         command.add("-o", &file);
         let hash = expand(&command, &file);
-        let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        Self {
-            command,
-            file,
-            hash,
-            next_second: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds + 1),
-        }
+        Self { command, file, hash, end: SystemTime::now() }
     }
 
     /// Expands the crate again, in a later second. False unless both expansions are known to be equal.
     pub fn repeats(&self) -> bool {
-        let rest = self.next_second.duration_since(SystemTime::now()).unwrap_or_default();
-        std::thread::sleep(rest.min(Duration::from_secs(1)));
+        wait_for_second_after(self.end);
         self.hash.is_some() && self.hash == expand(&self.command, &self.file)
     }
+}
+
+/// Waits until the wall clock shows a later second than at `time`, which is not in the future.
+pub fn wait_for_second_after(time: SystemTime) {
+    let into = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().subsec_nanos();
+    let rest = Duration::from_secs(1) - Duration::from_nanos(into.into());
+    std::thread::sleep(rest.saturating_sub(time.elapsed().unwrap_or_default()));
 }
 
 fn expand(command: &Rustc, file: &Path) -> Option<u64> {

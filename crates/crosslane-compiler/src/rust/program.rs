@@ -2,7 +2,7 @@
 
 use super::command::Rustc;
 use super::dry_run::Commands;
-use super::expansion::Expansion;
+use super::expansion::{Expansion, wait_for_second_after};
 use super::graph::{self, Dependency, KERNEL_CRATE};
 use super::library::{Library, archive_symbols};
 use super::toolchain::Toolchain;
@@ -84,6 +84,7 @@ impl Program {
 
     /// The same program from other runs of rustc. It shares none of this one's bitcode.
     pub fn twin(&self) -> Result<Self> {
+        wait_for_second_after(std::time::SystemTime::now());
         Self::open_in(self.root.clone(), ".crosslane-twin")
     }
 

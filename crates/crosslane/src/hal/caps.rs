@@ -58,7 +58,7 @@ pub(crate) struct Caps {
     /// beside those that are running.
     pub groups_need_room: bool,
     /// The device has little room, and starts groups in no known order. So a launch whose groups may wait
-    /// for each other is always cooperative, and is refused if they do not fit.
+    /// for each other is refused if they do not fit, as a cooperative one is.
     pub waiting_groups_must_fit: bool,
     /// The memory for the parts of a primitive that only kernels update. The host has to be able to read
     /// and write it while waiting groups fill the device.

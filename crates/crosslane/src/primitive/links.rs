@@ -9,6 +9,7 @@ use super::{Protocol, Spec, State, Waits, crowding};
 use crate::base::{Error, Result, bail};
 use crate::hal::Launch;
 use crate::program::Form;
+use crate::program::images::Compiled;
 use crate::storage::{Device, DeviceHold};
 use crate::timeline::Event;
 use crosslane_kernel::atomic::scope;
@@ -51,12 +52,6 @@ impl Links {
         anchors: &mut [MaybeUninit<u8>],
     ) -> Result<Arc<Self>> {
         let mut states = SmallVec::new();
-        let must_fit = device.caps().waiting_groups_must_fit
-            && matches!(launch.kernel.form, Form::Groups { .. })
-            && launch
-                .kernel
-                .compiled()
-                .is_ok_and(|it| it.manifest.effects.blocks || it.manifest.effects.asks_target);
         for (state, room) in primitives.zip(anchors.chunks_exact_mut(size_of::<Anchor>())) {
             let state = state.cloned().map_or_else(|| grid(device), Ok)?;
             // SAFETY: `chunks_exact_mut` gives `room` the size of an anchor, and the write is
@@ -71,8 +66,7 @@ impl Links {
                 );
             }
             let waits = state.spec.waits;
-            launch.is_cooperative |= matches!(waits, Waits::Launch | Waits::Everyone)
-                || must_fit && !state.spec.protocol.is_lock();
+            launch.is_cooperative |= matches!(waits, Waits::Launch | Waits::Everyone);
             launch.is_open |= matches!(waits, Waits::Others | Waits::Everyone);
             states.push(state);
         }
@@ -109,6 +103,14 @@ impl Links {
     pub fn groups(&self) -> Option<usize> {
         let has_groups = matches!(self.launch.kernel.form, Form::Groups { .. });
         has_groups.then(|| self.launch.extent.iter().product())
+    }
+
+    /// Whether the launch has groups that may wait for groups that have not started.
+    pub fn may_wait_for_peers(&self) -> bool {
+        let blocks = |it: &Compiled| it.manifest.effects.blocks || it.manifest.effects.asks_target;
+        self.groups().is_some()
+            && self.launch.kernel.compiled().is_ok_and(blocks)
+            && self.states.lock().iter().any(|state| !state.spec.protocol.is_lock())
     }
 
     /// Whether the launch may wait for other commands or for the program.

@@ -175,7 +175,9 @@ fn link_primitives(
     let (primitives, is_persistent) = (links.iter().map(|it| it.0), launch.is_open);
     let link = || Links::new(device, primitives, (launch, is_persistent), anchors);
     let linked = (!links.is_empty()).then(link).transpose()?;
-    if launch.is_cooperative {
+    let must_fit = device.caps().waiting_groups_must_fit
+        && linked.as_ref().is_some_and(|it| it.may_wait_for_peers());
+    if launch.is_cooperative || must_fit {
         if !matches!(kernel.form, Form::Groups { .. } | Form::Gpu) {
             bail!(
                 Usage,

@@ -5,8 +5,8 @@
 //! queues already have. That adds no deadlock of the runtime's own: an enqueued command waits for
 //! the program only if it is behind another library's work on its queue.
 //!
-//! Nothing waits for a launch that may itself wait for other commands. The only drivers that have
-//! primitives keep one copy of a buffer, whose ranges they let commands use at once.
+//! Nothing waits for a launch that may itself wait for other commands, and its stream enqueues nothing
+//! behind it. The only drivers that have primitives keep one copy of a buffer, whose ranges they let commands use at once.
 
 use super::Cl;
 use super::driver::{Status, cl, info};
@@ -70,8 +70,9 @@ impl Cl {
             .map(|it| it.unwrap_or(Handle::NULL))
     }
 
-    /// Like [`in_turn`](Self::in_turn), for a launch. A cooperative one also waits for the others that end
-    /// by themselves, so that two of them never hold a part of the device each.
+    /// Like [`in_turn`](Self::in_turn), for a launch. One whose groups may wait for each other also waits for
+    /// the cooperative launches that end by themselves, so that the two never hold a part of the device each.
+    /// Launches that may never end rely on the driver, which starts all of one launch's groups before the next's.
     pub(super) fn launch_in_turn(
         &self,
         queue: Handle,
@@ -79,7 +80,8 @@ impl Cl {
         addresses: impl IntoIterator<Item = (*const u8, bool)>,
         issue: impl FnOnce(*mut Handle) -> Result<()>,
     ) -> Result<Handle> {
-        let used = buffers(addresses).chain(launch.is_cooperative.then_some((ALL_UNITS, true)));
+        let used = buffers(addresses)
+            .chain((launch.is_cooperative || launch.is_open).then_some((ALL_UNITS, true)));
         let turn = if launch.is_open { Turn::Unlisted } else { Turn::Usual };
         self.take_turn(queue, used, turn, issue).map(|it| it.unwrap_or(Handle::NULL))
     }

@@ -45,9 +45,12 @@ struct State {
     flushed: u64,
     /// The latest ticket whose event has been given a callback.
     notified: u64,
-    /// Up to this ticket the queue may hold work that waits for the program: another library's, or a
-    /// launch with a primitive.
-    open_ended: u64,
+    /// Up to this ticket the queue may also hold another library's work, which may wait for the
+    /// program.
+    mixed: u64,
+    /// The latest ticket of a launch that may wait for the program or for other commands. Nothing is
+    /// enqueued behind it, since other queues might come to wait for that; see `sharing.rs`.
+    waiting: u64,
     /// The first failure. What a queue does after a command has failed is up to its driver, so the
     /// queue is not used again.
     lost: Option<Error>,
@@ -69,6 +72,11 @@ impl State {
         self.retired + self.pieces.len() as u64
     }
 
+    /// Whether the queue may hold work that never ends by itself.
+    fn may_wait(&self) -> bool {
+        self.finished < self.mixed.max(self.waiting)
+    }
+
     fn event(&self, ticket: Ticket) -> Option<Handle> {
         Some(self.pieces.get(ticket.checked_sub(self.retired + 1)? as usize)?.end)
     }
@@ -85,7 +93,7 @@ impl ClStream {
     }
 
     pub(super) fn share(&self) -> Option<Handle> {
-        self.state.lock().open_ended = u64::MAX;
+        self.state.lock().mixed = u64::MAX;
         Some(self.queue)
     }
 
@@ -285,10 +293,9 @@ impl ClStream {
     }
 }
 
-fn is_open_ended(work: &Work<'_>) -> bool {
+fn is_native(work: &Work<'_>) -> bool {
     match work {
-        Work::Graph(plan) => plan.steps.iter().any(|it| is_open_ended(&it.work)),
-        Work::Launch(launch, _) => launch.is_open,
+        Work::Graph(plan) => plan.steps.iter().any(|it| is_native(&it.work)),
         other => matches!(other, Work::Native(..)),
     }
 }
@@ -309,7 +316,12 @@ unsafe impl Stream for ClStream {
         timed: bool,
         more: &mut dyn Iterator<Item = Work<'a>>,
     ) -> Result<Started> {
-        self.state.lock().lost.clone().map_or(Ok(()), Err)?;
+        let state = self.state.lock();
+        state.lost.clone().map_or(Ok(()), Err)?;
+        if state.finished < state.waiting {
+            return Ok(Started::Full);
+        }
+        drop(state);
         let mut is_one = matches!(work, Work::Foreign(..) | Work::Copy(_) | Work::Marker);
         if let Work::Launch(launch, _) = work {
             if timed {
@@ -357,8 +369,11 @@ unsafe impl Stream for ClStream {
             reports: Copies::new(),
         }));
         state.pieces.push_back(piece);
-        if is_open_ended(work) {
-            state.open_ended = state.open_ended.max(state.last());
+        if matches!(work, Work::Launch(launch, _) if launch.is_open) {
+            state.waiting = state.last();
+        }
+        if is_native(work) {
+            state.mixed = state.mixed.max(state.last());
         }
         // Later work is flushed by the next poll, which also reports a failure here.
         if state.finished + count == state.last() && self.flush(&mut state).is_err() {
@@ -378,8 +393,7 @@ unsafe impl Stream for ClStream {
         let mut theirs = other.state.lock();
         // A command that waited in the driver behind work that may never end could
         // hold up commands on other ranges of its buffers; see `sharing.rs`.
-        let is_open_ended = theirs.finished < theirs.open_ended;
-        if is_open_ended || theirs.lost.is_some() || other.flush(&mut theirs).is_err() {
+        if theirs.may_wait() || theirs.lost.is_some() || other.flush(&mut theirs).is_err() {
             return false;
         }
         // SAFETY: the queue and the event belong to one context. The queue is alive, and so is the
@@ -432,7 +446,7 @@ unsafe impl Stream for ClStream {
         };
         if state.notified != ticket && state.event(ticket).is_some_and(set) {
             state.notified = ticket;
-            let is_own = self.cl.traits.needs_a_thread && state.finished >= state.open_ended;
+            let is_own = self.cl.traits.needs_a_thread && !state.may_wait();
             if let Some(event) = state.event(ticket).filter(|_| is_own) {
                 // SAFETY: the event is alive while the lock is held.
                 unsafe { self.cl.lend_thread_until(event) };
