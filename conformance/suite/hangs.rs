@@ -17,7 +17,7 @@ cases! {
         reads_in_a_cycle_are_refused, a_scope_gives_up_a_task_that_cannot_start,
         an_await_in_a_cycle_is_an_error;
     Once: the_watchdog_needs_a_time, a_task_inside_a_task_cannot_wait_for_it;
-    Threaded if has_primitives: a_barrier_names_who_is_missing, the_watchdog_tells_of_a_stall_once;
+    Threaded if shares_with_host: a_barrier_names_who_is_missing, the_watchdog_tells_of_a_stall_once;
     Threaded if has_room: device_scope_primitives_show_their_groups;
     Each if has_primitives: each_primitive_tells_its_state;
     Child: stall, rest;

@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 cases! {
     Each if has_subnormals: lines_are_whole_and_out_by_the_event;
-    Each if has_primitives: a_running_kernels_text_arrives;
+    Each if shares_with_host: a_running_kernels_text_arrives;
     Each if streams_text: any_amount_of_text_arrives;
     OpenCl: text_past_the_limit_is_reported;
     Child: print_rounds, print_much, print_and_stay;

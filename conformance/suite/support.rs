@@ -46,12 +46,16 @@ pub fn has_primitives(device: &Device) -> bool {
     device.info().capabilities.device_primitives
 }
 
+pub fn shares_with_host(device: &Device) -> bool {
+    device.info().capabilities.primitives
+}
+
 #[kernel]
 fn roomy(_group: &mut Group<1>, _grid: &mut crosslane::sync::Grid) {}
 
 /// Whether many groups, of several launches, can wait at once. On OpenCL each takes a compute unit.
 pub fn has_room(device: &Device) -> bool {
-    has_primitives(device)
+    shares_with_host(device)
         && (device.opencl().is_err() || device.resident_groups::<roomy>().unwrap() >= 128)
 }
 

@@ -1,4 +1,4 @@
-//! Breadth-first search in one persistent kernel.
+//! Breadth-first search in one cooperative kernel.
 
 mod kernel;
 
@@ -75,7 +75,7 @@ fn find_levels(device: &Device, graph: &Matrix) -> Result<(Vec<i32>, Duration)> 
 
     let launch = search(&frontier, &starts, &columns, &mut levels, &mut sizes).groups(groups);
     let start = Instant::now();
-    queue.launch_persistent(launch)?.wait()?;
+    queue.launch(launch)?.wait()?;
     let time = start.elapsed();
     Ok((queue.download(&levels)?, time))
 }

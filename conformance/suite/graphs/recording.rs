@@ -17,7 +17,7 @@ cases! {
         a_recorded_function_cannot_wait_for_its_replay, a_refused_command_leaves_its_dependencies,
         printing_happens_at_each_replay;
     Pair: several_queues_make_one_graph;
-    Each if has_primitives: kernels_with_primitives_replay, a_skipped_replay_wakes_its_peers,
+    Each if shares_with_host: kernels_with_primitives_replay, a_skipped_replay_wakes_its_peers,
         a_failed_loop_wakes_its_peers, what_cannot_repeat_is_refused;
     Child: print_from_a_graph;
 }

@@ -6,7 +6,7 @@ use crosslane::atomic::scope;
 use crosslane::sync::{Barrier, BarrierRef};
 
 cases! {
-    Each if has_primitives: sizes_are_checked, threads_and_groups_keep_in_step,
+    Each if has_primitives: sizes_are_checked, the_groups_of_a_launch_meet, threads_and_groups_keep_in_step,
         arriving_and_waiting_are_separate, other_devices_are_refused;
     Each if has_room: two_launches_meet;
 }
@@ -97,6 +97,17 @@ unsafe fn meet(
         group.phase((), |_, ()| assert!(count.load(Ordering::Relaxed) == round * all, "early"));
         barrier.wait(group);
     }
+}
+
+fn the_groups_of_a_launch_meet(device: &Device) -> Outcome {
+    let (all, rounds) =
+        (groups::<meet>(device, amount(device, 8, 132) as usize)?, amount(device, 100, 2000));
+    let (queue, barrier) = (device.queue()?, Barrier::new(device, all)?);
+    let count = queue.zeroed::<u32>(1)?;
+    // SAFETY: only the launch uses the count until it ends.
+    queue.launch(unsafe { meet(&barrier, &count, all as u32, rounds) }.groups(all))?.wait()?;
+    assert_eq!(queue.download(&count)?, [rounds * all as u32]);
+    Ok(())
 }
 
 fn two_launches_meet(device: &Device) -> Outcome {

@@ -84,7 +84,7 @@ fn two_launches_that_do_not_fit_together_end(device: &Device) -> Outcome {
     for launch in launches {
         match launch?.wait() {
             result if device.cpu().is_ok() => result?,
-            result => _ = fails(result, ErrorKind::Limit, "do not fit on"),
+            result => _ = fails(result, ErrorKind::Limit, "wait for each other"),
         }
     }
     Ok(())

@@ -12,6 +12,7 @@ cases! {
     Each if has_primitives: a_kernels_timeout_lasts_its_time;
     Each if has_room: groups_outnumber_the_cores;
     Threaded if has_room: launches_on_halves_of_a_buffer_meet;
+    OpenCl if has_lone_launches: a_wait_for_another_launch_is_an_error, an_endless_wait_is_an_error;
     OpenCl if has_primitives: groups_that_may_not_fit_are_refused;
 }
 
@@ -155,6 +156,35 @@ fn launches_on_halves_of_a_buffer_meet(device: &Device) -> Outcome {
     device.queue()?.launch(take_turn(&turn, 0, x.slice_mut(32..)?))?;
     queue.wait_timeout(Duration::from_secs(60)).inspect_err(|_| turn.cancel())?;
     assert_eq!(queue.download(&x)?, [[mixed(2, 0); 32], [1; 32]].concat());
+    Ok(())
+}
+
+fn has_lone_launches(device: &Device) -> bool {
+    has_primitives(device) && !shares_with_host(device)
+}
+
+fn a_wait_for_another_launch_is_an_error(device: &Device) -> Outcome {
+    let (queue, turn) = (unordered(device)?, Semaphore::new(device)?);
+    let (mut x, mut y) = (queue.zeroed(32)?, queue.zeroed(32)?);
+    // One after the other, launches can share a primitive.
+    queue.launch(take_turn(&turn, 0, &mut x))?.wait()?;
+    queue.launch(take_turn(&turn, 1, &mut y))?.wait()?;
+    let first = queue.launch(take_turn(&turn, 3, &mut x))?;
+    std::thread::sleep(MOMENT);
+    let second = queue.launch(take_turn(&turn, 2, &mut y))?;
+    for launch in [first, second] {
+        fails(launch.wait(), ErrorKind::Limit, "make them one launch");
+    }
+    Ok(())
+}
+
+fn an_endless_wait_is_an_error(device: &Device) -> Outcome {
+    let (queue, turn) = (device.queue()?, Semaphore::new(device)?);
+    let launch = queue.launch(take_turn(&turn, 1, &mut queue.zeroed(32)?))?;
+    // The driver does not return from this allocation while the kernel runs.
+    std::thread::sleep(MOMENT);
+    device.queue()?.upload(&[0_u8; 12_345])?;
+    fails(launch.wait(), ErrorKind::Panic, "waited for 30 s in a primitive");
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use crate::support::*;
 use crosslane::sync::{Channel, ChannelRef, Grid, Persistent, Semaphore, Side};
 
 cases! {
-    Each if has_primitives: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
+    Each if shares_with_host: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
         it_needs_somewhere_to_stop, leaving_the_process_stops_it;
     Each if has_room: other_work_goes_on, later_commands_of_its_queue_hold_up_no_other;
     Gpu: buffers_of_changing_sizes_do_not_run_out;

@@ -210,6 +210,20 @@ static wide mirror128(wide x) { return (wide)(mirror64(x.y), mirror64(x.x)); }
 static NOINLINE double through_double(float a) { return a; }
 #endif
 #endif
+// These change only the sign of a NaN, for which NVIDIA's `neg` and `abs` may give any other.
+#ifdef NATIVE
+#define SIGN(name, type, instruction, mask, class) \
+  static INLINE type name(type x) { __asm__(instruction " %0, %0, " mask ";" : "+" class(x)); return x; }
+SIGN(negate32, float, "xor.b32", "0x80000000", "f")
+SIGN(magnitude32, float, "and.b32", "0x7fffffff", "f")
+SIGN(negate64, double, "xor.b64", "0x8000000000000000", "d")
+SIGN(magnitude64, double, "and.b64", "0x7fffffffffffffff", "d")
+#else
+#define negate32(x) (-(x))
+#define negate64(x) (-(x))
+#define magnitude32 fabs
+#define magnitude64 fabs
+#endif
 // Unlike `fmin`, these treat a signalling NaN as a quiet one.
 #define LESSER(a, b) (b < a || a != a ? b : a)
 #define GREATER(a, b) (b > a || a != a ? b : a)

@@ -4,6 +4,11 @@
 #ifndef HOST_IS_READING
 #define HOST_IS_READING 0
 #endif
+#ifdef NATIVE
+#define MAY_BLOCK_HOST 1
+#else
+#define MAY_BLOCK_HOST 0
+#endif
 // Items of one vector would spin in step, so one that holds a lock could never release it.
 #ifdef cl_intel_vec_len_hint
 #define SCALAR __attribute__((intel_vec_len_hint(1)))

@@ -1,6 +1,7 @@
 //! Avoids what LLVM or `ptxas` would compile to something other than what Rust means.
 
 use crate::llvm::{Builder, Module, Opcode, Type, Value};
+use crate::passes::signs::must_keep_bits;
 use std::collections::HashMap;
 
 /// Turns off straight-line strength reduction, which in LLVM 22 takes `sext(a + b)` for
@@ -58,9 +59,7 @@ pub fn work_around(module: &Module<'_>) {
                 &instruction.arguments(),
             );
             instruction.replace(result);
-        } else if (instruction.is(Opcode::FNEG) || intrinsic.starts_with("llvm.fabs"))
-            && is_seen_as_bits(instruction)
-        {
+        } else if must_keep_bits(instruction) {
             change_sign_bit(instruction);
         } else if instruction.is(Opcode::BITCAST) {
             hide_float(instruction);
@@ -179,28 +178,6 @@ fn hide_subtrahend(module: &Module<'_>, subtraction: Value) {
     let zero = builder.assembly(module.context.integer(64), (code, "=l", false), &[]);
     let zero = builder.cast(Opcode::ZEXT, zero, subtrahend.ty());
     subtraction.set_operand(1, builder.binary(Opcode::XOR, subtrahend, zero));
-}
-
-/// Whether anything but arithmetic gets the value. Arithmetic may give any NaN in Rust too.
-fn is_seen_as_bits(value: Value) -> bool {
-    const ARITHMETIC: [Opcode; 9] = [
-        Opcode::FADD,
-        Opcode::FSUB,
-        Opcode::FMUL,
-        Opcode::FDIV,
-        Opcode::FCMP,
-        Opcode::FPEXT,
-        Opcode::FPTRUNC,
-        Opcode::FPTOSI,
-        Opcode::FPTOUI,
-    ];
-    let is_arithmetic = |user: &Value| {
-        let name = user.called_function().map(Value::name).unwrap_or_default();
-        let is_math = name.starts_with("llvm.")
-            && !["llvm.copysign", "llvm.is.fpclass"].iter().any(|it| name.starts_with(it));
-        is_math || user.opcode().is_some_and(|it| ARITHMETIC.contains(&it))
-    };
-    value.ty().float_bits().is_some() && !value.users().iter().all(is_arithmetic)
 }
 
 /// PTX's `neg` and `abs` may give any NaN for a NaN. Rust's change only its sign.

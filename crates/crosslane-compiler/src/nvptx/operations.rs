@@ -174,6 +174,7 @@ pub fn definitions((signature, facts): (&Signature, &Facts)) -> String {
         "call void asm sideeffect \"prefetch.L2 [$0];\", \"l\"(i64 %address) memory(inaccessiblemem: readwrite)\nret void",
     );
     define("i1 host_is_reading()", "ret i1 true");
+    define("i1 may_block_host()", "ret i1 false");
     define("i64 clock()", &assembly("i64", "mov.u64 $0, %globaltimer;", "=l", ""));
     define("void sleep(i32 %time)", &assembly("void", "nanosleep.u32 $0;", "r", "i32 %time"));
     define("void exit()", "call void @llvm.nvvm.exit()\nunreachable");

@@ -1,9 +1,10 @@
 //! Prints whole functions: their heads, their variables, and the jumps between their blocks.
 
-use super::lane::Scalar;
+use super::lane::{Lane, Scalar};
 use super::values::count_words;
 use super::{Printer, RUN};
 use crate::llvm::{Block, Opcode, Value};
+use crate::passes::signs::must_keep_bits;
 use anyhow::{Result, bail};
 use std::collections::{BTreeMap, HashMap};
 
@@ -147,12 +148,21 @@ impl Printer<'_> {
                     Some(Opcode::UNREACHABLE) => self.line(self.fail(instruction)),
                     Some(Opcode::LOAD) => self.load(instruction)?,
                     Some(Opcode::STORE) => self.store(instruction)?,
+                    _ if must_keep_bits(instruction) => self.change_sign(instruction)?,
                     Some(Opcode::CALL) => self.call(instruction)?,
                     _ => self.assign(instruction, &self.expression(instruction)?)?,
                 }
             }
         }
         Ok(())
+    }
+
+    fn change_sign(&mut self, instruction: Value) -> Result<()> {
+        let (name, x) = (
+            if instruction.is(Opcode::FNEG) { "negate" } else { "magnitude" },
+            self.lane(instruction.operand(0))?,
+        );
+        self.assign(instruction, &[Lane::new(x.of, format!("{name}{}({x})", x.bits()))])
     }
 
     fn branch(&mut self, from: Block, labels: &HashMap<Block, usize>) -> Result<()> {

@@ -29,12 +29,13 @@ impl Printer<'_> {
             {
                 "(uint)lid".into()
             }
-            // These four are for the waits in primitives.
+            // These five are for the waits in primitives.
             ("block", _) if self.facts.effects.waits && call.operand(0).integer() == Some(0) => {
                 format!("(uint)(item/{})", self.signature.block_size().unwrap_or(1))
             }
             ("clock", _) if self.facts.effects.waits => "now(R)".into(),
             ("host_is_reading", _) => "HOST_IS_READING".into(),
+            ("may_block_host", _) => "MAY_BLOCK_HOST".into(),
             ("sleep", [time]) if self.facts.effects.waits => {
                 self.line(format!("rest({time});"));
                 return Ok(());

@@ -114,7 +114,7 @@ fn operation(function: Value, name: &str) {
         "block_size" => pure(Some((1, 1025))),
         "grid_size" => pure(Some((1, 1 << 31))),
         "control" | "ticket" | "global" | "anchored" | "shaped_item" => pure(None),
-        "is_fast_math" | "host_is_reading" => pure(None),
+        "is_fast_math" | "host_is_reading" | "may_block_host" => pure(None),
         "matrix.tensors" | "matrix.address" | "matrix.unknown" | "matrix.map" => pure(None),
         "matrix.pack" => limit(NO_MEMORY),
         _ if name.starts_with("approximate.") => pure(None),

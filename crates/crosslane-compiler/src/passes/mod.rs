@@ -15,6 +15,7 @@ pub mod link;
 mod panics;
 mod places;
 mod refuse;
+pub mod signs;
 mod stand_ins;
 mod statics;
 

@@ -49,6 +49,10 @@ unsafe extern "C" {
     #[link_name = "crosslane.host_is_reading"]
     pub safe fn host_is_reading() -> bool;
 
+    /// Whether the host may be stuck in the driver until the kernel ends, and so be unable to stop it.
+    #[link_name = "crosslane.may_block_host"]
+    pub safe fn may_block_host() -> bool;
+
     /// The control block of the launch's stream.
     #[link_name = "crosslane.control"]
     pub safe fn control() -> *mut Control;

@@ -95,7 +95,8 @@ unsafe fn reserve(printed: *mut Printed, shared: *mut Text, size: u64) -> Option
     };
     // Relaxed, at device scope: the count only deals out bytes, and the flags guard no data.
     let (start, mut since) = (reserved.fetch_add(size, Relaxed), None);
-    while is_cut.load(Relaxed) == 0 {
+    // A host that reads only after the launch stops at the first gap, so every record that fits is written.
+    while !arch::host_is_reading() || is_cut.load(Relaxed) == 0 {
         // Acquire, at device scope, pairs with the Release below: the host's zeroing came first.
         let known = consumed.load(Acquire);
         if start + size <= known + PRINT_BYTES as u64 {

@@ -21,12 +21,13 @@ pub struct Backoff {
     pauses: u32,
     /// Only a wait with a timeout has a start.
     start: Option<u64>,
+    long_since: Option<u64>,
 }
 
 impl Backoff {
     #[inline(always)]
     pub fn new(_crosses: bool) -> Self {
-        Self { pauses: 0, start: None }
+        Self { pauses: 0, start: None, long_since: None }
     }
 
     /// Counts a poll, and may sleep. Returns whether the caller should now check for a reason to
@@ -41,10 +42,25 @@ impl Backoff {
         if self.pauses >= 32 * BURST {
             if self.start.is_none() {
                 signals.mark_waiting(arch::block()[0] as usize);
+                if arch::may_block_host() {
+                    self.limit_wait();
+                }
             }
             arch::sleep((self.pauses / 8).min(LONGEST_SLEEP_NS));
         }
         true
+    }
+
+    /// Panics once the wait has lasted for 30 s since the first call.
+    #[inline(always)]
+    fn limit_wait(&mut self) {
+        let now = arch::clock();
+        if now.wrapping_sub(*self.long_since.get_or_insert(now)) > 30_000_000_000 {
+            fault::panic_with(
+                "waited for 30 s in a primitive; on this OpenCL driver, a kernel can rely only on the groups \
+                 of its own launch to end a wait",
+            );
+        }
     }
 
     /// Does nothing: on a GPU, `pause` marks the group as waiting.

@@ -60,6 +60,9 @@ pub(crate) struct Caps {
     /// The device has little room, and starts groups in no known order. So a launch whose groups may wait
     /// for each other is refused if they do not fit, as a cooperative one is.
     pub waiting_groups_must_fit: bool,
+    /// Two launches can run at once and wait for each other. Otherwise, one that shares a primitive with a
+    /// running launch is held until that has ended.
+    pub launches_can_meet: bool,
     /// The memory for the parts of a primitive that only kernels update. The host has to be able to read
     /// and write it while waiting groups fill the device.
     pub primitive_memory: Memory,
@@ -97,6 +100,7 @@ impl Caps {
         compiles_at_first_use: false,
         groups_need_room: true,
         waiting_groups_must_fit: false,
+        launches_can_meet: true,
         primitive_memory: Memory::Device,
         plans_can_print: false,
         tile_bytes: None,

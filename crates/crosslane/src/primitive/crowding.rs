@@ -54,7 +54,7 @@ fn meeting_point(first: &Links, second: &Links) -> Option<Arc<State>> {
 /// launches with which it shares a primitive.
 ///
 /// If it and the first of those are cooperative, it could not start anyway, and would only block one of
-/// the GPU's few hardware queues. Then it is not listed, and the result is that launch's end.
+/// the GPU's few hardware queues. Nor can it start without `Caps::launches_can_meet`. Then it is not listed, and the result is that launch's end.
 pub(super) fn admit(second: &Arc<Links>, event: Event) -> Option<Event> {
     // `meeting_point` has references to primitives for a moment.
     let (_looking, mut peers) = (LOOKING.read(), Vec::new());
@@ -69,16 +69,18 @@ pub(super) fn admit(second: &Arc<Links>, event: Event) -> Option<Event> {
     let mut rivals: Vec<_> = peers.iter().filter(is_rival).collect();
     rivals.sort_by_key(|(_, end)| (std::ptr::from_ref(end.timeline), end.value));
     rivals.dedup_by_key(|(_, end)| std::ptr::from_ref(end.timeline));
+    let share =
+        || rivals.iter().map(|it| &it.0).chain([second]).map(|it| fraction(it)).sum::<f64>();
+    let can_meet = second.device.caps().launches_can_meet;
     if let Some((first, end)) = rivals.first()
-        && rivals.iter().map(|it| &it.0).chain([second]).map(|it| fraction(it)).sum::<f64>()
-            > 1.0 + 1e-9
+        && (!can_meet || share() > 1.0 + 1e-9)
     {
         if !second.is_watched.swap(true, Relaxed) {
             let pair = [first, second].map(Arc::downgrade);
             // If the thread cannot be started, the launches go unwatched.
             let _ = spawn(1, move || _ = watch(pair));
         }
-        if first.launch.is_cooperative && second.launch.is_cooperative {
+        if !can_meet || first.launch.is_cooperative && second.launch.is_cooperative {
             return Some(*end);
         }
     }
@@ -103,9 +105,16 @@ fn watch([first, second]: [Weak<Links>; 2]) -> Option<()> {
         } else if since.elapsed() > STANDSTILL {
             let (device, [one, other]) =
                 (first.device.name(), [&first, &second].map(|it| it.launch.kernel.name));
+            let reason = match first.device.caps().launches_can_meet {
+                true => format!(
+                    "do not fit on {device} together; give them fewer groups (see `Device::resident_groups`)"
+                ),
+                false => format!(
+                    "{device} does not run two such launches together; make them one launch"
+                ),
+            };
             let message = format!(
-                "the launches of `{one}` and `{other}` wait for each other at {state}, but do not fit \
-                 on {device} together; give them fewer groups (see `Device::resident_groups`)"
+                "the launches of `{one}` and `{other}` wait for each other at {state}, but {reason}"
             );
             first.fail(&Error::new(ErrorKind::Limit, message));
             return None;

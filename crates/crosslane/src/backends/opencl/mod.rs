@@ -42,6 +42,7 @@ struct Cl {
     patterns: Patterns<fused::Program>,
     background: Background,
     lender: lender::Lender,
+    spare_reports: reports::Spares,
     /// Idle queues, for calls that block.
     spare_queues: Mutex<Vec<Handle>>,
 }
@@ -125,6 +126,8 @@ impl Cl {
             uses_host_cores: traits.is_cpu,
             compiles_at_first_use: true,
             waiting_groups_must_fit: true,
+            // NVIDIA's driver waits for every running kernel when it loads a program or allocates a buffer.
+            launches_can_meet: traits.shares_atomics,
             // A driver for a CPU copies on the threads that waiting groups occupy.
             primitive_memory: if traits.shares_atomics { Memory::Pinned } else { Memory::Device },
             // A fused kernel takes one item at a time.
@@ -148,6 +151,7 @@ impl Cl {
             patterns,
             background: Background::default(),
             lender,
+            spare_reports: reports::Spares::default(),
             spare_queues,
         }));
         crate::base::exit::register();
@@ -184,7 +188,8 @@ unsafe impl Backend for &'static Cl {
         true
     }
 
-    /// Releasing an OpenCL object never waits for the device, so a hold has nothing to prevent.
+    /// Prevents nothing. The drivers for a CPU have no call that waits for the device, and on NVIDIA's a
+    /// kernel's wait has a limit.
     fn hold(&self) -> Result<Hold> {
         Ok(Box::new(()))
     }

@@ -14,11 +14,12 @@ use super::memory::{FROM_HOST, Owned, READ_WRITE};
 use super::ticks::tick;
 use crate::backends::print::Reader;
 use crate::base::exit::DriverCall;
-use crate::base::{Panic, Result, bail};
+use crate::base::{Memory, Panic, Result, bail};
 use crate::hal::{Culprit, Handle, Output, describe_fault};
 use crosslane_abi::manifest::Effects;
 use crosslane_abi::opencl::{REPORT_TAG, Report};
 use crosslane_abi::{Control, Fault, IN_FLIGHT, PRINT_BYTES};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::mem::offset_of;
 use std::ptr::{NonNull, null_mut};
@@ -31,24 +32,36 @@ const LONG: usize = size_of::<Report>() / 8;
 pub struct Reports {
     /// The stream's shared buffer, and the latest ticket that was used with it.
     shared: Option<(Owned<'static>, u64)>,
-    /// Short copies whose launches have been retired.
-    spare: Vec<Copy>,
 }
+
+/// A device's unused room for short copies. It is pinned, since a GPU's driver interrupts its queue to copy
+/// to any other memory, and is never freed.
+#[derive(Default)]
+pub struct Spares(Mutex<Vec<Handle>>);
 
 /// The copies for one ticket.
 pub type Copies = SmallVec<[Copy; 1]>;
 
 /// The host's view of a launch's report: the memory to which the driver copies it, or a live report.
 pub struct Copy {
-    /// From a `Box`, which could not be moved while the driver writes it, unless the report is live.
+    cl: &'static Cl,
     words: NonNull<[u64]>,
+    home: Home,
     ticket: u64,
     /// The reader of the text, if the launch prints.
     reader: Option<Reader>,
-    /// The device whose shared virtual memory holds a live report.
-    live: Option<&'static Cl>,
     /// The launch, if it is a step of a plan.
     pub culprit: Option<Culprit>,
+}
+
+/// Where a copy's words came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Home {
+    Spares,
+    /// A `Box`, which could not be moved while the driver writes it.
+    Heap,
+    /// Shared virtual memory: the report is live.
+    Shared,
 }
 
 // SAFETY: the copy owns its memory.
@@ -60,6 +73,21 @@ fn empty_report(cl: &Cl, words: usize) -> Vec<u64> {
     contents[offset_of!(Control, text) / 8] = REPORT_TAG + offset_of!(Report, text) as u64;
     contents[offset_of!(Report, tick) / 8] = if cl.traits.shares_atomics { tick() } else { 0 };
     contents
+}
+
+impl Cl {
+    fn spare_report(&self) -> Result<*mut u64> {
+        let mut spares = self.spare_reports.0.lock();
+        if spares.is_empty() {
+            let Some(block) = self.allocate_buffer(Memory::Pinned, 8 * SHORT * IN_FLIGHT)? else {
+                bail!(OutOfMemory, "the OpenCL device has no memory left for a kernel's report");
+            };
+            spares.extend(
+                (0..IN_FLIGHT).map(|it| Handle(block.as_ptr().wrapping_add(8 * SHORT * it).cast())),
+            );
+        }
+        Ok(spares.pop().expect("it has been filled").0.cast())
+    }
 }
 
 impl Reports {
@@ -76,12 +104,13 @@ impl Reports {
         (copies, event): (&mut Copies, *mut Handle),
     ) -> Result<()> {
         if prints && waits && cl.traits.shares_atomics {
-            let copy = Copy::live(cl)?;
+            let copy = Copy::new(cl, Home::Shared)?;
             let report = (Argument::Shared(copy.words.as_ptr().cast()), copy.ticket);
             copies.push(copy);
             return launch(report, event);
         }
-        let mut own = None;
+        let (mut own, mut copy) =
+            (None, Copy::new(cl, if prints { Home::Heap } else { Home::Spares })?);
         let (slot, words) = if prints { (&mut own, LONG) } else { (&mut self.shared, SHORT) };
         let (buffer, ticket) = match slot.take().filter(|it| it.1 < 1 << 31) {
             Some(usable) => slot.insert(usable),
@@ -96,9 +125,7 @@ impl Reports {
         };
         *ticket += IN_FLIGHT as u64;
         launch((Argument::Buffer(buffer.1), *ticket), null_mut())?;
-        let new = || Copy::new(Box::leak(vec![0; words].into_boxed_slice()).into(), None);
-        let mut copy = self.spare.pop_if(|_| !prints).unwrap_or_else(new);
-        (copy.ticket, copy.culprit) = (*ticket, None);
+        copy.ticket = *ticket;
         let to = copy.words.as_ptr().cast();
         copies.push(copy);
         // SAFETY: both sides have that many bytes, and the caller keeps the host's.
@@ -106,32 +133,32 @@ impl Reports {
             cl!(cl.driver, enqueue clEnqueueReadBuffer(queue, buffer.1, 0, 0, 8 * words, to) => event)
         }
     }
-
-    /// Keeps copies whose reads have finished for later launches.
-    pub fn reuse(&mut self, copies: Copies) {
-        let room = IN_FLIGHT - self.spare.len();
-        self.spare.extend(copies.into_iter().filter(|it| !it.has_text()).take(room));
-    }
 }
 
 impl Copy {
-    /// Takes over `words`, which are a report's.
-    fn new(words: NonNull<[u64]>, live: Option<&'static Cl>) -> Self {
-        // SAFETY: a long report has a ring, which is this copy's alone until its drop.
-        let reader = (words.len() == LONG).then(|| unsafe {
-            Reader::new(words.as_ptr().byte_add(offset_of!(Report, text)).cast())
-        });
-        Self { words, ticket: IN_FLIGHT as u64, reader, live, culprit: None }
-    }
-
-    fn live(cl: &'static Cl) -> Result<Self> {
-        let shared = cl.traits.shared.expect("the device shares atomics");
-        let Some(start) = NonNull::new(cl.allocate_shared(shared, 8 * LONG).cast::<u64>()) else {
+    fn new(cl: &'static Cl, home: Home) -> Result<Self> {
+        let (start, len) = match home {
+            Home::Spares => (cl.spare_report()?, SHORT),
+            Home::Heap => (Box::into_raw(vec![0_u64; LONG].into_boxed_slice()).cast(), LONG),
+            Home::Shared => {
+                let shared = cl.traits.shared.expect("the device shares atomics");
+                (cl.allocate_shared(shared, 8 * LONG).cast(), LONG)
+            }
+        };
+        let Some(start) = NonNull::<u64>::new(start) else {
             bail!(OutOfMemory, "the driver has no shared memory left for a kernel's text");
         };
-        // SAFETY: the memory is new, has that size, and has the alignment of OpenCL's largest type.
-        unsafe { start.as_ptr().copy_from_nonoverlapping(empty_report(cl, LONG).as_ptr(), LONG) };
-        Ok(Self::new(NonNull::slice_from_raw_parts(start, LONG), Some(cl)))
+        // SAFETY: the memory has `len` aligned words, and is this copy's alone until its drop. A long report
+        // has a ring.
+        let reader = unsafe {
+            if home == Home::Shared {
+                start.as_ptr().copy_from_nonoverlapping(empty_report(cl, len).as_ptr(), len);
+            }
+            (len == LONG)
+                .then(|| Reader::new(start.as_ptr().byte_add(offset_of!(Report, text)).cast()))
+        };
+        let words = NonNull::slice_from_raw_parts(start, len);
+        Ok(Self { cl, words, home, ticket: IN_FLIGHT as u64, reader, culprit: None })
     }
 
     pub fn has_text(&self) -> bool {
@@ -152,7 +179,7 @@ impl Copy {
     /// # Safety
     /// If `is_over`, the launch and any read have finished.
     pub unsafe fn take_text(&mut self, is_over: bool) -> Option<Box<Output>> {
-        let is_live = self.live.is_some();
+        let is_live = self.home == Home::Shared;
         let mut output = self.reader.as_mut().filter(|_| is_over || is_live)?.drain(is_over)?;
         if let Some(loss) = output.loss.as_mut().filter(|_| !is_live) {
             *loss = format!(
@@ -165,12 +192,16 @@ impl Copy {
 
 impl Drop for Copy {
     fn drop(&mut self) {
-        let _call = self.live.and_then(|_| DriverCall::enter());
-        // SAFETY: the memory came from there, and by the terms of `collect` the driver is done with it.
+        let (cl, start) = (self.cl, self.words.as_ptr());
+        // SAFETY: the memory came from its home, and by the terms of `collect` the driver is done with it.
         unsafe {
-            match self.live.and_then(|cl| Some((cl, cl.traits.shared?))) {
-                Some((cl, shared)) => (shared.clSVMFree)(cl.context, self.words.as_ptr().cast()),
-                None => drop(Box::from_raw(self.words.as_ptr())),
+            match (self.home, cl.traits.shared) {
+                (Home::Shared, Some(shared)) => {
+                    let _call = DriverCall::enter();
+                    (shared.clSVMFree)(cl.context, start.cast());
+                }
+                (Home::Heap, _) => drop(Box::from_raw(start)),
+                _ => cl.spare_reports.0.lock().push(Handle(start.cast())),
             }
         }
     }

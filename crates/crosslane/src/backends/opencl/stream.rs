@@ -253,8 +253,7 @@ impl ClStream {
         on_host(time(first, start)?).zip(on_host(time(piece.end, END)?))
     }
 
-    fn release(&self, Piece { end, is_shared, start, reports }: Piece) {
-        self.reports.lock().reuse(reports);
+    fn release(&self, Piece { end, is_shared, start, .. }: Piece) {
         let events =
             [Some(end).filter(|_| !is_shared), start.and_then(|it| it.1)].into_iter().flatten();
         // SAFETY: the piece owns a reference to each event.
