@@ -5,7 +5,8 @@ use crosslane::atomic::scope::{self, System, Wide};
 use crosslane::sync::{Channel, ChannelError, ChannelRef, Refusal, Side};
 
 cases! {
-    Each if has_primitives: sizes_are_checked, the_host_fills_and_empties, a_kernel_fills_and_empties,
+    Each if shares_with_host: sizes_are_checked;
+    Each if has_primitives: the_host_fills_and_empties, a_kernel_fills_and_empties,
         the_host_closes_for_kernels, a_kernel_closes_for_the_host, ends_are_kept_to_their_sides,
         items_of_any_size_cross, elements_push_and_pop, a_crowd_of_producers_does_not_starve_a_close;
     Each: a_group_has_a_channel_of_its_own;

@@ -1,6 +1,5 @@
 //! The back end for NVIDIA GPUs: from a lowered kernel to PTX.
 
-mod ahead;
 mod copies;
 mod entry;
 mod errata;
@@ -11,6 +10,7 @@ mod overlap;
 mod pipelines;
 mod shaped;
 mod statics;
+mod wide_groups;
 
 use crate::llvm::{Linkage, Machine, Module};
 use crate::passes::{BODY, Facts};
@@ -31,7 +31,7 @@ const INFER_SPACES: &str = "function(infer-address-spaces,loop-mssa(licm),gvn,ds
 /// Sets LLVM's options for this target, once in a process.
 pub fn configure() {
     errata::turn_off_broken_passes();
-    ahead::configure();
+    wide_groups::configure();
     // An array stays in registers only if every loop over it is fully unrolled. LLVM's own limit is
     // 300, of which it allows a quarter for partial unrolling.
     crate::llvm::set_option(c"-unroll-threshold=1200");
@@ -72,7 +72,7 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
     let (entry, function) =
         (format!("{name}_kernel"), format!("{name}_{:x}_body", signature.id as u64));
     let wide = entry::width(signature, facts)
-        .map(|width| WideEntry { entry: format!("{name}_wide"), width });
+        .map(|width| WideEntry { entry: wide_name(signature), width });
     let mut code = Vec::new();
     let mut append = |module: Module<'_>, target| -> Result<Extent> {
         let start = code.len();
@@ -129,6 +129,10 @@ fn body(
     Ok(Body { function, code: start..code.len(), preamble })
 }
 
+fn wide_name(signature: &Signature) -> String {
+    identifier(&signature.name) + "_wide"
+}
+
 /// A name that PTX allows.
 pub fn identifier(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
@@ -173,7 +177,7 @@ fn optimise(
         && facts.effects.is_brief
         && entry::width(signature, facts).is_some()
     {
-        ahead::prefetch(module, machine)?;
+        wide_groups::tune(module, &wide_name(signature), machine)?;
     }
     errata::hide_constant_addresses(module);
     module.run(INFER_SPACES, Some(machine))
