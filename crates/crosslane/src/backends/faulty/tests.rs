@@ -113,8 +113,12 @@ fn each_failure_gives_its_error() {
                         && error.to_string().contains("a planned fault"),
                     "{error}"
                 ),
-                // If the device refuses a wait between streams, the host waits instead.
-                Ok(()) => assert_eq!((fault, call), (Fault::Once, "wait_for")),
+                // If the device refuses a wait between streams, the host waits instead. That may be
+                // the first use of a lane's stream, which the command then creates again.
+                Ok(()) => assert!(
+                    fault == Fault::Once && ["wait_for", "stream"].contains(&call),
+                    "{call}"
+                ),
             }
         });
     }
