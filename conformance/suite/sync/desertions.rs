@@ -81,10 +81,11 @@ fn two_launches_that_do_not_fit_together_end(device: &Device) -> Outcome {
     let groups = device.resident_groups::<gather>()?;
     let (barrier, queues) = (Barrier::new(device, 2 * groups)?, [device.queue()?, device.queue()?]);
     let launches = queues.each_ref().map(|queue| queue.launch(gather(&barrier).groups(groups)));
+    let reason = if shares_with_host(device) { "do not fit on" } else { "make them one launch" };
     for launch in launches {
         match launch?.wait() {
             result if device.cpu().is_ok() => result?,
-            result => _ = fails(result, ErrorKind::Limit, "wait for each other"),
+            result => _ = fails(result, ErrorKind::Limit, reason),
         }
     }
     Ok(())

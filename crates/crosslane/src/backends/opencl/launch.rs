@@ -141,7 +141,7 @@ impl Function {
             }
             for at in self.compiled.manifest.signature.anchored_addresses() {
                 let address = args[at..][..8].as_ptr().cast::<*const u8>().read();
-                // A primitive's memory is a buffer, or at system scope shared virtual memory.
+                // A primitive's memory is a buffer on a GPU, and shared virtual memory on a CPU.
                 let (buffer, offset) = locate(address)
                     .map_or((Argument::Shared(address), 0), |it| (Argument::Buffer(it.0), it.1));
                 words[HEADER_WORDS + at / 8].write(offset as u64);
