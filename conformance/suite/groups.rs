@@ -3,7 +3,7 @@
 use crate::support::*;
 
 cases! {
-    Gpu: a_block_runs_several_short_groups;
+
     Each: tree_reduction, neighbours_in_group_memory, phases_in_nested_loops, collectives,
         float_collectives_match_the_cpu, tiled_product, histogram, closures_may_own_group_memory;
     Each if has_portable_memory: group_memory_runs_out;
@@ -21,8 +21,15 @@ fn block_sum(group: &mut Group<256>, x: &[f32], sum: PerGroup<f32>) {
     group.once(sum, |item, sum| *sum = tile[item]);
 }
 
-/// A GPU gets enough groups to run several in each block.
+/// A GPU gets enough groups for the wide entry point, which runs several in each block, and whose prefetches
+/// pass the buffer's end.
 fn tree_reduction(device: &Device) -> Outcome {
+    let ptx = ptx_of("block_sum");
+    // With overflow checks the kernel can panic, and has no such entry point.
+    assert!(
+        cfg!(debug_assertions) || ptx.contains("prefetch.L2") && ptx.contains("pmevent"),
+        "{ptx}"
+    );
     let len = if device.cuda().is_ok() { (256 << 18) + 1000 } else { 100_000 };
     let (queue, xs): (_, Vec<f32>) = (device.queue()?, (0..len).map(|i| (i % 7) as f32).collect());
     let mut sums = queue.zeroed(xs.len().div_ceil(256))?;
@@ -248,29 +255,5 @@ fn closures_may_own_group_memory(device: &Device) -> Outcome {
     queue.launch(consume(&mut out))?;
     let expected = (0..256 * 1000).map(|i| [255 * 128, 6, 256 - i % 256]);
     assert!(queue.download(&out)?.into_iter().eq(expected));
-    Ok(())
-}
-
-#[kernel]
-fn sum_by_halves(group: &mut Group<64>, x: &[u32], sum: PerGroup<u32>) {
-    let mut tile = group.local(|item| x.get(item.global()).copied().unwrap_or(0));
-    let mut half = 32;
-    while half > 0 {
-        let (low, high) = tile.split_at(half);
-        group.phase(low, |item, mine| *mine = mine.wrapping_add(high[item]));
-        half /= 2;
-    }
-    group.once(sum, |item, sum| *sum = tile[item]);
-}
-
-/// With this many groups a launch takes the wide entry point, whose prefetches pass the buffer's end.
-fn a_block_runs_several_short_groups(device: &Device) -> Outcome {
-    let ptx = ptx_of("sum_by_halves");
-    assert!(ptx.contains("prefetch.L2") && ptx.contains("pmevent"), "{ptx}");
-    let (queue, x) = (device.queue()?, Vec::from_iter(0..(64 << 18) + 333_u32));
-    let expected = Vec::from_iter(x.chunks(64).map(|it| it.iter().sum::<u32>()));
-    let mut sums = queue.zeroed(expected.len())?;
-    queue.launch(sum_by_halves(&queue.upload(&x)?, &mut sums))?;
-    assert!(queue.download(&sums)? == expected);
     Ok(())
 }

@@ -170,7 +170,10 @@ fn part(name: &str) -> &'static str {
     let devices = name.rsplit_once('[').map_or("", |(_, devices)| devices);
     if devices.split(" > ").all(|it| it.starts_with("cpu")) {
         "cpu"
-    } else if ["sync::", "graphs::replaying::"].iter().any(|module| name.starts_with(module)) {
+    } else if ["sync::", "graphs::replaying::", "round_trips::"]
+        .iter()
+        .any(|module| name.starts_with(module))
+    {
         "exclusive"
     } else {
         "shared"

@@ -19,7 +19,7 @@ cases! {
 const LEN: usize = 1003;
 
 /// Repeats `round` until several have raised `count`. The runtime first has to compile or build what it counts.
-fn until_counted(count: &Count, mut round: impl FnMut(u32) -> Outcome) -> Outcome {
+pub fn until_counted(count: &Count, mut round: impl FnMut(u32) -> Outcome) -> Outcome {
     let (start, mut counted) = (Instant::now(), 0);
     for number in 0.. {
         let before = count.get();

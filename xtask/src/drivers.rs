@@ -13,9 +13,9 @@ pub fn select(name: &str) -> Result<Environment> {
         "pocl-barriers" => {
             Ok([select("pocl")?, vec![("POCL_WORK_GROUP_METHOD", "cbs".into())]].concat())
         }
-        // Each waiting group takes a thread, and this is how many an H100 has room for.
+        // Each waiting group takes a thread. This leaves room for 132, one for each multiprocessor of an H100.
         "pocl-wide" => {
-            Ok([select("pocl")?, vec![("POCL_CPU_MAX_CU_COUNT", "132".into())]].concat())
+            Ok([select("pocl")?, vec![("POCL_CPU_MAX_CU_COUNT", "133".into())]].concat())
         }
         "intel" => from_conda("intel-opencl-rt=2025.3.2"),
         "rusticl" => {

@@ -4,7 +4,7 @@ use crate::support::*;
 use crosslane::__private::counts::FUSED_RUNS;
 
 cases! {
-    Each: fused_kernels_give_the_same_bits, a_fused_panic_names_its_kernel_and_item;
+    Each: fused_kernels_give_the_same_bits, a_fused_panic_names_its_kernel_and_item, a_new_buffer_does_not_divide_a_run;
     Once: tiles_are_used_unless_switched_off;
 }
 
@@ -55,6 +55,18 @@ fn fused_kernels_give_the_same_bits(device: &Device) -> Outcome {
         results.push((queue.download(&x)?, queue.download(&y)?));
     }
     assert!(results[0] == results[1] && results[0] == results[2]);
+    Ok(())
+}
+
+fn a_new_buffer_does_not_divide_a_run(device: &Device) -> Outcome {
+    let (_paths, queue) = ((Native::on(device), Fused::on(device)), device.queue()?);
+    let (mut x, mut made) = (queue.zeroed(LEN)?, None);
+    let graph = queue.record(|| {
+        queue.launch(mix(5, &mut x))?;
+        queue.launch(blend(&x, made.insert(queue.zeroed(LEN)?))).map(drop)
+    })?;
+    queue.replay(&graph).and(queue.replay(&graph))?;
+    assert!(queue.download(&made.unwrap())? == vec![mixed(5, 5); LEN]);
     Ok(())
 }
 

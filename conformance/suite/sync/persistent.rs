@@ -7,7 +7,7 @@ use crosslane::sync::{Channel, ChannelRef, Grid, Persistent, Semaphore, Side};
 
 cases! {
     Each if shares_with_host: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
-        it_needs_somewhere_to_stop, leaving_the_process_stops_it;
+        it_needs_somewhere_to_stop, copies_go_on_beside_the_most_groups, leaving_the_process_stops_it;
     Each if has_room: other_work_goes_on, later_commands_of_its_queue_hold_up_no_other;
     Gpu: buffers_of_changing_sizes_do_not_run_out;
     Child: first_uses_beside_a_persistent_kernel, exit_while_it_runs;
@@ -58,11 +58,17 @@ struct Service {
 
 impl Service {
     fn start(device: &Device) -> crosslane::Result<Self> {
+        // On OpenCL a group takes a whole unit, and other kernels need some.
+        Self::with_groups(
+            device,
+            device.info().units.div_ceil(if device.opencl().is_ok() { 4 } else { 1 }),
+        )
+    }
+
+    fn with_groups(device: &Device, all: usize) -> crosslane::Result<Self> {
         let ends = |from, to| Channel::builder(device, 4).producers(from).consumers(to).build();
         let (requests, replies) =
             (ends(Side::Host, Side::Device)?, ends(Side::Device, Side::Host)?);
-        // On OpenCL a group takes a whole unit, and other commands need some.
-        let all = device.info().units.div_ceil(if device.opencl().is_ok() { 4 } else { 1 });
         let queue = device.queue()?;
         let kernel = queue.launch_persistent(double(&requests, &replies).groups(all))?;
         let mut service = Self { queue, requests, replies, kernel };
@@ -91,6 +97,14 @@ fn cancelling_after_the_end_breaks_nothing(device: &Device) -> Outcome {
     service.kernel.cancel();
     assert!(matches!(service.replies.try_pop(), Err(crosslane::sync::ChannelError::Empty)));
     Ok(service.replies.reset()?)
+}
+
+fn copies_go_on_beside_the_most_groups(device: &Device) -> Outcome {
+    let (queue, data) = (device.queue()?, Vec::from_iter(0..1000_u32));
+    let service = Service::with_groups(device, device.resident_groups::<double>()?)?;
+    std::thread::sleep(MOMENT);
+    assert_eq!(queue.download(&queue.upload(&data)?)?, data);
+    service.stop()
 }
 
 fn it_needs_somewhere_to_stop(device: &Device) -> Outcome {

@@ -77,6 +77,8 @@ impl Parameter {
     /// A buffer that the body gets as a raw pointer.
     pub const POINTER: usize = 3;
     pub const PRIMITIVE: usize = 4;
+    /// A buffer of which a group reads only its `Portion`.
+    pub const PORTION: usize = 5;
 }
 
 /// A `&'static str` with a fixed layout.

@@ -45,6 +45,13 @@ impl Span {
     }
 }
 
+/// The length of a whole `Portion` of `len` elements, in a launch of that many `groups` of `size` items.
+#[inline(always)]
+pub fn portion_len(len: usize, groups: usize, size: usize) -> usize {
+    // A buffer has at most `isize::MAX` elements. An overflow check would count as a way to panic.
+    len.div_ceil(groups.max(1)).div_ceil(size).wrapping_mul(size)
+}
+
 /// The first parameter of every GPU entry point. The second is the launch's arguments.
 #[repr(C)]
 #[derive(Clone, Copy)]

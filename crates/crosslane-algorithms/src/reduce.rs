@@ -2,14 +2,18 @@
 
 use crate::sealed::OnQueue;
 use crate::search::{Found, search};
-use crate::value::live;
-use crate::{Counted, Index, Input, Key, Value, check_equal, check_identity, segments, tile_range};
+use crate::value::live_from;
+use crate::{Counted, Index, Input, Key, Value, check_equal, check_identity, segments};
 use bytemuck::{Pod, Zeroable};
 use core::ops::{Add, Mul};
 use crosslane::memory::Slice;
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
 
-const TILE: usize = 1 << 14;
+/// How many groups reduce `len` elements. Small portions keep a GPU busy, also with the kernels that are fused
+/// into the reduction, and large ones spread a group's fixed cost. The number fixes the order of a float sum.
+fn groups(len: usize) -> usize {
+    len.div_ceil(1 << 12).clamp(1, 1024).max(len.div_ceil(1 << 14))
+}
 
 /// A `bool` that a buffer can hold.
 #[repr(transparent)]
@@ -26,20 +30,18 @@ impl Flag {
 
 #[kernel]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer or a closure of its own")]
-fn reduce_tiles<T: Element, U: Element, F: Fn(T, T) -> U + Scalar, C: Fn(U, U) -> U + Scalar>(
+fn reduce_portions<T: Element, U: Element, F: Fn(T, T) -> U + Scalar, C: Fn(U, U) -> U + Scalar>(
     group: &mut Group<256>,
     identity: U,
     value: F,
     combine: C,
-    tile: usize,
-    a: &[T],
-    b: &[T],
+    a: Portion<T>,
+    b: Portion<T>,
     limit: &[u8],
     out: PerGroup<U>,
 ) {
-    let range = tile_range(group.index(), tile, live(a, limit).len());
-    let total =
-        group.map_reduce([&a[range.clone()], &b[range]], identity, |[a, b]| value(a, b), combine);
+    let a = live_from(a.start(), &a, limit);
+    let total = group.map_reduce([a, &b[..a.len()]], identity, |[a, b]| value(a, b), combine);
     group.once(out, |_, out| {
         check_identity(identity, combine);
         *out = total;
@@ -50,7 +52,7 @@ fn first<U>(a: U, _: U) -> U {
     a
 }
 
-/// Combines `value(a[i], b[i])`. One launch gives each tile's result, and another combines those.
+/// Combines `value(a[i], b[i])`. One launch gives each portion's result, and another combines those.
 #[track_caller]
 fn fold<T: Element, U: Element>(
     (queue, name): (&Queue, &str),
@@ -59,15 +61,14 @@ fn fold<T: Element, U: Element>(
     value: impl Fn(T, T) -> U + Scalar,
     combine: impl Fn(U, U) -> U + Scalar,
 ) -> Result<Value<U>> {
-    let mut parts = queue.scratch(b.len().div_ceil(TILE).max(1))?;
-    let launch = reduce_tiles(identity, value, combine, TILE, a.slice, b, a.limit()?, &mut parts);
+    let mut parts = queue.scratch(groups(b.len()))?;
+    let launch = reduce_portions(identity, value, combine, a.slice, b, a.limit()?, &mut parts);
     queue.submit(|cmd| cmd.name(name).launch(launch))?;
     if parts.len() == 1 {
         return Ok(Value(parts));
     }
     let (mut total, none) = (queue.scratch(1)?, parts.slice(..0)?.cast()?);
-    let launch =
-        reduce_tiles(identity, first, combine, parts.len(), &parts, &parts, none, &mut total);
+    let launch = reduce_portions(identity, first, combine, &parts, &parts, none, &mut total);
     queue.submit(|cmd| cmd.name(name).launch(launch))?;
     Ok(Value(total))
 }

@@ -60,7 +60,14 @@ impl<'a, T: Element> Counted<'a, T> {
 /// The elements of `x` that are within its [`limit`](Counted::limit).
 #[inline(always)]
 pub(crate) fn live<'a, T>(x: &'a [T], limit: &[u8]) -> &'a [T] {
-    &x[..limit.first_chunk().map_or(usize::MAX, |it| usize::from_ne_bytes(*it)).min(x.len())]
+    live_from(0, x, limit)
+}
+
+/// Like [`live`], for the part of an input that begins at the index `start`.
+#[inline(always)]
+pub(crate) fn live_from<'a, T>(start: usize, x: &'a [T], limit: &[u8]) -> &'a [T] {
+    let count = limit.first_chunk().map_or(usize::MAX, |it| usize::from_ne_bytes(*it));
+    &x[..count.saturating_sub(start).min(x.len())]
 }
 
 /// What an algorithm reads: `&buffer`, a slice of one, or a [`Counted`].

@@ -85,7 +85,7 @@ pub fn scalar_offset(kernel: &Kernel, depth: usize) -> TokenStream {
     quote!(::core::mem::offset_of!(#args, scalars #(.#path)*))
 }
 
-/// For a group kernel, statements that define `__group` as the group `__index`. `launch` is what
+/// For a group kernel, statements that define `__group` as the group `__index` of `__count`. `launch` is what
 /// `Group::new` takes on this side: on a CPU the chunk and the shortest input's length, and on a GPU
 /// the number of groups.
 pub fn group_prologue(kernel: &Kernel, launch: &TokenStream) -> Option<TokenStream> {
@@ -97,6 +97,7 @@ pub fn group_prologue(kernel: &Kernel, launch: &TokenStream) -> Option<TokenStre
         #reserve
         let __arena = #rt::Arena::new::<{ #limit }>();
         let mut __group = #rt::Group::<#size>::new(&__arena, #launch, __index);
+        let __count = __group.count();
     })
 }
 
@@ -211,6 +212,9 @@ pub fn view(kernel: &Kernel, number: usize, param: &Param, buffer: &Buffer) -> T
         (View::GroupAtomics, _) => quote!(#rt::Atomics::new(#atomics)),
         (View::PerGroup, _) => quote!(#rt::PerGroup::<#element, #len>::new(#span, __index)),
         (View::PerItem, _) => quote!(#rt::PerItem::<#element>::new(#span, __index, #size)),
+        (View::Portion, _) => {
+            quote!(#group::Portion::#generics::new(#span, __index, __count, #size))
+        }
         (View::Pointer, _) => quote!(__spans[#number].start::<#element>()),
         (View::Shares | View::Turn, _) => unreachable!("`call` makes these"),
     }

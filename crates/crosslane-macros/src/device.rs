@@ -147,6 +147,7 @@ fn parameters(kernel: &Kernel) -> Vec<TokenStream> {
         let kind = match (buffer.view, &kernel.form) {
             (View::Element, Form::Elements { .. } | Form::Task) => quote!(ELEMENT),
             (View::Pointer, _) => quote!(POINTER),
+            (View::Portion, _) => quote!(PORTION),
             _ => quote!(BUFFER),
         };
         let element = &buffer.element;

@@ -178,7 +178,7 @@ impl Kernel {
                 "a group kernel takes `Atomics<T>`, which only its phases can use"
             }
             (
-                PerGroup | PerItem | GroupAtomics | PerRow | PerTile,
+                PerGroup | PerItem | Portion | GroupAtomics | PerRow | PerTile,
                 Elements { .. } | Task | Gpu,
             ) => NEEDS_GROUP,
             (PerPoint | Patch, Groups { .. } | Task | Gpu) => {

@@ -80,6 +80,7 @@ pub enum View {
     GroupAtomics,
     PerGroup,
     PerItem,
+    Portion,
     /// `*const T` or `*mut T`.
     Pointer,
     /// `Shares<T, LEN>`.
@@ -99,9 +100,10 @@ pub enum View {
 
 /// The parameters that are known by name: each with its numbers of generic arguments, of which the
 /// first is the element's type, and whether it writes.
-const NAMED: [(&str, View, RangeInclusive<usize>, bool); 12] = [
+const NAMED: [(&str, View, RangeInclusive<usize>, bool); 13] = [
     ("PerGroup", View::PerGroup, 1..=2, true),
     ("PerItem", View::PerItem, 1..=1, true),
+    ("Portion", View::Portion, 1..=1, false),
     ("Atomics", View::GroupAtomics, 1..=2, true),
     ("Shares", View::Shares, 1..=2, true),
     ("View", View::Window, 2..=2, false),

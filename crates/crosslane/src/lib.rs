@@ -115,7 +115,7 @@ pub mod gpu {
 /// The names that most programs use.
 pub mod prelude {
     pub use crate::atomic::{Atomic, Ordering};
-    pub use crate::group::{Atomics, GroupMemory, PerGroup, PerItem, PerRow, PerTile};
+    pub use crate::group::{Atomics, GroupMemory, PerGroup, PerItem, PerRow, PerTile, Portion};
     pub use crate::total::Total;
     pub use crate::view::{Patch, PerPoint, Scatter, Uniform, View};
     pub use crate::{

@@ -39,7 +39,7 @@ pub struct Kernel {
     pub entry: String,
     /// An entry point for large launches. If the range has several axes, so has its grid.
     pub wide: Option<WideEntry>,
-    /// For an element kernel or a task: a PTX module whose one visible function is the kernel's body.
+    /// For an element kernel, a task or a kernel with a portion: a PTX module whose one visible function is the kernel's body.
     pub body: Option<Body>,
     /// The kernel in OpenCL C, or why it has no such form.
     pub portable: Result<Portable, String>,
@@ -109,6 +109,8 @@ pub enum Kind {
     Element,
     /// A buffer that the kernel gets whole, or divides by groups.
     Buffer,
+    /// A buffer of which each group reads only its own [portion](crate::portion_len).
+    Portion,
     /// A buffer that the kernel gets as a raw pointer.
     Pointer,
     Primitive,
@@ -187,10 +189,10 @@ pub struct WideEntry {
     pub width: usize,
 }
 
-/// An element kernel's body as a function that other PTX can call.
+/// A kernel's body as a function that other PTX can call.
 ///
 /// The function's `.b64` parameters are the address of the control block, the ticket, the three sides of
-/// the range, the item's index, and each word of the launch's arguments. The item's elements follow,
+/// the range, the item's or group's index, and each word of the launch's arguments. The item's elements follow,
 /// cut into [`pieces`](Parameter::pieces) that each take a `.b32`. The function returns an array of the
 /// pieces of the elements that it may write, of at least one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -198,7 +200,7 @@ pub struct Body {
     pub function: String,
     pub code: Extent,
     /// The length of the directives that start the module. The rest has only names of its own, so it can
-    /// share a module with other bodies if the kernel neither panics nor prints.
+    /// share a module with other bodies if at most one of those kernels has groups, panics or prints.
     pub preamble: usize,
 }
 
@@ -227,6 +229,12 @@ impl Kernel {
 }
 
 impl Parameter {
+    /// Whether nothing writes an item's part of the buffer meanwhile, but through this parameter in that item.
+    pub fn is_exclusive(&self) -> bool {
+        self.kind == Kind::Element
+            || matches!(self.kind, Kind::Buffer | Kind::Portion) && !self.writes
+    }
+
     /// The size and the number of the pieces in which a [`Body`] takes one element.
     pub fn pieces(&self) -> (usize, usize) {
         let bytes = 1 << self.size.trailing_zeros().min(2);

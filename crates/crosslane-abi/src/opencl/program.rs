@@ -97,11 +97,10 @@ impl Portable {
         }
         for (number, buffer) in signature.buffers().enumerate() {
             // Other items write the other buffers, which `restrict` would let a compiler forget at a barrier.
-            let is_exclusive =
-                buffer.kind == Kind::Element || buffer.kind == Kind::Buffer && !buffer.writes;
+
             parameters += &format!(
                 ", global uchar *{}m{number}_",
-                if is_exclusive { "restrict " } else { "" }
+                if buffer.is_exclusive() { "restrict " } else { "" }
             );
             let start = format!("m{number}_ + {}", word(buffer.offset / 8));
             arguments += &pointer(buffer, &start, "index");

@@ -1,8 +1,12 @@
 //! How the algorithms behave as commands: counts on the device, graphs, errors and very long inputs.
 
 use crate::{fails, queues};
+use crosslane::event::UserEvent;
+use crosslane::trace::{CommandRecord, Subscriber, subscribe};
 use crosslane::{ErrorKind, Result, prelude::*};
 use crosslane_algorithms::{Random, prelude::*};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 #[test]
 fn a_graph_passes_counts_on_as_lengths() -> Result<()> {
@@ -148,6 +152,48 @@ fn over_four_billion_elements() -> Result<()> {
             (queue.download(&kept)?, queue.download(&bins)?),
             (vec![2, 1], vec![len as u64 - 2, 1, 1])
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_reduction_is_fused_with_the_map_before_it() -> Result<()> {
+    struct SeesFusedSum(AtomicBool);
+
+    impl Subscriber for SeesFusedSum {
+        fn command(&self, record: &CommandRecord<'_>) {
+            self.0.fetch_or(record.name == "sum" && record.fused == 2, Ordering::Relaxed);
+        }
+    }
+    let (queue, gate) = (Device::open("cpu")?.queue()?, UserEvent::new());
+    let mut x = queue.zeroed::<f32>(70_001)?;
+    let mut sum =
+        || queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0)).and_then(|_| queue.sum(&x));
+    let (expected, seen) = (sum()?.read(&queue)?, Arc::new(SeesFusedSum(false.into())));
+    let _subscription = subscribe(seen.clone());
+    queue.depend_on(gate.event());
+    let fused = queue.barrier().and_then(|_| sum());
+    gate.complete();
+    assert!(fused?.read(&queue)? == expected && seen.0.load(Ordering::Relaxed));
+    Ok(())
+}
+
+/// The sum's temporary buffers are made during the recording.
+#[test]
+fn a_recorded_reduction_gives_the_same_bits() -> Result<()> {
+    for queue in queues() {
+        let (mut x, mut total) = (queue.zeroed::<f32>(70_001)?, queue.zeroed(1)?);
+        let mut work = || {
+            queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0))?;
+            queue.copy(&*queue.sum(&x)?, &mut total).map(drop)
+        };
+        let graph = work().and_then(|()| queue.record(work))?;
+        let expected = queue.download(&total)?;
+        // A GPU compiles the fused kernel meanwhile.
+        for _ in 0..if queue.device().cuda().is_ok() { 5000 } else { 2 } {
+            queue.fill(0.0, &mut x).and(queue.replay(&graph))?;
+            assert_eq!(queue.download(&total)?, expected);
+        }
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ mod wide_groups;
 use crate::llvm::{Linkage, Machine, Module};
 use crate::passes::{BODY, Facts};
 use anyhow::{Context, Result};
-use crosslane_abi::manifest::{self, Body, Extent, Form, Signature, Target, WideEntry};
+use crosslane_abi::manifest::{self, Body, Extent, Form, Kind, Signature, Target, WideEntry};
 use crosslane_abi::operation::Tensors;
 
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
@@ -101,8 +101,9 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
     }
 
     let pieces: usize = entry::elements(signature).map(|it| it.1.pieces().1).sum();
+    let can_end_run = signature.buffers().any(|it| it.kind == Kind::Portion) && !facts.has_tiles;
     let is_linkable = pieces <= Body::MAX_PIECES
-        && matches!(signature.form, Form::Elements { .. } | Form::Task)
+        && (can_end_run || matches!(signature.form, Form::Elements { .. } | Form::Task))
         && facts.stack == 0
         && !facts.effects.waits;
     let body = is_linkable.then(|| body(lowered, (signature, facts), function, &mut code));

@@ -62,6 +62,7 @@ fn parameter(start: Pointer) -> Option<(Parameter, bool)> {
         descriptor::Parameter::SCALAR => Kind::Scalar,
         descriptor::Parameter::ELEMENT => Kind::Element,
         descriptor::Parameter::BUFFER => Kind::Buffer,
+        descriptor::Parameter::PORTION => Kind::Portion,
         descriptor::Parameter::POINTER => Kind::Pointer,
         _ => Kind::Primitive,
     };

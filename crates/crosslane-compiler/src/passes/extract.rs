@@ -136,7 +136,7 @@ fn state_what_is_known(module: &Module<'_>, signature: &Signature) {
                 buffer.align as u64,
             );
         }
-        if buffer.kind == Kind::Element || buffer.kind == Kind::Buffer && !buffer.writes {
+        if buffer.is_exclusive() {
             body.add_attribute_at(On::Parameter(ARGUMENTS + 1 + number), "noalias", 0);
         }
     }

@@ -17,6 +17,8 @@ pub static MAPPED_LAUNCHES: Count = Count(AtomicU64::new(0));
 pub static DROPPED_STORES: Count = Count(AtomicU64::new(0));
 /// Replays in which some kernel fetches a buffer before its predecessor has ended.
 pub static EARLY_LOADS: Count = Count(AtomicU64::new(0));
+/// Launches that a dispatcher kernel has taken from its mailbox.
+pub static DISPATCHED: Count = Count(AtomicU64::new(0));
 
 /// A counter that only increases.
 ///

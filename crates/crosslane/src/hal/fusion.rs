@@ -2,13 +2,14 @@
 //!
 //! Consecutive element kernels over one range can be fused if, wherever one writes what another uses, both
 //! take that range element by element. Then item `i` of a later kernel needs only item `i` of the earlier
-//! ones. The uses come from a launch's arguments and its kernel's manifest.
+//! ones. A group kernel can end such a run if it takes what the run writes only as `Portion`s of that range.
+//! Then a group needs only its portion's items. The uses come from a launch's arguments and its kernel's manifest.
 
 use super::Launch;
 use crate::base::{Panic, complain};
 use crate::program::Form;
-use crosslane_abi::Span;
 use crosslane_abi::manifest::{Kind, Parameter};
+use crosslane_abi::{Span, portion_len};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -19,6 +20,9 @@ use std::sync::{LazyLock, OnceLock};
 /// A run ends once it has this many distinct uses, which bounds the comparisons for each launch.
 const MAX_USES: usize = 64;
 
+/// One group runs all the items of its portion, so longer ones would leave cores idle, and outgrow the cache.
+const MAX_PORTION: usize = 1 << 14;
+
 /// Why a launch does not join a run.
 pub(crate) type Obstacle = &'static str;
 
@@ -27,6 +31,8 @@ pub(crate) type Obstacle = &'static str;
 pub(crate) struct Fusion {
     takes_tasks: bool,
     extent: Option<[usize; 3]>,
+    /// A group kernel has ended the run.
+    is_closed: bool,
     uses: SmallVec<[Use; 8]>,
 }
 
@@ -113,11 +119,25 @@ impl Launch {
         buffers.map(move |it| (it, span(it)))
     }
 
-    /// Why the launch cannot be fused with any other.
-    fn obstacle(&self, takes_tasks: bool) -> Option<Obstacle> {
+    /// The number of items or groups.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.extent.iter().product()
+    }
+
+    /// For a group kernel that ends a run over that many `items`: how many of them each group needs.
+    #[inline]
+    pub fn portion(&self, items: usize) -> Option<usize> {
+        let Form::Groups { size } = self.kernel.form else { return None };
+        Some(portion_len(items, self.extent[0], size))
+    }
+
+    /// Why the launch cannot be part of any run, or of any that it does not start if `is_first` is false.
+    fn obstacle(&self, takes_tasks: bool, is_first: bool) -> Option<Obstacle> {
         match self.kernel.form {
             Form::Elements { .. } => {}
             Form::Task if takes_tasks => {}
+            Form::Groups { .. } if !is_first => {}
             _ => return Some("it is not an element kernel"),
         }
         let Ok(effects) = self.kernel.compiled().map(|it| it.manifest.effects) else {
@@ -141,12 +161,14 @@ impl Fusion {
 
     /// Adds a launch to the run, or leaves the run as it is.
     pub fn add(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
-        launch.obstacle(self.takes_tasks).map_or(Ok(()), Err)?;
+        launch.obstacle(self.takes_tasks, self.extent.is_none()).map_or(Ok(()), Err)?;
+        let items = self.items();
+        let portion = launch.portion(items);
         let uses = || {
             launch.spans(args).map(|(it, Span { address, len })| Use {
                 addresses: address.addr()..address.addr() + len * it.size,
                 writes: it.writes,
-                is_per_item: it.kind == Kind::Element,
+                is_per_item: it.kind == Kind::Element || it.kind == Kind::Portion && len == items,
             })
         };
         let clash = |a: &Use, b: &Use| {
@@ -156,7 +178,13 @@ impl Fusion {
                 && (a.writes || b.writes)
                 && !(a.is_per_item && b.is_per_item && a.addresses == b.addresses)
         };
-        if self.extent.is_some_and(|it| it != launch.extent) {
+        if self.is_closed {
+            return Err("the kernel before it has groups");
+        } else if portion.is_some() && !uses().any(|it| it.is_per_item) {
+            return Err("it has groups, and no `Portion` of the range of the kernel before it");
+        } else if portion > Some(MAX_PORTION) {
+            return Err("its portions have over 16,384 elements");
+        } else if portion.is_none() && self.extent.is_some_and(|it| it != launch.extent) {
             return Err("its range is not that of the kernel before it");
         } else if self.uses.len() >= MAX_USES {
             return Err("the kernels before it have too many buffers");
@@ -165,7 +193,8 @@ impl Fusion {
                 "it shares a buffer with a kernel before it, other than element by element, and one of them writes it",
             );
         }
-        self.extent = Some(launch.extent);
+        self.extent.get_or_insert(launch.extent);
+        self.is_closed = portion.is_some();
         for mine in uses() {
             match self
                 .uses
@@ -179,9 +208,14 @@ impl Fusion {
         Ok(())
     }
 
+    /// The number of items in the range of the run's element kernels.
+    pub fn items(&self) -> usize {
+        self.extent.map_or(1, |it| it.iter().product())
+    }
+
     /// How many items have `bytes` of elements, over all the run's buffers.
     pub fn tile(&self, bytes: usize) -> usize {
-        let items: usize = self.extent.map_or(1, |it| it.iter().product());
+        let items = self.items();
         let each: usize =
             self.uses.iter().filter(|it| it.is_per_item).map(|it| it.addresses.len() / items).sum();
         (bytes / each.max(4)).next_multiple_of(64).max(64)

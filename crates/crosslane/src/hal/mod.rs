@@ -81,9 +81,9 @@ pub(crate) struct Opened {
 /// # Safety
 /// `allocate` returns memory that overlaps no other allocation, is aligned to [`ALIGNMENT`], and
 /// can be used by this device's streams. The host can use it too, unless it is `Memory::Device` and
-/// [`Caps::has_own_memory`] is set.
+/// [`Caps::has_own_memory`] is set. Without that, Rust code may read it before it is written, so it is initialised.
 pub(crate) unsafe trait Backend: Send + Sync {
-    /// Allocates uninitialised memory, or returns `None` if there is not enough. The runtime pools
+    /// Allocates memory, or returns `None` if there is not enough. The runtime pools
     /// the allocations, so the back end need not.
     fn allocate(&self, kind: Memory, bytes: usize) -> Result<Option<NonNull<u8>>>;
 

@@ -60,8 +60,7 @@ pub(crate) struct Topology {
     executable: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
-/// Consecutive steps that may be fused. If there are several, they are element kernels over one
-/// range, and each item needs only the same item of the kernels before it.
+/// Consecutive steps that may be fused. If there are several, one `Fusion` has accepted them.
 pub(crate) struct Run {
     pub steps: Range<usize>,
     /// How many items to take through all the steps at a time.

@@ -28,6 +28,8 @@ pub(crate) struct RecordedCommand<'a> {
     pub follows_all: bool,
     /// Whether all later commands of its queue follow the command.
     pub holds_all: bool,
+    /// Whether only its buffers order the command, whatever its queue does.
+    pub is_unordered: bool,
 }
 
 /// The order within one recording queue: the latest command that all later ones follow (`fence`),
@@ -140,11 +142,11 @@ impl Recorder {
             self.histories[place].note(index, usage, &mut after);
         }
         let order = self.orders.entry(entry.queue).or_default();
-        after.extend(order.fence);
+        after.extend(order.fence.filter(|_| !entry.is_unordered));
         if entry.follows_all {
             after.append(&mut order.loose);
         }
-        if entry.holds_all {
+        if entry.holds_all && !entry.is_unordered {
             order.fence = Some(index)
         } else {
             order.loose.push(index)

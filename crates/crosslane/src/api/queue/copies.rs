@@ -224,15 +224,29 @@ impl Command<'_> {
         value: T,
         to: impl IntoSliceMut<'a, Element = T>,
     ) -> Result<Event> {
-        self.fill_with("fill", bytemuck::bytes_of(&value), to.into_slice_mut().0.region)
+        self.fill_with(
+            ("fill", Reach::Alone),
+            bytemuck::bytes_of(&value),
+            to.into_slice_mut().0.region,
+        )
     }
 
     /// Sets every byte to `byte`.
     pub fn memset<'a>(self, byte: u8, to: impl IntoSliceMut<'a>) -> Result<Event> {
-        self.fill_with("memset", &[byte], to.into_slice_mut().0.region)
+        self.fill_with(("memset", Reach::Alone), &[byte], to.into_slice_mut().0.region)
     }
 
-    fn fill_with(self, label: &'static str, pattern: &[u8], to: Region<'_>) -> Result<Event> {
+    /// Zeroes a buffer that has just been allocated.
+    pub(super) fn initialise(self, to: Region<'_>) -> Result<Event> {
+        self.fill_with(("memset", Reach::Initial), &[0], to)
+    }
+
+    fn fill_with(
+        self,
+        (label, reach): (&'static str, Reach),
+        pattern: &[u8],
+        to: Region<'_>,
+    ) -> Result<Event> {
         // SAFETY: the two slice types have one layout, and this one is only read.
         let payload = unsafe { &*(std::ptr::from_ref(pattern) as *const [MaybeUninit<u8>]) };
         self.route(|queue| {
@@ -246,7 +260,11 @@ impl Command<'_> {
             };
             self.send(
                 queue,
-                &mut Request { payload, ..Request::new(label, action, &[(to, Use::Overwrite)]) },
+                &mut Request {
+                    payload,
+                    reach,
+                    ..Request::new(label, action, &[(to, Use::Overwrite)])
+                },
             )
         })
     }

@@ -27,21 +27,22 @@ impl Queue {
     /// A new buffer of `len` zeros, in the given kind of memory.
     #[track_caller]
     pub fn zeroed_in<T: Element>(&self, memory: Memory, len: usize) -> Result<Buffer<T>> {
-        let mut buffer = self.allocate(memory, len)?;
-        self.memset(0, &mut buffer).map(|event| buffer.initialised_by(event))
+        let buffer = self.allocate(memory, len)?;
+        self.command()
+            .initialise(buffer.into_slice().region)
+            .map(|event| buffer.initialised_by(event))
     }
 
     /// A new buffer of `len` elements in the device's own memory, for a later command to overwrite.
     ///
-    /// This spares a GPU the fill of [`zeroed`](Self::zeroed). The elements may be those of a buffer that the
+    /// This saves the fill of [`zeroed`](Self::zeroed). The elements may be those of a buffer that the
     /// program has dropped.
     #[track_caller]
     pub fn scratch<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
-        // The host's allocator gives uninitialised memory, which Rust code may not read. A recorded fill is
-        // what keeps a buffer from being read before its graph has run.
-        match self.device().caps().has_own_memory && !self.is_recording() {
-            true => self.allocate(Memory::Device, len).map(Buffer::left_as_it_is),
-            false => self.zeroed(len),
+        // A recorded fill is what keeps a buffer from being read before its graph has run.
+        match self.is_recording() {
+            true => self.zeroed(len),
+            false => self.allocate(Memory::Device, len).map(Buffer::left_as_it_is),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Runs a queue's fused launches tile by tile. Unlike a graph's, each of them fails by itself.
 
 use super::stream::CpuStream;
+use super::tiling::Tiling;
 use crate::base::counts::FUSED_RUNS;
 use crate::hal::Part;
 use std::ops::Range;
@@ -15,13 +16,15 @@ impl CpuStream {
         // A bit for each part that has panicked. Relaxed: a thread sees its own tile's panics, which are
         // the only ones that could spoil its inputs, and the end of `spread` orders the rest.
         let failed = AtomicU64::new(0);
-        let run_tile = |range: Range<usize>| {
+        let tiling = Tiling::new(parts[0].launch, parts[parts.len() - 1].launch, tile);
+        let run_tile = |tile: Range<usize>| {
             for (index, part) in
                 parts.iter().enumerate().filter(|(_, it)| it.needs & failed.load(Relaxed) == 0)
             {
-                // SAFETY: passed on from the caller. Each item is in one tile, and needs only the same item
-                // of the parts before.
-                let panic = unsafe { self.chunk(part.launch, part.args, range.clone(), None) };
+                let range = tiling.part(part.launch, &tile);
+                // SAFETY: passed on from the caller. Each item or group is in one tile, and needs only that
+                // tile of the parts before.
+                let panic = unsafe { self.chunk(part.launch, part.args, range, None) };
                 if let Some(panic) = panic {
                     part.panic.get_or_init(|| panic);
                     failed.fetch_or(1 << index, Relaxed);
@@ -29,15 +32,18 @@ impl CpuStream {
             }
         };
         // Relaxed: the costs are guesses.
-        let costs = || parts.iter().map(|it| &it.launch.kernel.picoseconds_per_item);
-        let cost = AtomicU64::new(costs().map(|it| it.load(Relaxed)).fold(0, u64::saturating_add));
-        self.spread(parts[0].launch.extent.iter().product(), &cost, |range| {
-            range
-                .clone()
-                .step_by(tile)
-                .for_each(|start| run_tile(start..range.end.min(start + tile)));
+        let costs = || {
+            parts
+                .iter()
+                .map(|it| (&it.launch.kernel.picoseconds_per_item, tiling.scale(it.launch) as u64))
+        };
+        let each = costs().map(|(cost, scale)| cost.load(Relaxed).saturating_mul(scale));
+        let total = AtomicU64::new(each.fold(0, u64::saturating_add));
+        self.spread(tiling.steps, &total, |steps| {
+            tiling.tiles(steps).for_each(run_tile);
             None::<()>
         });
-        costs().for_each(|it| it.store(cost.load(Relaxed) / parts.len() as u64, Relaxed));
+        let share = total.load(Relaxed) / parts.len() as u64;
+        costs().for_each(|(cost, scale)| cost.store(share / scale, Relaxed));
     }
 }

@@ -1,9 +1,10 @@
 //! A graph's schedule on a CPU, and its replay.
 
 use super::stream::CpuStream;
+use super::tiling::Tiling;
 use crate::base::Panic;
 use crate::base::counts::FUSED_RUNS;
-use crate::hal::{Culprit, Plan, Run, Step, Topology, Work};
+use crate::hal::{Culprit, Launch, Plan, Run, Step, Topology, Work};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
@@ -14,9 +15,15 @@ struct Schedule(Vec<Stage>);
 
 enum Stage {
     One(usize),
-    Fused(Range<usize>, usize, AtomicU64),
+    Fused(Range<usize>, Tiling, AtomicU64),
     /// Independent launches of one item or group each, which only so can use several threads.
     Abreast(Vec<usize>, AtomicU64),
+}
+
+/// The launch of a step that is fused with others.
+fn launch_of<'a>(step: &Step<'a>) -> &'a Launch {
+    let Work::Launch(launch, _) = step.work else { unreachable!("only launches are fused") };
+    launch
 }
 
 impl Schedule {
@@ -51,7 +58,13 @@ impl Schedule {
                 1 => Stage::One(run.steps.start),
                 _ => {
                     FUSED_RUNS.add_one();
-                    Stage::Fused(run.steps.clone(), run.tile, u64::MAX.into())
+                    let [first, last] =
+                        [run.steps.start, run.steps.end - 1].map(|it| launch_of(&steps[it]));
+                    Stage::Fused(
+                        run.steps.clone(),
+                        Tiling::new(first, last, run.tile),
+                        u64::MAX.into(),
+                    )
                 }
             }));
         }
@@ -86,8 +99,8 @@ impl CpuStream {
         // All of a launch's items, or those in `range`, on this thread.
         let part = |step: &Step<'_>, range: Range<usize>| {
             let Work::Launch(launch, args) = step.work else { return None };
-            // SAFETY: passed on from the caller. Each item is in one range, and the plan says
-            // that an item needs only the same item of the kernels before.
+            // SAFETY: passed on from the caller. Each item or group is in one tile, and the plan says
+            // that it needs only that tile of the kernels before.
             let panic = unsafe { self.chunk(launch, args, range, None) }?;
             Some((panic, Culprit::of(step)?.into()))
         };
@@ -102,17 +115,13 @@ impl CpuStream {
                     Some((panic, Culprit::of(&steps[*index])?.into()))
                 }
             },
-            Stage::Fused(run, tile, cost) => {
-                let (run, len) =
-                    (&steps[run.clone()], Culprit::of(&steps[run.start])?.extent.iter().product());
-                self.spread(len, cost, |range| {
-                    let mut tiles = range
-                        .clone()
-                        .step_by(*tile)
-                        .map(|start| start..range.end.min(start + tile));
-                    tiles.find_map(|tile| run.iter().find_map(|step| part(step, tile.clone())))
+            Stage::Fused(run, tiling, cost) => self.spread(tiling.steps, cost, |range| {
+                tiling.tiles(range).find_map(|tile| {
+                    steps[run.clone()]
+                        .iter()
+                        .find_map(|it| part(it, tiling.part(launch_of(it), &tile)))
                 })
-            }
+            }),
             Stage::Abreast(indices, cost) => self.spread(indices.len(), cost, |range| {
                 indices[range].iter().find_map(|&index| part(&steps[index], 0..1))
             }),

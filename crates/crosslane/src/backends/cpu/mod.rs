@@ -5,6 +5,7 @@ mod graph;
 mod memory;
 mod payoff;
 mod stream;
+mod tiling;
 
 #[cfg(feature = "cuda")]
 pub(crate) use memory::total as total_memory;

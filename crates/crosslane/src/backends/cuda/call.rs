@@ -13,7 +13,7 @@ use crosslane_abi::{Control, Header, LaunchFlags};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-/// A function with what it is launched on. For a fused function, `launch` gives only the range.
+/// A function with what it is launched on. For a fused function, `launch` gives only the grid.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub function: &'static Function,

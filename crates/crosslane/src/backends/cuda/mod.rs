@@ -2,12 +2,14 @@
 //! it.
 //!
 //! `stream.rs` and `progress.rs` run work and learn of its end. `window/` and `fused/` join small
-//! launches. `holds.rs` keeps blocking driver calls away from kernels that may never end.
+//! launches, and `dispatch/` shortens round trips. `holds.rs` keeps blocking driver calls away from kernels
+//! that may never end.
 
 mod bytes;
 mod call;
 mod clock;
 mod context;
+mod dispatch;
 mod driver;
 mod early;
 mod foreign;
@@ -68,6 +70,7 @@ struct Gpu {
     ordered_pool: OnceLock<Option<memory::OrderedPool>>,
     functions: module::Functions,
     fused: Patterns<module::Function>,
+    dispatchers: Patterns<module::Function>,
     background: Background,
     /// The runtime's own kernels for graphs. Unset if the driver cannot run native graphs.
     helpers: OnceLock<graph::Helpers>,
@@ -116,6 +119,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         ordered_pool: Default::default(),
         functions: Default::default(),
         fused: Default::default(),
+        dispatchers: Default::default(),
         background: Default::default(),
         helpers: Default::default(),
         clock: Default::default(),

@@ -17,6 +17,7 @@
 
 use super::call::{Call, Target};
 use super::context::cuda;
+use super::dispatch::{Dispatcher, Place};
 use super::driver::{COOPERATIVE, Handle, OVERLAP};
 use super::graph::{Execs, Replays};
 use super::print::PrintRing;
@@ -24,10 +25,11 @@ use super::reports::Reports;
 use super::window::Held;
 use super::{Gpu, bytes, foreign};
 use crate::base::{Error, Priority, Result};
-use crate::hal::{Culprit, Joined, Work};
+use crate::hal::{Culprit, Joined, Launch, Work};
 use crate::program::Form;
 use crosslane_abi::{IN_FLIGHT, LaunchFlags};
 use parking_lot::Mutex;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -64,6 +66,8 @@ pub struct StreamState {
     pub replays: Option<Replays>,
     /// The window, which is taken out while it starts its launches. Their tickets follow `last`.
     pub held: Option<Box<Held>>,
+    /// Nothing may be put on the stream while its mailbox is open; see [`close_mailbox`](Self::close_mailbox).
+    pub dispatcher: Dispatcher,
 }
 
 /// What kind of work is last on a stream, which decides how its end can be seen.
@@ -112,6 +116,7 @@ impl StreamState {
             polled: (0, Instant::now()),
             replays: None,
             held: None,
+            dispatcher: Dispatcher::default(),
         })
     }
 
@@ -151,6 +156,46 @@ impl StreamState {
         self.slot(ticket).times = Some((events, ticket));
         // SAFETY: the event and the stream are alive.
         unsafe { cuda!(context, cuEventRecord(events[which], stream)) }
+    }
+
+    fn place(&self, gpu: &'static Gpu, ticket: u64) -> Place {
+        Place { gpu, stream: self.handle, reports: self.reports, ticket }
+    }
+
+    /// Gives a launch of one block to the dispatcher, as the next ticket. Returns false if that does not take it.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`. All earlier tickets are retired.
+    #[inline]
+    pub unsafe fn post(
+        &mut self,
+        gpu: &'static Gpu,
+        launch: &Launch,
+        args: &[MaybeUninit<u8>],
+    ) -> bool {
+        let place = self.place(gpu, self.last + 1);
+        // SAFETY: passed on from the caller.
+        let is_posted = unsafe { self.dispatcher.post(place, launch, args) };
+        if is_posted {
+            // The report has the error if no instance can be launched for the post.
+            (self.last, self.last_reporter, self.tail) =
+                (place.ticket, place.ticket, Tail::ReportsItself);
+        }
+        is_posted
+    }
+
+    /// Makes the stream ready for other work than a post.
+    #[inline]
+    pub fn close_mailbox(&mut self, gpu: &'static Gpu) {
+        if self.dispatcher.is_open() {
+            let closed = self.dispatcher.close(self.place(gpu, self.last));
+            closed.unwrap_or_else(|error| self.refuse_post(error));
+        }
+    }
+
+    /// Fails the latest ticket, which is a post. Its end then shows in the ways that need no kernel.
+    fn refuse_post(&mut self, error: Error) {
+        (self.slot(self.last).refusal, self.tail) = (Some(error), Tail::ToHost);
     }
 
     /// Launches a function as the next `count` tickets.
@@ -294,7 +339,11 @@ impl StreamState {
     /// Queries the driver if nothing else can show that `wanted` has finished, or if
     /// [`QUERY_PERIOD`] has passed. Returns a ticket that is known to have finished, if it learns
     /// of one.
-    pub fn query(&mut self, gpu: &Gpu, wanted: u64) -> Result<Option<u64>> {
+    pub fn query(&mut self, gpu: &'static Gpu, wanted: u64) -> Result<Option<u64>> {
+        if let Err(error) = self.dispatcher.revive(self.place(gpu, self.last)) {
+            self.refuse_post(error);
+            self.close_mailbox(gpu);
+        }
         let (context, stream, now) = (&gpu.context, self.handle, Instant::now());
         let wanted = wanted.max(self.slot(wanted).joined.0);
         let mark = self.mark_of(wanted);
@@ -325,6 +374,7 @@ impl StreamState {
         }
         // SAFETY: the stream is alive.
         let is_idle = context.is_ready(|driver| unsafe { (driver.cuStreamQuery)(stream) })?;
-        Ok(is_idle.then_some(self.last))
+        // An instance of the dispatcher may have left without the latest post.
+        Ok((is_idle && !self.dispatcher.is_open()).then_some(self.last))
     }
 }

@@ -10,8 +10,11 @@ use super::print::PrintRing;
 use super::progress::StreamState;
 use super::reports::Reports;
 use crate::base::{Properties, Result};
-use crate::hal::{Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Window, Work};
+use crate::hal::{
+    Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Window, Work, is_fusion_on,
+};
 use crossbeam_utils::CachePadded;
+use crosslane_abi::BLOCK;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::ops::Range;
@@ -55,7 +58,7 @@ pub struct CudaStream {
     /// `state`, and a thread that has held launches flushes them itself or hands the lane on under a lock.
     is_in_burst: AtomicBool,
     /// The latest retired ticket. The Release in `retire` pairs with the Acquire in `start_held`, which then
-    /// reuses that ticket's fault record. Other loads are Relaxed: the lane's timeline orders a `retire` before
+    /// reuses that ticket's fault record, and with that in `post`, which reuses the mailbox. Other loads are Relaxed: the lane's timeline orders a `retire` before
     /// a `submit` that has waited for it, and a stale value only makes a `submit` wait.
     retired: CachePadded<AtomicU64>,
     /// `None` only during the drop, which hands the state to the GPU's spare streams.
@@ -103,10 +106,11 @@ impl CudaStream {
         Ok(this)
     }
 
-    /// Runs `action` on the state, in which every ticket has been started.
+    /// Runs `action` on the state, in which every ticket has been started and the mailbox is closed.
     #[inline]
     fn with<R>(&self, action: impl FnOnce(&mut StreamState) -> R) -> R {
         self.with_held(|state| {
+            state.close_mailbox(self.gpu);
             self.start_held(state);
             action(state)
         })
@@ -122,6 +126,8 @@ impl CudaStream {
         let Some(mut held) = state.held.take_if(|it| it.len() > 0) else { return };
         let (first, retired) = (state.last + 1, self.retired.load(Ordering::Acquire));
         let is_timed = held.is_timed();
+        state.close_mailbox(self.gpu);
+        state.dispatcher.end_streak();
         self.starting.store(first, Ordering::SeqCst);
         held.start(self.gpu, state, retired, || self.finished());
         state.held = Some(held);
@@ -188,6 +194,35 @@ impl CudaStream {
             || self.finished().max(self.retired.load(Ordering::Relaxed)) >= state.last
     }
 
+    /// Posts `work` to the dispatcher if it is one of a streak of round trips, and returns whether it has.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`.
+    #[inline]
+    unsafe fn post(&self, state: &mut StreamState, work: &Work<'_>, timed: bool) -> bool {
+        let is_idle = self.retired.load(Ordering::Acquire) >= state.last
+            && state.held.as_ref().is_none_or(|it| it.len() == 0);
+        // Other libraries, other streams and traces expect each launch on the stream, and at its own event.
+        let is_private =
+            !(timed || self.is_shared.load(Ordering::Relaxed)) && state.last >= state.mark_until;
+        match *work {
+            Work::Launch(launch, args)
+                if is_idle
+                    && is_private
+                    && launch.count() <= BLOCK
+                    && is_fusion_on()
+                    && !self.gpu.is_sanitized =>
+            {
+                // SAFETY: passed on from the caller, and the stream is idle.
+                unsafe { state.post(self.gpu, launch, args) }
+            }
+            _ => {
+                state.dispatcher.end_streak();
+                false
+            }
+        }
+    }
+
     #[inline]
     fn open_print_ring(&self, state: &StreamState, work: &Work<'_>) -> Result<()> {
         if !matches!(work, Work::Launch(launch, _) if launch.kernel.prints()) {
@@ -234,7 +269,14 @@ unsafe impl Stream for CudaStream {
         timed: bool,
         _: &mut dyn Iterator<Item = Work<'a>>,
     ) -> Result<Started> {
-        self.with(|state| {
+        self.with_held(|state| {
+            // SAFETY: passed on from the caller.
+            if unsafe { self.post(state, work, timed) } {
+                self.last_report.store(state.last, Ordering::Relaxed);
+                return Ok(Started::Tickets(state.last..state.last + 1));
+            }
+            state.close_mailbox(self.gpu);
+            self.start_held(state);
             if !self.has_room(state) {
                 return Ok(Started::Full);
             }

@@ -145,6 +145,8 @@ pub fn device(driver: &'static Driver, device: Handle, is_alone: bool) -> Result
     let resident_groups = match wide_atomics && (shares_atomics || takes_ptx) {
         // Its scheduler may give one thread several groups, and it has one thread fewer than it has units.
         true if is_intel_cpu => (small(UNITS)? > 1).into(),
+        // It also copies on those threads. One stays free, so that the host can feed groups that wait for it.
+        true if is_pocl_cpu => small(UNITS)?.saturating_sub(1),
         true => small(UNITS)?,
         false => 0,
     };

@@ -11,7 +11,7 @@ use super::{Cl, cache};
 use crate::base::Result;
 use crate::base::counts::FUSED_RUNS;
 use crate::hal::{Fusion, Handle, Launch, Obstacle, explain, is_fusion_on};
-use crate::program::images;
+use crate::program::{Form, images};
 use crosslane_abi::opencl::{Fusee, MAX_DIRECT_BYTES, fused_program};
 use crosslane_abi::{BLOCK, Span};
 use parking_lot::Mutex;
@@ -88,6 +88,7 @@ impl Cl {
             let portable =
                 compiled.manifest.portable.as_ref().map_err(|_| "it has no OpenCL code")?;
             let all = [
+                (matches!(launch.kernel.form, Form::Groups { .. }), "it is not an element kernel"),
                 (portable.effects.reports(), "it can panic or print"),
                 (
                     !portable.effects.is_brief

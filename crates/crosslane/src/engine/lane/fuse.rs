@@ -1,13 +1,14 @@
 //! Runs consecutive launches of a CPU's lane as one fused piece of work, and finishes each by itself.
 //!
 //! Only brief kernels are fused on a queue. Those are bound by memory, which is what fusion saves, and
-//! they cannot keep an earlier launch's event waiting for long.
+//! they cannot keep an earlier launch's event waiting for long. The group kernel that ends a run may have loops.
 
 use super::runner::{Role, Runner};
 use super::{Cause, Lane, Outcome};
 use crate::command::{Action, Command, Rest};
 use crate::facade::Spin;
-use crate::hal::{Fusion, Launch, Mode, Obstacle, Part, Report, Work, explain, is_fusion_on};
+use crate::hal::{Fusion, Mode, Obstacle, Part, Report, Work, explain, is_fusion_on};
+use crate::program::Form;
 use crate::timeline::Dependency;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,10 +23,6 @@ const MAX_PARTS: usize = 64;
 const LONG: Duration = Duration::from_micros(100);
 const QUIET: Duration = Duration::from_micros(3);
 
-fn items(launch: &Launch) -> usize {
-    launch.extent.iter().product()
-}
-
 /// A quick test of whether a command could start a run.
 #[inline]
 pub(super) fn may_fuse(lane: &Lane, command: &Command) -> bool {
@@ -37,7 +34,7 @@ pub(super) fn may_fuse(lane: &Lane, command: &Command) -> bool {
         && caps.tile_bytes.is_some()
         && !lane.queue.properties.profiling
         && is_fusion_on();
-    let len = items(launch);
+    let len = launch.count();
     if fuses && (2..MIN_ITEMS).contains(&len) {
         explain(launch, "its range has too few items to gain from it");
     }
@@ -57,9 +54,12 @@ fn plan<'a>(lane: &Lane, commands: Rest<'a>, first: u64, most: usize) -> (Fusion
             () if dependencies.iter().any(is_pending) => {
                 Err("it waits for another queue, or its input has failed")
             }
-            () => fusion
-                .add(launch, args)
-                .and(launch.kernel.is_brief().then_some(()).ok_or("it is long, or has a loop")),
+            () => fusion.add(launch, args).and_then(|()| {
+                let has_groups = matches!(launch.kernel.form, Form::Groups { .. });
+                (has_groups || launch.kernel.is_brief())
+                    .then_some(())
+                    .ok_or("it is long, or has a loop")
+            }),
         };
         if let Err(obstacle) = added {
             explain(launch, obstacle);
@@ -92,7 +92,7 @@ impl Runner {
                 .kernel
                 .picoseconds_per_item
                 .load(Relaxed)
-                .saturating_mul(items(it.launch) as u64)
+                .saturating_mul(it.launch.count() as u64)
         })?;
         let (mut count, is_long) = (parts.len(), u128::from(cost / 1000) >= LONG.as_nanos());
         if count < most && self.next + count == self.batch.len() {

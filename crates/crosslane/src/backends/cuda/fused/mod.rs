@@ -4,17 +4,21 @@
 //! buffers. A slot is a distinct range of memory, which the fused kernel loads once and stores once. Its
 //! first argument has a bit for each slot that it need not store, because the program has dropped its buffer.
 //! Then come, for each launch, the addresses of the slots that are new, and the words of the launch's own
-//! arguments that are no per-item span.
+//! arguments that are no per-item span. If a group kernel ends the run, the fused kernel has that one's grid, and
+//! the last four words are the range of the element kernels and the length of a portion.
 
-mod ptx;
+pub mod ptx;
+mod run_entry;
 
 use super::Gpu;
+use super::call::Target;
 use super::module::{Function, newest_target};
 use crate::backends::patterns::Compiled;
 use crate::base::counts::DROPPED_STORES;
 use crate::hal::{Fusion, Launch, Obstacle, explain};
+use crate::program::Form;
 use crosslane_abi::manifest::{Body, Kernel, Kind};
-use crosslane_abi::{MAX_ARGUMENT_BYTES, Span};
+use crosslane_abi::{MAX_ARGUMENT_BYTES, MAX_GROUP_MEMORY, Span};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -24,6 +28,10 @@ use std::ops::Range;
 pub const MAX_LAUNCHES: usize = 128;
 const ANY_LENGTH: usize = 16;
 
+/// A group kernel that leaves multiprocessors idle ends a run only if each thread then has at most this many calls
+/// of element kernels. More take longer than a launch.
+const MAX_CALLS_OF_FEW_GROUPS: usize = 64;
+
 /// Eight bytes of arguments, which may be padding.
 #[repr(C, align(8))]
 #[derive(Clone, Copy)]
@@ -31,6 +39,10 @@ pub struct Word([MaybeUninit<u8>; 8]);
 
 impl Word {
     pub const ZERO: Self = Self([MaybeUninit::new(0); 8]);
+
+    pub fn of(number: u64) -> Self {
+        Self(number.to_ne_bytes().map(MaybeUninit::new))
+    }
 
     #[inline]
     pub fn bytes(words: &[Self]) -> &[MaybeUninit<u8>] {
@@ -60,7 +72,7 @@ pub struct Fuser {
 /// The first `len` of some launches, and the kernel that fuses them if that is compiled yet.
 pub struct Run<'a> {
     pub len: usize,
-    pub fused: Option<(&'static Function, &'a [MaybeUninit<u8>])>,
+    pub fused: Option<Target<'a>>,
 }
 
 /// A launch of the run whose buffers are all per item. The same launch can join again without any check.
@@ -97,23 +109,51 @@ fn dropped_after((launch, args): (&Launch, &[MaybeUninit<u8>]), slots: &[u32], b
 }
 
 impl Fuser {
-    /// The run at the start of `launches`, which is at least one launch. It counts as that many `sightings`
-    /// of its pattern.
-    pub fn first_run<'a>(
-        &mut self,
-        gpu: &'static Gpu,
-        launches: impl Iterator<Item = (&'a Launch, &'a [MaybeUninit<u8>])>,
-        sightings: u32,
-    ) -> Run<'_> {
-        let (mut fusion, mut known) = (Fusion::new(true), SmallVec::<[Known<'_>; 16]>::new());
+    fn clear(&mut self) {
         self.pattern.clear();
         self.slots.clear();
         self.words.clear();
         self.words.push(Word::ZERO);
         self.ends.clear();
         self.pieces = 0;
-        let mut dropped = 0;
+    }
+
+    /// The pattern and the arguments of a run of one launch, if that could be fused with others.
+    #[inline]
+    pub fn alone(
+        &mut self,
+        launch: &Launch,
+        args: &[MaybeUninit<u8>],
+    ) -> Option<(&[u32], &[Word])> {
+        self.clear();
+        Fusion::new(true).add(launch, args).and_then(|()| self.add(launch, args)).ok()?;
+        Some((&self.pattern, &self.words))
+    }
+
+    /// The run at the start of `launches`, which is at least one launch. It counts as that many `sightings`
+    /// of its pattern.
+    pub fn first_run<'a, 'launch: 'a>(
+        &'a mut self,
+        gpu: &'static Gpu,
+        launches: impl Iterator<Item = (&'launch Launch, &'launch [MaybeUninit<u8>])>,
+        sightings: u32,
+    ) -> Run<'a> {
+        let (mut fusion, mut known) = (Fusion::new(true), SmallVec::<[Known<'_>; 16]>::new());
+        self.clear();
+        let (mut dropped, mut first, mut closer) = (0, None, None);
         for (launch, args) in launches.take(MAX_LAUNCHES) {
+            if let (Some(first), Form::Groups { .. }) = (first, launch.kernel.form) {
+                match fusion.add(launch, args).and_then(|()| self.close(gpu, first, (launch, args)))
+                {
+                    Ok(()) => {
+                        self.ends.push((self.pattern.len(), self.words.len(), dropped));
+                        closer = Some(launch);
+                    }
+                    Err(obstacle) => explain(launch, obstacle),
+                }
+                break;
+            }
+            first.get_or_insert(launch);
             let start = self.pattern.len();
             let added = match known.iter().find(|it| it.is(launch, args)) {
                 Some(same) => {
@@ -144,7 +184,7 @@ impl Fuser {
             len => 1 << len.ilog2(),
         };
         let (pattern, words, dropped) = self.ends[len - 1];
-        self.words[0] = Word(dropped.to_ne_bytes().map(MaybeUninit::new));
+        self.words[0] = Word::of(dropped);
         let (pattern, compile) = (&self.pattern[..pattern], |it: &[u32]| {
             gpu.holds
                 .try_unasked(|| gpu.compile_pattern(it))
@@ -154,7 +194,40 @@ impl Fuser {
         if function.is_some() && dropped != 0 {
             DROPPED_STORES.add_one();
         }
-        Run { len, fused: function.map(|it| (it, Word::bytes(&self.words[..words]))) }
+        let (shape, args) = (
+            closer.filter(|_| len == self.ends.len()).or(first),
+            Word::bytes(&self.words[..words]),
+        );
+        Run {
+            len,
+            fused: function.zip(shape).map(|(function, launch)| Target { function, launch, args }),
+        }
+    }
+
+    /// Adds the group kernel that ends the run that `first` has started.
+    fn close(
+        &mut self,
+        gpu: &Gpu,
+        first: &Launch,
+        (launch, args): (&Launch, &[MaybeUninit<u8>]),
+    ) -> Result<(), Obstacle> {
+        let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
+        let Kernel { effects, body, signature, group_memory, .. } = compiled.manifest;
+        let (size, portion) =
+            signature.block_size().zip(launch.portion(first.count())).expect("it has groups");
+        if body.is_none() || effects.has_assembly || signature.options.max_registers.is_some() {
+            return Err("it has matrix tiles, inline PTX, a stack or a limit on its registers");
+        } else if signature.options.takes_group_memory || *group_memory > MAX_GROUP_MEMORY {
+            return Err("it asks for more group memory");
+        } else if launch.count() < 2 * gpu.units
+            && self.ends.len() * portion / size > MAX_CALLS_OF_FEW_GROUPS
+        {
+            return Err("it has too few groups to also run the kernels before it");
+        }
+        self.pattern.push(compiled.number as u32);
+        self.add_scalars(args)?;
+        self.words.extend(first.extent.into_iter().chain([portion]).map(|it| Word::of(it as u64)));
+        self.add_scalars(&[])
     }
 
     #[inline]
@@ -209,14 +282,23 @@ impl Fuser {
 }
 
 impl Gpu {
-    /// The driver keeps what it has compiled in its cache on disk.
     fn compile_pattern(&self, pattern: &[u32]) -> Option<Function> {
         let overlaps = self.overlaps && newest_target().ok()? >= 90;
-        let text = ptx::module(pattern, overlaps)?;
-        let handle =
-            self.context.find(self.context.load_ptx(&text, None).ok()?, ptx::ENTRY).ok()?;
+        let mut module = ptx::Module::new(overlaps);
+        let calls = module.calls(pattern)?;
+        let plain = self.load_generated(module, &run_entry::text(&calls, overlaps))?;
+        let (group_memory, reports) = calls
+            .closer
+            .map_or((0, false), |it| (it.kernel.group_memory, it.kernel.effects.reports()));
+        Some(Function { group_memory, reports, overlaps, ..plain })
+    }
+
+    /// Loads a module with that `entry` point. The driver keeps what it has compiled in its cache on disk.
+    pub(super) fn load_generated(&self, module: ptx::Module, entry: &str) -> Option<Function> {
+        let loaded = self.context.load_ptx(&module.finish(entry), None).ok()?;
+        let handle = self.context.find(loaded, ptx::ENTRY).ok()?;
         let stack = self.reserve_stack(handle, 0).ok()?;
-        let (wide, mapped, group_memory, reports, prints) = Default::default();
+        let (wide, mapped, group_memory, reports, prints, overlaps) = Default::default();
         Some(Function { handle, wide, mapped, group_memory, stack, reports, prints, overlaps })
     }
 }

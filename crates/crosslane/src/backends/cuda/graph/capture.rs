@@ -190,7 +190,9 @@ impl Capture<'_> {
     ) -> Result<Ends> {
         let (first, ends) = (self.source.leaves.len(), self.launch(graph, (target, 0), after)?);
         let node = ends.first().copied().unwrap_or(Handle::NULL);
-        steps.iter().for_each(|step| self.note(&Leaf::Step(step), node, None));
+        // Only the last kernel of a run can panic, and it does so under the number of the first leaf.
+        let culprit = steps.last().and_then(Culprit::of);
+        steps.iter().for_each(|step| self.note(&Leaf::Step(step), node, culprit));
         self.source.runs.push(first..first + steps.len());
         Ok(vec![(node, true)])
     }
@@ -249,7 +251,7 @@ impl Capture<'_> {
             unfused = run.as_ref().map_or(unfused, |it| first + it.len);
             self.source.awaits_fusion |=
                 run.as_ref().is_some_and(|it| it.len > 1 && it.fused.is_none());
-            let fused = run.and_then(|it| it.fused).zip(launch_of(step));
+            let fused = run.and_then(|it| it.fused);
             let members = first..if fused.is_some() { unfused } else { first + 1 };
 
             let mut after = Ends::new();
@@ -261,8 +263,7 @@ impl Capture<'_> {
                 }
             }
             let own = match fused {
-                Some(((function, args), (launch, _))) => {
-                    let target = Target { function, launch, args };
+                Some(target) => {
                     self.fused(graph, &plan.steps[members.clone()], target, &distinct(after))?
                 }
                 None => self.command(graph, step, distinct(after))?,

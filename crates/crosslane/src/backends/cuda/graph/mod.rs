@@ -199,17 +199,16 @@ impl Exec {
                 .filter(|it| it.contains(&index));
             let members = run.cloned().unwrap_or(index..index + 1);
             let Some((first, args)) = launch(&all[members.start]) else { return Ok(false) };
-            let (function, args) = if run.is_some() {
+            let target = if run.is_some() {
                 let run = fuser.first_run(gpu, all[members.clone()].iter().filter_map(launch), 0);
                 let Some(fused) = run.fused.filter(|_| run.len == members.len()) else {
                     return Ok(false);
                 };
                 fused
             } else {
-                (gpu.function(first.kernel)?, args)
+                Target { function: gpu.function(first.kernel)?, launch: first, args }
             };
-            let (target, early) =
-                (Target { function, launch: first, args }, self.source.early[members.start]);
+            let early = self.source.early[members.start];
             let call = call(gpu, target, replays, members.start).fetching(target, early);
             // SAFETY: the node is that launch's or run's, in the graph that the instance was made from.
             if unsafe { call.set(&gpu.context, self.handle, known[index].1) }.is_err() {

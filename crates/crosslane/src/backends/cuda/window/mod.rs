@@ -161,10 +161,10 @@ impl Held {
             let launches = rest.iter().map(|it| (&it.launch, all.target(it).args));
             let run = self.fuser.first_run(gpu, launches, 1);
             let members = rest.split_off(..run.len).expect("a run is some of the launches");
-            if let Some((function, args)) = run.fused {
+            if let Some(target) = run.fused {
                 let writes_host = members.iter().any(|it| it.launch.writes_host);
-                let launch = &Launch { writes_host, ..members[0].launch };
-                self.units.push(Target { function, launch, args }, run.len);
+                let launch = &Launch { writes_host, ..*target.launch };
+                self.units.push(Target { launch, ..target }, run.len);
             } else {
                 members.iter().for_each(|it| self.units.push(all.target(it), 1));
             }

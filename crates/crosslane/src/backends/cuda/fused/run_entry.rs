@@ -1,0 +1,85 @@
+//! The entry point of a fused run. It takes a `Header` and reports progress as the compiler's do, with the ticket
+//! of its last launch.
+
+use super::ptx::{Calls, Closer, ENTRY};
+use crosslane_abi::{BLOCK, Header, LaunchFlags};
+use std::mem::offset_of;
+
+/// A thread that has several items takes this many at a time, if its registers and the run are short enough.
+const UNROLLED: usize = 4;
+const MAX_UNROLLED_PIECES: usize = 8;
+const MAX_UNROLLED_LAUNCHES: usize = 16;
+
+/// With `overlaps`, the entry point is for programmatic dependent launch.
+pub fn text(calls: &Calls, overlaps: bool) -> String {
+    let fields = [
+        ("control", offset_of!(Header, control)),
+        ("ticket", offset_of!(Header, ticket)),
+        ("progress", offset_of!(Header, progress)),
+    ];
+    let field =
+        |(name, offset)| format!(".reg .b64 {name}; ld.param.b64 {name}, [header+{offset}];\n");
+    let word = |it| format!(".reg .b64 w{it}; ld.param.b64 w{it}, [words+{}];\n", 8 * it);
+    let parameters: String =
+        fields.into_iter().map(field).chain((0..calls.words).map(word)).collect();
+    let test =
+        |flag: LaunchFlags| format!("and.b32 bit, flags, {}; setp.ne.u32 p, bit, 0;", flag.bits());
+    let overlap = format!(
+        "{} @p griddepcontrol.launch_dependents; griddepcontrol.wait; {} @p griddepcontrol.launch_dependents;",
+        test(LaunchFlags::LET_NEXT_START),
+        test(LaunchFlags::LET_NEXT_FOLLOW)
+    );
+    let overlap = if overlaps { &overlap } else { "" };
+    let (header, flags) = (size_of::<Header>(), offset_of!(Header, flags));
+    let (previous, own) = (test(LaunchFlags::REPORT_PREVIOUS), test(LaunchFlags::REPORT_SELF));
+    let (bytes, launches) = (8 * calls.words, calls.launches);
+    let size =
+        calls.closer.as_ref().and_then(|it| it.kernel.signature.block_size()).unwrap_or(BLOCK);
+    let work =
+        calls.closer.as_ref().map_or_else(|| one_item(calls), |it| one_group(calls, it, size));
+    // The two stores to the progress word are ordered as in the compiler's `nvptx/entry.rs`.
+    format!(
+        ".visible .entry {ENTRY}(.param .align 8 .b8 header[{header}], .param .align 8 .b8 words[{bytes}]) .maxntid {size} {{
+         .reg .pred p; .reg .b32 flags, bit, block, thread; .reg .b64 width, height, depth, items, item, end, previous;
+         {parameters}ld.param.b32 flags, [header+{flags}];
+         {overlap}
+         mov.b32 block, %ctaid.x; mov.b32 thread, %tid.x; cvt.u64.u32 item, thread;
+         {previous} or.b32 bit, block, thread; setp.eq.and.u32 p, bit, 0, p; sub.u64 previous, ticket, {launches};
+         @p st.relaxed.sys.global.u64 [progress], previous;
+         {work}
+         {own} @!p ret;
+         barrier.sync 0; setp.eq.u32 p, thread, 0; @p st.release.sys.global.u64 [progress], ticket;
+         ret;
+         }}\n"
+    )
+}
+
+/// Loads the range of the element kernels from that offset in the parameter `from`.
+fn range(from: &str, offset: usize) -> String {
+    let axis = |(name, offset)| format!("ld.param.b64 {name}, [{from}+{offset}];\n");
+    let axes: String =
+        ["width", "height", "depth"].into_iter().zip((offset..).step_by(8)).map(axis).collect();
+    axes + "mul.lo.u64 items, width, height; mul.lo.u64 items, items, depth;\n"
+}
+
+fn one_item(calls: &Calls) -> String {
+    let (range, item) = (range("header", offset_of!(Header, extent)), calls.for_items(1, 0));
+    format!("{range}mad.wide.u32 item, block, {BLOCK}, item; mov.b64 end, items;\n{item}")
+}
+
+/// A block runs the items of its group's portion, and then the group. The barrier orders the items' stores before
+/// the group's loads, at block scope.
+fn one_group(calls: &Calls, Closer { call, .. }: &Closer, size: usize) -> String {
+    let is_short = calls.pieces() <= MAX_UNROLLED_PIECES && calls.launches <= MAX_UNROLLED_LAUNCHES;
+    let count = if is_short { UNROLLED } else { 1 };
+    let (range, portion) = (range("words", 8 * (calls.words - 4)), calls.words - 1);
+    let (items, step, extent) =
+        (calls.for_items(count, size), count * size, offset_of!(Header, extent));
+    format!(
+        "{range}.reg .b64 group, groups; cvt.u64.u32 group, block; ld.param.b64 groups, [header+{extent}];
+         mad.lo.u64 item, group, w{portion}, item; mad.lo.u64 end, group, w{portion}, w{portion}; min.u64 end, end, items;
+         AGAIN: {items} add.u64 item, item, {step}; setp.lt.u64 p, item, end; @p bra AGAIN;
+         barrier.sync 0;
+         {call}"
+    )
+}
