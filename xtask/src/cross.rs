@@ -22,7 +22,12 @@ pub fn compile() -> Result<()> {
     std::fs::create_dir_all(&folder)?;
     for image in images(&bytes) {
         for kernel in &image.manifest.kernels {
-            let Ok(portable) = &kernel.portable else { continue };
+            // Those GPUs have no primitives.
+            let Some(portable) =
+                kernel.portable.as_ref().ok().filter(|it| !it.needs.groups_at_once)
+            else {
+                continue;
+            };
             let file = folder.join(format!("{}.cl", jobs.len()));
             std::fs::write(
                 &file,

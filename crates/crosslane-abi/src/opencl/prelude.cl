@@ -66,10 +66,17 @@ ACCESSES(16, uint)
 ACCESSES(32, uint)
 ACCESSES(64, ulong)
 
-// Groups. Local memory starts with two flags for panics, and two arrays for the words of shuffles.
+// Groups. Local memory starts with two flags for panics and a zero, and then has two arrays for the words of shuffles.
 #define BOTH_FENCES (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define BARRIER barrier(BOTH_FENCES)
 #define FLAG(turn) (((volatile local uint *)S)[turn])
+#define ZERO FLAG(2)
+// Keeps a GPU's compiler from holding what earlier phases have computed from the item's index.
+#ifdef GPU
+#define FORGET_ID lid = ((uint)get_local_id(0) + ZERO) % ITEMS;
+#else
+#define FORGET_ID
+#endif
 #define WORDS(turn, count) ((local uint *)(S + 16) + (turn) * count)
 #define take_shuffle(words, lane) words[lid - lid % 32 + (lane) % 32]
 #define take_shuffle_xor(words, bits) words[lid ^ (bits) % 32]

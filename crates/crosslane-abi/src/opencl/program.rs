@@ -63,8 +63,11 @@ impl Portable {
             String::from_utf8_lossy(&code[self.source.clone()]),
             self.serial.filter(|_| flavour == Flavour::Serial),
         );
-        let (form, prelude) =
-            (serial.map_or("", |_| "#define SERIAL\n"), include_str!("prelude.cl"));
+        let form = match flavour {
+            Flavour::Gpu => "#define GPU\n",
+            _ => serial.map_or("", |_| "#define SERIAL\n"),
+        };
+        let prelude = include_str!("prelude.cl");
         let tick = REPORT_TAG + core::mem::offset_of!(Report, tick) as u64;
         let waiting = match self.effects.waits {
             true => format!("#define TICK {tick}ul\n{}", include_str!("waiting.cl")),

@@ -219,6 +219,7 @@ api! {
     LLVMGetInstructionOpcode(instruction: Value) -> c_int;
     LLVMInstructionEraseFromParent(instruction: Value);
     LLVMInstructionRemoveFromParent(instruction: Value);
+    LLVMInstructionClone(instruction: Value) -> Value;
     LLVMGetCalledValue(call: Value) -> Value;
     LLVMGetCalledFunctionType(call: Value) -> Type;
     LLVMSetInstructionCallConv(call: Value, convention: c_uint);

@@ -49,6 +49,14 @@ impl Builder {
         LLVMInsertIntoBuilder(self.raw, instruction);
     }
 
+    /// Adds a copy of an instruction, with other operands.
+    pub fn copy(&self, instruction: Value, operands: &[Value]) -> Value {
+        let copy = LLVMInstructionClone(instruction);
+        operands.iter().enumerate().for_each(|(index, it)| copy.set_operand(index, *it));
+        LLVMInsertIntoBuilder(self.raw, copy);
+        copy
+    }
+
     /// Does nothing if the value has that type.
     pub fn cast(&self, opcode: Opcode, value: Value, to: Type) -> Value {
         LLVMBuildCast(self.raw, opcode.0, value, to, c"".as_ptr())

@@ -158,10 +158,10 @@ impl Printer<'_> {
         self.line(
             kept.iter().map(|(name, of)| format!("KEPT({},{name})", of.name())).collect::<String>(),
         );
-        self.line(if self.barriers.meetings.is_empty() {
+        self.line(if self.barriers.meetings.is_empty() && !self.recomputes {
             "BEGIN()"
         } else {
-            "BEGIN(if(lid==0)FLAG(0)=FLAG(1)=0;BARRIER;)"
+            "BEGIN(if(lid==0)FLAG(0)=FLAG(1)=ZERO=0;BARRIER;)"
         });
         let bytes = kept.values().map(|it| container(it.bits()) as usize / 8).sum();
         Ok((!self.barriers.live.is_empty()).then_some(bytes))
@@ -185,6 +185,9 @@ impl Printer<'_> {
             None => "BARRIER;".into(),
         };
         self.line(format!("SYNC({number},{},{together})", self.again(call)));
+        if self.recomputes {
+            self.line("FORGET_ID");
+        }
     }
 
     /// The statements with which an item leaves `run` at a return, or at a panic.

@@ -22,6 +22,7 @@ mod intrinsics;
 mod lane;
 mod memory;
 mod operations;
+mod recompute;
 mod schedule;
 mod spaces;
 mod statics;
@@ -53,6 +54,8 @@ struct Printer<'a> {
     frames: frames::Frames,
     barriers: barriers::Barriers,
     needs: Needs,
+    /// Each phase computes its own values from the item's index, which a driver must not move out of it again.
+    recomputes: bool,
     out: String,
 }
 
@@ -67,6 +70,9 @@ pub fn compile(
     ensure!(signature.form != Form::Gpu, "is a `#[kernel(gpu)]`, which only CUDA runs");
     ensure!(!facts.effects.has_assembly, "has inline PTX that is not behind `gpu::is_cuda()`");
     prepare(module, signature, facts.effects.waits, machine)?;
+    // A kernel that waits runs on no driver that gains from it.
+    let recomputes = !facts.effects.waits
+        && recompute::in_each_phase(module.function(RUN).expect("it is visible"));
     let frames = frames::Frames::new(module)?;
     let values = module
         .definitions()
@@ -82,6 +88,7 @@ pub fn compile(
         barriers: barriers::Barriers::new(module, &frames, signature)?,
         frames,
         needs: Needs { groups_at_once: facts.effects.waits, ..Needs::default() },
+        recomputes,
         out: String::new(),
     };
     let kept = printer.all_functions()?;

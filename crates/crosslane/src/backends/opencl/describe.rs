@@ -16,8 +16,8 @@ pub struct Traits {
     pub flavour: Flavour,
     /// The driver has one thread fewer than the machine has cores, and uses a thread that waits in it.
     pub needs_a_thread: bool,
-    /// The driver miscompiles loops that have several entries.
-    pub needs_untangling: bool,
+    /// The driver is Mesa's, for which the source has to be rewritten.
+    pub is_mesa: bool,
     /// The optional features that the device has for Rust kernels, and the options that compile those.
     pub features: Needs,
     pub options: Vec<&'static str>,
@@ -185,7 +185,7 @@ pub fn device(driver: &'static Driver, device: Handle, is_alone: bool) -> Result
             _ => Flavour::Cpu,
         },
         needs_a_thread: is_intel_cpu,
-        needs_untangling: detail.platform == "rusticl",
+        is_mesa: detail.platform == "rusticl",
         features,
         options: options.into_iter().flatten().collect(),
         identity: [&*model, &words(VERSION)?, &about(PLATFORM_VERSION)?, &detail.driver_version]

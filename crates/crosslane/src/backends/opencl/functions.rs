@@ -132,8 +132,8 @@ impl Cl {
         let (image, manifest) = (compiled.image, compiled.manifest);
         let mut source =
             portable.program(&manifest.entry, &manifest.signature, image.code, self.traits.flavour);
-        if self.traits.needs_untangling {
-            source = super::untangle::untangle(&source);
+        if self.traits.is_mesa {
+            source = super::mesa::rewrite(&source, self.traits.is_cpu);
         }
         let handle = cache::kernel(self, &source, &manifest.entry)?;
         let contents =

@@ -11,12 +11,12 @@ mod interop;
 mod launch;
 mod lender;
 mod memory;
+mod mesa;
 mod reports;
 mod sharing;
 mod staging;
 mod stream;
 mod ticks;
-mod untangle;
 
 use super::patterns::{Background, Patterns};
 use crate::base::{Memory, Properties, Result, bail};

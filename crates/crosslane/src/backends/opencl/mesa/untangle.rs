@@ -1,12 +1,10 @@
-//! Rewrites a kernel's OpenCL C so that each loop has one entry, for Mesa.
+//! Rewrites a kernel's OpenCL C so that each loop has one entry.
 //!
 //! Mesa turns jumps into structured loops, and loses whole loops if they have several entries. The device
 //! compiler prints such loops in two functions: in `machine`, where a call returns into the middle of one,
 //! and in `run`, where barriers are merged. Each gets a new head here, which jumps on by the variable `route`.
-//!
-//! The rewrite depends on how those functions are printed: a label starts its line, and no statement
-//! runs on into a label that is also jumped to.
 
+use super::label;
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
@@ -66,10 +64,6 @@ fn with_labels(line: &str) -> String {
         _ if line == "#ifndef SERIAL" || line == "#endif" => String::new(),
         _ => line.replace(";resume", ";\nresume") + "\n",
     }
-}
-
-fn label(line: &str) -> Option<&str> {
-    line.split_once(':').map(|it| it.0).filter(|it| it.bytes().all(|it| it.is_ascii_alphanumeric()))
 }
 
 fn parse(body: &str) -> Vec<Block> {

@@ -1,0 +1,115 @@
+//! Computes the values that follow from an item's index again in each phase, where many would be kept.
+//!
+//! LLVM moves such indices and addresses out of loops, and so they are live at every barrier. `ptxas` undoes that
+//! by itself, but AMD's and Intel's compilers spill, and the serial form keeps an array for each.
+
+use super::barriers::is_barrier;
+use super::expressions::is_local_id;
+use super::frames::live_after;
+use crate::llvm::{Builder, Opcode, Value};
+use std::collections::{HashMap, HashSet};
+
+/// A kernel that keeps fewer such values at each barrier is left as it is.
+const MIN_KEPT: usize = 16;
+/// The most instructions that recompute one value.
+const MAX_COST: usize = 12;
+
+fn is_cheap(instruction: Value) -> bool {
+    use Opcode as O;
+    let all = [
+        O::ADD,
+        O::SUB,
+        O::MUL,
+        O::SHL,
+        O::LSHR,
+        O::ASHR,
+        O::AND,
+        O::OR,
+        O::XOR,
+        O::ICMP,
+        O::SELECT,
+        O::TRUNC,
+        O::ZEXT,
+        O::SEXT,
+        O::ADDRESS,
+    ];
+    let is_extreme =
+        |it: Value| ["llvm.umin.", "llvm.umax."].iter().any(|name| it.name().starts_with(name));
+    all.iter().any(|it| instruction.is(*it))
+        || instruction.called_function().is_some_and(is_extreme)
+}
+
+/// The instructions that depend on the item's index, and otherwise only on the launch's and the group's constants.
+fn item_values(run: Value) -> HashSet<Value> {
+    let (mut costs, mut uniform) = (HashMap::new(), HashSet::new());
+    for instruction in run.instructions() {
+        let operands = instruction.operands();
+        let is_known =
+            |it: &Value| !it.is_instruction() || uniform.contains(it) || costs.contains_key(it);
+        let cost: usize = operands.iter().filter_map(|it| costs.get(it)).sum();
+        let is_memory =
+            instruction.called_function().is_some_and(|it| it.name() == "crosslane.group_memory");
+        if is_local_id(instruction) {
+            costs.insert(instruction, 1);
+        } else if (is_cheap(instruction) || is_memory) && operands.iter().all(is_known) {
+            match cost {
+                0 => _ = uniform.insert(instruction),
+                1..MAX_COST => _ = costs.insert(instruction, cost + 1),
+                _ => {}
+            }
+        }
+    }
+    costs.into_keys().collect()
+}
+
+/// Returns whether it has changed `run`.
+pub fn in_each_phase(run: Value) -> bool {
+    let values = item_values(run);
+    let is_crowded = |(_, live): &(Value, Vec<Value>)| {
+        live.iter().filter(|it| values.contains(it)).count() >= MIN_KEPT
+    };
+    if !live_after(run, is_barrier).iter().any(is_crowded) {
+        return false;
+    }
+    let originals = run.instructions();
+    for block in run.blocks() {
+        let mut copies = HashMap::new();
+        for user in block.instructions().into_iter().filter(|it| !values.contains(it)) {
+            for (index, operand) in
+                user.operands().into_iter().enumerate().filter(|it| values.contains(&it.1))
+            {
+                // A `phi` may list one block twice, and then needs the same value for both. It keeps its original.
+                if !user.is(Opcode::PHI) {
+                    user.set_operand(
+                        index,
+                        copy(operand, &Builder::before(user), &values, &mut copies),
+                    );
+                }
+            }
+            if is_barrier(user) {
+                copies.clear();
+            }
+        }
+    }
+    let unused =
+        originals.into_iter().rev().filter(|it| values.contains(it) && it.users().is_empty());
+    unused.for_each(Value::erase);
+    true
+}
+
+/// `value`, or a copy of it and of its operands if it is one of `values`. `copies` has those of this phase so far.
+fn copy(
+    value: Value,
+    at: &Builder,
+    values: &HashSet<Value>,
+    copies: &mut HashMap<Value, Value>,
+) -> Value {
+    if !values.contains(&value) {
+        return value;
+    } else if let Some(known) = copies.get(&value) {
+        return *known;
+    }
+    let operands: Vec<_> =
+        value.operands().into_iter().map(|it| copy(it, at, values, copies)).collect();
+    *copies.entry(value).or_insert(at.copy(value, &operands))
+}
