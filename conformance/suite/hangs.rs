@@ -208,7 +208,8 @@ fn meet<S: Wide>(group: &mut Group<32>, barrier: BarrierRef<S>) {
 }
 
 fn a_barrier_names_who_is_missing(device: &Device) -> Outcome {
-    let (queue, groups) = (device.queue()?, device.info().units.min(3));
+    let (queue, groups) =
+        (device.queue()?, device.resident_groups::<meet<scope::System>>()?.min(3));
     let (mut barrier, line) = (<Barrier>::new(device, groups + 2)?, line!());
     queue.launch(meet(&barrier).groups(groups))?;
     queue.launch(meet(&barrier).groups(1))?;
@@ -284,6 +285,8 @@ fn stall(device: &Device) -> Outcome {
 }
 
 fn the_watchdog_tells_of_a_stall_once(device: &Device) -> Outcome {
+    // The child then finds the kernel in the driver's cache, and does not stall in the compiler.
+    device.queue()?.launch(meet(&<Barrier>::new(device, 1)?).groups(1))?.wait()?;
     let (_, err) = run(child("stall", device.name()).env("CROSSLANE_WATCHDOG", "500ms"));
     assert!(err.starts_with("crosslane: no progress for 500ms\n  the barrier made at"), "{err}");
     assert!(err.contains("1 of 2 arrived") && err.matches("crosslane:").count() == 1, "{err}");

@@ -11,7 +11,11 @@ pub fn select(name: &str) -> Result<Environment> {
     match name {
         "pocl" => from_conda("pocl-cpu=7.1"),
         "pocl-barriers" => {
-            Ok([select("pocl")?, vec![("POCL_WORK_GROUP_METHOD", "cbs".into())]].concat())
+            let barriers = vec![
+                ("POCL_WORK_GROUP_METHOD", "cbs".into()),
+                ("CROSSLANE_TEST_BARRIERS", "1".into()),
+            ];
+            Ok([select("pocl")?, barriers].concat())
         }
         // Each waiting group takes a thread. This leaves room for 132, one for each multiprocessor of an H100.
         "pocl-wide" => {

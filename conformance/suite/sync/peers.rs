@@ -92,22 +92,25 @@ fn a_batch_that_breaks_gives_the_cause(device: &Device) -> Outcome {
 }
 
 #[kernel]
-fn last_goes_first(group: &mut Group<32>, mut turn: SemaphoreRef<scope::Device>) {
+fn last_goes_first<S: scope::Wide>(group: &mut Group<32>, mut turn: SemaphoreRef<S>) {
     let place = (group.count() - 1 - group.index()) as u32;
     turn.wait(group, place);
     turn.release(group, place + 1);
 }
 
 fn groups_outnumber_the_cores(device: &Device) -> Outcome {
-    let turn = Semaphore::new(device)?;
+    let turn = Semaphore::<scope::System>::new(device)?;
     let launch = device.queue()?.launch(last_goes_first(&turn).groups(40))?;
     // The cancel ends a kernel that is stuck.
     Ok(launch.wait_timeout(Duration::from_secs(30)).inspect_err(|_| turn.cancel())?)
 }
 
 fn groups_that_may_not_fit_are_refused(device: &Device) -> Outcome {
-    let (queue, most) = (device.queue()?, device.resident_groups::<last_goes_first>()?);
-    let launch = |groups| queue.launch(last_goes_first(&Semaphore::new(device)?).groups(groups));
+    let (queue, most) =
+        (device.queue()?, device.resident_groups::<last_goes_first<scope::Device>>()?);
+    let launch = |groups| {
+        queue.launch(last_goes_first(&Semaphore::<scope::Device>::new(device)?).groups(groups))
+    };
     fails(launch(most + 1), ErrorKind::Limit, &format!("the limit on {} is {most}", device.name()));
     Ok(launch(most)?.wait()?)
 }

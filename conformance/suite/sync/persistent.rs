@@ -7,7 +7,7 @@ use crosslane::sync::{Channel, ChannelRef, Grid, Persistent, Semaphore, Side};
 
 cases! {
     Each if shares_with_host: dropping_the_handle_stops_it, cancelling_after_the_end_breaks_nothing,
-        it_needs_somewhere_to_stop, copies_go_on_beside_the_most_groups, leaving_the_process_stops_it;
+        it_needs_somewhere_to_stop, copies_go_on_when_it_fills_the_device, leaving_the_process_stops_it;
     Each if has_room: other_work_goes_on, later_commands_of_its_queue_hold_up_no_other;
     Gpu: buffers_of_changing_sizes_do_not_run_out;
     Child: first_uses_beside_a_persistent_kernel, exit_while_it_runs;
@@ -99,7 +99,7 @@ fn cancelling_after_the_end_breaks_nothing(device: &Device) -> Outcome {
     Ok(service.replies.reset()?)
 }
 
-fn copies_go_on_beside_the_most_groups(device: &Device) -> Outcome {
+fn copies_go_on_when_it_fills_the_device(device: &Device) -> Outcome {
     let (queue, data) = (device.queue()?, Vec::from_iter(0..1000_u32));
     let service = Service::with_groups(device, device.resident_groups::<double>()?)?;
     std::thread::sleep(MOMENT);

@@ -231,6 +231,15 @@ SIGN(magnitude64, double, "and.b64", "0x7fffffffffffffff", "d")
 #define magnitude32 fabs
 #define magnitude64 fabs
 #endif
+// NVIDIA's assembler miscompiles `abs` and some 16-bit instructions; see the device compiler's `nvptx/errata.rs`.
+// Its optimiser makes neither from a value that has passed through one of these.
+#ifdef NATIVE
+static INLINE uint H32(uint x) { __asm__("mov.b32 %0, %0;" : "+r"(x)); return x; }
+static INLINE ulong H64(ulong x) { __asm__("mov.b64 %0, %0;" : "+l"(x)); return x; }
+#else
+#define H32
+#define H64
+#endif
 // Unlike `fmin`, these treat a signalling NaN as a quiet one.
 #define LESSER(a, b) (b < a || a != a ? b : a)
 #define GREATER(a, b) (b > a || a != a ? b : a)

@@ -21,7 +21,7 @@ use crosslane_abi::operation::Tensors;
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
 const HOPPER: Target = Target { capability: 90, is_exact: true };
 /// The last of the directives that start a module.
-const PREAMBLE_END: &[u8] = b".address_size 64\n";
+const PREAMBLE_END: &str = ".address_size 64\n";
 
 /// Inlines the entry points' callees and the device operations, and tidies up.
 const INLINE: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg)";
@@ -74,21 +74,25 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
     let wide = entry::width(signature, facts)
         .map(|width| WideEntry { entry: wide_name(signature), width });
     let mut code = Vec::new();
-    let mut append = |module: Module<'_>, target| -> Result<Extent> {
+    let mut append = |ptx: &str, target| -> Extent {
         let start = code.len();
-        code.extend(emit(module, target)?);
-        Ok(start..code.len())
+        code.extend(overlap::fit(ptx, target).bytes().chain([0]));
+        start..code.len()
     };
 
     let mut text = entry::narrow(&entry, signature, facts, 0);
     text.extend(wide.as_ref().map(|wide| entry::wide(wide, signature, facts)));
     let wrapped =
         |target| wrap(lowered.clone(), &text, (signature, facts), matrix::tensors(target));
-    // Without matrix tiles, the targets differ only in the last step.
-    let common = (!facts.has_tiles).then(|| wrapped(Target::PORTABLE)).transpose()?;
+    // Without matrix tiles, a newer target has nothing else that LLVM would use, so the code is generated once.
+    let generated = |target| emit(wrapped(target)?, target);
+    let common = (!facts.has_tiles).then(|| generated(Target::PORTABLE)).transpose()?;
     let for_target = |target| {
-        let module = common.clone().map_or_else(|| wrapped(target), Ok)?;
-        Ok(manifest::Module { target, code: append(module, target)?, maps: Vec::new() })
+        let directive = |it: Target| format!(".target {it}\n");
+        let retarget =
+            |it: &String| Ok(it.replacen(&directive(Target::PORTABLE), &directive(target), 1));
+        let ptx = common.as_ref().map_or_else(|| generated(target), retarget)?;
+        Ok(manifest::Module { target, code: append(&ptx, target), maps: Vec::new() })
     };
     let mut modules = targets(facts).into_iter().map(for_target).collect::<Result<Vec<_>>>()?;
     if facts.has_tiles && wide.is_none() {
@@ -96,7 +100,11 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
         if let Some(maps) = pipelines::use_maps(&module, signature, &entry) {
             let text = entry::narrow(&entry, signature, facts, maps.len());
             let module = wrap(module, &text, (signature, facts), Tensors::Mapped)?;
-            modules.push(manifest::Module { target: HOPPER, code: append(module, HOPPER)?, maps });
+            modules.push(manifest::Module {
+                target: HOPPER,
+                code: append(&emit(module, HOPPER)?, HOPPER),
+                maps,
+            });
         }
     }
 
@@ -124,9 +132,9 @@ fn body(
         symbol.set_name(&format!("{function}_{number}"));
     }
     let (ptx, start) = (emit(module, Target::PORTABLE)?, code.len());
-    let last = ptx.windows(PREAMBLE_END.len()).position(|it| it == PREAMBLE_END);
+    let last = ptx.find(PREAMBLE_END);
     let preamble = last.context("LLVM's PTX has no `.address_size`")? + PREAMBLE_END.len();
-    code.extend(ptx);
+    code.extend(ptx.bytes().chain([0]));
     Ok(Body { function, code: start..code.len(), preamble })
 }
 
@@ -194,10 +202,8 @@ fn finish(module: &Module<'_>, machine: &Machine) -> Result<()> {
     Ok(())
 }
 
-fn emit(module: Module<'_>, target: Target) -> Result<Vec<u8>> {
-    overlap::lower(&module, target);
+fn emit(module: Module<'_>, target: Target) -> Result<String> {
+    overlap::lower(&module);
     module.verify()?;
-    let mut ptx = machine(target)?.emit(module)?;
-    ptx.push(0);
-    Ok(ptx)
+    Ok(String::from_utf8(machine(target)?.emit(module)?)?)
 }

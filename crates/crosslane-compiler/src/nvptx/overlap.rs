@@ -62,7 +62,17 @@ pub fn fetch_early(signature: &Signature) -> String {
     )
 }
 
-pub fn lower(module: &Module<'_>, target: Target) {
+/// Starts each line of PTX that only a target with programmatic dependent launch has.
+const MARK: &str = "/*overlap*/";
+
+/// `ptx` without what the `target` lacks.
+pub fn fit(ptx: &str, target: Target) -> String {
+    ptx.split_inclusive('\n')
+        .filter(|it| target.waits_for_previous() || !it.trim_start().starts_with(MARK))
+        .collect()
+}
+
+pub fn lower(module: &Module<'_>) {
     let let_next = |flag: LaunchFlags| {
         let bit = flag.bits();
         format!(
@@ -87,13 +97,12 @@ pub fn lower(module: &Module<'_>, target: Target) {
             let mut later = std::iter::successors(call.next(), |it| it.next());
             let place =
                 later.find(|it| !sinks || !can_precede_wait(*it)).expect("a block has an end");
-            if target.waits_for_previous() {
-                Builder::before(place).assembly(
-                    call.ty(),
-                    (template, constraints, true),
-                    &call.arguments(),
-                );
-            }
+            let template = MARK.to_owned() + template;
+            Builder::before(place).assembly(
+                call.ty(),
+                (&template, constraints, true),
+                &call.arguments(),
+            );
             call.erase();
         }
     }

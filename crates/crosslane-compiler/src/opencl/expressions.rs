@@ -121,6 +121,7 @@ fn scalar(value: Value, opcode: Opcode, operands: &[Lane], to: Scalar) -> Result
     let (bits, name, float) = (to.bits(), to.name(), |text| Lane::new(to, text));
     Ok(match (opcode, operands) {
         (Opcode::ADD, [a, b]) => a.apply("+", b),
+        (Opcode::SUB, [_, b]) if value.operand(0).is_nothing() => b.negated(),
         (Opcode::SUB, [a, b]) => a.apply("-", b),
         (Opcode::MUL, [a, b]) => a.apply("*", b),
         (Opcode::UDIV, [a, b]) => a.apply("/", b),

@@ -115,7 +115,7 @@ fn integer(name: &[&str], operands: &[Lane], to: Scalar) -> Option<Lane> {
         (["expect", ..], _) => a.clone(),
         (["is", "constant", ..], _) => Lane::number(1, 0),
         (["ptrmask", ..], [_, mask]) => a.to_bits().apply("&", mask),
-        (["abs", ..], _) => a.is_negative().select(&a.like(0).apply("-", a), a),
+        (["abs", ..], _) => a.is_negative().select(&a.negated(), a),
         (["smin" | "umin", ..], [_, b]) => a.less(b, is_signed).select(a, b),
         (["smax" | "umax", ..], [_, b]) => a.less(b, is_signed).select(b, a),
         (["scmp" | "ucmp", ..], [_, b]) => b

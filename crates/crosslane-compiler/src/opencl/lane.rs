@@ -199,6 +199,19 @@ impl Lane {
         )
     }
 
+    /// The same integer, of which NVIDIA's optimiser knows nothing.
+    pub fn hidden(&self) -> Self {
+        match container(self.bits()) {
+            width @ ..=64 => Self::new(self.of, format!("H{width}({self})")),
+            _ => self.clone(),
+        }
+    }
+
+    /// `0 - self`, which no driver takes for a part of an `abs`.
+    pub fn negated(&self) -> Self {
+        self.like(0).apply("-", self).hidden()
+    }
+
     pub fn not(&self) -> Self {
         self.apply("^", &self.like(u128::MAX))
     }

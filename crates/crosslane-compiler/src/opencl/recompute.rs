@@ -68,7 +68,7 @@ pub fn in_each_phase(run: Value) -> bool {
     let is_crowded = |(_, live): &(Value, Vec<Value>)| {
         live.iter().filter(|it| values.contains(it)).count() >= MIN_KEPT
     };
-    if !live_after(run, is_barrier).iter().any(is_crowded) {
+    if values.len() < MIN_KEPT || !live_after(run, is_barrier).iter().any(is_crowded) {
         return false;
     }
     let originals = run.instructions();

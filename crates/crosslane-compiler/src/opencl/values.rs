@@ -3,7 +3,7 @@
 use super::Printer;
 use super::lane::{Lane, Scalar};
 use super::spaces::Space;
-use crate::llvm::{Module, Type, Value};
+use crate::llvm::{Module, Opcode, Type, Value};
 use anyhow::{Context, Result, bail};
 
 /// The scalars of a type, each with its offset in bytes.
@@ -89,7 +89,17 @@ impl Printer<'_> {
     /// Sets a value's variables.
     pub(super) fn assign(&mut self, value: Value, lanes: &[Lane]) -> Result<()> {
         for (variable, lane) in self.lanes(value)?.into_iter().zip(lanes) {
-            self.line(format!("{variable}={};", lane.cast(variable.of)));
+            let (lane, is_narrow) =
+                (lane.cast(variable.of), matches!(variable.of, Scalar::Int(2..32)));
+            // A value that is only moved is left as it is, so that a driver can still join accesses.
+            let is_computed = value.is_instruction()
+                && ![Opcode::LOAD, Opcode::TRUNC, Opcode::EXTRACT_ELEMENT]
+                    .iter()
+                    .any(|it| value.is(*it));
+            self.line(format!(
+                "{variable}={};",
+                if is_narrow && is_computed { lane.hidden() } else { lane }
+            ));
         }
         Ok(())
     }

@@ -57,6 +57,8 @@ pub(crate) struct Node {
     pub site: Site,
     /// Identifies the node within the process. A copy with other arguments gets a new version.
     pub version: u64,
+    /// The command fills a new buffer, and need not follow the commands before it.
+    pub is_initial: bool,
 }
 
 // SAFETY: the parts that are not `Sync` are `Action::Task`, which a node never holds, and raw
@@ -81,6 +83,7 @@ impl Node {
             links: None,
             name: name.into(),
             site: like.site,
+            is_initial: false,
             version: next_version(),
         }
     }
@@ -119,6 +122,7 @@ impl Node {
             links: self.links.clone(),
             name: self.name.clone(),
             site: self.site,
+            is_initial: self.is_initial,
             version: next_version(),
         }
     }

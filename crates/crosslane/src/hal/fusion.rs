@@ -23,6 +23,11 @@ const MAX_USES: usize = 64;
 /// One group runs all the items of its portion, so longer ones would leave cores idle, and outgrow the cache.
 const MAX_PORTION: usize = 1 << 14;
 
+/// Fewer groups than this leave cores idle, so each of their items may then stand for only this many calls of
+/// element kernels. More would take longer than a launch.
+const ENOUGH_GROUPS: usize = 256;
+const MAX_CALLS_OF_FEW_GROUPS: usize = 64;
+
 /// Why a launch does not join a run.
 pub(crate) type Obstacle = &'static str;
 
@@ -33,6 +38,9 @@ pub(crate) struct Fusion {
     extent: Option<[usize; 3]>,
     /// A group kernel has ended the run.
     is_closed: bool,
+    launches: usize,
+    /// Some kernel is long, or has a loop.
+    is_long: bool,
     uses: SmallVec<[Use; 8]>,
 }
 
@@ -182,8 +190,8 @@ impl Fusion {
             return Err("the kernel before it has groups");
         } else if portion.is_some() && !uses().any(|it| it.is_per_item) {
             return Err("it has groups, and no `Portion` of the range of the kernel before it");
-        } else if portion > Some(MAX_PORTION) {
-            return Err("its portions have over 16,384 elements");
+        } else if let Some(obstacle) = portion.and_then(|it| self.obstacle_to_groups(launch, it)) {
+            return Err(obstacle);
         } else if portion.is_none() && self.extent.is_some_and(|it| it != launch.extent) {
             return Err("its range is not that of the kernel before it");
         } else if self.uses.len() >= MAX_USES {
@@ -195,6 +203,8 @@ impl Fusion {
         }
         self.extent.get_or_insert(launch.extent);
         self.is_closed = portion.is_some();
+        self.is_long |= !launch.kernel.is_brief();
+        self.launches += 1;
         for mine in uses() {
             match self
                 .uses
@@ -206,6 +216,25 @@ impl Fusion {
             }
         }
         Ok(())
+    }
+
+    /// Counts a launch that is the same as one of the run's.
+    #[inline]
+    pub fn repeat(&mut self) {
+        self.launches += 1;
+    }
+
+    /// Why a group kernel with portions of that length would make the run slower.
+    fn obstacle_to_groups(&self, launch: &Launch, portion: usize) -> Option<Obstacle> {
+        let Form::Groups { size } = launch.kernel.form else { return None };
+        let is_heavy =
+            self.is_long || self.launches.saturating_mul(portion / size) > MAX_CALLS_OF_FEW_GROUPS;
+        if portion > MAX_PORTION {
+            Some("its portions have over 16,384 elements")
+        } else {
+            (is_heavy && launch.count() < ENOUGH_GROUPS)
+                .then_some("it has too few groups to also run the kernels before it")
+        }
     }
 
     /// The number of items in the range of the run's element kernels.

@@ -4,6 +4,32 @@ use crate::command::{Action, Node};
 use crate::hal::{Caps, Fusion, Run, explain, is_fusion_on};
 use std::sync::Arc;
 
+/// Moves the fills of new buffers to the front, where they divide no run. `after` has each node's earlier
+/// predecessors. What followed such a fill still does, and also follows what the fill followed.
+pub(crate) fn hoist_fills(
+    nodes: Vec<Arc<Node>>,
+    mut after: Vec<Vec<usize>>,
+) -> (Vec<Arc<Node>>, Vec<Vec<usize>>) {
+    // For each such fill, the other commands that it followed, also through other such fills.
+    let mut passed_on = vec![Vec::new(); nodes.len()];
+    for (index, edges) in after.iter_mut().enumerate() {
+        let inherited: Vec<usize> = edges.iter().flat_map(|it| &passed_on[*it]).copied().collect();
+        edges.extend(inherited);
+        edges.sort_unstable();
+        edges.dedup();
+        if nodes[index].is_initial {
+            passed_on[index] = edges.extract_if(.., |it| !nodes[*it].is_initial).collect();
+        }
+    }
+    let mut order = Vec::from_iter(0..nodes.len());
+    order.sort_by_key(|it| !nodes[*it].is_initial);
+    let mut places = vec![0; nodes.len()];
+    order.iter().enumerate().for_each(|(place, index)| places[*index] = place);
+    let moved =
+        |index: usize| (nodes[index].clone(), after[index].iter().map(|it| places[*it]).collect());
+    order.into_iter().map(moved).unzip()
+}
+
 /// A run of a single node is not tiled.
 pub(crate) fn runs(nodes: &[Arc<Node>], fuses: bool, caps: &Caps) -> Vec<Run> {
     let Some(tile_bytes) = caps.tile_bytes else { return Vec::new() };

@@ -39,6 +39,8 @@ fn body(nodes: Vec<Arc<Node>>, after: Vec<Vec<usize>>, fuses: bool, levels: usiz
     let is_native =
         |device: &&Device| nodes.iter().all(|it| it.device == **device && it.is_native());
     let device = nodes.first().map(|it| &it.device).filter(is_native).cloned();
+    let (nodes, after) =
+        if fuses && device.is_some() { fusion::hoist_fills(nodes, after) } else { (nodes, after) };
     let runs = device.as_ref().map(|it| fusion::runs(&nodes, fuses, it.caps())).unwrap_or_default();
     let inner_depth = nodes.iter().filter_map(|it| Some(it.body()?.layout.depth)).max();
     let layout = Layout {
@@ -59,25 +61,20 @@ fn body(nodes: Vec<Arc<Node>>, after: Vec<Vec<usize>>, fuses: bool, levels: usiz
 }
 
 /// Sorts the nodes topologically (Kahn's algorithm), and otherwise keeps the order of recording.
-/// Fills that follow nothing come first, so that they do not divide runs of kernels.
 fn sort(nodes: &Nodes) -> Result<Vec<usize>> {
     let (mut followers, mut waiting) = (vec![Vec::new(); nodes.len()], Vec::new());
     for (index, (_, after)) in nodes.iter().enumerate() {
         after.iter().for_each(|&earlier| followers[earlier].push(index));
         waiting.push(after.len());
     }
-    let rank = |index: usize| {
-        let (node, after) = &nodes[index];
-        Reverse((!(after.is_empty() && matches!(node.action, Action::Fill { .. })), index))
-    };
     let mut ready: BinaryHeap<_> =
-        (0..nodes.len()).filter(|&it| waiting[it] == 0).map(rank).collect();
+        (0..nodes.len()).filter(|&it| waiting[it] == 0).map(Reverse).collect();
     let mut order = Vec::with_capacity(nodes.len());
-    while let Some(Reverse((_, index))) = ready.pop() {
+    while let Some(Reverse(index)) = ready.pop() {
         order.push(index);
         for &follower in &followers[index] {
             waiting[follower] -= 1;
-            ready.extend((waiting[follower] == 0).then(|| rank(follower)));
+            ready.extend((waiting[follower] == 0).then_some(Reverse(follower)));
         }
     }
     let Some(stuck) = waiting.iter().position(|count| *count > 0) else { return Ok(order) };

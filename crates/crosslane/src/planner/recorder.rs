@@ -28,8 +28,7 @@ pub(crate) struct RecordedCommand<'a> {
     pub follows_all: bool,
     /// Whether all later commands of its queue follow the command.
     pub holds_all: bool,
-    /// Whether only its buffers order the command, whatever its queue does.
-    pub is_unordered: bool,
+    pub is_initial: bool,
 }
 
 /// The order within one recording queue: the latest command that all later ones follow (`fence`),
@@ -114,6 +113,7 @@ impl Recorder {
             name: entry.name.into(),
             site: entry.site,
             version: next_version(),
+            is_initial: entry.is_initial,
         };
         if self.weight + node.weight() > MAX_NODES {
             bail!(Limit, "a graph has at most {MAX_NODES} commands, with those of its subgraphs");
@@ -142,11 +142,11 @@ impl Recorder {
             self.histories[place].note(index, usage, &mut after);
         }
         let order = self.orders.entry(entry.queue).or_default();
-        after.extend(order.fence.filter(|_| !entry.is_unordered));
+        after.extend(order.fence);
         if entry.follows_all {
             after.append(&mut order.loose);
         }
-        if entry.holds_all && !entry.is_unordered {
+        if entry.holds_all {
             order.fence = Some(index)
         } else {
             order.loose.push(index)

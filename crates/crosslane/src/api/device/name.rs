@@ -23,6 +23,9 @@ impl Name {
             number.ok_or_else(|| format!("`{text}` is not a number from {least} to {MAX}"))
         };
         match (backend, rest.split_once("threads=")) {
+            ("cuda", _) if rest.ends_with(":resident") => {
+                Err("queues now start a dispatcher by themselves; remove `:resident`".into())
+            }
             ("cuda", _) => Ok(Self::Cuda(number(rest, 0)?)),
             ("opencl", _) => Ok(Self::OpenCl(number(rest, 0)?)),
             ("cpu", _) if rest == "inline" => Ok(Self::Inline),

@@ -12,7 +12,7 @@ pub struct Traits {
     pub is_gpu: bool,
     pub runs_rust: bool,
     /// PoCL gets `Serial`. Its default way to compile barriers crashes on some kernels, and moves loads
-    /// across them in others (its pull requests 2269 and 2281).
+    /// across them in others (its pull requests 2269 and 2281). Its other way miscompiles some loops that wait.
     pub flavour: Flavour,
     /// The driver has one thread fewer than the machine has cores, and uses a thread that waits in it.
     pub needs_a_thread: bool,
@@ -177,12 +177,12 @@ pub fn device(driver: &'static Driver, device: Handle, is_alone: bool) -> Result
         runs_rust: small(HAS_COMPILER)? != 0
             && small(ADDRESS_BITS)? == 64
             && small(IS_LITTLE_ENDIAN)? != 0,
-        flavour: match std::env::var_os("POCL_WORK_GROUP_METHOD") {
-            _ if !is_cpu => Flavour::Gpu,
-            method if is_pocl_cpu && method.as_ref().is_none_or(|it| it != "cbs") => {
+        flavour: match () {
+            () if !is_cpu => Flavour::Gpu,
+            () if is_pocl_cpu && std::env::var_os("CROSSLANE_TEST_BARRIERS").is_none() => {
                 Flavour::Serial
             }
-            _ => Flavour::Cpu,
+            () => Flavour::Cpu,
         },
         needs_a_thread: is_intel_cpu,
         is_mesa: detail.platform == "rusticl",

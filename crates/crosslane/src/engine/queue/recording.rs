@@ -77,7 +77,7 @@ impl QueueCore {
             queue: self.shared.id,
             follows_all: request.reach == Reach::Marker || is_barrier && options.after.is_empty(),
             holds_all: in_order || is_barrier,
-            is_unordered: request.reach == Reach::Initial && events.is_empty(),
+            is_initial: request.reach == Reach::Initial,
         };
         let event = recorder.add(entry)?;
         self.lanes.lock().forget_external(&external);

@@ -64,8 +64,8 @@ pub(crate) enum Reach {
     /// Like `Alone`, but the submitter need not have borrowed the buffers, so they are checked
     /// against the host's loans.
     Unborrowed,
-    /// Like `Alone`, for the fill that initialises a new buffer. Nothing can tell when that runs, so a graph need
-    /// not keep it in its queue's order, where it would divide a run of fused kernels.
+    /// Like `Alone`, for the fill that initialises a new buffer. No earlier command can know that buffer, so a graph
+    /// may run the fill before those.
     Initial,
     /// A marker that the runtime adds, which depends on the writes of one range of a buffer and
     /// takes none of the program's explicit dependencies.

@@ -28,10 +28,6 @@ use std::ops::Range;
 pub const MAX_LAUNCHES: usize = 128;
 const ANY_LENGTH: usize = 16;
 
-/// A group kernel that leaves multiprocessors idle ends a run only if each thread then has at most this many calls
-/// of element kernels. More take longer than a launch.
-const MAX_CALLS_OF_FEW_GROUPS: usize = 64;
-
 /// Eight bytes of arguments, which may be padding.
 #[repr(C, align(8))]
 #[derive(Clone, Copy)]
@@ -143,8 +139,7 @@ impl Fuser {
         let (mut dropped, mut first, mut closer) = (0, None, None);
         for (launch, args) in launches.take(MAX_LAUNCHES) {
             if let (Some(first), Form::Groups { .. }) = (first, launch.kernel.form) {
-                match fusion.add(launch, args).and_then(|()| self.close(gpu, first, (launch, args)))
-                {
+                match fusion.add(launch, args).and_then(|()| self.close(first, (launch, args))) {
                     Ok(()) => {
                         self.ends.push((self.pattern.len(), self.words.len(), dropped));
                         closer = Some(launch);
@@ -157,6 +152,7 @@ impl Fuser {
             let start = self.pattern.len();
             let added = match known.iter().find(|it| it.is(launch, args)) {
                 Some(same) => {
+                    fusion.repeat();
                     self.pattern.extend_from_within(same.pattern.clone());
                     self.add_scalars(&args[same.spans.len()..])
                 }
@@ -207,22 +203,16 @@ impl Fuser {
     /// Adds the group kernel that ends the run that `first` has started.
     fn close(
         &mut self,
-        gpu: &Gpu,
         first: &Launch,
         (launch, args): (&Launch, &[MaybeUninit<u8>]),
     ) -> Result<(), Obstacle> {
         let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
         let Kernel { effects, body, signature, group_memory, .. } = compiled.manifest;
-        let (size, portion) =
-            signature.block_size().zip(launch.portion(first.count())).expect("it has groups");
+        let portion = launch.portion(first.count()).expect("it has groups");
         if body.is_none() || effects.has_assembly || signature.options.max_registers.is_some() {
             return Err("it has matrix tiles, inline PTX, a stack or a limit on its registers");
         } else if signature.options.takes_group_memory || *group_memory > MAX_GROUP_MEMORY {
             return Err("it asks for more group memory");
-        } else if launch.count() < 2 * gpu.units
-            && self.ends.len() * portion / size > MAX_CALLS_OF_FEW_GROUPS
-        {
-            return Err("it has too few groups to also run the kernels before it");
         }
         self.pattern.push(compiled.number as u32);
         self.add_scalars(args)?;
