@@ -33,19 +33,24 @@ pub fn compile() -> Result<()> {
                 &file,
                 portable.program(&kernel.entry, &kernel.signature, image.code, Flavour::Gpu),
             )?;
-            jobs.push((kernel.signature.name.clone(), file, portable.needs.doubles));
+            jobs.push((
+                kernel.signature.name.clone(),
+                file,
+                portable.needs.doubles,
+                portable.large_registers(&kernel.signature),
+            ));
         }
     }
     let count = jobs.len();
     ensure!(count > 0, "{program} has no OpenCL C");
-    let results = steps::in_parallel(jobs, |(name, file, has_doubles)| {
+    let results = steps::in_parallel(jobs, |(name, file, has_doubles, option)| {
         let failure = || format!("cannot compile `{name}`, in {}", file.display());
         for target in AMD {
             let spills = for_amd(&clang, &file, target).with_context(failure)?;
             (spills > 0).then(|| println!("`{name}` spills {spills} registers on {target}"));
         }
         // That GPU has no `f64`.
-        if !has_doubles && spills_on_intel(&file).with_context(failure)? {
+        if !has_doubles && spills_on_intel(&file, option).with_context(failure)? {
             println!("`{name}` spills on {INTEL}");
         }
         Ok(())
@@ -80,13 +85,12 @@ fn for_amd(clang: &Path, file: &Path, target: &str) -> Result<usize> {
     Ok(count.context("clang's output has no count of spills")?.trim().parse()?)
 }
 
-fn spills_on_intel(file: &Path) -> Result<bool> {
+fn spills_on_intel(file: &Path, option: Option<&str>) -> Result<bool> {
     let mut command = Command::new("timeout");
     command.args(["120", "ocloc"]);
     // `-w` would hide the warning that this looks for.
-    command
-        .args(["compile", "-device", INTEL, "-options", OPTIONS.trim_end_matches(" -w"), "-file"])
-        .arg(file);
+    let options = format!("{} {}", OPTIONS.trim_end_matches(" -w"), option.unwrap_or_default());
+    command.args(["compile", "-device", INTEL, "-options", &options, "-file"]).arg(file);
     let log = text(command.arg("-out_dir").arg(file.with_extension("")));
     Ok(log
         .context("`ocloc` failed or took two minutes; Debian 12 has it in `intel-opencl-icd`")?

@@ -13,7 +13,7 @@ use alloc::vec::Vec;
 /// One of the launches. Its kernel has one axis, and needs neither a stack, constants nor a report.
 pub struct Fusee<'a> {
     pub signature: &'a Signature,
-    pub source: &'a [u8],
+    pub source: String,
     /// The slot of each of its buffers.
     pub slots: &'a [usize],
 }
@@ -21,13 +21,9 @@ pub struct Fusee<'a> {
 pub fn fused_program(launches: &[Fusee<'_>], slots: usize, flavour: Flavour) -> String {
     let (mut text, mut calls) = (String::from(include_str!("prelude.cl")), String::new());
     let (mut kernels, mut next) = (Vec::new(), 1 + 2 * slots);
-    for &Fusee { signature, source, slots } in launches {
+    for &Fusee { signature, ref source, slots } in launches {
         let number = kernels.iter().position(|it| *it == signature.id).unwrap_or_else(|| {
-            text += &format!(
-                "#define N(name) k{}_##name\n{}#undef N\n",
-                kernels.len(),
-                String::from_utf8_lossy(source)
-            );
+            text += &format!("#define N(name) k{}_##name\n{source}#undef N\n", kernels.len());
             kernels.push(signature.id);
             kernels.len() - 1
         });

@@ -16,8 +16,10 @@ mod program;
 pub use fused::{Fusee, fused_program};
 pub use program::Flavour;
 
-use crate::manifest::{Effects, Extent};
+use crate::manifest::{Effects, Extent, Signature};
 use crate::{Control, Fault, Text};
+use alloc::string::String;
+use alloc::vec::Vec;
 use serde::{Deserialize, Serialize};
 
 /// What the prelude's `CONSTANT` and `REPORT` stand for: the start of those buffers, as an address.
@@ -43,6 +45,7 @@ pub struct Report {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Portable {
+    /// The text, compressed; see [`text`](Self::text).
     pub source: Extent,
     pub constants: Extent,
     /// These differ from the kernel's on CUDA if it asks `gpu::is_cuda`.
@@ -52,8 +55,30 @@ pub struct Portable {
     pub stack: usize,
     /// The bytes of local memory, without those of a `GroupMemory`.
     pub group_memory: usize,
+    /// The most values that an item holds across one barrier.
+    pub live_values: usize,
     /// `None` if the kernel has no barriers.
     pub serial: Option<Serial>,
+}
+
+impl Portable {
+    /// The stored form of a kernel's source, which would otherwise make a program up to a quarter larger.
+    pub fn compress(text: &str) -> Vec<u8> {
+        lz4_flex::compress_prepend_size(text.as_bytes())
+    }
+
+    /// The kernel's source. `code` is that of its image.
+    pub fn text(&self, code: &[u8]) -> String {
+        let bytes = lz4_flex::decompress_size_prepended(&code[self.source.clone()]);
+        String::from_utf8_lossy(&bytes.expect("the device compiler has compressed it")).into()
+    }
+
+    /// The option for a kernel that would outgrow the usual registers of one of Intel's discrete GPUs. With twice
+    /// as many for each item, such a GPU still runs groups of 256.
+    pub fn large_registers(&self, signature: &Signature) -> Option<&'static str> {
+        (self.live_values >= 72 && signature.block_size() <= Some(256))
+            .then_some("-cl-intel-256-GRF-per-thread")
+    }
 }
 
 /// The further private memory for each item, in the form in which one work-item runs a whole group.

@@ -12,6 +12,13 @@
 #define CARRIED
 #endif
 
+// A short kernel is one chain of dependent operations, whose latency Intel's runtime for CPUs hides only in wide vectors.
+#if defined cl_intel_vec_len_hint && !defined GPU
+#define WIDE __attribute__((intel_vec_len_hint(16)))
+#else
+#define WIDE
+#endif
+
 // Divides a long block for AMD's scheduler, which spills when it reorders hundreds of instructions.
 #ifdef __AMDGCN__
 #if __has_builtin(__builtin_amdgcn_sched_barrier)

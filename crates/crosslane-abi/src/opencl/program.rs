@@ -59,10 +59,8 @@ impl Portable {
         code: &[u8],
         flavour: Flavour,
     ) -> String {
-        let (source, serial) = (
-            String::from_utf8_lossy(&code[self.source.clone()]),
-            self.serial.filter(|_| flavour == Flavour::Serial),
-        );
+        let (source, serial) =
+            (self.text(code), self.serial.filter(|_| flavour == Flavour::Serial));
         let form = match flavour {
             Flavour::Gpu => "#define GPU\n",
             _ => serial.map_or("", |_| "#define SERIAL\n"),
@@ -75,13 +73,13 @@ impl Portable {
         };
         format!(
             "{form}{prelude}{waiting}#define N(name) run_##name\n{source}{}",
-            self.entry(entry, signature, (flavour, serial))
+            self.entry((entry, source.len()), signature, (flavour, serial))
         )
     }
 
     fn entry(
         &self,
-        entry: &str,
+        (entry, source_bytes): (&str, usize),
         signature: &Signature,
         (flavour, serial): (Flavour, Option<Serial>),
     ) -> String {
@@ -125,10 +123,15 @@ impl Portable {
         );
         let each = |index: &str, height| {
             let items = format!("ulong index = {index}, item = index; {call}");
-            for_each_item(flavour, self.source.len(), ("A.w[1]", height), &items)
+            for_each_item(flavour, source_bytes, ("A.w[1]", height), &items)
         };
+        let is_plain = self.effects.is_brief && !self.effects.reports() && self.stack == 0;
         let (mut attribute, mut body) = (
-            String::from(if self.effects.waits { "SCALAR " } else { "" }),
+            String::from(match signature.form {
+                _ if self.effects.waits => "SCALAR ",
+                Form::Elements { dimensions: None | Some(1) } if is_plain => "WIDE ",
+                _ => "",
+            }),
             String::from("ulong x = get_global_id(0), "),
         );
         match signature.form {

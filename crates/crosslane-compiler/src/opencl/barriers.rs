@@ -14,6 +14,7 @@
 
 use super::frames::{Frames, live_after};
 use super::lane::container;
+use super::values::count_words;
 use super::{Printer, RUN};
 use crate::llvm::{Module, Opcode, Value};
 use anyhow::{Result, ensure};
@@ -103,6 +104,12 @@ impl Barriers {
             live.retain(|it| it.is_instruction());
         }
         Ok(this)
+    }
+
+    /// The most values that an item holds across one barrier.
+    pub fn most_live(&self, module: &Module<'_>) -> Result<usize> {
+        let count = |live: &[Value]| count_words(module, live.iter().map(|it| it.ty()));
+        self.live.iter().try_fold(0, |most, it| Ok(count(&it.1)?.max(most)))
     }
 
     /// Whether a barrier concerns only each subgroup, and all items reach it. One that has panicked would

@@ -97,10 +97,11 @@ pub fn compile(
         code.len() - bytes.len()..code.len()
     };
     Ok(Portable {
-        source: append(printer.out.as_bytes()),
+        source: append(&Portable::compress(&printer.out)),
         constants: append(&printer.statics.bytes),
         effects: facts.effects,
         needs: printer.needs,
+        live_values: printer.barriers.most_live(module)?,
         serial: kept.map(|kept| Serial { frame: printer.frames.run_bytes as usize, kept }),
         stack: printer.frames.stack as usize,
         group_memory: printer.barriers.scratch_bytes + facts.group_memory,

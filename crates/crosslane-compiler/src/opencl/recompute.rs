@@ -11,8 +11,8 @@ use std::collections::{HashMap, HashSet};
 
 /// A kernel that keeps fewer such values at each barrier is left as it is.
 const MIN_KEPT: usize = 16;
-/// The most instructions that recompute one value.
-const MAX_COST: usize = 12;
+/// The longest chain of instructions that recomputes one value.
+const MAX_DEPTH: usize = 16;
 
 fn is_cheap(instruction: Value) -> bool {
     use Opcode as O;
@@ -41,25 +41,25 @@ fn is_cheap(instruction: Value) -> bool {
 
 /// The instructions that depend on the item's index, and otherwise only on the launch's and the group's constants.
 fn item_values(run: Value) -> HashSet<Value> {
-    let (mut costs, mut uniform) = (HashMap::new(), HashSet::new());
+    let (mut depths, mut uniform) = (HashMap::new(), HashSet::new());
     for instruction in run.instructions() {
         let operands = instruction.operands();
         let is_known =
-            |it: &Value| !it.is_instruction() || uniform.contains(it) || costs.contains_key(it);
-        let cost: usize = operands.iter().filter_map(|it| costs.get(it)).sum();
+            |it: &Value| !it.is_instruction() || uniform.contains(it) || depths.contains_key(it);
+        let depth = operands.iter().filter_map(|it| depths.get(it).copied()).max().unwrap_or(0);
         let is_memory =
             instruction.called_function().is_some_and(|it| it.name() == "crosslane.group_memory");
         if is_local_id(instruction) {
-            costs.insert(instruction, 1);
+            depths.insert(instruction, 1);
         } else if (is_cheap(instruction) || is_memory) && operands.iter().all(is_known) {
-            match cost {
+            match depth {
                 0 => _ = uniform.insert(instruction),
-                1..MAX_COST => _ = costs.insert(instruction, cost + 1),
+                1..MAX_DEPTH => _ = depths.insert(instruction, depth + 1),
                 _ => {}
             }
         }
     }
-    costs.into_keys().collect()
+    depths.into_keys().collect()
 }
 
 /// Returns whether it has changed `run`.
@@ -74,20 +74,36 @@ pub fn in_each_phase(run: Value) -> bool {
     let originals = run.instructions();
     for block in run.blocks() {
         let mut copies = HashMap::new();
-        for user in block.instructions().into_iter().filter(|it| !values.contains(it)) {
+        for user in block
+            .instructions()
+            .into_iter()
+            .filter(|it| !values.contains(it) && !it.is(Opcode::PHI))
+        {
             for (index, operand) in
                 user.operands().into_iter().enumerate().filter(|it| values.contains(&it.1))
             {
-                // A `phi` may list one block twice, and then needs the same value for both. It keeps its original.
-                if !user.is(Opcode::PHI) {
-                    user.set_operand(
-                        index,
-                        copy(operand, &Builder::before(user), &values, &mut copies),
-                    );
-                }
+                user.set_operand(
+                    index,
+                    copy(operand, &Builder::before(user), &values, &mut copies),
+                );
             }
             if is_barrier(user) {
                 copies.clear();
+            }
+        }
+        let phis = block
+            .successors()
+            .into_iter()
+            .flat_map(|it| it.instructions())
+            .filter(|it| it.is(Opcode::PHI));
+        for phi in phis {
+            for (index, (_, operand)) in
+                phi.incoming().into_iter().enumerate().filter(|it| it.1.0 == block)
+            {
+                phi.set_operand(
+                    index,
+                    copy(operand, &Builder::before(block.terminator()), &values, &mut copies),
+                );
             }
         }
     }

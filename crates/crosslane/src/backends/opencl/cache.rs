@@ -70,10 +70,10 @@ fn save(file: &Path, key: &[u8], binary: &[u8], limit: u64) -> io::Result<()> {
     written
 }
 
-/// The kernel `entry` of a program.
-pub fn kernel(cl: &Cl, text: &str, entry: &str) -> Result<Handle> {
-    let source =
-        Source { options: cl.traits.options.clone(), ..Source::new(Language::OpenClC, text) };
+/// The kernel `entry` of a program, which is built with the device's options and any further `option`.
+pub fn kernel(cl: &Cl, text: &str, entry: &str, option: Option<&'static str>) -> Result<Handle> {
+    let options = cl.traits.options.iter().copied().chain(option).collect();
+    let source = Source { options, ..Source::new(Language::OpenClC, text) };
     let key =
         format!("{}\0{}\0{text}\0", cl.traits.identity, source.options.join(" ")).into_bytes();
     let file = folder().map(|it| it.join(format!("{:016x}", hash(&key))));

@@ -18,6 +18,8 @@ pub struct Traits {
     pub needs_a_thread: bool,
     /// The driver is Mesa's, for which the source has to be rewritten.
     pub is_mesa: bool,
+    /// The device is one of Intel's GPUs that can give an item twice the registers.
+    pub has_large_registers: bool,
     /// The optional features that the device has for Rust kernels, and the options that compile those.
     pub features: Needs,
     pub options: Vec<&'static str>,
@@ -186,6 +188,8 @@ pub fn device(driver: &'static Driver, device: Handle, is_alone: bool) -> Result
         },
         needs_a_thread: is_intel_cpu,
         is_mesa: detail.platform == "rusticl",
+        has_large_registers: detail.platform.starts_with("Intel")
+            && has("cl_intel_subgroup_matrix_multiply_accumulate"),
         features,
         options: options.into_iter().flatten().collect(),
         identity: [&*model, &words(VERSION)?, &about(PLATFORM_VERSION)?, &detail.driver_version]

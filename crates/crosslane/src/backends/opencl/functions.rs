@@ -135,7 +135,10 @@ impl Cl {
         if self.traits.is_mesa {
             source = super::mesa::rewrite(&source, self.traits.is_cpu);
         }
-        let handle = cache::kernel(self, &source, &manifest.entry)?;
+        let option = portable
+            .large_registers(&manifest.signature)
+            .filter(|_| self.traits.has_large_registers);
+        let handle = cache::kernel(self, &source, &manifest.entry, option)?;
         let contents =
             Some(image.code(&portable.constants)).filter(|it| !it.is_empty()).unwrap_or(&[0]);
         // SAFETY: the kernel is alive, and the pointer is to that many bytes.

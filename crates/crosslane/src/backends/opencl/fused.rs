@@ -157,15 +157,15 @@ impl Cl {
             let (signature, portable) =
                 (&compiled.manifest.signature, compiled.manifest.portable.as_ref().ok()?);
             let slots = pattern.split_off(..signature.buffers().count())?;
-            launches.push(Fusee {
-                signature,
-                source: compiled.image.code(&portable.source),
-                slots,
-            });
+            launches.push(Fusee { signature, source: portable.text(compiled.image.code), slots });
         }
-        let handle =
-            cache::kernel(self, &fused_program(&launches, slots, self.traits.flavour), "fused")
-                .ok()?;
+        let handle = cache::kernel(
+            self,
+            &fused_program(&launches, slots, self.traits.flavour),
+            "fused",
+            None,
+        )
+        .ok()?;
         // SAFETY: the kernel is alive.
         let group_size = unsafe { self.group_size_of(handle) };
         Some((handle.into(), group_size.ok()?))
