@@ -81,8 +81,12 @@ fn for_amd(clang: &Path, file: &Path, target: &str) -> Result<usize> {
         .arg(format!("-mcpu={target}"))
         .arg(format!("--rocm-device-lib-path={}", libraries.display()));
     let assembly = text(command.arg(file))?;
-    let count = assembly.lines().find_map(|it| it.trim().strip_prefix(".vgpr_spill_count:"));
-    Ok(count.context("clang's output has no count of spills")?.trim().parse()?)
+    let field = |name: &str| -> Result<usize> {
+        let value = assembly.lines().find_map(|it| it.trim().strip_prefix(name));
+        Ok(value.with_context(|| format!("clang's output has no `{name}`"))?.trim().parse()?)
+    };
+    // On gfx90a the count includes moves to its second file of registers.
+    if field(".private_segment_fixed_size:")? == 0 { Ok(0) } else { field(".vgpr_spill_count:") }
 }
 
 fn spills_on_intel(file: &Path, option: Option<&str>) -> Result<bool> {

@@ -33,10 +33,15 @@ fn is_cheap(instruction: Value) -> bool {
         O::SEXT,
         O::ADDRESS,
     ];
-    let is_extreme =
-        |it: Value| ["llvm.umin.", "llvm.umax."].iter().any(|name| it.name().starts_with(name));
-    all.iter().any(|it| instruction.is(*it))
-        || instruction.called_function().is_some_and(is_extreme)
+    let names = [
+        "llvm.umin.",
+        "llvm.umax.",
+        "crosslane.group_memory",
+        "crosslane.launch_memory",
+        "crosslane.matrix.address",
+    ];
+    let is_pure = |it: Value| names.iter().any(|name| it.name().starts_with(name));
+    all.iter().any(|it| instruction.is(*it)) || instruction.called_function().is_some_and(is_pure)
 }
 
 /// The instructions that depend on the item's index, and otherwise only on the launch's and the group's constants.
@@ -47,11 +52,10 @@ fn item_values(run: Value) -> HashSet<Value> {
         let is_known =
             |it: &Value| !it.is_instruction() || uniform.contains(it) || depths.contains_key(it);
         let depth = operands.iter().filter_map(|it| depths.get(it).copied()).max().unwrap_or(0);
-        let is_memory =
-            instruction.called_function().is_some_and(|it| it.name() == "crosslane.group_memory");
+
         if is_local_id(instruction) {
             depths.insert(instruction, 1);
-        } else if (is_cheap(instruction) || is_memory) && operands.iter().all(is_known) {
+        } else if is_cheap(instruction) && operands.iter().all(is_known) {
             match depth {
                 0 => _ = uniform.insert(instruction),
                 1..MAX_DEPTH => _ = depths.insert(instruction, depth + 1),

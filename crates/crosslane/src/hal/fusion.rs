@@ -31,6 +31,8 @@ const MAX_CALLS_OF_FEW_GROUPS: usize = 64;
 /// Why a launch does not join a run.
 pub(crate) type Obstacle = &'static str;
 
+const NO_RUN: Obstacle = "it has groups, and follows no element kernel that it could join";
+
 /// The launches of a run so far.
 #[derive(Default)]
 pub(crate) struct Fusion {
@@ -104,9 +106,14 @@ static EXPLAINS: LazyLock<bool> = LazyLock::new(|| {
 fn say(launch: &Launch, what: &str, obstacle: Obstacle) {
     static SAID: Mutex<BTreeSet<(&str, Obstacle)>> = Mutex::new(BTreeSet::new());
     let kernel = launch.kernel;
-    if SAID.lock().insert((kernel.name, obstacle)) {
+    // A group kernel that has not joined a run is then tried as the start of one, which adds nothing.
+    let is_afterthought = |said: &BTreeSet<(&str, Obstacle)>| {
+        obstacle == NO_RUN && said.iter().any(|it| it.0 == kernel.name)
+    };
+    let mut said = SAID.lock();
+    if !is_afterthought(&said) && said.insert((kernel.name, obstacle)) {
         complain(format_args!(
-            "kernel `{}` ({}:{}) was not {what}: {obstacle}",
+            "a launch of kernel `{}` ({}:{}) was not {what}: {obstacle}",
             kernel.name, kernel.file, kernel.line
         ));
     }
@@ -146,10 +153,11 @@ impl Launch {
             Form::Elements { .. } => {}
             Form::Task if takes_tasks => {}
             Form::Groups { .. } if !is_first => {}
+            Form::Groups { .. } => return Some(NO_RUN),
             _ => return Some("it is not an element kernel"),
         }
         let Ok(effects) = self.kernel.compiled().map(|it| it.manifest.effects) else {
-            return Some("it has no GPU code, so its effects are not known");
+            return Some("it is `#[kernel(cpu)]` or has no GPU code, so its effects are not known");
         };
         let all = [
             (self.kernel.is_unsafe, "it is `unsafe`"),
@@ -187,7 +195,7 @@ impl Fusion {
                 && !(a.is_per_item && b.is_per_item && a.addresses == b.addresses)
         };
         if self.is_closed {
-            return Err("the kernel before it has groups");
+            return Err(if portion.is_some() { NO_RUN } else { "the kernel before it has groups" });
         } else if portion.is_some() && !uses().any(|it| it.is_per_item) {
             return Err("it has groups, and no `Portion` of the range of the kernel before it");
         } else if let Some(obstacle) = portion.and_then(|it| self.obstacle_to_groups(launch, it)) {
@@ -232,8 +240,9 @@ impl Fusion {
         if portion > MAX_PORTION {
             Some("its portions have over 16,384 elements")
         } else {
-            (is_heavy && launch.count() < ENOUGH_GROUPS)
-                .then_some("it has too few groups to also run the kernels before it")
+            (is_heavy && launch.count() < ENOUGH_GROUPS).then_some(
+                "it has fewer than 256 groups, too few to also run the kernels before it",
+            )
         }
     }
 

@@ -35,7 +35,8 @@ pub(super) fn may_fuse(lane: &Lane, command: &Command) -> bool {
         && !lane.queue.properties.profiling
         && is_fusion_on();
     let len = launch.count();
-    if fuses && (2..MIN_ITEMS).contains(&len) {
+    if fuses && (2..MIN_ITEMS).contains(&len) && matches!(launch.kernel.form, Form::Elements { .. })
+    {
         explain(launch, "its range has too few items to gain from it");
     }
     fuses && len >= MIN_ITEMS
