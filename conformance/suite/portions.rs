@@ -62,14 +62,14 @@ fn scramble_on_host(key: u32, x: &mut [u32]) {
 /// Each element kernel has a reduction after it, so a fused run has both. With 300 groups the last have no items.
 fn steps(
     queue: &Queue,
-    bad: usize,
+    bad: impl Fn(u32) -> usize,
     x: &mut Buffer<u32>,
     outs: &mut [Buffer<[u32; 3]>],
 ) -> crosslane::Result<Vec<[Event; 2]>> {
     let step = |(key, out)| {
         Ok([
             queue.launch(scramble(key, &mut *x).over([WIDTH, LEN / WIDTH]))?,
-            queue.launch(summarise(bad, &*x, out))?,
+            queue.launch(summarise(bad(key), &*x, out))?,
         ])
     };
     (0..).zip(outs).map(step).collect()
@@ -89,29 +89,32 @@ fn check(queue: &Queue, expected: &mut [u32], outs: &[Buffer<[u32; 3]>]) -> Outc
 
 /// A CUDA queue fuses only in a long loop.
 fn length_of_loop(device: &Device) -> usize {
-    if device.cuda().is_ok() { 200 } else { 3 }
+    if device.cuda().is_ok() { 208 } else { 3 }
 }
 
 fn a_reduction_ends_a_run(device: &Device) -> Outcome {
     let (queue, mut expected) = (device.queue()?, vec![0; LEN]);
     let (mut x, mut outs) = (queue.zeroed(LEN)?, outputs(&queue, length_of_loop(device))?);
     until_counted(&FUSED_RUNS, |_| {
-        held(&queue, || steps(&queue, usize::MAX, &mut x, &mut outs))?;
+        held(&queue, || steps(&queue, |_| usize::MAX, &mut x, &mut outs))?;
         check(&queue, &mut expected, &outs)
     })
 }
 
-/// Only the reductions with over 22 groups panic.
+/// Only the three reductions at the end may panic, and do if they have over 22 groups.
 fn a_panic_is_the_reductions_own(device: &Device) -> Outcome {
     let (queue, mut expected) = (device.queue_builder().on_error(drop).build()?, vec![0; LEN]);
     let mut x = queue.zeroed(LEN)?;
     until_counted(&FUSED_RUNS, |_| {
         let mut outs = outputs(&queue, length_of_loop(device))?;
-        let events = held(&queue, || steps(&queue, 22, &mut x, &mut outs))?;
+        let first_bad = outs.len() as u32 - 3;
+        let events = held(&queue, || {
+            steps(&queue, |key| if key < first_bad { usize::MAX } else { 22 }, &mut x, &mut outs)
+        })?;
         for ((key, [elements, reduction]), out) in (0..).zip(events).zip(&outs) {
             elements.wait()?;
             scramble_on_host(key, &mut expected);
-            if out.len() > 22 {
+            if key >= first_bad && out.len() > 22 {
                 let error = fails(reduction.wait(), ErrorKind::Panic, "group 22 is bad");
                 assert_eq!(
                     error.panic().map(|it| (it.kernel, it.item)),
@@ -130,7 +133,7 @@ fn a_reduction_ends_a_run_in_a_graph(device: &Device) -> Outcome {
     let (queue, mut expected) = (device.queue_builder().on_error(drop).build()?, vec![0; LEN]);
     let (mut x, mut outs, mut events) = (queue.zeroed(LEN)?, outputs(&queue, 3)?, Vec::new());
     let mut record =
-        || queue.record(|| steps(&queue, usize::MAX, &mut x, &mut outs).map(|it| events = it));
+        || queue.record(|| steps(&queue, |_| usize::MAX, &mut x, &mut outs).map(|it| events = it));
     // A CPU counts a graph's runs once, and a GPU at each replay that has them.
     let before = FUSED_RUNS.get();
     let graph = record()?;
