@@ -7,7 +7,8 @@
 #endif
 #define INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
-// Qualifies the copy with which one variable of a loop takes the value that another had in the last turn.
+// Qualifies a copy that the driver must not see through, such as the one with which a variable of a loop takes the
+// value that another had in the last turn.
 #ifndef CARRIED
 #define CARRIED
 #endif
@@ -245,7 +246,8 @@ static INLINE uint H32(uint x) { __asm__("mov.b32 %0, %0;" : "+r"(x)); return x;
 static INLINE ulong H64(ulong x) { __asm__("mov.b64 %0, %0;" : "+l"(x)); return x; }
 #else
 #define H32
-#define H64
+// Intel's runtime for CPUs takes the magnitude of the least `long` to be positive, unless it loses sight of the negation.
+static INLINE ulong H64(ulong x) { CARRIED ulong copy = x; return copy; }
 #endif
 // Unlike `fmin`, these treat a signalling NaN as a quiet one.
 #define LESSER(a, b) (b < a || a != a ? b : a)

@@ -5,12 +5,27 @@
 use super::Cl;
 use super::driver::cl;
 use crate::hal::{Handle, Interop};
-use std::sync::OnceLock;
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
 
-/// Passes events to the thread, which starts at the first.
 #[derive(Default)]
-pub struct Lender(OnceLock<SyncSender<Handle>>);
+pub struct Lender {
+    /// Passes events to the thread, which starts at the first.
+    events: OnceLock<SyncSender<Handle>>,
+    /// Has a clone for each unfinished launch that may block the driver's own thread.
+    blockers: Arc<()>,
+}
+
+impl Lender {
+    /// Counts a launch as one that may block the driver's thread, until the result is dropped.
+    pub fn blocker(&self) -> Arc<()> {
+        self.blockers.clone()
+    }
+
+    pub fn has_blockers(&self) -> bool {
+        Arc::strong_count(&self.blockers) > 1
+    }
+}
 
 impl Cl {
     /// Has the thread wait for `event`, unless it is far behind. An event that depends on the program
@@ -33,7 +48,7 @@ impl Cl {
         // SAFETY: passed on from the caller. The new reference goes to the thread, or is released.
         unsafe {
             if cl!(self.driver, clRetainEvent(event)).is_ok()
-                && self.lender.0.get_or_init(start).try_send(event).is_err()
+                && self.lender.events.get_or_init(start).try_send(event).is_err()
             {
                 self.release_event(event);
             }

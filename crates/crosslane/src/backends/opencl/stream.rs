@@ -51,6 +51,8 @@ struct State {
     /// The latest ticket of a launch that may wait for the program or for other commands. Nothing is
     /// enqueued behind it, since other queues might come to wait for that; see `sharing.rs`.
     waiting: u64,
+    /// Set while that launch is unfinished, if its kernel has a call that blocks.
+    blocker: Option<std::sync::Arc<()>>,
     /// The first failure. What a queue does after a command has failed is up to its driver, so the
     /// queue is not used again.
     lost: Option<Error>,
@@ -368,8 +370,12 @@ unsafe impl Stream for ClStream {
             reports: Copies::new(),
         }));
         state.pieces.push_back(piece);
-        if matches!(work, Work::Launch(launch, _) if launch.is_open) {
+        if let Work::Launch(launch, _) = work
+            && launch.is_open
+        {
             state.waiting = state.last();
+            let blocks = launch.kernel.compiled().is_ok_and(|it| it.manifest.effects.blocks);
+            state.blocker = blocks.then(|| self.cl.lender.blocker());
         }
         if is_native(work) {
             state.mixed = state.mixed.max(state.last());
@@ -445,7 +451,11 @@ unsafe impl Stream for ClStream {
         };
         if state.notified != ticket && state.event(ticket).is_some_and(set) {
             state.notified = ticket;
-            let is_own = self.cl.traits.needs_a_thread && !state.may_wait();
+            // A launch that signals and never blocks may be what the driver's blocked thread waits for.
+            let may_signal = state.finished >= state.mixed
+                && state.blocker.is_none()
+                && self.cl.lender.has_blockers();
+            let is_own = self.cl.traits.needs_a_thread && (!state.may_wait() || may_signal);
             if let Some(event) = state.event(ticket).filter(|_| is_own) {
                 // SAFETY: the event is alive while the lock is held.
                 unsafe { self.cl.lend_thread_until(event) };
@@ -458,6 +468,9 @@ unsafe impl Stream for ClStream {
         let mut state = self.state.lock();
         let Some(piece) = state.pieces.pop_front() else { return Report::default() };
         state.retired = ticket;
+        if ticket >= state.waiting {
+            state.blocker = None;
+        }
         let finished = piece.reports.iter().filter(|_| ticket <= state.finished);
         // SAFETY: the piece has finished, and its reads with it.
         let (panic, culprit) =
