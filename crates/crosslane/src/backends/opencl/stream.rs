@@ -89,6 +89,14 @@ impl ClStream {
         Self { cl, queue, state: Mutex::default(), reports: Mutex::default() }
     }
 
+    /// Whether the queue ends in a launch that never blocks, and for whose signal a launch on the
+    /// driver's own thread may wait.
+    fn may_signal(&self, state: &State) -> bool {
+        (state.mixed..state.waiting).contains(&state.finished)
+            && state.blocker.is_none()
+            && self.cl.lender.has_blockers()
+    }
+
     /// Downcasts `stream`, if it belongs to this back end.
     pub(super) fn of(stream: &dyn Stream) -> Option<&Self> {
         (stream as &dyn Any).downcast_ref()
@@ -384,6 +392,14 @@ unsafe impl Stream for ClStream {
         if state.finished + count == state.last() && self.flush(&mut state).is_err() {
             state.flushed -= 1;
         }
+        // The program may wait at the primitive, and never for this launch's event.
+        if self.cl.traits.needs_a_thread
+            && self.may_signal(&state)
+            && let Some(event) = state.event(state.waiting)
+        {
+            // SAFETY: the event is alive while the lock is held.
+            unsafe { self.cl.lend_thread_until(event) };
+        }
         Ok(Started::Tickets(state.last() + 1 - count..state.last() + 1))
     }
 
@@ -451,11 +467,8 @@ unsafe impl Stream for ClStream {
         };
         if state.notified != ticket && state.event(ticket).is_some_and(set) {
             state.notified = ticket;
-            // A launch that signals and never blocks may be what the driver's blocked thread waits for.
-            let may_signal = state.finished >= state.mixed
-                && state.blocker.is_none()
-                && self.cl.lender.has_blockers();
-            let is_own = self.cl.traits.needs_a_thread && (!state.may_wait() || may_signal);
+            let is_own =
+                self.cl.traits.needs_a_thread && (!state.may_wait() || self.may_signal(&state));
             if let Some(event) = state.event(ticket).filter(|_| is_own) {
                 // SAFETY: the event is alive while the lock is held.
                 unsafe { self.cl.lend_thread_until(event) };
