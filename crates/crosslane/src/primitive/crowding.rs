@@ -25,7 +25,7 @@ static STARTED: Mutex<Vec<(Weak<Links>, Event)>> = Mutex::new(Vec::new());
 
 /// How many groups or blocks a launch has, and how many of them its device can run at once.
 pub(crate) fn share_of_device(device: &Device, launch: &Launch) -> Result<(usize, usize)> {
-    Ok((launch.extent.iter().product(), device.backend().occupancy(launch.kernel, launch.grid)?))
+    Ok((launch.count(), device.backend().occupancy(launch.kernel, launch.grid)?))
 }
 
 /// The fraction of its device that a launch occupies once it has started. Zero if that is not

@@ -57,7 +57,7 @@ impl Links {
             // SAFETY: `chunks_exact_mut` gives `room` the size of an anchor, and the write is
             // unaligned.
             unsafe { room.as_mut_ptr().cast::<Anchor>().write_unaligned(state.anchor_on(device)?) };
-            let groups: usize = launch.extent.iter().product();
+            let groups = launch.count();
             if state.spec.waits == Waits::Everyone && groups > state.spec.size {
                 let (name, size) = (launch.kernel.name, state.spec.size);
                 bail!(
@@ -102,7 +102,7 @@ impl Links {
     /// The number of the launch's groups, if its kernel is a group kernel.
     pub fn groups(&self) -> Option<usize> {
         let has_groups = matches!(self.launch.kernel.form, Form::Groups { .. });
-        has_groups.then(|| self.launch.extent.iter().product())
+        has_groups.then(|| self.launch.count())
     }
 
     /// Whether the launch has groups that may wait for groups that have not started.

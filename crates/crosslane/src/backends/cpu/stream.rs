@@ -125,7 +125,7 @@ impl CpuStream {
         launch: &Launch,
         args: &[MaybeUninit<u8>],
     ) -> Option<Box<Panic>> {
-        let len: usize = launch.extent.iter().product();
+        let len = launch.count();
         let is_grouped = matches!(launch.kernel.form, Form::Groups { .. });
         let chunk = if is_grouped { 1 } else { len.div_ceil(8 * self.workers.seats()) };
         // Relaxed: it only ends waits, and the crew's end orders `failure`.
@@ -164,8 +164,7 @@ impl CpuStream {
                     return self.launch_waiting(launch, args);
                 }
                 Work::Launch(launch, args) => {
-                    let (len, cost) =
-                        (launch.extent.iter().product(), &launch.kernel.picoseconds_per_item);
+                    let (len, cost) = (launch.count(), &launch.kernel.picoseconds_per_item);
                     return self.spread(len, cost, |range| self.chunk(launch, args, range, None));
                 }
                 Work::Fused(parts, tile) => self.fused(parts, tile),
