@@ -416,6 +416,10 @@ impl Block {
         chain(LLVMGetFirstInstruction(self), LLVMGetNextInstruction)
     }
 
+    pub fn phis(self) -> Vec<Value> {
+        self.instructions().into_iter().take_while(|it| it.is(Opcode::PHI)).collect()
+    }
+
     pub fn terminator(self) -> Value {
         LLVMGetBasicBlockTerminator(self).expect("the block is complete")
     }

@@ -2,7 +2,7 @@
 
 use super::Printer;
 use super::spaces::Space;
-use crate::llvm::Value;
+use crate::llvm::{Block, Opcode, Value};
 use crate::passes::calls::is_address_taken;
 use anyhow::Result;
 
@@ -19,8 +19,8 @@ impl Printer<'_> {
             self.operation(call, name.trim_start_matches("crosslane."))
         } else if call.assembly().is_some() {
             self.black_box(call)
-        } else if let Some(live) = self.frames.live.get(&call).cloned() {
-            self.jump(call, &live)
+        } else if self.frames.jumps.contains(&call) {
+            self.jump(call)
         } else {
             self.plain_call(call)
         }
@@ -70,24 +70,44 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn jump(&mut self, call: Value, live: &[Value]) -> Result<()> {
-        let (frame, number) = (self.frames.of(call.function()), self.numbers[&call]);
-        let (saves, bytes) = (frame.saves as usize, frame.bytes);
-        let saved = |it: usize| format!("SAVED({})", saves + 8 * it);
-        let mut text: String = self
-            .words(live)?
-            .iter()
-            .enumerate()
-            .map(|(at, it)| format!("{}={it};", saved(at)))
-            .collect();
-        let arguments = self.words(&call.arguments())?;
-        text.extend(
-            arguments
-                .iter()
-                .take(self.machine_words()?)
-                .enumerate()
-                .map(|(at, it)| format!("a{at}={it};")),
-        );
+    /// Writes each of `values` that has a home to it.
+    pub(super) fn save(&mut self, values: &[Value]) -> Result<()> {
+        for value in values {
+            let Some(&home) = self.frames.homes.get(value) else { continue };
+            for (word, at) in self.words(&[*value])?.into_iter().zip(0..) {
+                self.line(format!("SAVED({})={word};", home + 8 * at));
+            }
+            self.fresh.insert(*value);
+        }
+        Ok(())
+    }
+
+    /// Reads the values that `user` needs from their homes, unless their variables are known to have them.
+    pub(super) fn restore(&mut self, user: Value) -> Result<()> {
+        if self.frames.homes.is_empty() || user.is(Opcode::PHI) {
+            return Ok(());
+        }
+        let mut values = user.operands();
+        if user.is(Opcode::BRANCH) {
+            let phis = user.block().successors().into_iter().flat_map(Block::phis);
+            let incoming = phis.flat_map(Value::incoming).filter(|it| it.0 == user.block());
+            values.extend(incoming.map(|it| it.1));
+        }
+        for value in values {
+            if let Some(&home) = self.frames.homes.get(&value)
+                && self.fresh.insert(value)
+            {
+                self.assign_words(&[value], |it| format!("SAVED({})", home + 8 * it as u64))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn jump(&mut self, call: Value) -> Result<()> {
+        let (bytes, number) = (self.frames.of(call.function()).bytes, self.numbers[&call]);
+        let arguments = self.words(&call.arguments())?.into_iter().take(self.machine_words()?);
+        let mut text: String =
+            arguments.enumerate().map(|(at, it)| format!("a{at}={it};")).collect();
         let target = match call.called_function() {
             Some(callee) => format!("f{}", self.frames.of(callee).number),
             None => {
@@ -98,7 +118,7 @@ impl Printer<'_> {
         self.line(format!(
             "{text}sp+={bytes};SAVED(-8)={number};goto {target};resume{number}:sp-={bytes};"
         ));
-        self.assign_words(live, saved)?;
+        self.fresh.clear();
         self.assign_words(&[call], |it| format!("r.w[{it}]"))
     }
 }

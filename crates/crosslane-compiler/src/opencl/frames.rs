@@ -2,13 +2,16 @@
 //!
 //! OpenCL C has neither recursion nor function pointers. So the functions that need either, and those
 //! that lie on a chain of calls between two such, become parts of one C function, the *machine*. Within it
-//! a call saves the caller's live values and a place to resume in the caller's frame, and jumps.
+//! a call saves a place to resume in the caller's frame, and jumps. A value that outlives such a call has a *home* in
+//! the frame too, which is written once and read where the value is used. Saving the live values at each call would
+//! take several times the accesses, and some drivers' compile times grow with the square of their number.
 
 use super::RUN;
 use super::values::count_words;
 use crate::llvm::{Block, Module, Opcode, Value};
 use crate::passes::calls::{Calls, is_address_taken};
 use anyhow::{Result, ensure};
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
 /// The stack for the turns of a recursion, and for those that formatting may take.
@@ -21,9 +24,7 @@ pub struct Frame {
     pub is_in_machine: bool,
     /// The function can panic.
     pub can_fail: bool,
-    /// Where the saved values start, after the `alloca`s.
-    pub saves: u64,
-    /// In the machine, the last word says where to resume.
+    /// The `alloca`s come first. In the machine the homes follow, and the last word says where to resume.
     pub bytes: u64,
 }
 
@@ -32,8 +33,10 @@ pub struct Frames {
     frames: HashMap<Value, Frame>,
     /// The offset of each `alloca` in its frame.
     slots: HashMap<Value, u64>,
-    /// For each call within the machine, the values that are needed after it.
-    pub live: HashMap<Value, Vec<Value>>,
+    /// The calls within the machine.
+    pub jumps: HashSet<Value>,
+    /// The offset of the home of each value that is needed after such a call.
+    pub homes: HashMap<Value, u64>,
     /// The bytes of the whole stack, and of the first frame.
     pub stack: u64,
     pub run_bytes: u64,
@@ -79,20 +82,23 @@ impl Frames {
                     + module.size_of(slot.allocated_type()).max(1)
                         * slot.operand(0).integer().unwrap_or(1);
             }
-            let (saves, mut words) = (end.next_multiple_of(8), 0);
+            end = end.next_multiple_of(8);
             let is_jump = |call: Value| {
                 call.is_indirect_call() || call.called_function().is_some_and(is_in_machine)
             };
-            for (call, values) in
-                is_in_machine(function).then(|| live_after(function, is_jump)).into_iter().flatten()
-            {
-                words = words.max(1 + count_words(module, values.iter().map(|it| it.ty()))? as u64);
-                this.live.insert(call, values);
+            let jumps = is_in_machine(function).then(|| live_after(function, is_jump));
+            let jumps = jumps.unwrap_or_default();
+            for &value in jumps.iter().flat_map(|it| &it.1) {
+                if let Entry::Vacant(home) = this.homes.entry(value) {
+                    home.insert(end);
+                    end += 8 * count_words(module, [value.ty()])? as u64;
+                }
             }
+            this.jumps.extend(jumps.iter().map(|it| it.0));
             let (can_fail, is_in_machine) =
                 (reach[&function].iter().any(|it| failing.contains(it)), is_in_machine(function));
-            let bytes = (saves + 8 * words).next_multiple_of(alignment.into());
-            this.frames.insert(function, Frame { number, is_in_machine, can_fail, saves, bytes });
+            let bytes = (end + 8 * u64::from(!jumps.is_empty())).next_multiple_of(alignment.into());
+            this.frames.insert(function, Frame { number, is_in_machine, can_fail, bytes });
         }
 
         let (run, mut known) = (module.function(RUN).expect("it is visible"), HashMap::new());

@@ -90,9 +90,10 @@ impl Printer<'_> {
         for &function in members {
             self.line(format!("f{}:;", self.frames.of(function).number));
             self.assign_words(&function.parameters(), |it| format!("a{it}"))?;
+            self.save(&function.parameters())?;
             self.blocks(function)?;
         }
-        let mut calls: Vec<_> = self.frames.live.keys().map(|it| self.numbers[it]).collect();
+        let mut calls: Vec<_> = self.frames.jumps.iter().map(|it| self.numbers[it]).collect();
         calls.sort_unstable();
         let resumes: String = calls.into_iter().map(|it| case("resume", it)).collect();
         self.line(format!("back:if(sp!=bottom)switch(SAVED(-8)){{{resumes}}}return r;}}"));
@@ -136,11 +137,13 @@ impl Printer<'_> {
             function.blocks().into_iter().map(|it| (it, self.numbers[&it.terminator()])).collect();
         for block in function.blocks() {
             self.line(format!("b{}:;", labels[&block]));
+            self.fresh.clear();
             for (instruction, number) in block.instructions().into_iter().zip(1..) {
                 if number % MAX_UNCUT == 0 {
                     self.line("CUT");
                 }
                 self.note_floats(instruction)?;
+                self.restore(instruction)?;
                 match instruction.opcode() {
                     Some(Opcode::PHI | Opcode::ALLOCA) => {}
                     Some(Opcode::BRANCH) => self.branch(block, &labels)?,
@@ -152,6 +155,7 @@ impl Printer<'_> {
                     Some(Opcode::CALL) => self.call(instruction)?,
                     _ => self.assign(instruction, &self.expression(instruction)?)?,
                 }
+                self.save(&[instruction])?;
             }
         }
         Ok(())
@@ -186,7 +190,7 @@ impl Printer<'_> {
     /// Sets the `phi`s of `to`, all at once.
     fn copies(&self, from: Block, to: Block) -> Result<String> {
         let (mut reads, mut writes) = (String::new(), String::new());
-        for phi in to.instructions().into_iter().take_while(|it| it.is(Opcode::PHI)) {
+        for phi in to.phis() {
             let Some((_, source)) = phi.incoming().into_iter().find(|it| it.0 == from) else {
                 continue;
             };

@@ -34,7 +34,7 @@ use crate::passes::{ARGUMENTS, BODY, Facts};
 use anyhow::{Result, ensure};
 use crosslane_abi::manifest::{Form, Signature};
 use crosslane_abi::opencl::{MAX_DIRECT_BYTES, Needs, Portable, Serial};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 const RUN: &str = "crosslane.run";
 
@@ -56,6 +56,8 @@ struct Printer<'a> {
     needs: Needs,
     /// Each phase computes its own values from the item's index, which a driver must not move out of it again.
     recomputes: bool,
+    /// The values with a home that this block has set or read since its last jump.
+    fresh: HashSet<Value>,
     out: String,
 }
 
@@ -89,6 +91,7 @@ pub fn compile(
         frames,
         needs: Needs { groups_at_once: facts.effects.waits, ..Needs::default() },
         recomputes,
+        fresh: HashSet::new(),
         out: String::new(),
     };
     let kept = printer.all_functions()?;

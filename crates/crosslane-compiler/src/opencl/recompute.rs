@@ -1,18 +1,21 @@
-//! Computes the values that follow from an item's index again in each phase, where many would be kept.
+//! Computes the values that follow from an item's index, or from one other value, again in each phase, where
+//! many would be kept.
 //!
-//! LLVM moves such indices and addresses out of loops, and so they are live at every barrier. `ptxas` undoes that
-//! by itself, but AMD's and Intel's compilers spill, and the serial form keeps an array for each.
+//! LLVM moves indices and addresses out of loops, and collects the tests of a mask's bits in one place, so they are
+//! live at every barrier. `ptxas` undoes that by itself, but AMD's and Intel's compilers spill, and the serial form
+//! keeps an array for each.
 
 use super::barriers::is_barrier;
 use super::expressions::is_local_id;
 use super::frames::live_after;
-use crate::llvm::{Builder, Opcode, Value};
+use crate::llvm::{Block, Builder, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 
 /// A kernel that keeps fewer such values at each barrier is left as it is.
 const MIN_KEPT: usize = 16;
 /// The longest chain of instructions that recomputes one value.
 const MAX_DEPTH: usize = 16;
+const MAX_FAN_DEPTH: usize = 3;
 
 fn is_cheap(instruction: Value) -> bool {
     use Opcode as O;
@@ -52,7 +55,6 @@ fn item_values(run: Value) -> HashSet<Value> {
         let is_known =
             |it: &Value| !it.is_instruction() || uniform.contains(it) || depths.contains_key(it);
         let depth = operands.iter().filter_map(|it| depths.get(it).copied()).max().unwrap_or(0);
-
         if is_local_id(instruction) {
             depths.insert(instruction, 1);
         } else if is_cheap(instruction) && operands.iter().all(is_known) {
@@ -66,9 +68,26 @@ fn item_values(run: Value) -> HashSet<Value> {
     depths.into_keys().collect()
 }
 
+/// The instructions that depend on one value alone, if many do, as the bits of a mask do on the mask.
+fn fans(run: Value) -> impl Iterator<Item = Value> {
+    let (mut roots, mut fans) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+    for instruction in run.instructions().into_iter().filter(|it| is_cheap(*it)) {
+        let variables = instruction.operands().into_iter().filter(|it| !it.is_constant());
+        if let [operand] = variables.collect::<Vec<_>>()[..] {
+            let (root, depth) = roots.get(&operand).copied().unwrap_or((operand, 0));
+            if depth < MAX_FAN_DEPTH && root.is_instruction() {
+                roots.insert(instruction, (root, depth + 1));
+                fans.entry(root).or_default().push(instruction);
+            }
+        }
+    }
+    fans.into_values().filter(|it| it.len() >= MIN_KEPT).flatten()
+}
+
 /// Returns whether it has changed `run`.
 pub fn in_each_phase(run: Value) -> bool {
-    let values = item_values(run);
+    let mut values = item_values(run);
+    values.extend(fans(run));
     let is_crowded = |(_, live): &(Value, Vec<Value>)| {
         live.iter().filter(|it| values.contains(it)).count() >= MIN_KEPT
     };
@@ -95,12 +114,7 @@ pub fn in_each_phase(run: Value) -> bool {
                 copies.clear();
             }
         }
-        let phis = block
-            .successors()
-            .into_iter()
-            .flat_map(|it| it.instructions())
-            .filter(|it| it.is(Opcode::PHI));
-        for phi in phis {
+        for phi in block.successors().into_iter().flat_map(Block::phis) {
             for (index, (_, operand)) in
                 phi.incoming().into_iter().enumerate().filter(|it| it.1.0 == block)
             {
