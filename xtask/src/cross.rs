@@ -9,6 +9,7 @@ use std::process::Command;
 
 const AMD: [&str; 2] = ["gfx90a", "gfx1100"];
 const INTEL: &str = "dg2";
+const GROUP_MEMORY: usize = 64 << 10;
 /// What the runtime passes for such a GPU.
 const OPTIONS: &str = "-cl-std=CL2.0 -DSCOPED_FENCES -DWIDE_ATOMICS -DEXACT_DIVISION -cl-fp32-correctly-rounded-divide-sqrt -w";
 
@@ -22,9 +23,12 @@ pub fn compile() -> Result<()> {
     std::fs::create_dir_all(&folder)?;
     for image in images(&bytes) {
         for kernel in &image.manifest.kernels {
-            // Those GPUs have no primitives.
-            let Some(portable) =
-                kernel.portable.as_ref().ok().filter(|it| !it.needs.groups_at_once)
+            // Those GPUs have no primitives, and the runtime refuses a kernel with more group memory than they have.
+            let Some(portable) = kernel
+                .portable
+                .as_ref()
+                .ok()
+                .filter(|it| !it.needs.groups_at_once && it.group_memory <= GROUP_MEMORY)
             else {
                 continue;
             };

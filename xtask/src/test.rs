@@ -95,6 +95,8 @@ pub fn opencl(driver: &str, filter: Option<&OsString>) -> Result<()> {
     environment.push(("CROSSLANE_STRESS", "light".into()));
     environment.push(("CROSSLANE_MODEL_DEVICES", "cpu,opencl:0".into()));
     let mut cargo = cargo(&environment, &["build", "--lib", "--bins", "--tests", "--examples"]);
+    // The other drivers take minutes over some kernels that have a debug build's checks.
+    cargo.args((!driver.starts_with("pocl")).then_some("--release"));
     if let Some(built) = report.step("build", || build(cargo.args(WORKSPACE))) {
         let narrow = |name: &str, command: &mut Command| {
             command.args(filter);
