@@ -7,16 +7,12 @@ use crosslane::__private::counts::FUSED_RUNS;
 
 cases! {
     Each: portions_cover_the_buffer;
-    Threaded if fuses_groups: a_reduction_ends_a_run, a_panic_is_the_reductions_own,
+    Threaded: a_reduction_ends_a_run, a_panic_is_the_reductions_own,
         a_reduction_ends_a_run_in_a_graph, a_reduction_of_another_range_runs_alone;
 }
 
 const WIDTH: usize = 101;
 const LEN: usize = 199 * WIDTH;
-
-fn fuses_groups(device: &Device) -> bool {
-    device.opencl().is_err()
-}
 
 /// Gives each portion's start, length and sum.
 #[kernel]
@@ -53,6 +49,19 @@ fn scramble(item: Item<2>, key: u32, x: &mut u32) {
     *x = mixed(*x, key ^ (column << 12 ^ row) as u32);
 }
 
+/// The same with one axis, which OpenCL needs for fusion.
+#[kernel]
+fn scramble_line(item: Item, key: u32, x: &mut u32) {
+    *x = mixed(*x, key ^ ((item.index() % WIDTH) << 12 ^ (item.index() / WIDTH)) as u32);
+}
+
+fn submit_scramble(queue: &Queue, key: u32, x: &mut Buffer<u32>) -> crosslane::Result<Event> {
+    match queue.device().opencl() {
+        Ok(_) => queue.launch(scramble_line(key, x)),
+        Err(_) => queue.launch(scramble(key, x).over([WIDTH, LEN / WIDTH])),
+    }
+}
+
 fn scramble_on_host(key: u32, x: &mut [u32]) {
     (0..)
         .zip(x)
@@ -67,10 +76,7 @@ fn steps(
     outs: &mut [Buffer<[u32; 3]>],
 ) -> crosslane::Result<Vec<[Event; 2]>> {
     let step = |(key, out)| {
-        Ok([
-            queue.launch(scramble(key, &mut *x).over([WIDTH, LEN / WIDTH]))?,
-            queue.launch(summarise(bad(key), &*x, out))?,
-        ])
+        Ok([submit_scramble(queue, key, x)?, queue.launch(summarise(bad(key), &*x, out))?])
     };
     (0..).zip(outs).map(step).collect()
 }
@@ -134,13 +140,13 @@ fn a_reduction_ends_a_run_in_a_graph(device: &Device) -> Outcome {
     let (mut x, mut outs, mut events) = (queue.zeroed(LEN)?, outputs(&queue, 3)?, Vec::new());
     let mut record =
         || queue.record(|| steps(&queue, |_| usize::MAX, &mut x, &mut outs).map(|it| events = it));
-    // A CPU counts a graph's runs once, and a GPU at each replay that has them.
+    // A CPU counts a graph's runs once, and other devices at each replay that has them.
     let before = FUSED_RUNS.get();
     let graph = record()?;
     let mut round = |_| {
         queue.replay(&graph).map_err(Into::into).and_then(|_| check(&queue, &mut expected, &outs))
     };
-    if device.cuda().is_ok() { until_counted(&FUSED_RUNS, round) } else { round(0) }?;
+    if device.cpu().is_err() { until_counted(&FUSED_RUNS, round) } else { round(0) }?;
     assert!(FUSED_RUNS.get() > before);
     let failed = queue.replay(graph.replay().set(events[2][1], "bad", 7_usize))?.wait();
     let error = fails(failed, ErrorKind::Panic, "kernel `summarise` panicked");
@@ -154,7 +160,7 @@ fn a_reduction_of_another_range_runs_alone(device: &Device) -> Outcome {
     held(&queue, || {
         (0..2 * length_of_loop(device) as u32).try_for_each(|key| {
             scramble_on_host(key, &mut expected);
-            queue.launch(scramble(key, &mut x).over([WIDTH, LEN / WIDTH]))?;
+            submit_scramble(&queue, key, &mut x)?;
             queue.launch(summarise(usize::MAX, x.slice(1..)?, &mut out)).map(drop)
         })
     })?;

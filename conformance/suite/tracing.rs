@@ -1,13 +1,15 @@
 //! Traces.
 
+use crate::graphs::fusion::blend;
 use crate::harness::{child, run};
 use crate::support::*;
 use crosslane::trace::{self, CommandRecord, Subscriber, TraceFile};
 use serde_json::Value;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 cases! {
-    Each: the_environment_writes_a_trace, a_subscriber_hears_while_subscribed;
+    Each: the_environment_writes_a_trace, a_subscriber_hears_while_subscribed, a_trace_shows_a_graphs_fused_runs;
     Once: a_trace_by_call;
     Child: traced_program;
 }
@@ -69,6 +71,30 @@ fn a_subscriber_hears_while_subscribed(device: &Device) -> Outcome {
         *names.0.lock().unwrap(),
         [(id, "fill".into(), false), (id, "explode".into(), true)]
     );
+    Ok(())
+}
+
+fn a_trace_shows_a_graphs_fused_runs(device: &Device) -> Outcome {
+    let (queue, file, start) = (device.queue()?, tempfile::NamedTempFile::new()?, Instant::now());
+    let (mut x, mut y) = (queue.zeroed(1000)?, queue.zeroed(1000)?);
+    let inner = queue
+        .record(|| queue.launch(mix(1, &mut x)).and(queue.launch(blend(&x, &mut y))).map(drop))?;
+    let graph = queue.record(|| queue.fill(1, &mut x).and(queue.replay(&inner)).map(drop))?;
+    // A driver compiles the fused kernel meanwhile.
+    let args = loop {
+        assert!(start.elapsed().as_secs() < 60, "no replay shows a fused run");
+        let trace = TraceFile::create(file.path())?;
+        queue.replay(&graph)?.wait()?;
+        trace.finish()?;
+        let events: Vec<Value> = serde_json::from_reader(file.reopen()?)?;
+        if let Some(event) = events.iter().find(|it| it["args"]["fused_runs"].is_array()) {
+            break event["args"].clone();
+        }
+    };
+    let [run] = &args["fused_runs"].as_array().unwrap()[..] else { panic!("{args}") };
+    assert!(args["fused"] == 2 && run["launches"] == 2, "{args}");
+    assert!(run["first"] == "mix" && run["last"] == "blend", "{args}");
+    assert!(run["site"].as_str().unwrap().starts_with(file!()));
     Ok(())
 }
 

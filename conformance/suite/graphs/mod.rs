@@ -1,7 +1,7 @@
 //! Graphs.
 
 mod building;
-mod fusion;
+pub mod fusion;
 mod recording;
 mod replaying;
 

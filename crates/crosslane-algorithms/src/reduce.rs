@@ -11,7 +11,7 @@ use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
 
 /// How many groups reduce `len` elements. Small portions keep a GPU busy, also with the kernels that are fused
 /// into the reduction, and large ones spread a group's fixed cost. The number fixes the order of a float sum.
-fn groups(len: usize) -> usize {
+pub(crate) fn groups(len: usize) -> usize {
     len.div_ceil(1 << 12).clamp(1, 1024).max(len.div_ceil(1 << 14))
 }
 

@@ -1,4 +1,4 @@
-//! The one-pass scan that the scans, the reductions by key and a GPU's searches are made from.
+//! The one-pass scan that the scans and the reductions by key are made from.
 //!
 //! A tile is some *rounds*, in each of which every item has a *run* of consecutive elements. The order of
 //! the operations depends only on the length and the types, so floats have the same bits on every device.

@@ -1,9 +1,13 @@
-//! The program that runs several element kernels, one after another, for each item.
+//! The programs that run several element kernels, one after another, for each item.
 //!
-//! Its entry point, `fused`, takes a struct of words and then a buffer for each *slot*, which is a distinct
+//! Their entry points take a struct of words and then a buffer for each *slot*, which is a distinct
 //! range of memory. The words are the number of items, each slot's offset and bytes, and then each
 //! launch's arguments without their spans.
+//!
+//! If a group kernel ends the run, the entry point is that kernel's own, with those parameters last, and with
+//! the length of a portion as a further word.
 
+use super::Portable;
 use super::program::{Flavour, for_each_item, pointer};
 use crate::manifest::Signature;
 use alloc::format;
@@ -13,41 +17,91 @@ use alloc::vec::Vec;
 /// One of the launches. Its kernel has one axis, and needs neither a stack, constants nor a report.
 pub struct Fusee<'a> {
     pub signature: &'a Signature,
-    pub source: String,
+    pub portable: &'a Portable,
+    /// The code of the kernel's image.
+    pub code: &'a [u8],
     /// The slot of each of its buffers.
     pub slots: &'a [usize],
 }
 
-pub fn fused_program(launches: &[Fusee<'_>], slots: usize, flavour: Flavour) -> String {
-    let (mut text, mut calls) = (String::from(include_str!("prelude.cl")), String::new());
-    let (mut kernels, mut next) = (Vec::new(), 1 + 2 * slots);
-    for &Fusee { signature, ref source, slots } in launches {
-        let number = kernels.iter().position(|it| *it == signature.id).unwrap_or_else(|| {
-            text += &format!("#define N(name) k{}_##name\n{source}#undef N\n", kernels.len());
-            kernels.push(signature.id);
-            kernels.len() - 1
-        });
-        calls += &format!("  k{number}_run(0, 0, 0, 0, 0, 0, x, x, x, 0, 0, A.w[0], 1, 1");
-        let buffers = || signature.buffers().zip(slots);
-        calls.extend(
-            buffers().map(|(it, slot)| format!(", 0, A.w[{}] / {}", 2 + 2 * slot, it.size)),
-        );
-        let scalars = next..next + signature.argument_bytes.div_ceil(8).max(1) - 2 * slots.len();
-        next = scalars.end;
-        calls.extend(scalars.map(|word| format!(", A.w[{word}]")));
-        calls.extend(
-            buffers()
-                .map(|(it, slot)| pointer(it, &format!("s{slot} + A.w[{}]", 1 + 2 * slot), "x")),
-        );
-        calls += ");\n";
-    }
-    // Slots overlap only if none of them is written.
-    let buffers: String =
-        (0..slots).map(|slot| format!(", global uchar *restrict s{slot}")).collect();
-    let bytes = launches.iter().map(|it| it.source.len()).sum();
-    let items = for_each_item(flavour, bytes, ("A.w[0]", None), &calls);
-    format!(
-        "{text}typedef struct {{ ulong w[{next}]; }} Arguments;\n\
-         kernel void fused(Arguments A{buffers}) {{\n  ulong x = get_global_id(0), y = 0;\n  {items}\n}}\n"
-    )
+/// The C of a run's element kernels.
+pub struct Run {
+    definitions: String,
+    /// The statements that run them for the item `x`, with the words in `A`.
+    calls: String,
+    /// The length of the source that those statements stand for.
+    bytes: usize,
+    words: usize,
+    slots: usize,
 }
+
+impl Run {
+    pub fn new(launches: &[Fusee<'_>], slots: usize) -> Self {
+        let (mut definitions, mut calls, mut bytes) = (String::new(), String::new(), 0);
+        let (mut kernels, mut words) = (Vec::<(_, usize)>::new(), 1 + 2 * slots);
+        for &Fusee { signature, portable, code, slots } in launches {
+            let number = kernels.iter().position(|it| it.0 == signature.id).unwrap_or_else(|| {
+                // Only a group kernel's serial form has to stay out of line.
+                let source = portable.text(code).replace("RUN_INLINING", "INLINE");
+                definitions +=
+                    &format!("#define N(name) k{}_##name\n{source}#undef N\n", kernels.len());
+                kernels.push((signature.id, source.len()));
+                kernels.len() - 1
+            });
+            bytes += kernels[number].1;
+            calls += &format!("  k{number}_run(0, 0, 0, 0, 0, 0, x, x, x, 0, 0, A.w[0], 1, 1");
+            let buffers = || signature.buffers().zip(slots);
+            calls.extend(
+                buffers().map(|(it, slot)| format!(", 0, A.w[{}] / {}", 2 + 2 * slot, it.size)),
+            );
+            let scalars =
+                words..words + signature.argument_bytes.div_ceil(8).max(1) - 2 * slots.len();
+            words = scalars.end;
+            calls.extend(scalars.map(|word| format!(", A.w[{word}]")));
+            calls.extend(
+                buffers().map(|(it, slot)| {
+                    pointer(it, &format!("s{slot} + A.w[{}]", 1 + 2 * slot), "x")
+                }),
+            );
+            calls += ");\n";
+        }
+        Self { definitions, calls, bytes, words, slots }
+    }
+
+    /// The program of the element kernels alone, whose entry point is `fused`.
+    pub fn program(&self, flavour: Flavour) -> String {
+        let Self { definitions, calls, bytes, words, .. } = self;
+        let (prelude, buffers) = (include_str!("prelude.cl"), self.buffers(EXCLUSIVE));
+        let items = for_each_item(flavour, *bytes, ("A.w[0]", None), calls);
+        format!(
+            "{prelude}{definitions}typedef struct {{ ulong w[{words}]; }} Run;\n\
+             kernel void fused(Run A{buffers}) {{\n  ulong x = get_global_id(0), y = 0;\n  {items}\n}}\n"
+        )
+    }
+
+    /// For a group kernel that ends the run, and whose groups have that many work-items: the definitions that
+    /// it needs, its further parameters, and the statements that begin it.
+    pub(super) fn before_groups(&self, size: usize) -> [String; 3] {
+        let (Self { definitions, calls, words, .. }, buffers) = (self, self.buffers(EXCLUSIVE));
+        let barrier = if size > 1 { "BARRIER;" } else { "" };
+        [
+            format!(
+                "{definitions}typedef struct {{ ulong w[{words} + 1]; }} Run;\n\
+                 static INLINE void fill_portion(Run A{buffers}) {{\n  \
+                   ulong start = get_group_id(0) * A.w[{words}], end = min(start + A.w[{words}], A.w[0]);\n  \
+                   for (ulong x = start + get_local_id(0); x < end; x += {size}) {{\n{calls}  }}\n\
+                 }}\n"
+            ),
+            format!(", Run F{}", self.buffers("global uchar *")),
+            format!("fill_portion(F{}); {barrier}\n  ", self.buffers("")),
+        ]
+    }
+
+    /// The slots' names, each after a comma and a type.
+    fn buffers(&self, of: &str) -> String {
+        (0..self.slots).map(|slot| format!(", {of}s{slot}")).collect()
+    }
+}
+
+/// Slots overlap only if none of them is written.
+const EXCLUSIVE: &str = "global uchar *restrict ";

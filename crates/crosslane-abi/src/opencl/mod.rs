@@ -13,7 +13,7 @@
 mod fused;
 mod program;
 
-pub use fused::{Fusee, fused_program};
+pub use fused::{Fusee, Run};
 pub use program::Flavour;
 
 use crate::manifest::{Effects, Extent, Signature};

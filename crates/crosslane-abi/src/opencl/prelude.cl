@@ -37,6 +37,11 @@
 #define CONSTANT 0x7e00000300000000ul
 #define REPORT 0x7e00000400000000ul
 #define IN(tag, a) ((a) >> 32 == tag >> 32)
+#ifdef GROUPS
+#define IS_LOCAL(a) IN(LOCAL, a)
+#else
+#define IS_LOCAL(a) 0
+#endif
 #define SPACES local uchar *S, private uchar *K, global uchar *C, global uchar *R
 #define BASES S, K, C, R
 #define STATE SPACES, uint sp, uint ticket, ulong item
@@ -62,11 +67,11 @@ typedef ulong2 __attribute__((may_alias)) m64x2;
 
 #define ACCESSES(bits, type) \
   static type get##bits(SPACES, ulong a) { \
-    return IN(PRIVATE, a) ? PR(m##bits, a) : IN(LOCAL, a) ? LO(m##bits, a) : GL(m##bits, OUTSIDE(a)); \
+    return IN(PRIVATE, a) ? PR(m##bits, a) : IS_LOCAL(a) ? LO(m##bits, a) : GL(m##bits, OUTSIDE(a)); \
   } \
   static void put##bits(SPACES, ulong a, type x) { \
     if (IN(PRIVATE, a)) PR(m##bits, a) = x; \
-    else if (IN(LOCAL, a)) LO(m##bits, a) = x; \
+    else if (IS_LOCAL(a)) LO(m##bits, a) = x; \
     else GL(m##bits, OUTSIDE(a)) = x; \
   }
 ACCESSES(8, uint)
@@ -302,7 +307,7 @@ enum { Increment = AddFloat + 1 };
   UPDATE(global, bits, type, prefix) \
   UPDATE(local, bits, type, prefix) \
   static INLINE u##type update##bits(SPACES, ulong a, int access, u##type x, u##type next) { \
-    if (IN(LOCAL, a)) return local_update##bits(&LO(m##bits, a), access, x, next); \
+    if (IS_LOCAL(a)) return local_update##bits(&LO(m##bits, a), access, x, next); \
     if (!IN(PRIVATE, a)) return global_update##bits(&GL(m##bits, OUTSIDE(a)), access, x, next); \
     u##type old = PR(m##bits, a); \
     u##type results[] = {old, x, old == x ? next : old, x, old + x, old & x, old | x, old ^ x, min(old, x), \

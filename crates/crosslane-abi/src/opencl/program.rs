@@ -1,6 +1,6 @@
 //! Makes a whole program of a kernel's stored source, by adding the prelude and an entry point.
 
-use super::{HEADER_WORDS, MAX_DIRECT_BYTES, Portable, REPORT_TAG, Report, Serial};
+use super::{HEADER_WORDS, MAX_DIRECT_BYTES, Portable, REPORT_TAG, Report, Run, Serial};
 use crate::manifest::{Form, Kind, Parameter, Signature};
 use alloc::format;
 use alloc::string::String;
@@ -59,12 +59,28 @@ impl Portable {
         code: &[u8],
         flavour: Flavour,
     ) -> String {
+        self.program_after(None, (entry, signature, code), flavour)
+    }
+
+    /// Like [`program`](Self::program), for a group kernel that may end a `run` of element kernels.
+    pub fn program_after(
+        &self,
+        run: Option<&Run>,
+        (entry, signature, code): (&str, &Signature, &[u8]),
+        flavour: Flavour,
+    ) -> String {
         let (source, serial) =
             (self.text(code), self.serial.filter(|_| flavour == Flavour::Serial));
         let form = match flavour {
             Flavour::Gpu => "#define GPU\n",
             _ => serial.map_or("", |_| "#define SERIAL\n"),
         };
+        let (groups, size) = match signature.form {
+            Form::Groups { size } => ("#define GROUPS\n", serial.map_or(size, |_| 1)),
+            _ => ("", 0),
+        };
+        let [fused, parameters, start] = run.map(|it| it.before_groups(size)).unwrap_or_default();
+        let before = run.map(|_| (&*parameters, &*start));
         let prelude = include_str!("prelude.cl");
         let tick = REPORT_TAG + core::mem::offset_of!(Report, tick) as u64;
         let waiting = match self.effects.waits {
@@ -72,16 +88,18 @@ impl Portable {
             false => String::new(),
         };
         format!(
-            "{form}{prelude}{waiting}#define N(name) run_##name\n{source}{}",
-            self.entry((entry, source.len()), signature, (flavour, serial))
+            "{form}{groups}{prelude}{waiting}{fused}#define N(name) run_##name\n{source}{}",
+            self.entry((entry, source.len()), signature, (flavour, serial), before)
         )
     }
 
+    /// `before` has further parameters, and statements that write the kernel's portions.
     fn entry(
         &self,
         (entry, source_bytes): (&str, usize),
         signature: &Signature,
         (flavour, serial): (Flavour, Option<Serial>),
+        before: Option<(&str, &str)>,
     ) -> String {
         let (words, is_direct) = (
             signature.argument_bytes.div_ceil(8).max(1),
@@ -98,11 +116,9 @@ impl Portable {
         }
         for (number, buffer) in signature.buffers().enumerate() {
             // Other items write the other buffers, which `restrict` would let a compiler forget at a barrier.
-
-            parameters += &format!(
-                ", global uchar *{}m{number}_",
-                if buffer.is_exclusive() { "restrict " } else { "" }
-            );
+            let is_filled = before.is_some() && buffer.kind == Kind::Portion;
+            let qualifier = if buffer.is_exclusive() && !is_filled { "restrict " } else { "" };
+            parameters += &format!(", global uchar *{qualifier}m{number}_");
             let start = format!("m{number}_ + {}", word(buffer.offset / 8));
             arguments += &pointer(buffer, &start, "index");
         }
@@ -149,10 +165,11 @@ impl Portable {
             }
             _ => body += &format!("y = 0, z = 0;\n  {}", each("x", None)),
         }
+        let (further, start) = before.unwrap_or_default();
         format!(
             "typedef struct {{ ulong w[{}]; }} Arguments;\n\
-             kernel {attribute}void {entry}(Arguments A, global uchar *C, global uchar *R{parameters}) {{\n  \
-               {arrays}\n  {body}\n\
+             kernel {attribute}void {entry}(Arguments A, global uchar *C, global uchar *R{parameters}{further}) {{\n  \
+               {arrays}\n  {start}{body}\n\
              }}\n",
             HEADER_WORDS + if is_direct { words } else { 0 }
         )

@@ -1,12 +1,13 @@
 //! How the algorithms behave as commands: counts on the device, graphs, errors and very long inputs.
 
 use crate::{fails, queues};
-use crosslane::event::UserEvent;
+
 use crosslane::trace::{CommandRecord, Subscriber, subscribe};
 use crosslane::{ErrorKind, Result, prelude::*};
 use crosslane_algorithms::{Random, prelude::*};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
+use std::time::Instant;
 
 #[test]
 fn a_graph_passes_counts_on_as_lengths() -> Result<()> {
@@ -156,25 +157,44 @@ fn over_four_billion_elements() -> Result<()> {
     Ok(())
 }
 
+/// A recording, unlike a queue, is sure to have both launches at hand.
 #[test]
-fn a_reduction_is_fused_with_the_map_before_it() -> Result<()> {
-    struct SeesFusedSum(AtomicBool);
+fn reductions_and_searches_are_fused_with_the_map_before_them() -> Result<()> {
+    struct Runs(u64, AtomicUsize);
 
-    impl Subscriber for SeesFusedSum {
+    impl Subscriber for Runs {
         fn command(&self, record: &CommandRecord<'_>) {
-            self.0.fetch_or(record.name == "sum" && record.fused == 2, Ordering::Relaxed);
+            if record.queue == self.0 && record.name == "graph" {
+                self.1.store(record.fused_runs.len(), Ordering::Relaxed);
+            }
         }
     }
-    let (queue, gate) = (Device::open("cpu")?.queue()?, UserEvent::new());
-    let mut x = queue.zeroed::<f32>(70_001)?;
-    let mut sum =
-        || queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0)).and_then(|_| queue.sum(&x));
-    let (expected, seen) = (sum()?.read(&queue)?, Arc::new(SeesFusedSum(false.into())));
-    let _subscription = subscribe(seen.clone());
-    queue.depend_on(gate.event());
-    let fused = queue.barrier().and_then(|_| sum());
-    gate.complete();
-    assert!(fused?.read(&queue)? == expected && seen.0.load(Ordering::Relaxed));
+    let value = |index: usize| (index as u32).wrapping_mul(2_654_435_761) >> 18;
+    let all = || (0..70_001).map(|index| (index, value(index)));
+    for queue in queues() {
+        let (mut x, mut results) = (queue.zeroed(70_001)?, None);
+        let graph = queue.record(|| {
+            let sum = queue.generate(&mut x, value).and_then(|_| queue.sum(&x))?;
+            let min = queue.generate(&mut x, value).and_then(|_| queue.min(&x))?;
+            let max = queue.generate(&mut x, value).and_then(|_| queue.max(&x))?;
+            let found = queue.generate(&mut x, value).and_then(|_| queue.find(&x, |x| x == 77))?;
+            results = Some((sum, [min, max, found]));
+            Ok(())
+        })?;
+        let ((sum, finds), runs) = (results.unwrap(), Arc::new(Runs(queue.id(), 0.into())));
+        let (_subscription, start) = (subscribe(runs.clone()), Instant::now());
+        let expected =
+            [all().min_by_key(|it| it.1), all().max_by_key(|it| it.1), all().find(|it| it.1 == 77)];
+        // A driver compiles the fused kernels meanwhile.
+        while runs.1.load(Ordering::Relaxed) < 4 {
+            assert!(start.elapsed().as_secs() < 300, "{} has not fused all four", queue.device());
+            queue.fill(0, &mut x).and(queue.replay(&graph))?.wait()?;
+            assert_eq!(sum.read(&queue)?, all().map(|it| it.1).sum::<u32>());
+            for (found, expected) in finds.iter().zip(expected) {
+                assert_eq!(found.read(&queue)?.get(), expected);
+            }
+        }
+    }
     Ok(())
 }
 

@@ -46,6 +46,7 @@ pub(crate) use fusion::{Fusion, Obstacle, Part, explain, is_eager, is_fusion_on}
 pub use interop::Context;
 pub(crate) use interop::{Handle, Interop, NativeCall};
 pub(crate) use plan::{Loop, Plan, Run, Step, Topology};
+pub use report::FusedRun;
 #[cfg(any(feature = "cuda", feature = "opencl"))]
 pub(crate) use report::describe_fault;
 pub(crate) use report::{Culprit, Joined, Output, Report};
@@ -142,8 +143,8 @@ pub(crate) unsafe trait Backend: Send + Sync {
 /// 2. `poll` is called, from any thread, until it reports that the ticket has finished.
 /// 3. `retire` is called once for the ticket, in ticket order.
 ///
-/// In the other modes work has finished when `submit` returns, and the runtime calls only `submit`
-/// and `prepare`.
+/// In the other modes work has finished when `submit` returns, and the runtime calls only `submit`,
+/// `prepare` and `fused_runs`.
 ///
 /// # Safety
 /// Work runs in order. Its writes are visible to the host once `submit` returns [`Started::Done`]
@@ -170,6 +171,12 @@ pub(crate) unsafe trait Stream: Any + Send + Sync {
     /// plan. Returns false if the stream cannot run the plan now. The host then submits its steps
     /// one by one.
     fn prepare(&self, plan: &Plan<'_>) -> bool;
+
+    /// The runs that the stream has fused in `plan` and its subgraphs. Called for a trace, by the thread that has
+    /// just submitted the plan.
+    fn fused_runs(&self, _plan: &Plan<'_>) -> Vec<FusedRun> {
+        Vec::new()
+    }
 
     /// Makes this stream's later work wait for `ticket` on `other`, and for nothing later on
     /// `other`. Both streams are of this device. Returns false if the device cannot do that. The

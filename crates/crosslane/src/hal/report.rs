@@ -4,7 +4,9 @@ use super::{Step, Work};
 use crate::base::{Error, Panic, Site, complain};
 use crate::program::{Kernel, images};
 use crosslane_abi::Fault;
+use std::borrow::Borrow;
 use std::io::Write;
+use std::panic::Location;
 use std::time::Instant;
 
 /// The outcome of one piece of work. The default is an untimed success.
@@ -27,6 +29,34 @@ pub(crate) struct Report {
 pub(crate) struct Joined {
     pub fused: u16,
     pub replayed: u16,
+}
+
+/// Consecutive launches of a graph that a replay has run as one.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct FusedRun {
+    /// The number of launches.
+    pub launches: usize,
+    /// The name of the first kernel.
+    pub first: &'static str,
+    /// The name of the last kernel.
+    pub last: &'static str,
+    /// Where the first launch was recorded.
+    pub site: &'static Location<'static>,
+}
+
+impl FusedRun {
+    /// `None` unless the steps are several launches.
+    pub(crate) fn of<'a>(steps: &[impl Borrow<Step<'a>>]) -> Option<Self> {
+        let [first, .., last] = steps else { return None };
+        let (first, last) = (Culprit::of(first.borrow())?, Culprit::of(last.borrow())?);
+        Some(Self {
+            launches: steps.len(),
+            first: first.kernel.name,
+            last: last.kernel.name,
+            site: first.site,
+        })
+    }
 }
 
 /// The launch that panicked within a plan, as the error message describes it.

@@ -1,7 +1,7 @@
 //! Writes the Trace Event Format, as a JSON array: a process for each device and one for the host,
 //! a thread for each lane, and a flow for each dependency between lanes.
 
-use super::{CommandRecord, Subscriber, Subscription, WaitRecord, subscribe};
+use super::{CommandRecord, FusedRun, Subscriber, Subscription, WaitRecord, subscribe};
 use crate::base::{Error, ErrorKind, Result, is_forked};
 use crate::storage::Device;
 use crate::timeline::Event;
@@ -111,6 +111,9 @@ pub(crate) fn start_from_environment() -> Result<()> {
     STARTED.get_or_init(start).clone()
 }
 
+/// How many of a replay's fused runs are listed, since a graph can have thousands.
+const LISTED_RUNS: usize = 16;
+
 struct Sink(Arc<Mutex<Writer>>);
 
 impl Writer {
@@ -158,6 +161,11 @@ impl Subscriber for Sink {
         }
         if record.fused > 1 {
             args["fused"] = record.fused.into();
+        }
+        if let runs @ [_, ..] = record.fused_runs {
+            let describe = |it: &FusedRun| json!({"launches": it.launches, "first": it.first, "last": it.last, "site": it.site.to_string()});
+            args["fused"] = runs.iter().map(|it| it.launches).sum::<usize>().into();
+            args["fused_runs"] = runs.iter().take(LISTED_RUNS).map(describe).collect();
         }
         if let Some(error) = record.error {
             args["error"] = error.to_string().into();

@@ -7,6 +7,7 @@ mod probe;
 #[cfg(feature = "tracing")]
 mod spans;
 
+pub use crate::hal::FusedRun;
 pub use file::TraceFile;
 pub(crate) use file::start_from_environment;
 pub(crate) use probe::{Origin, Probe, host_wait};
@@ -64,6 +65,8 @@ pub struct CommandRecord<'a> {
     /// How many of a queue's launches the runtime replayed as one native graph with this one, or else 0.
     /// All of them have the times of the whole.
     pub replayed: usize,
+    /// For a graph's replay, the runs of its launches that were fused.
+    pub fused_runs: &'a [FusedRun],
     /// The command's dependencies, both explicit and inferred.
     pub dependencies: &'a [Event],
     /// Why the command failed, if it did.

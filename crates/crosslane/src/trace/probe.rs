@@ -3,7 +3,7 @@
 
 use super::{CommandRecord, WaitRecord, is_on, publish};
 use crate::base::{Error, Properties, Site};
-use crate::hal::Joined;
+use crate::hal::{FusedRun, Joined};
 use crate::storage::Device;
 use crate::timeline::{Dependency, Event, Times};
 use std::time::Instant;
@@ -17,6 +17,7 @@ pub(crate) struct Probe {
     /// When the host started the command, or handed it to its device.
     started: Option<Instant>,
     fused: usize,
+    pub fused_runs: Vec<FusedRun>,
 }
 
 /// Where a command ran, with the ids of its queue and its lane.
@@ -41,6 +42,7 @@ impl Probe {
             submitted: Instant::now(),
             started: None,
             fused: 1,
+            fused_runs: Vec::new(),
         })
     }
 
@@ -84,6 +86,7 @@ impl Probe {
             times,
             fused: self.fused.max(joined.fused.into()),
             replayed: joined.replayed.into(),
+            fused_runs: &self.fused_runs,
             dependencies: &self.dependencies,
             error,
         };

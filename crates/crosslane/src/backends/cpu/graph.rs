@@ -4,7 +4,7 @@ use super::stream::CpuStream;
 use super::tiling::Tiling;
 use crate::base::Panic;
 use crate::base::counts::FUSED_RUNS;
-use crate::hal::{Culprit, Launch, Plan, Run, Step, Topology, Work};
+use crate::hal::{Culprit, Plan, Run, Step, Topology, Work};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
@@ -18,12 +18,6 @@ enum Stage {
     Fused(Range<usize>, Tiling, AtomicU64),
     /// Independent launches of one item or group each, which only so can use several threads.
     Abreast(Vec<usize>, AtomicU64),
-}
-
-/// The launch of a step that is fused with others.
-fn launch_of<'a>(step: &Step<'a>) -> &'a Launch {
-    let Work::Launch(launch, _) = step.work else { unreachable!("only launches are fused") };
-    launch
 }
 
 impl Schedule {
@@ -58,8 +52,8 @@ impl Schedule {
                 1 => Stage::One(run.steps.start),
                 _ => {
                     FUSED_RUNS.add_one();
-                    let [first, last] =
-                        [run.steps.start, run.steps.end - 1].map(|it| launch_of(&steps[it]));
+                    let [first, last] = [run.steps.start, run.steps.end - 1]
+                        .map(|it| steps[it].launch().expect("only launches are fused").0);
                     Stage::Fused(
                         run.steps.clone(),
                         Tiling::new(first, last, run.tile),
@@ -98,7 +92,7 @@ impl CpuStream {
     unsafe fn stage(&self, stage: &Stage, steps: &[Step<'_>]) -> Option<Failure> {
         // All of a launch's items, or those in `range`, on this thread.
         let part = |step: &Step<'_>, range: Range<usize>| {
-            let Work::Launch(launch, args) = step.work else { return None };
+            let (launch, args) = step.launch()?;
             // SAFETY: passed on from the caller. Each item or group is in one tile, and the plan says
             // that it needs only that tile of the kernels before.
             let panic = unsafe { self.chunk(launch, args, range, None) }?;
@@ -119,7 +113,7 @@ impl CpuStream {
                 tiling.tiles(range).find_map(|tile| {
                     steps[run.clone()]
                         .iter()
-                        .find_map(|it| part(it, tiling.part(launch_of(it), &tile)))
+                        .find_map(|it| part(it, tiling.part(it.launch()?.0, &tile)))
                 })
             }),
             Stage::Abreast(indices, cost) => self.spread(indices.len(), cost, |range| {

@@ -1,7 +1,7 @@
 use super::payoff::Payoff;
 use crate::base::{Panic, Priority, Result, Team, Workers, contain, on_kernel_stack};
 use crate::hal::host::{self, PARALLEL_BYTES};
-use crate::hal::{Launch, Plan, Progress, Report, Started, Stream, Ticket, Work};
+use crate::hal::{FusedRun, Launch, Plan, Progress, Report, Run, Started, Stream, Ticket, Work};
 use crate::program::Form;
 use crosslane_kernel::cpu::{Blame, Chunk, Isa};
 use crosslane_kernel::sync::anchor::STOPPED;
@@ -203,6 +203,14 @@ unsafe impl Stream for CpuStream {
 
     fn prepare(&self, _: &Plan<'_>) -> bool {
         true
+    }
+
+    fn fused_runs(&self, plan: &Plan<'_>) -> Vec<FusedRun> {
+        let of_run = |run: &Run| match plan.steps[run.steps.start].work {
+            Work::Graph(inner) => self.fused_runs(inner),
+            _ => Vec::from_iter(FusedRun::of(&plan.steps[run.steps.clone()])),
+        };
+        plan.topology.runs.iter().flat_map(of_run).collect()
     }
 
     // The stream gives no tickets, so nobody asks about one.

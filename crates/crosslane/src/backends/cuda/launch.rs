@@ -39,7 +39,7 @@ impl LaunchShape {
         else {
             return linear;
         };
-        if launch.extent.iter().product::<usize>() >= rows * WIDE_ITEMS {
+        if launch.count() >= rows * WIDE_ITEMS {
             blocks[1] = blocks[1].div_ceil(rows as u32);
         }
         Self { function, blocks, threads, ..linear }

@@ -11,7 +11,8 @@ use super::progress::StreamState;
 use super::reports::Reports;
 use crate::base::{Properties, Result};
 use crate::hal::{
-    Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Window, Work, is_fusion_on,
+    FusedRun, Handle, Interop, Plan, Progress, Report, Started, Stream, Ticket, Window, Work,
+    is_fusion_on,
 };
 use crossbeam_utils::CachePadded;
 use crosslane_abi::BLOCK;
@@ -321,6 +322,10 @@ unsafe impl Stream for CudaStream {
             let prepare = |replays| Execs::of(plan).prepare(gpu, state.handle, replays, plan);
             state.replays.as_ref().is_some_and(|replays| prepare(replays).unwrap_or(false))
         })
+    }
+
+    fn fused_runs(&self, plan: &Plan<'_>) -> Vec<FusedRun> {
+        Execs::of(plan).fused_runs(self.with_held(|state| state.handle), plan)
     }
 
     fn wait_for(&self, other: &dyn Stream, ticket: Ticket) -> bool {

@@ -128,17 +128,27 @@ impl Cl {
             .map_err(Clone::clone)
     }
 
-    fn build(&self, compiled: &'static Compiled, portable: &'static Portable) -> Result<Function> {
-        let (image, manifest) = (compiled.image, compiled.manifest);
-        let mut source =
-            portable.program(&manifest.entry, &manifest.signature, image.code, self.traits.flavour);
+    /// The entry point of a program whose last kernel is `compiled`.
+    pub(super) fn compile(
+        &self,
+        compiled: &Compiled,
+        portable: &Portable,
+        mut source: String,
+    ) -> Result<Handle> {
         if self.traits.is_mesa {
             source = super::mesa::rewrite(&source, self.traits.is_cpu);
         }
         let option = portable
-            .large_registers(&manifest.signature)
+            .large_registers(&compiled.manifest.signature)
             .filter(|_| self.traits.has_large_registers);
-        let handle = cache::kernel(self, &source, &manifest.entry, option)?;
+        cache::kernel(self, &source, &compiled.manifest.entry, option)
+    }
+
+    fn build(&self, compiled: &'static Compiled, portable: &'static Portable) -> Result<Function> {
+        let (image, manifest) = (compiled.image, compiled.manifest);
+        let source =
+            portable.program(&manifest.entry, &manifest.signature, image.code, self.traits.flavour);
+        let handle = self.compile(compiled, portable, source)?;
         let contents =
             Some(image.code(&portable.constants)).filter(|it| !it.is_empty()).unwrap_or(&[0]);
         // SAFETY: the kernel is alive, and the pointer is to that many bytes.

@@ -3,16 +3,19 @@
 //! A run's *pattern* is its kernels, and which of their buffers are the same. Once a pattern has come often
 //! enough, a thread of its own compiles a program for it. Until that is ready the kernels are launched one
 //! by one. Runs are cut to a few lengths, so that a loop has few patterns wherever its batches begin.
+//! A run that a group kernel ends is taken whole.
 
 use super::driver::cl;
-use super::launch::Argument;
+use super::launch::{Argument, Before};
 use super::memory::locate;
 use super::{Cl, cache};
 use crate::base::Result;
 use crate::base::counts::FUSED_RUNS;
 use crate::hal::{Fusion, Handle, Launch, Obstacle, explain, is_fusion_on};
-use crate::program::{Form, images};
-use crosslane_abi::opencl::{Fusee, MAX_DIRECT_BYTES, fused_program};
+use crate::program::Form;
+use crate::program::images::{self, Compiled};
+use crosslane_abi::manifest;
+use crosslane_abi::opencl::{Flavour, Fusee, HEADER_WORDS, MAX_DIRECT_BYTES, Run};
 use crosslane_abi::{BLOCK, Span};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
@@ -21,10 +24,12 @@ use std::ptr::null;
 
 pub const LENGTHS: [usize; 3] = [32, 8, 2];
 const MAX_SLOTS: usize = 32;
+/// A driver need take only this many bytes of parameters.
+const MAX_PARAMETER_BYTES: usize = 1024;
 
 pub type Arguments<'a> = (&'a Launch, &'a [MaybeUninit<u8>]);
 
-/// For each launch, its kernel's number and then the slot of each of its buffers.
+/// For each launch, its kernel's number and then, unless it has groups, the slot of each of its buffers.
 type Pattern = SmallVec<[u32; 128]>;
 
 /// A fused kernel, with its most items in a group.
@@ -39,7 +44,35 @@ struct Layout {
     scalars: SmallVec<[MaybeUninit<u64>; 32]>,
 }
 
+/// Enqueues a group kernel's launch after others, and stores the event of its end.
+pub type Close<'a> = &'a mut dyn FnMut(Arguments<'_>, &Before<'_>, *mut Handle) -> Result<()>;
+
 impl Layout {
+    fn of(run: &[Arguments<'_>]) -> Option<Self> {
+        let mut this = Self::default();
+        run.iter().try_for_each(|it| this.add(*it)).map(|()| this)
+    }
+
+    /// The words and the buffers for the program, over that many items.
+    fn arguments(
+        &self,
+        items: usize,
+    ) -> (SmallVec<[MaybeUninit<u64>; 64]>, SmallVec<[Argument; 8]>) {
+        let (mut words, mut buffers) = (smallvec![MaybeUninit::new(items as u64)], SmallVec::new());
+        for &(address, bytes, _) in &self.slots {
+            let (buffer, offset) = locate(address).expect("`add` has found it");
+            buffers.push(Argument::Buffer(buffer));
+            SmallVec::extend(&mut words, [offset, bytes].map(|it| MaybeUninit::new(it as u64)));
+        }
+        words.extend_from_slice(&self.scalars);
+        (words, buffers)
+    }
+
+    /// Each slot's address, and whether it is written.
+    fn uses(&self) -> impl Iterator<Item = (*const u8, bool)> {
+        self.slots.iter().map(|it| (it.0, it.2))
+    }
+
     fn add(&mut self, (launch, args): Arguments<'_>) -> Option<()> {
         self.pattern.push(launch.kernel.compiled().ok()?.number as u32);
         let mut scalars = args;
@@ -87,8 +120,17 @@ impl Cl {
             let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
             let portable =
                 compiled.manifest.portable.as_ref().map_err(|_| "it has no OpenCL code")?;
+            if let Form::Groups { .. } = launch.kernel.form {
+                let needs_barrier =
+                    self.traits.flavour == Flavour::Serial && portable.serial.is_none();
+                return match needs_barrier || launch.is_cooperative {
+                    true => Err(
+                        "it is cooperative, or would need a barrier that the driver may miscompile",
+                    ),
+                    false => fusion.add(launch, args),
+                };
+            }
             let all = [
-                (matches!(launch.kernel.form, Form::Groups { .. }), "it is not an element kernel"),
                 (portable.effects.reports(), "it can panic or print"),
                 (
                     !portable.effects.is_brief
@@ -112,62 +154,107 @@ impl Cl {
         &'static self,
         queue: Handle,
         run: &[Arguments<'_>],
+        close: Close<'_>,
     ) -> Result<Option<(usize, Handle)>> {
-        let run = &run[..lead_in(run).unwrap_or(run.len())];
+        let mut elements = run;
+        if let [first @ .., last] = run
+            && matches!(last.0.kernel.form, Form::Groups { .. })
+        {
+            // SAFETY: passed on from the caller.
+            if let Some(event) = unsafe { self.launch_closed(queue, first, *last, close) }? {
+                return Ok(Some((run.len(), event)));
+            }
+            elements = first;
+        }
+        let run = &elements[..lead_in(elements).unwrap_or(elements.len())];
         let ready = LENGTHS.into_iter().filter(|it| *it <= run.len()).find_map(|len| {
-            let mut layout = Layout::default();
-            run[..len].iter().try_for_each(|it| layout.add(*it))?;
-            let slots = layout.slots.len();
-            let compile = move |pattern: &[u32]| self.compile_pattern(pattern, slots).into();
-            let program =
-                self.patterns.find(&layout.pattern, [len as u32, 1], &self.background, compile);
-            Some((len, program?, layout))
+            let layout = Layout::of(&run[..len])?;
+            Some((len, self.program_of(&layout, len)?, layout))
         });
-        let Some((len, (handle, group_size), Layout { slots, scalars, .. })) = ready else {
+        let Some((len, (handle, group_size), layout)) = ready else {
             return Ok(None);
         };
         let (width, group) = (run[0].0.extent[0], BLOCK.min(*group_size));
-        let places: SmallVec<[_; 8]> = slots.iter().filter_map(|it| locate(it.0)).collect();
-        let mut words: SmallVec<[_; 64]> = smallvec![MaybeUninit::new(width as u64)];
-        words.extend(
-            places
-                .iter()
-                .zip(&slots)
-                .flat_map(|(place, slot)| [place.1, slot.1])
-                .map(|it| MaybeUninit::new(it as u64)),
-        );
-        words.extend(scalars);
+        let (words, buffers) = layout.arguments(width);
         // SAFETY: passed on from the caller; each value has the size of its parameter.
         let launch = |event| unsafe {
             let handle = handle.lock();
-            self.set_arguments(*handle, &words, places.iter().map(|it| Argument::Buffer(it.0)))?;
+            self.set_arguments((*handle, 0), &words, &buffers)?;
             let (items, group) = ([width.next_multiple_of(group), 1, 1], [group, 1, 1]);
             cl!(self.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, 1, null(), &items, &group) => event)
         };
         // The first launch would otherwise also wait for what only a later one has to.
-        let event = self.if_in_turn(queue, slots.iter().map(|it| (it.0, it.2)), launch)?;
+        let event = self.if_in_turn(queue, layout.uses(), launch)?;
         Ok(event.inspect(|_| FUSED_RUNS.add_one()).map(|event| (len, event)))
+    }
+
+    /// Enqueues element kernels and the group kernel after them as one, if their program is ready.
+    ///
+    /// # Safety
+    /// As for [`launch_fused`](Self::launch_fused).
+    unsafe fn launch_closed(
+        &'static self,
+        queue: Handle,
+        elements: &[Arguments<'_>],
+        last @ (launch, args): Arguments<'_>,
+        close: Close<'_>,
+    ) -> Result<Option<Handle>> {
+        let (items, Some(mut layout)) = (elements[0].0.count(), Layout::of(elements)) else {
+            return Ok(None);
+        };
+        let (compiled, (mut words, buffers)) =
+            (launch.kernel.compiled().map_err(Clone::clone)?, layout.arguments(items));
+        words.extend(launch.portion(items).map(|it| MaybeUninit::new(it as u64)));
+        layout.pattern.push(compiled.number as u32);
+        // The group kernel also takes its constants, its report and its local memory.
+        let others = HEADER_WORDS + 3 + launch.spans(args).count() + words.len() + buffers.len();
+        let fits = args.len() <= MAX_DIRECT_BYTES && args.len() + 8 * others < MAX_PARAMETER_BYTES;
+        let program = fits.then(|| self.program_of(&layout, elements.len() + 1)).flatten();
+        let Some((handle, _)) = program else { return Ok(None) };
+        let before = Before { handle, words: &words, buffers: &buffers };
+        let uses = layout.uses().chain(launch.addresses(args));
+        let event = self.if_in_turn(queue, uses, |event| close(last, &before, event))?;
+        Ok(event.inspect(|_| FUSED_RUNS.add_one()))
+    }
+
+    /// The program for a pattern of that many launches, if it is ready.
+    fn program_of(&'static self, layout: &Layout, len: usize) -> Option<&'static Program> {
+        let slots = layout.slots.len();
+        let compile = move |pattern: &[u32]| self.compile_pattern(pattern, slots).into();
+        self.patterns.find(&layout.pattern, [len as u32, 1], &self.background, compile)
     }
 
     fn compile_pattern(&self, pattern: &[u32], slots: usize) -> Option<Program> {
         let pattern = Vec::from_iter(pattern.iter().map(|it| *it as usize));
         let mut pattern = &pattern[..];
-        let mut launches = Vec::new();
+        let (mut launches, mut last) = (Vec::new(), None);
         while let Some(compiled) = pattern.split_off_first().map(|it| &images::all()[*it]) {
             let (signature, portable) =
                 (&compiled.manifest.signature, compiled.manifest.portable.as_ref().ok()?);
-            let slots = pattern.split_off(..signature.buffers().count())?;
-            launches.push(Fusee { signature, source: portable.text(compiled.image.code), slots });
+            if let manifest::Form::Groups { size } = signature.form {
+                last = Some((compiled, portable, size));
+            } else {
+                let slots = pattern.split_off(..signature.buffers().count())?;
+                launches.push(Fusee { signature, portable, code: compiled.image.code, slots });
+            }
         }
-        let handle = cache::kernel(
-            self,
-            &fused_program(&launches, slots, self.traits.flavour),
-            "fused",
-            None,
-        )
-        .ok()?;
+        let (run, flavour) = (Run::new(&launches, slots), self.traits.flavour);
+        let handle = match last {
+            None => cache::kernel(self, &run.program(flavour), "fused", None),
+            Some((compiled @ Compiled { manifest, image, .. }, portable, _)) => {
+                let kernel = (&*manifest.entry, &manifest.signature, image.code);
+                self.compile(
+                    compiled,
+                    portable,
+                    portable.program_after(Some(&run), kernel, flavour),
+                )
+            }
+        };
+        let handle = handle.ok()?;
         // SAFETY: the kernel is alive.
-        let group_size = unsafe { self.group_size_of(handle) };
-        Some((handle.into(), group_size.ok()?))
+        let group_size = unsafe { self.group_size_of(handle) }.ok()?;
+        // The further kernels may have taken the registers that a whole group needs.
+        let fits = flavour == Flavour::Serial || last.is_none_or(|it| it.2 <= group_size);
+        fits.then(|| (handle.into(), group_size))
     }
 }

@@ -10,6 +10,7 @@ use crate::hal::{Handle, Launch};
 use crosslane_abi::manifest::Form;
 use crosslane_abi::opencl::{Flavour, HEADER_WORDS, MAX_DIRECT_BYTES};
 use crosslane_abi::{BLOCK, Span};
+use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 use std::mem::MaybeUninit;
 use std::ptr::null;
@@ -25,6 +26,14 @@ pub enum Argument {
     Shared(*const u8),
 }
 
+/// The element kernels that a launch of a group kernel runs first.
+pub struct Before<'a> {
+    /// The kernel that has them all.
+    pub handle: &'a Mutex<Handle>,
+    pub words: &'a [MaybeUninit<u64>],
+    pub buffers: &'a [Argument],
+}
+
 impl Cl {
     /// The most items that the driver runs in one group of a kernel.
     ///
@@ -38,20 +47,25 @@ impl Cl {
         }
     }
 
-    /// Sets the first parameters of a generated entry point, which are a struct of words and then buffers.
+    /// Sets parameters of a generated entry point from `first` on, which are a struct of words and then buffers.
     ///
     /// # Safety
     /// The kernel has such parameters, and no other thread uses it. It and the buffers are alive.
     pub(super) unsafe fn set_arguments(
         &self,
-        kernel: Handle,
+        (kernel, first): (Handle, u32),
         words: &[MaybeUninit<u64>],
-        buffers: impl Iterator<Item = Argument>,
+        buffers: &[Argument],
     ) -> Result<()> {
         // SAFETY: passed on from the caller. Each pointer is to as many bytes as are given with it.
         unsafe {
-            cl!(self.driver, clSetKernelArg(kernel, 0, size_of_val(words), words.as_ptr().cast()))?;
-            (1..).zip(buffers).try_for_each(|(index, it)| self.set_buffer(kernel, index, it))
+            cl!(
+                self.driver,
+                clSetKernelArg(kernel, first, size_of_val(words), words.as_ptr().cast())
+            )?;
+            (first + 1..)
+                .zip(buffers)
+                .try_for_each(|(index, it)| self.set_buffer(kernel, index, *it))
         }
     }
 
@@ -108,11 +122,12 @@ impl Function {
     /// last command in `event`.
     ///
     /// # Safety
-    /// As for `Stream::submit`.
+    /// As for `Stream::submit`, also for any launches `before`, whose kernel ends with this one.
     pub(super) unsafe fn launch(
         &self,
         (cl, queue): (&Cl, Handle),
         (launch, args): (&Launch, &[MaybeUninit<u8>]),
+        before: Option<&Before<'_>>,
         (report, ticket): (Argument, u64),
         event: *mut Handle,
     ) -> Result<()> {
@@ -159,8 +174,8 @@ impl Function {
             buffers.extend(large.as_ref().map(|it| Argument::Buffer(it.1)));
             let direct = if large.is_some() { &words[..HEADER_WORDS] } else { &words[..] };
 
-            let handle = self.handle.lock();
-            cl.set_arguments(*handle, direct, buffers.iter().copied())?;
+            let handle = before.map_or(&self.handle, |it| it.handle).lock();
+            cl.set_arguments((*handle, 0), direct, &buffers)?;
             if let Form::Groups { .. } = self.compiled.manifest.signature.form {
                 let (bytes, most) = (
                     self.portable.group_memory + launch.grid.shared_bytes as usize,
@@ -183,10 +198,28 @@ impl Function {
                     )
                 )?;
             }
+            if let Some(before) = before {
+                cl.set_arguments(
+                    (*handle, buffers.len() as u32 + 2),
+                    before.words,
+                    before.buffers,
+                )?;
+            }
             let [items, group] = self.shape(cl, launch.extent);
             let axes = if self.compiled.manifest.signature.has_axes() { 3 } else { 1 };
             let run = |event| cl!(cl.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, axes, null(), &items, &group) => event);
             staged.around(run, event)
         }
+    }
+}
+
+impl Launch {
+    /// The address of each of a Rust kernel's buffers that is not empty, and whether it is written.
+    pub(super) fn addresses(
+        &self,
+        args: &[MaybeUninit<u8>],
+    ) -> impl Iterator<Item = (*const u8, bool)> {
+        let spans = self.spans(args).filter(|it| it.1.len > 0);
+        spans.map(|(it, span)| (span.address.cast_const(), it.writes))
     }
 }

@@ -3,12 +3,13 @@
 
 use super::driver::{Status, cl, failure, info};
 use super::fused::{self, Arguments};
-use super::launch::Argument;
+use super::launch::{Argument, Before};
 use super::reports::{Copies, Reports};
 use super::{Cl, bytes, foreign};
 use crate::base::{Error, Result};
 use crate::hal::{
-    Culprit, Fusion, Handle, Interop, Output, Plan, Progress, Report, Started, Stream, Ticket, Work,
+    Culprit, FusedRun, Fusion, Handle, Interop, Output, Plan, Progress, Report, Started, Stream,
+    Ticket, Work,
 };
 use crosslane_abi::Span;
 use parking_lot::Mutex;
@@ -33,6 +34,8 @@ pub struct ClStream {
     queue: Handle,
     state: Mutex<State>,
     reports: Mutex<Reports>,
+    /// What was fused in the latest plan.
+    fused: Mutex<Vec<FusedRun>>,
 }
 
 #[derive(Default)]
@@ -86,7 +89,13 @@ impl State {
 
 impl ClStream {
     pub(super) fn new(cl: &'static Cl, queue: Handle) -> Self {
-        Self { cl, queue, state: Mutex::default(), reports: Mutex::default() }
+        Self {
+            cl,
+            queue,
+            state: Mutex::default(),
+            reports: Mutex::default(),
+            fused: Mutex::default(),
+        }
     }
 
     /// Whether the queue ends in a launch that never blocks, and for whose signal a launch on the
@@ -128,27 +137,51 @@ impl ClStream {
         unsafe { cl!(self.cl.driver, clFlush(self.queue)) }
     }
 
-    /// Enqueues a Rust kernel's launch, as [`issue`](Self::issue) does.
+    /// Enqueues a Rust kernel's launch, whose turn it is, and stores the event of its end.
     ///
     /// # Safety
-    /// As for `issue`.
-    unsafe fn launch(&self, launch: Arguments<'_>, reports: &mut Copies) -> Result<Handle> {
-        let (on @ (cl, queue), function) =
-            ((self.cl, self.queue), self.cl.function(launch.0.kernel)?);
+    /// As for [`issue`](Self::issue), also for any launches `before`.
+    unsafe fn launch(
+        &self,
+        (launch, before): (Arguments<'_>, Option<&Before<'_>>),
+        reports: &mut Copies,
+        event: *mut Handle,
+    ) -> Result<()> {
+        let (on, function) = ((self.cl, self.queue), self.cl.function(launch.0.kernel)?);
         let effects = function.portable.effects;
         // SAFETY: passed on from the caller. A kernel that reports nothing does not use its report.
         unsafe {
-            let uses = launch
-                .0
-                .spans(launch.1)
-                .filter(|it| it.1.len > 0)
-                .map(|(it, span)| (span.address.cast_const(), it.writes));
-            let run = |report, event| function.launch(on, launch, report, event);
-            cl.launch_in_turn(queue, launch.0, uses, |event| match effects.reports() {
+            let run = |report, event| function.launch(on, launch, before, report, event);
+            match effects.reports() {
                 true => self.reports.lock().collect(on, effects, run, (reports, event)),
                 false => run((Argument::Buffer(function.constants), 0), event),
-            })
+            }
         }
+    }
+
+    /// Enqueues a plan's steps, whose order respects their edges.
+    ///
+    /// # Safety
+    /// As for [`issue`](Self::issue).
+    unsafe fn issue_plan(&self, plan: &Plan<'_>, reports: &mut Copies) -> Result<()> {
+        for run in &plan.topology.runs {
+            let mut steps = &plan.steps[run.steps.clone()];
+            while let [step, rest @ ..] = steps {
+                let (known, more) = (reports.len(), rest.iter().map(|it| it.work));
+                // SAFETY: passed on from the caller, and the event is this function's to release.
+                let count = unsafe {
+                    let (count, end) = self.issue_some(&step.work, more, reports)?;
+                    self.cl.release_event(end);
+                    count
+                };
+                // Only the last kernel of a run can panic.
+                let culprit = Culprit::of(&steps[count - 1]);
+                reports[known..].iter_mut().for_each(|it| it.culprit = it.culprit.or(culprit));
+                self.fused.lock().extend(FusedRun::of(&steps[..count]));
+                steps = &steps[count..];
+            }
+        }
+        Ok(())
     }
 
     /// Enqueues `work`, as one kernel with some of `more` if they can be fused and that kernel is ready. Returns
@@ -174,7 +207,12 @@ impl ClStream {
             );
             let run: SmallVec<[_; 32]> = launches.collect();
             // SAFETY: passed on from the caller.
-            if let Some(fused) = unsafe { self.cl.launch_fused(self.queue, &run) }? {
+            let fused = unsafe {
+                self.cl.launch_fused(self.queue, &run, &mut |last, before, event| {
+                    self.launch((last, Some(before)), reports, event)
+                })
+            };
+            if let Some(fused) = fused? {
                 return Ok(fused);
             }
         }
@@ -191,7 +229,13 @@ impl ClStream {
         // SAFETY: passed on from the caller. A native command's payload is its spans.
         unsafe {
             match *work {
-                Work::Launch(launch, args) => self.launch((launch, args), reports),
+                Work::Launch(launch, args) => {
+                    // Other queues go on while the kernel is compiled.
+                    cl.function(launch.kernel)?;
+                    cl.launch_in_turn(queue, launch, launch.addresses(args), |event| {
+                        self.launch(((launch, args), None), reports, event)
+                    })
+                }
                 Work::Foreign(code, launch, args) => {
                     let buffers = code.layouts.iter().filter_map(|layout| layout.buffer(args));
                     let uses = buffers.map(|(address, _, writes)| (address.cast_const(), writes));
@@ -214,25 +258,8 @@ impl ClStream {
                         function.call(queue, spans).and_then(|()| self.marker(event))
                     })
                 }
-                // The order of a plan's steps respects their edges.
                 Work::Graph(plan) => {
-                    for run in &plan.topology.runs {
-                        let mut steps = &plan.steps[run.steps.clone()];
-                        while let [step, rest @ ..] = steps {
-                            let known = reports.len();
-                            let (count, end) = self.issue_some(
-                                &step.work,
-                                rest.iter().map(|it| it.work),
-                                reports,
-                            )?;
-                            cl.release_event(end);
-                            reports[known..]
-                                .iter_mut()
-                                .for_each(|it| it.culprit = it.culprit.or(Culprit::of(step)));
-                            steps = &steps[count..];
-                        }
-                    }
-                    self.issue(&Work::Marker, reports)
+                    self.issue_plan(plan, reports).and_then(|()| self.issue(&Work::Marker, reports))
                 }
                 Work::Fused(..) => unreachable!("a stream with a driver is given none"),
                 Work::Marker | Work::Prefetch { .. } | Work::Advise { .. } => {
@@ -351,6 +378,9 @@ unsafe impl Stream for ClStream {
             }
             is_one = !effects.reports();
         }
+        if let Work::Graph(_) = work {
+            self.fused.lock().clear();
+        }
         let start = timed.then(|| (Instant::now(), (!is_one).then_some(Handle::NULL)));
         let mut piece =
             Piece { end: Handle::NULL, is_shared: false, start, reports: Copies::new() };
@@ -407,6 +437,10 @@ unsafe impl Stream for ClStream {
     fn prepare(&self, plan: &Plan<'_>) -> bool {
         plan.repeat.is_none()
             && plan.steps.iter().all(|it| !matches!(it.work, Work::Graph(it) if !self.prepare(it)))
+    }
+
+    fn fused_runs(&self, _: &Plan<'_>) -> Vec<FusedRun> {
+        self.fused.lock().clone()
     }
 
     fn wait_for(&self, other: &dyn Stream, ticket: Ticket) -> bool {

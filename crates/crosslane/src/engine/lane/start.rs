@@ -184,7 +184,11 @@ impl Start<'_> {
                     if refused.is_some() && matches!(work, Work::Launch(..)) {
                         self.lane.stop_repeating();
                     }
-                    stream.submit(work, timed, more).map_err(Cause::Own)
+                    let started = stream.submit(work, timed, more).map_err(Cause::Own);
+                    if let (Some(probe), Work::Graph(plan)) = (&mut receipt.probe, work) {
+                        probe.fused_runs = stream.fused_runs(plan);
+                    }
+                    started
                 }
             }
         }

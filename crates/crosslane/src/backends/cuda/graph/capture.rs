@@ -1,7 +1,7 @@
 //! Builds a driver's graph by capturing the calls that would run each command on a stream.
 
 use super::helpers::Replays;
-use super::{Leaf, call, launch_of};
+use super::{Leaf, call};
 use crate::backends::cuda::call::Target;
 use crate::backends::cuda::context::cuda;
 use crate::backends::cuda::driver::{Handle, LoopNodeParams, OVERLAP};
@@ -245,7 +245,7 @@ impl Capture<'_> {
                 .get(runs.partition_point(|it| it.steps.end <= first))
                 .map_or(0, |it| it.steps.end);
             // A graph is recorded to be replayed, so its patterns are compiled at first sight.
-            let launches = || plan.steps[first..end].iter().filter_map(launch_of);
+            let launches = || plan.steps[first..end].iter().filter_map(Step::launch);
             let run = (first >= unfused && first + 1 < end)
                 .then(|| fuser.first_run(gpu, launches(), u32::MAX));
             unfused = run.as_ref().map_or(unfused, |it| first + it.len);

@@ -13,10 +13,10 @@ use super::driver::Handle;
 use super::fused::Fuser;
 use crate::base::Result;
 use crate::base::counts::FUSED_RUNS;
-use crate::hal::{Culprit, Launch, Plan, Step, Work};
+use crate::hal::{Culprit, FusedRun, Plan, Step, Work};
 use crosslane_abi::{Header, LaunchFlags};
 use parking_lot::Mutex;
-use std::mem::MaybeUninit;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -66,7 +66,11 @@ fn leaves<'a>(plan: &'a Plan<'a>, visit: &mut impl FnMut(Leaf<'a>)) {
     }
 }
 
-impl Leaf<'_> {
+impl<'a> Leaf<'a> {
+    fn step(&self) -> Option<&'a Step<'a>> {
+        if let Self::Step(step) = self { Some(step) } else { None }
+    }
+
     /// A value that changes whenever the leaf's parameters do.
     fn key(&self) -> (u64, usize) {
         match *self {
@@ -80,10 +84,6 @@ impl Leaf<'_> {
 fn call<'a>(gpu: &Gpu, target: Target<'a>, replays: &Replays, index: usize) -> Call<'a> {
     Call::new(gpu, target, replays.reports.control, Header::IN_GRAPH | index as u64)
         .overlapping(LaunchFlags::LET_NEXT_START)
-}
-
-fn launch_of<'a>(step: &Step<'a>) -> Option<(&'a Launch, &'a [MaybeUninit<u8>])> {
-    if let Work::Launch(launch, args) = step.work { Some((launch, args)) } else { None }
 }
 
 impl Execs {
@@ -135,6 +135,17 @@ impl Execs {
         let is_ready = exec.is_some();
         self.list.lock().extend(exec);
         Ok(is_ready)
+    }
+
+    /// The runs that the stream's instance has as one kernel.
+    pub(super) fn fused_runs(&self, stream: Handle, plan: &Plan<'_>) -> Vec<FusedRun> {
+        let (execs, mut all) = (self.list.lock(), Vec::new());
+        leaves(plan, &mut |leaf| all.push(leaf.step()));
+        let runs = execs.iter().filter(|it| it.is_for(stream, plan)).flat_map(|it| &it.source.runs);
+        runs.filter_map(|it| {
+            FusedRun::of(&Vec::from_iter(all[it.clone()].iter().flatten().copied()))
+        })
+        .collect()
     }
 
     /// Launches the stream's instance. Returns the graph's launches by leaf, if any of them can
@@ -189,8 +200,7 @@ impl Exec {
     fn update<'a>(&mut self, replays: &Replays, plan: &'a Plan<'a>) -> Result<bool> {
         let (gpu, mut all, mut fuser, mut next) = (self.gpu, Vec::new(), Fuser::default(), 0);
         leaves(plan, &mut |leaf| all.push(leaf));
-        let launch =
-            |leaf: &Leaf<'a>| if let Leaf::Step(step) = leaf { launch_of(step) } else { None };
+        let launch = |leaf: &Leaf<'a>| leaf.step()?.launch();
         let known = &mut self.source.leaves;
         while let Some(index) = (next..all.len()).find(|&it| all[it].key() != known[it].0) {
             let runs = &self.source.runs;
