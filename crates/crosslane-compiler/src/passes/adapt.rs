@@ -20,6 +20,10 @@ const HOST_ATTRIBUTES: [&str; 8] =
 /// A longer function that never returns is not inlined, and its panics get less help.
 const MAX_PANIC_INSTRUCTIONS: usize = 400;
 
+/// A longer function of `core::fmt` is not inlined. With all its callers in sight, the optimiser would copy it many
+/// times, and some drivers then take minutes over code that seldom runs.
+const MAX_FORMATTING_INSTRUCTIONS: usize = 24;
+
 /// Values of LLVM's `memory` attribute.
 const NO_MEMORY: u64 = 0;
 const HIDDEN_MEMORY: u64 = 0b1100;
@@ -72,6 +76,11 @@ fn definition(module: &Module<'_>, function: Value, name: &str) {
         ["crosslane.fault", "crosslane.instead.llvm.x86"].iter().any(|it| name.starts_with(it));
     if leads_to_panic || is_ours {
         inline_always(function);
+    } else if instructions.len() > MAX_FORMATTING_INSTRUCTIONS
+        && !["inlinehint", "alwaysinline"].iter().any(|it| function.has_attribute(it))
+        && symbol::path(name).contains("core::fmt::")
+    {
+        function.add_attribute("noinline");
     }
     for instruction in instructions {
         if instruction.assembly().is_some() {
