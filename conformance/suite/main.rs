@@ -20,6 +20,7 @@ mod hangs;
 mod harness;
 mod host_tasks;
 mod interop;
+mod large;
 mod launches;
 mod lifetimes;
 mod limits;

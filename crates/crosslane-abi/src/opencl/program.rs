@@ -1,6 +1,7 @@
 //! Makes a whole program of a kernel's stored source, by adding the prelude and an entry point.
 
 use super::{HEADER_WORDS, MAX_DIRECT_BYTES, Portable, REPORT_TAG, Report, Run, Serial};
+use crate::BLOCK;
 use crate::manifest::{Form, Kind, Parameter, Signature};
 use alloc::format;
 use alloc::string::String;
@@ -42,6 +43,24 @@ pub(super) fn for_each_item(
     format!("if ({is_whole}) {{ {items} return; }}\n  {ragged}")
 }
 
+/// How many items each work-item of a large launch takes on a GPU, so that more loads are in flight and fewer
+/// groups have to start.
+pub const WIDTH: usize = 4;
+
+/// The statements that run `items` for the index `x`. If the launch has fewer work-items than items, they run it
+/// for [`WIDTH`] indices that are [`BLOCK`] apart.
+fn for_each_item_widely(items: &str) -> String {
+    let all = format!("{{ {items} }} x += {BLOCK};\n    ").repeat(WIDTH);
+    format!(
+        "if (get_global_size(0) >= A.w[1]) {{ if (x < A.w[1]) {{ {items} }} return; }}\n  \
+         x = get_group_id(0) * {} + get_local_id(0);\n  \
+         if (x + {} < A.w[1]) {{ {all}return; }}\n  \
+         _Pragma(\"unroll 1\") for (; x < A.w[1]; x += {BLOCK}) {{ {items} }}",
+        WIDTH * BLOCK,
+        (WIDTH - 1) * BLOCK
+    )
+}
+
 /// The argument of `run` for a buffer that begins at `start`, after a comma.
 pub(super) fn pointer(buffer: &Parameter, start: &str, index: &str) -> String {
     match (buffer.kind, buffer.size) {
@@ -51,6 +70,20 @@ pub(super) fn pointer(buffer: &Parameter, start: &str, index: &str) -> String {
 }
 
 impl Portable {
+    /// Whether the kernel has one axis, and is short enough to be bound by memory or by the start of its groups.
+    fn is_plain(&self, signature: &Signature) -> bool {
+        matches!(signature.form, Form::Elements { .. })
+            && !signature.has_axes()
+            && self.effects.is_brief
+            && !self.effects.reports()
+            && self.stack == 0
+    }
+
+    /// Whether a launch whose groups have [`BLOCK`] work-items may give each of them [`WIDTH`] items.
+    pub fn is_wide(&self, signature: &Signature, flavour: Flavour) -> bool {
+        flavour == Flavour::Gpu && self.is_plain(signature)
+    }
+
     /// The whole program, whose entry point is `entry`. `code` is that of the kernel's image.
     pub fn program(
         &self,
@@ -139,13 +172,16 @@ impl Portable {
         );
         let each = |index: &str, height| {
             let items = format!("ulong index = {index}, item = index; {call}");
-            for_each_item(flavour, source_bytes, ("A.w[1]", height), &items)
+            match self.is_wide(signature, flavour) {
+                true => for_each_item_widely(&items),
+                false => for_each_item(flavour, source_bytes, ("A.w[1]", height), &items),
+            }
         };
-        let is_plain = self.effects.is_brief && !self.effects.reports() && self.stack == 0;
+
         let (mut attribute, mut body) = (
             String::from(match signature.form {
                 _ if self.effects.waits => "SCALAR ",
-                Form::Elements { dimensions: None | Some(1) } if is_plain => "WIDE ",
+                _ if self.is_plain(signature) => "WIDE ",
                 _ => "",
             }),
             String::from("ulong x = get_global_id(0), "),

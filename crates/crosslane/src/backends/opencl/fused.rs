@@ -22,7 +22,8 @@ use smallvec::{SmallVec, smallvec};
 use std::mem::MaybeUninit;
 use std::ptr::null;
 
-pub const LENGTHS: [usize; 3] = [32, 8, 2];
+/// The longest is only for GPUs, whose drivers take longer over a launch than the device over such a run.
+pub const LENGTHS: [usize; 4] = [128, 32, 8, 2];
 const MAX_SLOTS: usize = 32;
 /// A driver need take only this many bytes of parameters.
 const MAX_PARAMETER_BYTES: usize = 1024;
@@ -78,10 +79,13 @@ impl Layout {
         let mut scalars = args;
         for (parameter, Span { address, len }) in launch.spans(args) {
             let range = (address.cast_const(), len * parameter.size);
-            locate(address).filter(|_| range.1 > 0)?;
+
             let slot =
                 self.slots.iter().position(|it| (it.0, it.1) == range).unwrap_or(self.slots.len());
-            self.slots.extend((slot == self.slots.len()).then_some((range.0, range.1, false)));
+            if slot == self.slots.len() {
+                locate(address).filter(|_| range.1 > 0)?;
+                self.slots.push((range.0, range.1, false));
+            }
             self.slots[slot].2 |= parameter.writes;
             self.pattern.push(slot as u32);
             scalars = &scalars[size_of::<Span>()..];
@@ -114,6 +118,11 @@ fn lead_in(run: &[Arguments<'_>]) -> Option<usize> {
 }
 
 impl Cl {
+    /// The most launches in a run.
+    pub(super) fn longest_run(&self) -> usize {
+        LENGTHS[usize::from(self.traits.is_cpu)]
+    }
+
     /// Adds a launch to a run, if it can be fused here.
     pub(super) fn joins(&self, fusion: &mut Fusion, (launch, args): Arguments<'_>) -> bool {
         let add = |fusion: &mut Fusion| -> Result<(), Obstacle> {

@@ -8,7 +8,7 @@ use super::staging::Staging;
 use crate::base::{Result, bail};
 use crate::hal::{Handle, Launch};
 use crosslane_abi::manifest::Form;
-use crosslane_abi::opencl::{Flavour, HEADER_WORDS, MAX_DIRECT_BYTES};
+use crosslane_abi::opencl::{Flavour, HEADER_WORDS, MAX_DIRECT_BYTES, WIDTH};
 use crosslane_abi::{BLOCK, Span};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
@@ -17,6 +17,9 @@ use std::ptr::null;
 
 /// A driver for a CPU keeps the stacks of all of a group's items on one thread's.
 const GROUP_STACK_BYTES: usize = 1 << 20;
+
+/// A launch of this many items fills a GPU even if each work-item takes several.
+const WIDE_ITEMS: usize = 1 << 21;
 
 /// What a kernel's pointer to global memory is set to.
 #[derive(Clone, Copy)]
@@ -115,6 +118,12 @@ impl Function {
             _ => [1, 4, 16].into_iter().find(|it| *it >= width).unwrap_or(64).min(size),
         };
         let down = size / across;
+        let is_wide = self.portable.is_wide(&self.compiled.manifest.signature, cl.traits.flavour);
+        let width = if is_wide && across == BLOCK && width >= WIDE_ITEMS {
+            width.div_ceil(WIDTH)
+        } else {
+            width
+        };
         [[width.next_multiple_of(across), height.next_multiple_of(down), depth], [across, down, 1]]
     }
 

@@ -2,7 +2,7 @@
 //! by which the host learns that it has finished.
 
 use super::driver::{Status, cl, failure, info};
-use super::fused::{self, Arguments};
+use super::fused::Arguments;
 use super::launch::{Argument, Before};
 use super::reports::{Copies, Reports};
 use super::{Cl, bytes, foreign};
@@ -197,14 +197,15 @@ impl ClStream {
     ) -> Result<(usize, Handle)> {
         let (mut more, mut fusion) = (more.peekable(), Fusion::default());
         if more.peek().is_some() {
-            let launches = [*work].into_iter().chain(more).take(fused::LENGTHS[0]).map_while(
-                |work| match work {
-                    Work::Launch(launch, args) => {
-                        Some((launch, args)).filter(|it| self.cl.joins(&mut fusion, *it))
+            let launches =
+                [*work].into_iter().chain(more).take(self.cl.longest_run()).map_while(|work| {
+                    match work {
+                        Work::Launch(launch, args) => {
+                            Some((launch, args)).filter(|it| self.cl.joins(&mut fusion, *it))
+                        }
+                        _ => None,
                     }
-                    _ => None,
-                },
-            );
+                });
             let run: SmallVec<[_; 32]> = launches.collect();
             // SAFETY: passed on from the caller.
             let fused = unsafe {
