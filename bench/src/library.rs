@@ -2,7 +2,7 @@
 
 #![forbid(unsafe_code)]
 
-use crate::kernels::time;
+use crate::kernels::time_calls;
 use crate::{Bench, solve, timed};
 use anyhow::{Result, ensure};
 use crosslane::prelude::*;
@@ -18,6 +18,17 @@ fn unmix(key: u32) -> u32 {
     let x = step(key ^ key >> 16, 0x4302_1123);
     let x = step(x ^ x >> 15 ^ x >> 30, 0x1d69_e2a5);
     x ^ x >> 16
+}
+
+/// Any GPU runs `calls` before each wait, as CUB does.
+fn time<R>(
+    bench: &Bench,
+    queue: &Queue,
+    calls: usize,
+    work: impl FnMut() -> crosslane::Result<R>,
+) -> Result<f64> {
+    let is_gpu = bench.device.opencl().map_or(!bench.is_cpu(), |it| it.is_gpu);
+    time_calls(bench, queue, if is_gpu { calls } else { 1 }, work)
 }
 
 /// A queue, the input on the host and on the device, and an output of the same length.

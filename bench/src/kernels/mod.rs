@@ -12,14 +12,23 @@ use crate::{Bench, timed};
 use anyhow::{Result, ensure};
 use crosslane::prelude::*;
 
-/// The time for one call of `work`. A GPU runs `calls` of them before each wait.
+/// The time for one call of `work`. CUDA's peers run `calls` of them before each wait, and the others one.
 pub(crate) fn time<R>(
+    bench: &Bench,
+    queue: &Queue,
+    calls: usize,
+    work: impl FnMut() -> crosslane::Result<R>,
+) -> Result<f64> {
+    time_calls(bench, queue, bench.pick(1, calls), work)
+}
+
+/// The time for one call of `work`, with that many `calls` before each wait.
+pub(crate) fn time_calls<R>(
     bench: &Bench,
     queue: &Queue,
     calls: usize,
     mut work: impl FnMut() -> crosslane::Result<R>,
 ) -> Result<f64> {
-    let calls = bench.pick(1, calls);
     let run = || {
         queue.wait()?;
         timed(|| (0..calls).try_for_each(|_| work().map(drop)).and_then(|()| queue.wait()))
