@@ -3,13 +3,16 @@
 use super::Command;
 use super::command::check_device;
 use super::copies::{check_lengths, plan};
-use crate::base::{Element, Result, bail};
+use crate::base::{Element, Memory, Result, bail};
 use crate::engine::{Reach, Request};
 use crate::hal::{Copy, Mode};
 use crate::memory::IntoSlice;
-use crate::storage::{Device, Keeper, Region, Use};
+use crate::storage::{Device, Keeper, Region, Storage, Use};
 use crate::timeline::{Event, Patience};
 use crate::{Global, timeline, trace};
+
+/// A read of at most this many bytes from a GPU is staged in pinned memory.
+const SMALL_READ: usize = 64 << 10;
 
 impl Command<'_> {
     /// Copies a buffer into host memory of the same length, and waits for that.
@@ -46,19 +49,37 @@ impl Command<'_> {
         source: impl Fn(&Device, usize) -> Result<Region<'a>>,
     ) -> Result<Event> {
         let len = data.len();
-        let submit = |to: *mut T| {
+        let submit = |to: *mut T, staging: Option<Region<'_>>| {
             self.route(|queue| {
                 let from = source(queue.device(), len)?;
                 check_device(&from, queue.device(), || "the buffer to read".into())?;
                 let copy = Copy::contiguous(from.address(), to.cast(), from.bytes);
-                let (action, accesses) =
-                    (plan(queue.device(), copy, Some(from.storage), None), [(from, Use::Read)]);
-                let request = Request::new("read", action, &accesses);
+                let action =
+                    plan(queue.device(), copy, Some(from.storage), staging.map(|it| it.storage));
+                let accesses = [(from, Use::Read), (staging.unwrap_or(from), Use::Overwrite)];
+                let request =
+                    Request::new("read", action, &accesses[..1 + usize::from(staging.is_some())]);
                 self.send(queue, &mut Request { reach: Reach::Awaited, ..request })
             })
         };
+        let (device, bytes) = (self.device(), size_of_val(data));
+        // A GPU copies to pinned memory in its stream's order, so the host waits once, and not for each in turn.
+        if (1..=SMALL_READ).contains(&bytes)
+            && device.caps().has_own_memory
+            && !device.caps().uses_host_cores
+            && let Ok(staging) = Storage::new::<u8>(device, Memory::Pinned, bytes, None)
+        {
+            let staged = staging.region::<u8>(bytes);
+            let event = submit(staged.address().cast(), Some(staged))?;
+            event.block(Patience::Forever).and_then(|()| event.outcome())?;
+            // SAFETY: the block is host memory of that size, which the finished command has filled with elements.
+            unsafe {
+                data.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(staged.address(), bytes)
+            };
+            return Ok(event);
+        }
         if timeline::caller().is_none() {
-            let (event, _span) = (submit(data.as_mut_ptr())?, trace::host_wait(self.site()));
+            let (event, _span) = (submit(data.as_mut_ptr(), None)?, trace::host_wait(self.site()));
             // A thread polls a device only for a command that the device has, and sleeps through any other wait.
             if self.device().mode() == Mode::Queued {
                 Event { value: event.value - 1, ..event }.finishes(Patience::Forever);
@@ -70,7 +91,7 @@ impl Command<'_> {
         let Ok(mut staged) = bytemuck::try_zeroed_vec(len) else {
             bail!(OutOfMemory, "the host is out of memory: cannot stage {len} elements");
         };
-        let event = submit(staged.as_mut_ptr())?;
+        let event = submit(staged.as_mut_ptr(), None)?;
         if let Err(refusal) = event.block(Patience::Forever) {
             Keeper::new(self.device(), staged).outlast(&[event]);
             return Err(refusal);

@@ -336,10 +336,32 @@ impl StreamState {
         self.issue(gpu, (1, timed), (can_report, finished), start).map(|()| ticket)
     }
 
+    /// Like [`query`](Self::query), but first asks about the oldest replay after `finished`. So a thread that waits for
+    /// the end of a burst retires most of its launches while the GPU runs the others.
+    pub fn query_in_order(
+        &mut self,
+        gpu: &'static Gpu,
+        finished: u64,
+        wanted: u64,
+    ) -> Result<Option<u64>> {
+        // A burst starts with a launch of its own.
+        let oldest = (finished + 1..=finished + 2).find_map(|ticket| {
+            let (end, joined) = self.slot(ticket).joined;
+            let is_replay = joined.replayed > 0 && (ticket..wanted).contains(&end);
+            is_replay.then(|| self.mark_of(end))?.map(|mark| (mark, end))
+        });
+        // SAFETY: the event is alive.
+        let is_over = |mark| gpu.context.is_ready(|driver| unsafe { (driver.cuEventQuery)(mark) });
+        match oldest {
+            Some((mark, _)) if !is_over(mark)? => Ok(None),
+            _ => Ok(self.query(gpu, wanted)?.or(oldest.map(|it| it.1))),
+        }
+    }
+
     /// Queries the driver if nothing else can show that `wanted` has finished, or if
     /// [`QUERY_PERIOD`] has passed. Returns a ticket that is known to have finished, if it learns
     /// of one.
-    pub fn query(&mut self, gpu: &'static Gpu, wanted: u64) -> Result<Option<u64>> {
+    fn query(&mut self, gpu: &'static Gpu, wanted: u64) -> Result<Option<u64>> {
         if let Err(error) = self.dispatcher.revive(self.place(gpu, self.last)) {
             self.refuse_post(error);
             self.close_mailbox(gpu);

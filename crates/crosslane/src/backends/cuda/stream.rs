@@ -364,7 +364,7 @@ unsafe impl Stream for CudaStream {
             if wanted > state.last {
                 self.start_held(state);
             }
-            if let Some(finished) = state.query(self.gpu, wanted)? {
+            if let Some(finished) = state.query_in_order(self.gpu, self.finished(), wanted)? {
                 self.queried.fetch_max(finished, Ordering::Release);
             }
         }

@@ -9,7 +9,7 @@
 //! |---|---|---|
 //! | idle | the runner, and no unstarted command | the next submitter |
 //! | running | no runner | the runner's holder, which looks at the inbox before it leaves |
-//! | scheduled | `is_scheduled` | a worker, for which the pool holds a job |
+//! | scheduled | `is_scheduled` | a worker, for which the pool holds a job or which has [stood by](Lane::await_burst) |
 //! | parked | `is_parked` | the event that the next command needs, through [`Wake`] |
 //!
 //! No command is left behind, because each change that can leave unstarted commands beside an
@@ -24,7 +24,7 @@ use crate::command::{Action, Batch, Receipt};
 use crate::facade::{QuickGuard, Spin};
 use crate::hal::{Caps, Mode};
 use crate::timeline::{Dependency, Event};
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, replace};
 use std::sync::Arc;
 use std::task::Wake;
 use std::time::{Duration, Instant};
@@ -39,6 +39,11 @@ const LINGER_FOR_WINDOW: Duration = Duration::from_micros(5);
 /// On a repeating lane, a command that comes this soon after the one before is part of a burst.
 const BURST: Duration = Duration::from_micros(20);
 
+/// A worker waits for a repeating lane's next burst until this long after the lane's work has finished, and at most
+/// for `LONGEST_STANDBY`.
+const STANDBY: Duration = Duration::from_micros(200);
+const LONGEST_STANDBY: Duration = Duration::from_millis(3);
+
 pub(super) struct Inbox {
     pub batch: Batch,
     /// The value on the timeline of the latest command submitted.
@@ -46,13 +51,15 @@ pub(super) struct Inbox {
     /// `submitted` when a thread last waited on this lane. `Caps::long_run` commands later, a
     /// worker takes over from the submitter.
     submitted_at_last_wait: u64,
-    /// On a repeating lane, when a command last came while no thread was driving it.
+    /// On a repeating lane, when a command last came while no thread was driving it, or its submitter had started it.
     last_arrival: Option<Instant>,
     /// The runner, or `None` while a thread drives the lane. That thread checks the inbox before it
     /// leaves.
     pub runner: Option<Box<Runner>>,
     /// Whether a worker is due to check the inbox.
     is_scheduled: bool,
+    /// Whether a worker is in `await_burst`. Whoever clears this and sets `is_scheduled` needs no job for the pool.
+    has_standby: bool,
     /// Whether the lane has subscribed to an event, and waits to be woken by it.
     is_parked: bool,
     /// The next command is one that only a worker may start.
@@ -179,6 +186,10 @@ impl Lane {
             }
             inbox.runner = Some(runner);
             inbox.needs_worker = matches!(stop, Stop::NeedsWorker);
+            if role == Role::Submitter && self.is_repeating() {
+                // The driver's time is no pause of the program's.
+                inbox.last_arrival = Some(Instant::now());
+            }
             // A lane that waits for its own stream goes on after a poll, which starts a held launch if need be.
             let goes_on = matches!(stop, Stop::Blocked(event) if event.is_on(self.timeline));
             if let Stop::Blocked(event) = stop {
@@ -210,6 +221,27 @@ impl Lane {
             && !device.workers().has_work(Priority::Low)
     }
 
+    /// Keeps this worker awake while the program waits between two bursts, and returns the inbox if the lane has
+    /// called on it. Waking a worker for each burst would leave the device idle for longer than the burst's first
+    /// window takes to fill.
+    fn await_burst(&self) -> Option<QuickGuard<'_, Inbox>> {
+        let (workers, mut inbox) = (self.queue.device.workers(), self.inbox.lock());
+        if inbox.is_scheduled || replace(&mut inbox.has_standby, true) {
+            return None;
+        }
+        let (start, last) = (Instant::now(), inbox.submitted);
+        let mut busy_at = Duration::ZERO;
+        while inbox.has_standby && !workers.has_work(Priority::Low) {
+            let waited = start.elapsed();
+            busy_at = if self.timeline.finished() < last { waited } else { busy_at };
+            if waited > LONGEST_STANDBY.min(busy_at + STANDBY) {
+                break;
+            }
+            QuickGuard::unlocked(&mut inbox, || Spin::new().until(LINGER, || false));
+        }
+        (!replace(&mut inbox.has_standby, false)).then_some(inbox)
+    }
+
     fn linger(&self, in_stream: bool) {
         let workers = self.queue.device.workers();
         let is_needed = || workers.has_work(Priority::Low) || self.timeline.wanted() != u64::MAX;
@@ -222,7 +254,7 @@ impl Inbox {
     /// An empty inbox for a lane whose timeline stands at `submitted`.
     pub fn after(submitted: u64, may_hold: bool) -> Self {
         let runner = Some(Box::new(Runner::after(submitted, may_hold)));
-        let (batch, is_scheduled, is_parked, needs_worker) = Default::default();
+        let (batch, is_scheduled, has_standby, is_parked, needs_worker) = Default::default();
         Self {
             batch,
             submitted,
@@ -230,6 +262,7 @@ impl Inbox {
             last_arrival: None,
             runner,
             is_scheduled,
+            has_standby,
             is_parked,
             needs_worker,
         }
@@ -240,10 +273,13 @@ impl Inbox {
         !self.is_parked && self.runner.as_ref().is_some_and(|it| it.next_value() <= self.submitted)
     }
 
-    /// Marks the lane as scheduled if it needs a worker and has none. If this returns true, the
-    /// caller must call `Lane::schedule`.
+    /// Marks the lane as scheduled if it needs a worker and has none. If this returns true, no worker
+    /// stands by, and the caller must call `Lane::schedule`.
     fn claim_worker(&mut self) -> bool {
-        !self.is_scheduled && self.has_work() && !std::mem::replace(&mut self.is_scheduled, true)
+        !self.is_scheduled
+            && self.has_work()
+            && !replace(&mut self.is_scheduled, true)
+            && !replace(&mut self.has_standby, false)
     }
 
     fn take(&mut self) -> Option<Box<Runner>> {
@@ -273,9 +309,14 @@ impl Job for Lane {
                 // If another thread has the runner or the lane is parked, more launches may yet join.
                 let is_idle = inbox.runner.is_some() && !inbox.is_parked;
                 drop(inbox);
-                return if is_idle {
-                    self.flush()
+                if is_idle {
+                    self.flush();
+                }
+                let Some(called) = self.is_repeating().then(|| self.await_burst()).flatten() else {
+                    return;
                 };
+                inbox = called;
+                continue;
             };
             drop(inbox);
             let Some(idle) = self.drive(runner, Role::Worker, u64::MAX) else { return };
