@@ -3,9 +3,11 @@
 use crate::tools;
 use crate::{build, python, root};
 use anyhow::Result;
+use cargo_metadata::Artifact;
 use std::fs;
 
-pub fn pack() -> Result<()> {
+/// Builds what the bundle has.
+pub fn build_release() -> Result<Vec<Artifact>> {
     let mut cargo = tools::cargo(&[
         "build",
         "--release",
@@ -33,7 +35,11 @@ pub fn pack() -> Result<()> {
         ]
         .map(|name| format!("--package=crosslane-{name}")),
     );
-    let (built, dist) = (build(&mut cargo)?, root().join("dist"));
+    build(&mut cargo)
+}
+
+pub fn pack() -> Result<()> {
+    let (built, dist) = (build_release()?, root().join("dist"));
     if dist.exists() {
         fs::remove_dir_all(&dist)?;
     }

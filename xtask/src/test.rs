@@ -5,7 +5,7 @@
 
 use crate::drivers::{self, Environment};
 use crate::steps::{self, Report, Step};
-use crate::{api, assemble, build, chart, layers, mpi, packaging, python, run, tools};
+use crate::{api, assemble, build, bundle, chart, layers, mpi, packaging, python, run, tools};
 use anyhow::Result;
 use cargo_metadata::Artifact;
 use std::ffi::OsString;
@@ -96,8 +96,14 @@ pub fn opencl(driver: &str, filter: Option<&OsString>) -> Result<()> {
     environment.push(("CROSSLANE_MODEL_DEVICES", "cpu,opencl:0".into()));
     let mut cargo = cargo(&environment, &["build", "--lib", "--bins", "--tests", "--examples"]);
     // The other drivers take minutes over some kernels that have a debug build's checks.
-    cargo.args((!driver.starts_with("pocl")).then_some("--release"));
-    if let Some(built) = report.step("build", || build(cargo.args(WORKSPACE))) {
+    let make = || {
+        if driver.starts_with("pocl") {
+            build(cargo.args(WORKSPACE))
+        } else {
+            bundle::build_release()
+        }
+    };
+    if let Some(built) = report.step("build", make) {
         let narrow = |name: &str, command: &mut Command| {
             command.args(filter);
             match name {
