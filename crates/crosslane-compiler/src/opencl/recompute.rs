@@ -1,9 +1,7 @@
-//! Computes the values that follow from an item's index, or from one other value, again in each phase, where
-//! many would be kept.
+//! Computes the values that follow from an item's index again in each phase, where many would be kept.
 //!
-//! LLVM moves indices and addresses out of loops, and collects the tests of a mask's bits in one place, so they are
-//! live at every barrier. `ptxas` undoes that by itself, but AMD's and Intel's compilers spill, and the serial form
-//! keeps an array for each.
+//! LLVM moves such indices and addresses out of loops, and so they are live at every barrier. `ptxas` undoes that
+//! by itself, but AMD's and Intel's compilers spill, and the serial form keeps an array for each.
 
 use super::barriers::is_barrier;
 use super::expressions::is_local_id;
@@ -15,7 +13,6 @@ use std::collections::{HashMap, HashSet};
 const MIN_KEPT: usize = 16;
 /// The longest chain of instructions that recomputes one value.
 const MAX_DEPTH: usize = 16;
-const MAX_FAN_DEPTH: usize = 3;
 
 fn is_cheap(instruction: Value) -> bool {
     use Opcode as O;
@@ -68,26 +65,9 @@ fn item_values(run: Value) -> HashSet<Value> {
     depths.into_keys().collect()
 }
 
-/// The instructions that depend on one value alone, if many do, as the bits of a mask do on the mask.
-fn fans(run: Value) -> impl Iterator<Item = Value> {
-    let (mut roots, mut fans) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
-    for instruction in run.instructions().into_iter().filter(|it| is_cheap(*it)) {
-        let variables = instruction.operands().into_iter().filter(|it| !it.is_constant());
-        if let [operand] = variables.collect::<Vec<_>>()[..] {
-            let (root, depth) = roots.get(&operand).copied().unwrap_or((operand, 0));
-            if depth < MAX_FAN_DEPTH && root.is_instruction() {
-                roots.insert(instruction, (root, depth + 1));
-                fans.entry(root).or_default().push(instruction);
-            }
-        }
-    }
-    fans.into_values().filter(|it| it.len() >= MIN_KEPT).flatten()
-}
-
 /// Returns whether it has changed `run`.
 pub fn in_each_phase(run: Value) -> bool {
-    let mut values = item_values(run);
-    values.extend(fans(run));
+    let values = item_values(run);
     let is_crowded = |(_, live): &(Value, Vec<Value>)| {
         live.iter().filter(|it| values.contains(it)).count() >= MIN_KEPT
     };
