@@ -77,8 +77,10 @@ fn a_subscriber_hears_while_subscribed(device: &Device) -> Outcome {
 fn a_trace_shows_a_graphs_fused_runs(device: &Device) -> Outcome {
     let (queue, file, start) = (device.queue()?, tempfile::NamedTempFile::new()?, Instant::now());
     let (mut x, mut y) = (queue.zeroed(1000)?, queue.zeroed(1000)?);
-    let inner = queue
-        .record(|| queue.launch(mix(1, &mut x)).and(queue.launch(blend(&x, &mut y))).map(drop))?;
+    let inner = queue.record(|| {
+        queue.launch(mix(1, &mut x)).and(queue.launch(mix(2, &mut y)))?;
+        queue.launch(blend(&x, &mut y)).map(drop)
+    })?;
     let graph = queue.record(|| queue.fill(1, &mut x).and(queue.replay(&inner)).map(drop))?;
     // A driver compiles the fused kernel meanwhile.
     let args = loop {
@@ -92,7 +94,7 @@ fn a_trace_shows_a_graphs_fused_runs(device: &Device) -> Outcome {
         }
     };
     let [run] = &args["fused_runs"].as_array().unwrap()[..] else { panic!("{args}") };
-    assert!(args["fused"] == 2 && run["launches"] == 2, "{args}");
+    assert!(args["fused"] == 3 && run["launches"] == 3, "{args}");
     assert!(run["first"] == "mix" && run["last"] == "blend", "{args}");
     assert!(run["site"].as_str().unwrap().starts_with(file!()));
     Ok(())

@@ -2,7 +2,7 @@
 
 use super::pool::Block;
 use super::{Device, Keeper, Tracker};
-use crate::base::{Memory, Result, bail};
+use crate::base::{Memory, Result, bail, refuse_if_forked};
 use crate::facade::QuickLock;
 use crate::hal::ALIGNMENT;
 use crate::timeline::Timeline;
@@ -41,6 +41,7 @@ impl Storage {
         len: usize,
         lane: Option<&Timeline>,
     ) -> Result<Arc<Self>> {
+        refuse_if_forked()?;
         let bytes = byte_size::<T>(len)?;
         if kind == Memory::Unified && !device.info().capabilities.unified_memory {
             bail!(Unsupported, "{} has no unified memory; use `Memory::Pinned`", device.name());

@@ -164,7 +164,7 @@ impl Subscriber for Sink {
         }
         if let runs @ [_, ..] = record.fused_runs {
             let describe = |it: &FusedRun| json!({"launches": it.launches, "first": it.first, "last": it.last, "site": it.site.to_string()});
-            args["fused"] = runs.iter().map(|it| it.launches).sum::<usize>().into();
+
             args["fused_runs"] = runs.iter().take(LISTED_RUNS).map(describe).collect();
         }
         if let Some(error) = record.error {

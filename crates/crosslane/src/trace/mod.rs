@@ -60,7 +60,7 @@ pub struct CommandRecord<'a> {
     /// When the command was submitted, started and ended.
     pub times: Times,
     /// How many launches were fused into the work that ran this command, which is usually 1. All of
-    /// them have the times of the whole.
+    /// them have the times of the whole. For a graph's replay, it counts the launches of all `fused_runs`.
     pub fused: usize,
     /// How many of a queue's launches the runtime replayed as one native graph with this one, or else 0.
     /// All of them have the times of the whole.

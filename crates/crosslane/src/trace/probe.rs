@@ -84,7 +84,10 @@ impl Probe {
             bytes: self.bytes,
             site,
             times,
-            fused: self.fused.max(joined.fused.into()),
+            fused: self
+                .fused
+                .max(joined.fused.into())
+                .max(self.fused_runs.iter().map(|it| it.launches).sum()),
             replayed: joined.replayed.into(),
             fused_runs: &self.fused_runs,
             dependencies: &self.dependencies,

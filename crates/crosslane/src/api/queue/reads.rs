@@ -64,9 +64,10 @@ impl Command<'_> {
         };
         let (device, bytes) = (self.device(), size_of_val(data));
         // A GPU copies to pinned memory in its stream's order, so the host waits once, and not for each in turn.
+        // Where each block is an allocation of the driver's, that may wait for other queues' kernels.
         if (1..=SMALL_READ).contains(&bytes)
             && device.caps().has_own_memory
-            && !device.caps().uses_host_cores
+            && device.caps().shares_blocks
             && let Ok(staging) = Storage::new::<u8>(device, Memory::Pinned, bytes, None)
         {
             let staged = staging.region::<u8>(bytes);

@@ -2,8 +2,8 @@
 //!
 //! A run's *pattern* is its kernels, and which of their buffers are the same. Once a pattern has come often
 //! enough, a thread of its own compiles a program for it. Until that is ready the kernels are launched one
-//! by one. Runs are cut to a few lengths, so that a loop has few patterns wherever its batches begin.
-//! A run that a group kernel ends is taken whole.
+//! by one. A run whose end is not in sight is cut to one of a few lengths, so that a loop has few patterns wherever
+//! its batches begin.
 
 use super::driver::cl;
 use super::launch::{Argument, Before};
@@ -29,6 +29,25 @@ const MAX_SLOTS: usize = 32;
 const MAX_PARAMETER_BYTES: usize = 1024;
 
 pub type Arguments<'a> = (&'a Launch, &'a [MaybeUninit<u8>]);
+
+/// Launches that `joins` has accepted as one run.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub launches: &'a [Arguments<'a>],
+    /// The run would be no longer if the queue had more launches.
+    pub is_whole: bool,
+    /// It is part of a graph, which is recorded to be replayed, so its pattern is compiled at first sight.
+    pub is_recorded: bool,
+}
+
+/// What has become of an [`Offer`].
+pub enum Taken {
+    /// That many launches are enqueued as one, which ends in the event.
+    Fused(usize, Handle),
+    /// That many are to be launched one by one. Offering the later ones again would have each tail of their run
+    /// compiled too.
+    Singly(usize),
+}
 
 /// For each launch, its kernel's number and then, unless it has groups, the slot of each of its buffers.
 type Pattern = SmallVec<[u32; 128]>;
@@ -154,34 +173,42 @@ impl Cl {
         is_fusion_on() && add(fusion).map_err(|why| explain(launch, why)).is_ok()
     }
 
-    /// Enqueues the first launches of a run as one, if their program is ready. Returns how many, and the
-    /// event of their end.
+    /// Enqueues the first launches of a run as one, if their program is ready.
     ///
     /// # Safety
     /// As for `Stream::submit`, for each launch. `joins` has accepted them all.
     pub(super) unsafe fn launch_fused(
         &'static self,
         queue: Handle,
-        run: &[Arguments<'_>],
+        Offer { launches: run, is_whole, is_recorded }: Offer<'_>,
         close: Close<'_>,
-    ) -> Result<Option<(usize, Handle)>> {
+    ) -> Result<Taken> {
+        let sightings = if is_recorded { u32::MAX } else { 1 };
         let mut elements = run;
         if let [first @ .., last] = run
             && matches!(last.0.kernel.form, Form::Groups { .. })
         {
             // SAFETY: passed on from the caller.
-            if let Some(event) = unsafe { self.launch_closed(queue, first, *last, close) }? {
-                return Ok(Some((run.len(), event)));
+            let closed = unsafe { self.launch_closed(queue, (first, *last), sightings, close) }?;
+            if let Some(event) = closed {
+                return Ok(Taken::Fused(run.len(), event));
             }
             elements = first;
         }
-        let run = &elements[..lead_in(elements).unwrap_or(elements.len())];
-        let ready = LENGTHS.into_iter().filter(|it| *it <= run.len()).find_map(|len| {
+        let run = &elements[..lead_in(elements).filter(|_| !is_recorded).unwrap_or(elements.len())];
+        let whole = (is_recorded || is_whole && run.len() < LENGTHS[2]).then_some(run.len());
+
+        let mut lengths =
+            whole.into_iter().chain(LENGTHS).filter(|it| (2..=run.len()).contains(it));
+        let found = lengths.find_map(|len| {
             let layout = Layout::of(&run[..len])?;
-            Some((len, self.program_of(&layout, len)?, layout))
+            let program = self.program_of(&layout, [len as u32, sightings]);
+            (program.is_some() || whole.is_some()).then_some((len, program, layout))
         });
-        let Some((len, (handle, group_size), layout)) = ready else {
-            return Ok(None);
+        let (len, (handle, group_size), layout) = match found {
+            Some((len, Some(program), layout)) => (len, program, layout),
+            Some((len, None, _)) => return Ok(Taken::Singly(len)),
+            None => return Ok(Taken::Singly(1)),
         };
         let (width, group) = (run[0].0.extent[0], BLOCK.min(*group_size));
         let (words, buffers) = layout.arguments(width);
@@ -194,7 +221,9 @@ impl Cl {
         };
         // The first launch would otherwise also wait for what only a later one has to.
         let event = self.if_in_turn(queue, layout.uses(), launch)?;
-        Ok(event.inspect(|_| FUSED_RUNS.add_one()).map(|event| (len, event)))
+        Ok(event
+            .inspect(|_| FUSED_RUNS.add_one())
+            .map_or(Taken::Singly(1), |it| Taken::Fused(len, it)))
     }
 
     /// Enqueues element kernels and the group kernel after them as one, if their program is ready.
@@ -204,8 +233,8 @@ impl Cl {
     unsafe fn launch_closed(
         &'static self,
         queue: Handle,
-        elements: &[Arguments<'_>],
-        last @ (launch, args): Arguments<'_>,
+        (elements, last @ (launch, args)): (&[Arguments<'_>], Arguments<'_>),
+        sightings: u32,
         close: Close<'_>,
     ) -> Result<Option<Handle>> {
         let (items, Some(mut layout)) = (elements[0].0.count(), Layout::of(elements)) else {
@@ -218,19 +247,24 @@ impl Cl {
         // The group kernel also takes its constants, its report and its local memory.
         let others = HEADER_WORDS + 3 + launch.spans(args).count() + words.len() + buffers.len();
         let fits = args.len() <= MAX_DIRECT_BYTES && args.len() + 8 * others < MAX_PARAMETER_BYTES;
-        let program = fits.then(|| self.program_of(&layout, elements.len() + 1)).flatten();
+        let program = fits
+            .then(|| self.program_of(&layout, [elements.len() as u32 + 1, sightings]))
+            .flatten();
         let Some((handle, _)) = program else { return Ok(None) };
-        let before = Before { handle, words: &words, buffers: &buffers };
+        let before = Before { handle, words: &words, buffers: &buffers, has_started: false.into() };
         let uses = layout.uses().chain(launch.addresses(args));
-        let event = self.if_in_turn(queue, uses, |event| close(last, &before, event))?;
-        Ok(event.inspect(|_| FUSED_RUNS.add_one()))
+        match self.if_in_turn(queue, uses, |event| close(last, &before, event)) {
+            // The launches go one by one, so that the error is the group kernel's alone.
+            Err(_) if !before.has_started.get() => Ok(None),
+            event => Ok(event?.inspect(|_| FUSED_RUNS.add_one())),
+        }
     }
 
-    /// The program for a pattern of that many launches, if it is ready.
-    fn program_of(&'static self, layout: &Layout, len: usize) -> Option<&'static Program> {
+    /// The program for a pattern, if it is ready. `counts` are its launches and its sightings.
+    fn program_of(&'static self, layout: &Layout, counts: [u32; 2]) -> Option<&'static Program> {
         let slots = layout.slots.len();
         let compile = move |pattern: &[u32]| self.compile_pattern(pattern, slots).into();
-        self.patterns.find(&layout.pattern, [len as u32, 1], &self.background, compile)
+        self.patterns.find(&layout.pattern, counts, &self.background, compile)
     }
 
     fn compile_pattern(&self, pattern: &[u32], slots: usize) -> Option<Program> {

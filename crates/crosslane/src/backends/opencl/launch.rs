@@ -12,6 +12,7 @@ use crosslane_abi::opencl::{Flavour, HEADER_WORDS, MAX_DIRECT_BYTES, WIDTH};
 use crosslane_abi::{BLOCK, Span};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ptr::null;
 
@@ -35,6 +36,8 @@ pub struct Before<'a> {
     pub handle: &'a Mutex<Handle>,
     pub words: &'a [MaybeUninit<u64>],
     pub buffers: &'a [Argument],
+    /// Set once the kernel has been enqueued.
+    pub has_started: Cell<bool>,
 }
 
 impl Cl {
@@ -217,7 +220,12 @@ impl Function {
             let [items, group] = self.shape(cl, launch.extent);
             let axes = if self.compiled.manifest.signature.has_axes() { 3 } else { 1 };
             let run = |event| cl!(cl.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, axes, null(), &items, &group) => event);
-            staged.around(run, event)
+            staged.around(
+                |event| {
+                    run(event).inspect(|()| before.iter().for_each(|it| it.has_started.set(true)))
+                },
+                event,
+            )
         }
     }
 }

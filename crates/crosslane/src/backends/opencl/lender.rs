@@ -28,12 +28,12 @@ impl Lender {
 }
 
 impl Cl {
-    /// Has the thread wait for `event`, unless it is far behind. An event that depends on the program
+    /// Has the thread wait for `event`, unless it is far behind, and returns whether it will. An event that depends on the program
     /// could keep the thread from all others.
     ///
     /// # Safety
     /// The event is alive.
-    pub(super) unsafe fn lend_thread_until(&'static self, event: Handle) {
+    pub(super) unsafe fn lend_thread_until(&'static self, event: Handle) -> bool {
         let start = || {
             let (sender, events) = sync_channel(4);
             // SAFETY: each event that is sent comes with a reference.
@@ -47,11 +47,15 @@ impl Cl {
         };
         // SAFETY: passed on from the caller. The new reference goes to the thread, or is released.
         unsafe {
-            if cl!(self.driver, clRetainEvent(event)).is_ok()
-                && self.lender.events.get_or_init(start).try_send(event).is_err()
-            {
-                self.release_event(event);
-            }
+            let send = |()| {
+                self.lender
+                    .events
+                    .get_or_init(start)
+                    .try_send(event)
+                    .inspect_err(|_| self.release_event(event))
+                    .is_ok()
+            };
+            cl!(self.driver, clRetainEvent(event)).is_ok_and(send)
         }
     }
 }

@@ -8,6 +8,7 @@ mod foreign;
 mod functions;
 mod fused;
 mod interop;
+mod issuer;
 mod launch;
 mod lender;
 mod memory;

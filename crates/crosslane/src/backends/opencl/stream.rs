@@ -1,22 +1,19 @@
 //! Implements [`Stream`] on an in-order command queue. Each piece of work ends in an OpenCL event,
 //! by which the host learns that it has finished.
 
+use super::Cl;
 use super::driver::{Status, cl, failure, info};
-use super::fused::Arguments;
-use super::launch::{Argument, Before};
-use super::reports::{Copies, Reports};
-use super::{Cl, bytes, foreign};
+use super::issuer::Issuer;
+use super::reports::Copies;
 use crate::base::{Error, Result};
 use crate::hal::{
-    Culprit, FusedRun, Fusion, Handle, Interop, Output, Plan, Progress, Report, Started, Stream,
-    Ticket, Work,
+    FusedRun, Handle, Interop, Output, Plan, Progress, Report, Started, Stream, Ticket, Work,
 };
-use crosslane_abi::Span;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ffi::c_void;
+
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -33,9 +30,7 @@ pub struct ClStream {
     /// The stream owns one reference to the queue.
     queue: Handle,
     state: Mutex<State>,
-    reports: Mutex<Reports>,
-    /// What was fused in the latest plan.
-    fused: Mutex<Vec<FusedRun>>,
+    issuer: Mutex<Issuer>,
 }
 
 #[derive(Default)]
@@ -54,6 +49,8 @@ struct State {
     /// The latest ticket of a launch that may wait for the program or for other commands. Nothing is
     /// enqueued behind it, since other queues might come to wait for that; see `sharing.rs`.
     waiting: u64,
+    /// The latest such ticket for which the driver has been lent a thread.
+    lent: u64,
     /// Set while that launch is unfinished, if its kernel has a call that blocks.
     blocker: Option<std::sync::Arc<()>>,
     /// The first failure. What a queue does after a command has failed is up to its driver, so the
@@ -89,13 +86,7 @@ impl State {
 
 impl ClStream {
     pub(super) fn new(cl: &'static Cl, queue: Handle) -> Self {
-        Self {
-            cl,
-            queue,
-            state: Mutex::default(),
-            reports: Mutex::default(),
-            fused: Mutex::default(),
-        }
+        Self { cl, queue, state: Mutex::default(), issuer: Issuer::new(cl, queue).into() }
     }
 
     /// Whether the queue ends in a launch that never blocks, and for whose signal a launch on the
@@ -104,6 +95,18 @@ impl ClStream {
         (state.mixed..state.waiting).contains(&state.finished)
             && state.blocker.is_none()
             && self.cl.lender.has_blockers()
+    }
+
+    /// Lends the driver a thread for a launch that [`may_signal`](Self::may_signal). The program may wait at the
+    /// primitive, and never for that launch's event, so this is tried at its submit and at each poll.
+    fn lend_to_signaller(&self, state: &mut State) {
+        let is_due =
+            self.cl.traits.needs_a_thread && state.lent < state.waiting && self.may_signal(state);
+        // SAFETY: the event is alive while the lock is held.
+        let lend = |event| unsafe { self.cl.lend_thread_until(event) };
+        if is_due && state.event(state.waiting).is_some_and(lend) {
+            state.lent = state.waiting;
+        }
     }
 
     /// Downcasts `stream`, if it belongs to this back end.
@@ -123,11 +126,6 @@ impl ClStream {
         unsafe { cl!(self.cl.driver, clRetainEvent(event)) }.ok().map(|()| event)
     }
 
-    fn marker(&self, event: *mut Handle) -> Result<()> {
-        // SAFETY: the queue is alive, and `event` is a local.
-        unsafe { cl!(self.cl.driver, enqueue clEnqueueMarkerWithWaitList(self.queue) => event) }
-    }
-
     fn flush(&self, state: &mut State) -> Result<()> {
         let last = state.last();
         if std::mem::replace(&mut state.flushed, last) == last {
@@ -135,140 +133,6 @@ impl ClStream {
         }
         // SAFETY: the queue is alive.
         unsafe { cl!(self.cl.driver, clFlush(self.queue)) }
-    }
-
-    /// Enqueues a Rust kernel's launch, whose turn it is, and stores the event of its end.
-    ///
-    /// # Safety
-    /// As for [`issue`](Self::issue), also for any launches `before`.
-    unsafe fn launch(
-        &self,
-        (launch, before): (Arguments<'_>, Option<&Before<'_>>),
-        reports: &mut Copies,
-        event: *mut Handle,
-    ) -> Result<()> {
-        let (on, function) = ((self.cl, self.queue), self.cl.function(launch.0.kernel)?);
-        let effects = function.portable.effects;
-        // SAFETY: passed on from the caller. A kernel that reports nothing does not use its report.
-        unsafe {
-            let run = |report, event| function.launch(on, launch, before, report, event);
-            match effects.reports() {
-                true => self.reports.lock().collect(on, effects, run, (reports, event)),
-                false => run((Argument::Buffer(function.constants), 0), event),
-            }
-        }
-    }
-
-    /// Enqueues a plan's steps, whose order respects their edges.
-    ///
-    /// # Safety
-    /// As for [`issue`](Self::issue).
-    unsafe fn issue_plan(&self, plan: &Plan<'_>, reports: &mut Copies) -> Result<()> {
-        for run in &plan.topology.runs {
-            let mut steps = &plan.steps[run.steps.clone()];
-            while let [step, rest @ ..] = steps {
-                let (known, more) = (reports.len(), rest.iter().map(|it| it.work));
-                // SAFETY: passed on from the caller, and the event is this function's to release.
-                let count = unsafe {
-                    let (count, end) = self.issue_some(&step.work, more, reports)?;
-                    self.cl.release_event(end);
-                    count
-                };
-                // Only the last kernel of a run can panic.
-                let culprit = Culprit::of(&steps[count - 1]);
-                reports[known..].iter_mut().for_each(|it| it.culprit = it.culprit.or(culprit));
-                self.fused.lock().extend(FusedRun::of(&steps[..count]));
-                steps = &steps[count..];
-            }
-        }
-        Ok(())
-    }
-
-    /// Enqueues `work`, as one kernel with some of `more` if they can be fused and that kernel is ready. Returns
-    /// how many pieces of work it has enqueued, and the event of their end, which the caller releases.
-    ///
-    /// # Safety
-    /// As for [`issue`](Self::issue).
-    unsafe fn issue_some<'a>(
-        &self,
-        work: &Work<'a>,
-        more: impl Iterator<Item = Work<'a>>,
-        reports: &mut Copies,
-    ) -> Result<(usize, Handle)> {
-        let (mut more, mut fusion) = (more.peekable(), Fusion::default());
-        if more.peek().is_some() {
-            let launches =
-                [*work].into_iter().chain(more).take(self.cl.longest_run()).map_while(|work| {
-                    match work {
-                        Work::Launch(launch, args) => {
-                            Some((launch, args)).filter(|it| self.cl.joins(&mut fusion, *it))
-                        }
-                        _ => None,
-                    }
-                });
-            let run: SmallVec<[_; 32]> = launches.collect();
-            // SAFETY: passed on from the caller.
-            let fused = unsafe {
-                self.cl.launch_fused(self.queue, &run, &mut |last, before, event| {
-                    self.launch((last, Some(before)), reports, event)
-                })
-            };
-            if let Some(fused) = fused? {
-                return Ok(fused);
-            }
-        }
-        // SAFETY: passed on from the caller.
-        unsafe { self.issue(work, reports) }.map(|end| (1, end))
-    }
-
-    /// Enqueues `work`, and returns the event of its end, which the caller releases.
-    ///
-    /// # Safety
-    /// As for `Stream::submit`. `reports` is kept until that end, or until the queue has been drained.
-    unsafe fn issue(&self, work: &Work<'_>, reports: &mut Copies) -> Result<Handle> {
-        let (cl, queue) = (self.cl, self.queue);
-        // SAFETY: passed on from the caller. A native command's payload is its spans.
-        unsafe {
-            match *work {
-                Work::Launch(launch, args) => {
-                    // Other queues go on while the kernel is compiled.
-                    cl.function(launch.kernel)?;
-                    cl.launch_in_turn(queue, launch, launch.addresses(args), |event| {
-                        self.launch(((launch, args), None), reports, event)
-                    })
-                }
-                Work::Foreign(code, launch, args) => {
-                    let buffers = code.layouts.iter().filter_map(|layout| layout.buffer(args));
-                    let uses = buffers.map(|(address, _, writes)| (address.cast_const(), writes));
-                    cl.in_turn(queue, uses, |event| {
-                        foreign::launch(queue, (code, launch), args, event)
-                    })
-                }
-                Work::Copy(it) => cl.in_turn(queue, [(it.from, false), (it.to, true)], |event| {
-                    bytes::copy(cl, queue, it, event)
-                }),
-                Work::Fill { to, bytes, pattern } => {
-                    cl.in_turn(queue, [(to.cast_const(), true)], |event| {
-                        bytes::fill(cl, queue, (to, bytes), pattern, event)
-                    })
-                }
-                Work::Native(function, spans) => {
-                    let uses =
-                        spans.align_to::<Span>().1.iter().map(|it| (it.address.cast_const(), true));
-                    cl.in_turn(queue, uses, |event| {
-                        function.call(queue, spans).and_then(|()| self.marker(event))
-                    })
-                }
-                Work::Graph(plan) => {
-                    self.issue_plan(plan, reports).and_then(|()| self.issue(&Work::Marker, reports))
-                }
-                Work::Fused(..) => unreachable!("a stream with a driver is given none"),
-                Work::Marker | Work::Prefetch { .. } | Work::Advise { .. } => {
-                    let mut event = Handle::NULL;
-                    self.marker(&raw mut event).map(|()| event)
-                }
-            }
-        }
     }
 
     /// When a timed piece started and ended, on the host's clock. The two clocks are aligned at the
@@ -379,17 +243,16 @@ unsafe impl Stream for ClStream {
             }
             is_one = !effects.reports();
         }
-        if let Work::Graph(_) = work {
-            self.fused.lock().clear();
-        }
+        let mut issuer = self.issuer.lock();
+        issuer.fused.clear();
         let start = timed.then(|| (Instant::now(), (!is_one).then_some(Handle::NULL)));
         let mut piece =
             Piece { end: Handle::NULL, is_shared: false, start, reports: Copies::new() };
         let marker = piece.start.as_mut().and_then(|it| it.1.as_mut());
-        let issued = marker.map_or(Ok(()), |marker| self.marker(marker));
+        let issued = marker.map_or(Ok(()), |marker| issuer.marker(marker));
         // SAFETY: passed on from the caller. The piece is kept until it is retired, or drained below.
-        let issued =
-            issued.and_then(|()| unsafe { self.issue_some(work, more, &mut piece.reports) });
+        let issued = issued
+            .and_then(|()| unsafe { issuer.issue_some((work, false), more, &mut piece.reports) });
         let count = match issued {
             Ok((count, end)) => {
                 piece.end = end;
@@ -423,14 +286,7 @@ unsafe impl Stream for ClStream {
         if state.finished + count == state.last() && self.flush(&mut state).is_err() {
             state.flushed -= 1;
         }
-        // The program may wait at the primitive, and never for this launch's event.
-        if self.cl.traits.needs_a_thread
-            && self.may_signal(&state)
-            && let Some(event) = state.event(state.waiting)
-        {
-            // SAFETY: the event is alive while the lock is held.
-            unsafe { self.cl.lend_thread_until(event) };
-        }
+        self.lend_to_signaller(&mut state);
         Ok(Started::Tickets(state.last() + 1 - count..state.last() + 1))
     }
 
@@ -441,7 +297,7 @@ unsafe impl Stream for ClStream {
     }
 
     fn fused_runs(&self, _: &Plan<'_>) -> Vec<FusedRun> {
-        self.fused.lock().clone()
+        self.issuer.lock().fused.clone()
     }
 
     fn wait_for(&self, other: &dyn Stream, ticket: Ticket) -> bool {
@@ -465,6 +321,7 @@ unsafe impl Stream for ClStream {
             state.lost = self.advance(&mut state).err().inspect(|_| self.drain());
         }
         state.lost.clone().map_or(Ok(()), Err)?;
+        self.lend_to_signaller(&mut state);
         // The pieces that have just finished, and the one that may be running.
         let (finished, first) = (state.finished, (known - state.retired) as usize);
         let news = (known + 1..=finished + 1).zip(state.pieces.range_mut(first..));

@@ -1,0 +1,175 @@
+//! Turns a stream's work into commands on its queue.
+
+use super::driver::cl;
+use super::fused::{Arguments, Offer, Taken};
+use super::launch::{Argument, Before};
+use super::reports::{Copies, Reports};
+use super::{Cl, bytes, foreign};
+use crate::base::Result;
+use crate::hal::{Culprit, FusedRun, Fusion, Handle, Interop, Plan, Work};
+use crosslane_abi::Span;
+use smallvec::SmallVec;
+
+/// What only the thread that submits to a stream uses.
+pub struct Issuer {
+    cl: &'static Cl,
+    /// The stream keeps the queue alive.
+    queue: Handle,
+    reports: Reports,
+    /// The runs that were fused in plans, since the stream last cleared this.
+    pub fused: Vec<FusedRun>,
+    /// How many of the next launches are not offered for fusion.
+    singles: usize,
+}
+
+impl Issuer {
+    pub fn new(cl: &'static Cl, queue: Handle) -> Self {
+        Self { cl, queue, reports: Reports::default(), fused: Vec::new(), singles: 0 }
+    }
+
+    pub fn marker(&self, event: *mut Handle) -> Result<()> {
+        // SAFETY: the queue is alive, and `event` is a local.
+        unsafe { cl!(self.cl.driver, enqueue clEnqueueMarkerWithWaitList(self.queue) => event) }
+    }
+
+    /// Enqueues a Rust kernel's launch, whose turn it is, and stores the event of its end.
+    ///
+    /// # Safety
+    /// As for [`issue`](Self::issue), also for any launches `before`.
+    unsafe fn launch(
+        &mut self,
+        (launch, before): (Arguments<'_>, Option<&Before<'_>>),
+        reports: &mut Copies,
+        event: *mut Handle,
+    ) -> Result<()> {
+        let (on, function) = ((self.cl, self.queue), self.cl.function(launch.0.kernel)?);
+        let effects = function.portable.effects;
+        // SAFETY: passed on from the caller. A kernel that reports nothing does not use its report.
+        unsafe {
+            let run = |report, event| function.launch(on, launch, before, report, event);
+            match effects.reports() {
+                true => self.reports.collect(on, effects, run, (reports, event)),
+                false => run((Argument::Buffer(function.constants), 0), event),
+            }
+        }
+    }
+
+    /// Enqueues a plan's steps, whose order respects their edges.
+    ///
+    /// # Safety
+    /// As for [`issue`](Self::issue).
+    unsafe fn issue_plan(&mut self, plan: &Plan<'_>, reports: &mut Copies) -> Result<()> {
+        for run in &plan.topology.runs {
+            let mut steps = &plan.steps[run.steps.clone()];
+            while let [step, rest @ ..] = steps {
+                let (known, more) = (reports.len(), rest.iter().map(|it| it.work));
+                // SAFETY: passed on from the caller, and the event is this function's to release.
+                let count = unsafe {
+                    let (count, end) = self.issue_some((&step.work, true), more, reports)?;
+                    self.cl.release_event(end);
+                    count
+                };
+                // Only the last kernel of a run can panic.
+                let culprit = Culprit::of(&steps[count - 1]);
+                reports[known..].iter_mut().for_each(|it| it.culprit = it.culprit.or(culprit));
+                self.fused.extend(FusedRun::of(&steps[..count]));
+                steps = &steps[count..];
+            }
+        }
+        Ok(())
+    }
+
+    /// Enqueues `work`, as one kernel with some of `more` if they can be fused and that kernel is ready. Returns
+    /// how many pieces of work it has enqueued, and the event of their end, which the caller releases.
+    ///
+    /// # Safety
+    /// As for [`issue`](Self::issue).
+    pub unsafe fn issue_some<'a>(
+        &mut self,
+        (work, is_recorded): (&Work<'a>, bool),
+        more: impl Iterator<Item = Work<'a>>,
+        reports: &mut Copies,
+    ) -> Result<(usize, Handle)> {
+        let (mut more, mut fusion) = (more.peekable(), Fusion::default());
+        let is_single = self.singles > 0;
+        self.singles -= usize::from(is_single);
+        if !is_single && more.peek().is_some() {
+            let mut has_end = false;
+            let launches =
+                [*work].into_iter().chain(more).take(self.cl.longest_run()).map_while(|work| {
+                    let launch = if let Work::Launch(launch, args) = work {
+                        Some((launch, args))
+                    } else {
+                        None
+                    };
+                    let launch = launch.filter(|it| self.cl.joins(&mut fusion, *it));
+                    has_end = launch.is_none();
+                    launch
+                });
+            let launches: SmallVec<[_; 32]> = launches.collect();
+            let run = Offer { launches: &launches, is_whole: has_end || is_recorded, is_recorded };
+            // SAFETY: passed on from the caller.
+            let fused = unsafe {
+                self.cl.launch_fused(self.queue, run, &mut |last, before, event| {
+                    self.launch((last, Some(before)), reports, event)
+                })
+            };
+            match fused? {
+                Taken::Fused(count, end) => return Ok((count, end)),
+                Taken::Singly(count) => self.singles = count - 1,
+            }
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.issue(work, reports) }.map(|end| (1, end))
+    }
+
+    /// Enqueues `work`, and returns the event of its end, which the caller releases.
+    ///
+    /// # Safety
+    /// As for `Stream::submit`. `reports` is kept until that end, or until the queue has been drained.
+    unsafe fn issue(&mut self, work: &Work<'_>, reports: &mut Copies) -> Result<Handle> {
+        let (cl, queue) = (self.cl, self.queue);
+        // SAFETY: passed on from the caller. A native command's payload is its spans.
+        unsafe {
+            match *work {
+                Work::Launch(launch, args) => {
+                    // Other queues go on while the kernel is compiled.
+                    cl.function(launch.kernel)?;
+                    cl.launch_in_turn(queue, launch, launch.addresses(args), |event| {
+                        self.launch(((launch, args), None), reports, event)
+                    })
+                }
+                Work::Foreign(code, launch, args) => {
+                    let buffers = code.layouts.iter().filter_map(|layout| layout.buffer(args));
+                    let uses = buffers.map(|(address, _, writes)| (address.cast_const(), writes));
+                    cl.in_turn(queue, uses, |event| {
+                        foreign::launch(queue, (code, launch), args, event)
+                    })
+                }
+                Work::Copy(it) => cl.in_turn(queue, [(it.from, false), (it.to, true)], |event| {
+                    bytes::copy(cl, queue, it, event)
+                }),
+                Work::Fill { to, bytes, pattern } => {
+                    cl.in_turn(queue, [(to.cast_const(), true)], |event| {
+                        bytes::fill(cl, queue, (to, bytes), pattern, event)
+                    })
+                }
+                Work::Native(function, spans) => {
+                    let uses =
+                        spans.align_to::<Span>().1.iter().map(|it| (it.address.cast_const(), true));
+                    cl.in_turn(queue, uses, |event| {
+                        function.call(queue, spans).and_then(|()| self.marker(event))
+                    })
+                }
+                Work::Graph(plan) => {
+                    self.issue_plan(plan, reports).and_then(|()| self.issue(&Work::Marker, reports))
+                }
+                Work::Fused(..) => unreachable!("a stream with a driver is given none"),
+                Work::Marker | Work::Prefetch { .. } | Work::Advise { .. } => {
+                    let mut event = Handle::NULL;
+                    self.marker(&raw mut event).map(|()| event)
+                }
+            }
+        }
+    }
+}
