@@ -123,8 +123,7 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
     if group.index() + 1 == group.count() {
         group.once((), |item, ()| total.put(item, 0, end));
     }
-    let len = (end - start) as u32;
-    let Some(out) = out.part(start, len as usize).filter(|_| len > 0) else { return };
+    let Some(out) = out.part(start, end - start).filter(|_| end > start) else { return };
     let mut subgroups = group.subgroups::<32>();
     subgroups.shuffle(&mut next, |_| 0);
     unroll::<ROUNDS>(
@@ -138,10 +137,10 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
                 |item, next| {
                     let (earlier, (elements, bits)) =
                         (kept[item] % (1 << (item.local() % 32)), &own[item]);
-                    let place = *next + earlier.count_ones();
-                    // The place is below `len` anyway. Saying so spares each store a way to panic.
-                    if (bits & 1 << round != 0) & (place < len) {
-                        out.put(item, place as usize, elements[round]);
+                    let place = (*next + earlier.count_ones()) as usize;
+                    // The place is in bounds anyway. Saying so spares each store a way to panic.
+                    if bits & 1 << round != 0 && place < out.len() {
+                        out.put(item, place, elements[round]);
                     }
                     *next += kept[item].count_ones();
                 },
