@@ -81,13 +81,15 @@ impl Portable {
     }
 }
 
-/// The further private memory for each item, in the form in which one work-item runs a whole group.
+/// The form in which one work-item runs a whole group, and the further private memory that it takes for each item.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Serial {
     /// The bytes of the item's own stack frame.
     pub frame: usize,
     /// The bytes of the values that it keeps across barriers.
     pub kept: usize,
+    /// How many barriers the kernel has in its other form.
+    pub barriers: usize,
 }
 
 /// The optional features of OpenCL that a kernel uses, or that a device has.

@@ -106,6 +106,10 @@ impl Barriers {
         Ok(this)
     }
 
+    pub fn count(&self) -> usize {
+        self.live.len()
+    }
+
     /// The most values that an item holds across one barrier.
     pub fn most_live(&self, module: &Module<'_>) -> Result<usize> {
         let count = |live: &[Value]| count_words(module, live.iter().map(|it| it.ty()));

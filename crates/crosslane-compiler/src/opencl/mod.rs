@@ -105,7 +105,11 @@ pub fn compile(
         effects: facts.effects,
         needs: printer.needs,
         live_values: printer.barriers.most_live(module)?,
-        serial: kept.map(|kept| Serial { frame: printer.frames.run_bytes as usize, kept }),
+        serial: kept.map(|kept| Serial {
+            frame: printer.frames.run_bytes as usize,
+            kept,
+            barriers: printer.barriers.count(),
+        }),
         stack: printer.frames.stack as usize,
         group_memory: printer.barriers.scratch_bytes + facts.group_memory,
     })

@@ -11,9 +11,14 @@ pub struct Traits {
     /// The device is a GPU, and no emulation of one.
     pub is_gpu: bool,
     pub runs_rust: bool,
-    /// PoCL gets `Serial`. Its default way to compile barriers crashes on some kernels, and moves loads
-    /// across them in others (its pull requests 2269 and 2281). Its other way miscompiles some loops that wait.
+    /// The flavour of element kernels; see [`flavour_of`](Self::flavour_of).
     pub flavour: Flavour,
+    /// A kernel with more barriers than this gets the serial form. PoCL's default way to compile barriers crashes on
+    /// some kernels, and moves loads across them in others (its pull requests 2269 and 2281). Its other way
+    /// miscompiles some loops that wait.
+    pub most_barriers: usize,
+    /// The driver can abort if one kernel runs on two queues at once.
+    pub kernels_take_turns: bool,
     /// The driver has one thread fewer than the machine has cores, and uses a thread that waits in it.
     pub needs_a_thread: bool,
     /// The driver is Mesa's, for which the source has to be rewritten.
@@ -179,13 +184,16 @@ pub fn device(driver: &'static Driver, device: Handle, is_alone: bool) -> Result
         runs_rust: small(HAS_COMPILER)? != 0
             && small(ADDRESS_BITS)? == 64
             && small(IS_LITTLE_ENDIAN)? != 0,
-        flavour: match () {
-            () if !is_cpu => Flavour::Gpu,
-            () if is_pocl_cpu && std::env::var_os("CROSSLANE_TEST_BARRIERS").is_none() => {
-                Flavour::Serial
-            }
-            () => Flavour::Cpu,
+        flavour: if is_cpu { Flavour::Cpu } else { Flavour::Gpu },
+        most_barriers: match () {
+            () if is_pocl_cpu && std::env::var_os("CROSSLANE_TEST_BARRIERS").is_none() => 0,
+            // With many more, the compiler of its runtime 2025.3 uses memory that it has freed.
+            () if is_intel_cpu => 12,
+            () => usize::MAX,
         },
+        // Its cache of compiled forms confuses those for small and for large grids.
+        kernels_take_turns: is_pocl_cpu
+            && detail.driver_version.split('.').next().and_then(|it| it.parse().ok()) < Some(7_u32),
         needs_a_thread: is_intel_cpu,
         is_mesa: detail.platform == "rusticl",
         has_large_registers: detail.platform.starts_with("Intel")

@@ -37,6 +37,12 @@ pub struct Function {
 }
 
 impl Traits {
+    /// The flavour in which the driver gets a kernel.
+    pub fn flavour_of(&self, portable: &Portable) -> Flavour {
+        let is_serial = portable.serial.is_some_and(|it| it.barriers > self.most_barriers);
+        if is_serial { Flavour::Serial } else { self.flavour }
+    }
+
     /// The kernel's OpenCL C, if the device has all that it needs.
     pub fn admit(&self, compiled: &'static Compiled) -> Result<&'static Portable> {
         let signature = &compiled.manifest.signature;
@@ -54,7 +60,8 @@ impl Traits {
             crosslane_abi::manifest::Form::Groups { size } => size,
             _ => 1,
         };
-        let private = match portable.serial.filter(|_| self.flavour == Flavour::Serial) {
+        let private = match portable.serial.filter(|_| self.flavour_of(portable) == Flavour::Serial)
+        {
             Some(serial) => portable.stack + size * (serial.frame + serial.kept),
             None => size * portable.stack,
         };
@@ -146,8 +153,12 @@ impl Cl {
 
     fn build(&self, compiled: &'static Compiled, portable: &'static Portable) -> Result<Function> {
         let (image, manifest) = (compiled.image, compiled.manifest);
-        let source =
-            portable.program(&manifest.entry, &manifest.signature, image.code, self.traits.flavour);
+        let source = portable.program(
+            &manifest.entry,
+            &manifest.signature,
+            image.code,
+            self.traits.flavour_of(portable),
+        );
         let handle = self.compile(compiled, portable, source)?;
         let contents =
             Some(image.code(&portable.constants)).filter(|it| !it.is_empty()).unwrap_or(&[0]);

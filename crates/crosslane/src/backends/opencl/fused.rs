@@ -149,8 +149,7 @@ impl Cl {
             let portable =
                 compiled.manifest.portable.as_ref().map_err(|_| "it has no OpenCL code")?;
             if let Form::Groups { .. } = launch.kernel.form {
-                let needs_barrier =
-                    self.traits.flavour == Flavour::Serial && portable.serial.is_none();
+                let needs_barrier = self.traits.most_barriers == 0 && portable.serial.is_none();
                 return match needs_barrier || launch.is_cooperative {
                     true => Err(
                         "it is cooperative, or would need a barrier that the driver may miscompile",
@@ -220,7 +219,7 @@ impl Cl {
             cl!(self.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, 1, null(), &items, &group) => event)
         };
         // The first launch would otherwise also wait for what only a later one has to.
-        let event = self.if_in_turn(queue, layout.uses(), launch)?;
+        let event = self.if_in_turn((queue, handle), layout.uses(), launch)?;
         Ok(event
             .inspect(|_| FUSED_RUNS.add_one())
             .map_or(Taken::Singly(1), |it| Taken::Fused(len, it)))
@@ -253,7 +252,7 @@ impl Cl {
         let Some((handle, _)) = program else { return Ok(None) };
         let before = Before { handle, words: &words, buffers: &buffers, has_started: false.into() };
         let uses = layout.uses().chain(launch.addresses(args));
-        match self.if_in_turn(queue, uses, |event| close(last, &before, event)) {
+        match self.if_in_turn((queue, handle), uses, |event| close(last, &before, event)) {
             // The launches go one by one, so that the error is the group kernel's alone.
             Err(_) if !before.has_started.get() => Ok(None),
             event => Ok(event?.inspect(|_| FUSED_RUNS.add_one())),
@@ -281,7 +280,8 @@ impl Cl {
                 launches.push(Fusee { signature, portable, code: compiled.image.code, slots });
             }
         }
-        let (run, flavour) = (Run::new(&launches, slots), self.traits.flavour);
+        let run = Run::new(&launches, slots);
+        let flavour = last.map_or(self.traits.flavour, |it| self.traits.flavour_of(it.1));
         let handle = match last {
             None => cache::kernel(self, &run.program(flavour), "fused", None),
             Some((compiled @ Compiled { manifest, image, .. }, portable, _)) => {

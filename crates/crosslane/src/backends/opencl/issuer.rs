@@ -133,9 +133,8 @@ impl Issuer {
         unsafe {
             match *work {
                 Work::Launch(launch, args) => {
-                    // Other queues go on while the kernel is compiled.
-                    cl.function(launch.kernel)?;
-                    cl.launch_in_turn(queue, launch, launch.addresses(args), |event| {
+                    let kernel = &cl.function(launch.kernel)?.handle;
+                    cl.launch_in_turn((queue, kernel), launch, launch.addresses(args), |event| {
                         self.launch(((launch, args), None), reports, event)
                     })
                 }

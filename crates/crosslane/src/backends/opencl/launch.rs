@@ -106,9 +106,7 @@ impl Function {
         let most = BLOCK.min(self.group_size).min(cl.traits.threads[0]).min(cl.traits.threads[1]);
         let size = 1 << most.min(GROUP_STACK_BYTES / self.portable.stack.max(1)).max(1).ilog2();
         let across = match self.compiled.manifest.signature.form {
-            Form::Groups { .. }
-                if cl.traits.flavour == Flavour::Serial && self.portable.serial.is_some() =>
-            {
+            Form::Groups { .. } if cl.traits.flavour_of(self.portable) == Flavour::Serial => {
                 return [[width, 1, 1], [1; 3]];
             }
             Form::Groups { size } => return [[width * size, 1, 1], [size, 1, 1]],

@@ -75,25 +75,31 @@ impl Cl {
     /// Launches that may never end rely on the driver, which starts all of one launch's groups before the next's.
     pub(super) fn launch_in_turn(
         &self,
-        queue: Handle,
+        (queue, kernel): (Handle, &Mutex<Handle>),
         launch: &Launch,
         addresses: impl IntoIterator<Item = (*const u8, bool)>,
         issue: impl FnOnce(*mut Handle) -> Result<()>,
     ) -> Result<Handle> {
         let used = buffers(addresses)
+            .chain(self.turn_of(kernel))
             .chain((launch.is_cooperative || launch.is_open).then_some((ALL_UNITS, true)));
         let turn = if launch.is_open { Turn::Unlisted } else { Turn::Usual };
         self.take_turn(queue, used, turn, issue).map(|it| it.unwrap_or(Handle::NULL))
     }
 
-    /// Like [`in_turn`](Self::in_turn), but does nothing and returns `None` if `queue` would have to wait.
+    /// Like [`in_turn`](Self::in_turn), for a fused kernel. Does nothing and returns `None` if `queue` would have to wait.
     pub(super) fn if_in_turn(
         &self,
-        queue: Handle,
+        (queue, kernel): (Handle, &Mutex<Handle>),
         addresses: impl IntoIterator<Item = (*const u8, bool)>,
         issue: impl FnOnce(*mut Handle) -> Result<()>,
     ) -> Result<Option<Handle>> {
-        self.take_turn(queue, buffers(addresses), Turn::IfFree, issue)
+        self.take_turn(queue, buffers(addresses).chain(self.turn_of(kernel)), Turn::IfFree, issue)
+    }
+
+    /// The kernel as if it were a buffer that each of its launches writes, if the driver needs that.
+    fn turn_of(&self, kernel: &Mutex<Handle>) -> Option<(Handle, bool)> {
+        self.traits.kernels_take_turns.then(|| (*kernel.lock(), true))
     }
 
     fn take_turn(
