@@ -121,7 +121,13 @@ fn scalar(value: Value, opcode: Opcode, operands: &[Lane], to: Scalar) -> Result
     let (bits, name, float) = (to.bits(), to.name(), |text| Lane::new(to, text));
     Ok(match (opcode, operands) {
         (Opcode::ADD, [a, b]) => a.apply("+", b),
-        (Opcode::SUB, [_, b]) if value.operand(0).is_nothing() => b.negated(),
+        // An offset is no part of an `abs`, and hiding it would keep a stencil's loads from being vectors.
+        (Opcode::SUB, [_, b])
+            if value.operand(0).is_nothing()
+                && !value.users().iter().all(|it| it.is(Opcode::ADDRESS)) =>
+        {
+            b.negated()
+        }
         (Opcode::SUB, [a, b]) => a.apply("-", b),
         (Opcode::MUL, [a, b]) => a.apply("*", b),
         (Opcode::UDIV, [a, b]) => a.apply("/", b),
