@@ -1,12 +1,12 @@
 //! How the algorithms behave as commands: counts on the device, graphs, errors and very long inputs.
 
 use crate::{fails, queues};
-
+use crosslane::event::UserEvent;
 use crosslane::trace::{CommandRecord, Subscriber, subscribe};
 use crosslane::{ErrorKind, Result, prelude::*};
 use crosslane_algorithms::{Random, prelude::*};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Instant;
 
 #[test]
@@ -154,6 +154,28 @@ fn over_four_billion_elements() -> Result<()> {
             (vec![2, 1], vec![len as u64 - 2, 1, 1])
         );
     }
+    Ok(())
+}
+
+#[test]
+fn a_reduction_is_fused_with_the_map_before_it() -> Result<()> {
+    struct SeesFusedSum(AtomicBool);
+
+    impl Subscriber for SeesFusedSum {
+        fn command(&self, record: &CommandRecord<'_>) {
+            self.0.fetch_or(record.name == "sum" && record.fused == 2, Ordering::Relaxed);
+        }
+    }
+    let (queue, gate) = (Device::open("cpu")?.queue()?, UserEvent::new());
+    let mut x = queue.zeroed::<f32>(70_001)?;
+    let mut sum =
+        || queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0)).and_then(|_| queue.sum(&x));
+    let (expected, seen) = (sum()?.read(&queue)?, Arc::new(SeesFusedSum(false.into())));
+    let _subscription = subscribe(seen.clone());
+    queue.depend_on(gate.event());
+    let fused = queue.barrier().and_then(|_| sum());
+    gate.complete();
+    assert!(fused?.read(&queue)? == expected && seen.0.load(Ordering::Relaxed));
     Ok(())
 }
 
