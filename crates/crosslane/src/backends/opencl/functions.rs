@@ -169,7 +169,6 @@ impl Cl {
                 self.buffer(READ_WRITE | FROM_HOST, contents.len(), contents.as_ptr())?.keep(),
             )
         };
-
         Ok(Function { compiled, portable, handle: handle.into(), constants, group_size })
     }
 }

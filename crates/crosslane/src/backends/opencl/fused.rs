@@ -5,6 +5,7 @@
 //! by one. A run whose end is not in sight is cut to one of a few lengths, so that a loop has few patterns wherever
 //! its batches begin.
 
+use super::describe::Traits;
 use super::driver::cl;
 use super::launch::{Argument, Before};
 use super::memory::locate;
@@ -23,7 +24,7 @@ use std::mem::MaybeUninit;
 use std::ptr::null;
 
 /// The longest is only for GPUs, whose drivers take longer over a launch than the device over such a run.
-pub const LENGTHS: [usize; 4] = [128, 32, 8, 2];
+const LENGTHS: [usize; 4] = [128, 32, 8, 2];
 const MAX_SLOTS: usize = 32;
 /// A driver need take only this many bytes of parameters.
 const MAX_PARAMETER_BYTES: usize = 1024;
@@ -98,7 +99,6 @@ impl Layout {
         let mut scalars = args;
         for (parameter, Span { address, len }) in launch.spans(args) {
             let range = (address.cast_const(), len * parameter.size);
-
             let slot =
                 self.slots.iter().position(|it| (it.0, it.1) == range).unwrap_or(self.slots.len());
             if slot == self.slots.len() {
@@ -136,12 +136,14 @@ fn lead_in(run: &[Arguments<'_>]) -> Option<usize> {
     starts.next().filter(|first| *first > 0 && starts.next().is_some())
 }
 
-impl Cl {
+impl Traits {
     /// The most launches in a run.
-    pub(super) fn longest_run(&self) -> usize {
-        LENGTHS[usize::from(self.traits.is_cpu)]
+    pub fn longest_run(&self) -> usize {
+        LENGTHS[usize::from(self.is_cpu)]
     }
+}
 
+impl Cl {
     /// Adds a launch to a run, if it can be fused here.
     pub(super) fn joins(&self, fusion: &mut Fusion, (launch, args): Arguments<'_>) -> bool {
         let add = |fusion: &mut Fusion| -> Result<(), Obstacle> {
@@ -196,7 +198,6 @@ impl Cl {
         }
         let run = &elements[..lead_in(elements).filter(|_| !is_recorded).unwrap_or(elements.len())];
         let whole = (is_recorded || is_whole && run.len() < LENGTHS[2]).then_some(run.len());
-
         let mut lengths =
             whole.into_iter().chain(LENGTHS).filter(|it| (2..=run.len()).contains(it));
         let found = lengths.find_map(|len| {

@@ -96,18 +96,20 @@ impl Issuer {
         if !is_single && more.peek().is_some() {
             let mut has_end = false;
             let launches =
-                [*work].into_iter().chain(more).take(self.cl.longest_run()).map_while(|work| {
-                    let launch = if let Work::Launch(launch, args) = work {
-                        Some((launch, args))
-                    } else {
-                        None
-                    };
-                    let launch = launch.filter(|it| self.cl.joins(&mut fusion, *it));
-                    has_end = launch.is_none();
-                    launch
-                });
+                [*work].into_iter().chain(more).take(self.cl.traits.longest_run()).map_while(
+                    |work| {
+                        let launch = if let Work::Launch(launch, args) = work {
+                            Some((launch, args))
+                        } else {
+                            None
+                        };
+                        let launch = launch.filter(|it| self.cl.joins(&mut fusion, *it));
+                        has_end = launch.is_none();
+                        launch
+                    },
+                );
             let launches: SmallVec<[_; 32]> = launches.collect();
-            let run = Offer { launches: &launches, is_whole: has_end || is_recorded, is_recorded };
+            let run = Offer { launches: &launches, is_whole: has_end, is_recorded };
             // SAFETY: passed on from the caller.
             let fused = unsafe {
                 self.cl.launch_fused(self.queue, run, &mut |last, before, event| {

@@ -137,7 +137,7 @@ impl Cl {
             long_run: 16,
             backlog: 2,
             // With less room than a whole run, short runs would make room only for short runs.
-            batch_depth: Caps::DRIVER.depth + fused::LENGTHS[usize::from(traits.is_cpu)],
+            batch_depth: Caps::DRIVER.depth + traits.longest_run(),
             ..Caps::DRIVER
         };
         let (allocations, uses, functions, patterns, lender, spare_queues) = Default::default();

@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ffi::c_void;
-
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
