@@ -1,6 +1,7 @@
 //! The properties and tuning values of a back end. The layers above read these, and never test
 //! which back end they have.
 
+use super::FusionRules;
 use crate::base::Memory;
 
 /// Who runs a device's commands.
@@ -71,8 +72,7 @@ pub(crate) struct Caps {
     /// If the device fuses kernels, the bytes that it takes through all of them at a time, summed over
     /// their buffers.
     pub tile_bytes: Option<usize>,
-    /// The device also fuses tasks, as element kernels of one item.
-    pub fuses_tasks: bool,
+    pub fusion: FusionRules,
     /// The device's streams have a [`Window`](super::Window).
     pub has_windows: bool,
 }
@@ -104,7 +104,7 @@ impl Caps {
         primitive_memory: Memory::Device,
         plans_can_print: false,
         tile_bytes: None,
-        fuses_tasks: false,
+        fusion: FusionRules::GPU,
         has_windows: false,
     };
 }

@@ -23,9 +23,8 @@ const MAX_USES: usize = 64;
 /// One group runs all the items of its portion, so longer ones would leave cores idle, and outgrow the cache.
 const MAX_PORTION: usize = 1 << 14;
 
-/// Fewer groups than this leave cores idle, so each of their items may then stand for only this many calls of
-/// element kernels. More would take longer than a launch.
-const ENOUGH_GROUPS: usize = 256;
+/// Where groups are too few to fill the device, each of their items may stand for only this many calls of element
+/// kernels. More would take longer than a launch.
 const MAX_CALLS_OF_FEW_GROUPS: usize = 64;
 
 /// Why a launch does not join a run.
@@ -33,10 +32,27 @@ pub(crate) type Obstacle = &'static str;
 
 const NO_RUN: Obstacle = "it has groups, and follows no element kernel that it could join";
 
+/// How fusion differs between devices.
+#[derive(Clone, Copy)]
+pub(crate) struct FusionRules {
+    /// The device also fuses tasks, as element kernels of one item.
+    pub takes_tasks: bool,
+    /// Fewer groups than this leave cores idle.
+    pub enough_groups: usize,
+}
+
+impl FusionRules {
+    pub const GPU: Self = Self { takes_tasks: false, enough_groups: 256 };
+
+    /// For a CPU with that many `threads`.
+    pub fn cpu(threads: usize) -> Self {
+        Self { enough_groups: Self::GPU.enough_groups.min(4 * threads), ..Self::GPU }
+    }
+}
+
 /// The launches of a run so far.
-#[derive(Default)]
 pub(crate) struct Fusion {
-    takes_tasks: bool,
+    rules: FusionRules,
     extent: Option<[usize; 3]>,
     /// A group kernel has ended the run.
     is_closed: bool,
@@ -170,14 +186,15 @@ impl Launch {
 }
 
 impl Fusion {
-    /// An empty run, for a device with that `Caps::fuses_tasks`.
-    pub fn new(takes_tasks: bool) -> Self {
-        Self { takes_tasks, ..Self::default() }
+    /// An empty run.
+    pub fn new(rules: FusionRules) -> Self {
+        let (extent, is_closed, launches, is_long, uses) = Default::default();
+        Self { rules, extent, is_closed, launches, is_long, uses }
     }
 
     /// Adds a launch to the run, or leaves the run as it is.
     pub fn add(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
-        launch.obstacle(self.takes_tasks, self.extent.is_none()).map_or(Ok(()), Err)?;
+        launch.obstacle(self.rules.takes_tasks, self.extent.is_none()).map_or(Ok(()), Err)?;
         let items = self.items();
         let portion = launch.portion(items);
         let uses = || {
@@ -240,9 +257,8 @@ impl Fusion {
         if portion > MAX_PORTION {
             Some("its portions have over 16,384 elements")
         } else {
-            (is_heavy && launch.count() < ENOUGH_GROUPS).then_some(
-                "it has fewer than 256 groups, too few to also run the kernels before it",
-            )
+            (is_heavy && launch.count() < self.rules.enough_groups)
+                .then_some("it has too few groups to also run the kernels before it")
         }
     }
 

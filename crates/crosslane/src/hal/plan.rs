@@ -1,9 +1,9 @@
 //! A graph as a back end gets it: steps that the device can run without the host, and their edges.
 
-use super::{Launch, Work};
+use super::Work;
 use crate::base::Site;
 use std::any::Any;
-use std::mem::MaybeUninit;
+
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -29,13 +29,6 @@ pub(crate) struct Step<'a> {
     pub site: Site,
     /// Identifies the step within the process. A copy with other arguments has another version.
     pub version: u64,
-}
-
-impl<'a> Step<'a> {
-    /// The launch and its arguments, if the step is a Rust kernel's.
-    pub fn launch(&self) -> Option<(&'a Launch, &'a [MaybeUninit<u8>])> {
-        if let Work::Launch(launch, args) = self.work { Some((launch, args)) } else { None }
-    }
 }
 
 // SAFETY: the addresses in the work are plain numbers until a stream, whose caller vouches for

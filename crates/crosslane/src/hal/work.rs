@@ -43,6 +43,14 @@ pub(crate) enum Work<'a> {
     Fused(&'a [Part<'a>], usize),
 }
 
+impl<'a> Work<'a> {
+    /// The launch and its arguments, if the work is a Rust kernel's.
+    #[inline]
+    pub fn launch(self) -> Option<(&'a Launch, &'a [MaybeUninit<u8>])> {
+        if let Self::Launch(launch, args) = self { Some((launch, args)) } else { None }
+    }
+}
+
 /// Everything about a kernel launch except its arguments.
 #[derive(Clone, Copy)]
 pub(crate) struct Launch {

@@ -46,7 +46,7 @@ pub(crate) fn runs(nodes: &[Arc<Node>], fuses: bool, caps: &Caps) -> Vec<Run> {
         };
         open = open.and_then(add);
         let start = open.as_ref().and_then(|_| runs.pop()).map_or(index, |it| it.steps.start);
-        open = open.or_else(|| add(Fusion::new(caps.fuses_tasks)));
+        open = open.or_else(|| add(Fusion::new(caps.fusion)));
         runs.push(Run {
             steps: start..index + 1,
             tile: open.as_ref().map_or(0, |it| it.tile(tile_bytes)),

@@ -53,7 +53,7 @@ impl Schedule {
                 _ => {
                     FUSED_RUNS.add_one();
                     let [first, last] = [run.steps.start, run.steps.end - 1]
-                        .map(|it| steps[it].launch().expect("only launches are fused").0);
+                        .map(|it| steps[it].work.launch().expect("only launches are fused").0);
                     Stage::Fused(
                         run.steps.clone(),
                         Tiling::new(first, last, run.tile),
@@ -92,7 +92,7 @@ impl CpuStream {
     unsafe fn stage(&self, stage: &Stage, steps: &[Step<'_>]) -> Option<Failure> {
         // All of a launch's items, or those in `range`, on this thread.
         let part = |step: &Step<'_>, range: Range<usize>| {
-            let (launch, args) = step.launch()?;
+            let (launch, args) = step.work.launch()?;
             // SAFETY: passed on from the caller. Each item or group is in one tile, and the plan says
             // that it needs only that tile of the kernels before.
             let panic = unsafe { self.chunk(launch, args, range, None) }?;
@@ -113,7 +113,7 @@ impl CpuStream {
                 tiling.tiles(range).find_map(|tile| {
                     steps[run.clone()]
                         .iter()
-                        .find_map(|it| part(it, tiling.part(it.launch()?.0, &tile)))
+                        .find_map(|it| part(it, tiling.part(it.work.launch()?.0, &tile)))
                 })
             }),
             Stage::Abreast(indices, cost) => self.spread(indices.len(), cost, |range| {

@@ -14,7 +14,8 @@ use crate::base::{
     Capabilities, CpuDetail, Detail, Info, Kind, Limits, Memory, Properties, Result, Workers, bail,
 };
 use crate::hal::{
-    Backend, Caps, Copy, Direction, Grid, Hold, Interop, Mode, Opened, Readiness, Stream, host,
+    Backend, Caps, Copy, Direction, FusionRules, Grid, Hold, Interop, Mode, Opened, Readiness,
+    Stream, host,
 };
 use crate::program::{ForeignFunction, Kernel, Language, ParameterLayout, Source};
 use crosslane_kernel::cpu::Isa;
@@ -74,6 +75,7 @@ impl Cpu {
             plans_can_print: true,
             // Within a core's second-level cache, with room to spare.
             tile_bytes: Some(128 << 10),
+            fusion: FusionRules::cpu(info.units),
             ..Caps::DRIVER
         };
         Ok(Opened { backend: Box::new(Self { workers, isa }), info, caps })

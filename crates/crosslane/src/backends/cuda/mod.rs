@@ -141,7 +141,7 @@ pub(crate) fn open(number: usize, workers: &'static Workers) -> Result<Opened> {
         // launch in flight needs its own.
         batch_depth: IN_FLIGHT,
         tile_bytes: Some(0),
-        fuses_tasks: true,
+        fusion: fused::RULES,
         has_windows: true,
         ..Caps::DRIVER
     };

@@ -12,7 +12,7 @@ use super::memory::locate;
 use super::{Cl, cache};
 use crate::base::Result;
 use crate::base::counts::FUSED_RUNS;
-use crate::hal::{Fusion, Handle, Launch, Obstacle, explain, is_fusion_on};
+use crate::hal::{Fusion, FusionRules, Handle, Launch, Obstacle, explain, is_fusion_on};
 use crate::program::Form;
 use crate::program::images::{self, Compiled};
 use crosslane_abi::manifest;
@@ -26,8 +26,6 @@ use std::ptr::null;
 /// The longest is only for GPUs, whose drivers take longer over a launch than the device over such a run.
 const LENGTHS: [usize; 4] = [128, 32, 8, 2];
 const MAX_SLOTS: usize = 32;
-/// A driver need take only this many bytes of parameters.
-const MAX_PARAMETER_BYTES: usize = 1024;
 
 pub type Arguments<'a> = (&'a Launch, &'a [MaybeUninit<u8>]);
 
@@ -137,6 +135,10 @@ fn lead_in(run: &[Arguments<'_>]) -> Option<usize> {
 }
 
 impl Traits {
+    pub fn fusion(&self) -> FusionRules {
+        if self.is_cpu { FusionRules::cpu(self.units) } else { FusionRules::GPU }
+    }
+
     /// The most launches in a run.
     pub fn longest_run(&self) -> usize {
         LENGTHS[usize::from(self.is_cpu)]
@@ -246,7 +248,8 @@ impl Cl {
         layout.pattern.push(compiled.number as u32);
         // The group kernel also takes its constants, its report and its local memory.
         let others = HEADER_WORDS + 3 + launch.spans(args).count() + words.len() + buffers.len();
-        let fits = args.len() <= MAX_DIRECT_BYTES && args.len() + 8 * others < MAX_PARAMETER_BYTES;
+        let fits =
+            args.len() <= MAX_DIRECT_BYTES && args.len() + 8 * others < self.traits.parameter_bytes;
         let program = fits
             .then(|| self.program_of(&layout, [elements.len() as u32 + 1, sightings]))
             .flatten();

@@ -90,7 +90,7 @@ impl Issuer {
         more: impl Iterator<Item = Work<'a>>,
         reports: &mut Copies,
     ) -> Result<(usize, Handle)> {
-        let (mut more, mut fusion) = (more.peekable(), Fusion::default());
+        let (mut more, mut fusion) = (more.peekable(), Fusion::new(self.cl.traits.fusion()));
         let is_single = self.singles > 0;
         self.singles -= usize::from(is_single);
         if !is_single && more.peek().is_some() {
@@ -98,12 +98,7 @@ impl Issuer {
             let launches =
                 [*work].into_iter().chain(more).take(self.cl.traits.longest_run()).map_while(
                     |work| {
-                        let launch = if let Work::Launch(launch, args) = work {
-                            Some((launch, args))
-                        } else {
-                            None
-                        };
-                        let launch = launch.filter(|it| self.cl.joins(&mut fusion, *it));
+                        let launch = work.launch().filter(|it| self.cl.joins(&mut fusion, *it));
                         has_end = launch.is_none();
                         launch
                     },

@@ -133,6 +133,7 @@ impl Cl {
             primitive_memory: if traits.shares_atomics { Memory::Pinned } else { Memory::Device },
             // A fused kernel takes one item at a time.
             tile_bytes: Some(0),
+            fusion: traits.fusion(),
             // Only launches that wait in a lane can be fused, and they wait only for a worker.
             long_run: 16,
             backlog: 2,

@@ -44,7 +44,8 @@ pub(super) fn may_fuse(lane: &Lane, command: &Command) -> bool {
 
 /// The run that starts with the command `first`, and has at most `most` parts.
 fn plan<'a>(lane: &Lane, commands: Rest<'a>, first: u64, most: usize) -> (Fusion, Vec<Part<'a>>) {
-    let (mut fusion, mut parts) = (Fusion::default(), Vec::<Part<'_>>::new());
+    let (mut fusion, mut parts) =
+        (Fusion::new(lane.queue.device.caps().fusion), Vec::<Part<'_>>::new());
     for (command, dependencies, args) in commands.iter().take(most) {
         let Action::Launch(launch) = &command.action else { break };
         let is_pending = |it: &Dependency| {

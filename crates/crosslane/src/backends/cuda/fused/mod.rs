@@ -15,7 +15,7 @@ use super::call::Target;
 use super::module::{Function, newest_target};
 use crate::backends::patterns::Compiled;
 use crate::base::counts::DROPPED_STORES;
-use crate::hal::{Fusion, Launch, Obstacle, explain};
+use crate::hal::{Fusion, FusionRules, Launch, Obstacle, explain};
 use crate::program::Form;
 use crosslane_abi::manifest::{Body, Kernel, Kind};
 use crosslane_abi::{MAX_ARGUMENT_BYTES, MAX_GROUP_MEMORY, Span};
@@ -27,6 +27,8 @@ use std::ops::Range;
 /// patterns wherever its windows end.
 pub const MAX_LAUNCHES: usize = 128;
 const ANY_LENGTH: usize = 16;
+
+pub const RULES: FusionRules = FusionRules { takes_tasks: true, ..FusionRules::GPU };
 
 /// Eight bytes of arguments, which may be padding.
 #[repr(C, align(8))]
@@ -122,7 +124,7 @@ impl Fuser {
         args: &[MaybeUninit<u8>],
     ) -> Option<(&[u32], &[Word])> {
         self.clear();
-        Fusion::new(true).add(launch, args).and_then(|()| self.add(launch, args)).ok()?;
+        Fusion::new(RULES).add(launch, args).and_then(|()| self.add(launch, args)).ok()?;
         Some((&self.pattern, &self.words))
     }
 
@@ -134,7 +136,7 @@ impl Fuser {
         launches: impl Iterator<Item = (&'launch Launch, &'launch [MaybeUninit<u8>])>,
         sightings: u32,
     ) -> Run<'a> {
-        let (mut fusion, mut known) = (Fusion::new(true), SmallVec::<[Known<'_>; 16]>::new());
+        let (mut fusion, mut known) = (Fusion::new(RULES), SmallVec::<[Known<'_>; 16]>::new());
         self.clear();
         let (mut dropped, mut first, mut closer) = (0, None, None);
         for (launch, args) in launches.take(MAX_LAUNCHES) {

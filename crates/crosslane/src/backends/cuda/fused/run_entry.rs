@@ -5,10 +5,11 @@ use super::ptx::{Calls, Closer, ENTRY};
 use crosslane_abi::{BLOCK, Header, LaunchFlags};
 use std::mem::offset_of;
 
-/// A thread that has several items takes this many at a time, if its registers and the run are short enough.
-const UNROLLED: usize = 4;
-const MAX_UNROLLED_PIECES: usize = 8;
-const MAX_UNROLLED_LAUNCHES: usize = 16;
+/// A thread that has several items takes up to this many at a time, within limits on their registers and their calls.
+/// Its portion is then done sooner, and more of it is still in the cache when the group reads it.
+const MAX_UNROLLED: usize = 16;
+const MAX_UNROLLED_PIECES: usize = 32;
+const MAX_UNROLLED_CALLS: usize = 64;
 
 /// With `overlaps`, the entry point is for programmatic dependent launch.
 pub fn text(calls: &Calls, overlaps: bool) -> String {
@@ -70,8 +71,9 @@ fn one_item(calls: &Calls) -> String {
 /// A block runs the items of its group's portion, and then the group. The barrier orders the items' stores before
 /// the group's loads, at block scope.
 fn one_group(calls: &Calls, Closer { call, .. }: &Closer, size: usize) -> String {
-    let is_short = calls.pieces() <= MAX_UNROLLED_PIECES && calls.launches <= MAX_UNROLLED_LAUNCHES;
-    let count = if is_short { UNROLLED } else { 1 };
+    let fitting =
+        (MAX_UNROLLED_PIECES / calls.pieces().max(1)).min(MAX_UNROLLED_CALLS / calls.launches);
+    let count = 1 << fitting.clamp(1, MAX_UNROLLED).ilog2();
     let (range, portion) = (range("words", 8 * (calls.words - 4)), calls.words - 1);
     let (items, step, extent) =
         (calls.for_items(count, size), count * size, offset_of!(Header, extent));

@@ -245,7 +245,7 @@ impl Capture<'_> {
                 .get(runs.partition_point(|it| it.steps.end <= first))
                 .map_or(0, |it| it.steps.end);
             // A graph is recorded to be replayed, so its patterns are compiled at first sight.
-            let launches = || plan.steps[first..end].iter().filter_map(Step::launch);
+            let launches = || plan.steps[first..end].iter().filter_map(|it| it.work.launch());
             let run = (first >= unfused && first + 1 < end)
                 .then(|| fuser.first_run(gpu, launches(), u32::MAX));
             unfused = run.as_ref().map_or(unfused, |it| first + it.len);

@@ -200,7 +200,7 @@ impl Exec {
     fn update<'a>(&mut self, replays: &Replays, plan: &'a Plan<'a>) -> Result<bool> {
         let (gpu, mut all, mut fuser, mut next) = (self.gpu, Vec::new(), Fuser::default(), 0);
         leaves(plan, &mut |leaf| all.push(leaf));
-        let launch = |leaf: &Leaf<'a>| leaf.step()?.launch();
+        let launch = |leaf: &Leaf<'a>| leaf.step()?.work.launch();
         let known = &mut self.source.leaves;
         while let Some(index) = (next..all.len()).find(|&it| all[it].key() != known[it].0) {
             let runs = &self.source.runs;
