@@ -139,30 +139,3 @@ pub(crate) fn without_warm_up(bench: &Bench, count: usize, is_random: bool) -> R
     };
     Ok(bench.median(run)? / count as f64)
 }
-
-/// A map and then the sum of its result, as a plain loop.
-pub(crate) fn map_and_sum(bench: &Bench, len: usize) -> Result<f64> {
-    use crosslane_algorithms::prelude::*;
-    let (queue, turns) = (
-        bench.device.queue()?,
-        if len > 1 << 22 { bench.pick(4, 200) } else { bench.pick(100, 1000) },
-    );
-    let (mut x, mut y) = (queue.zeroed::<u32>(len)?, queue.zeroed(len)?);
-    queue.fill(1, &mut x)?;
-    let run = || {
-        let mut total = None;
-        let time = timed(|| {
-            for _ in 0..turns {
-                queue.map(&x, &mut y, |x| x << 1 | 1)?;
-                total = Some(queue.reduce(&y, 0, u32::wrapping_add)?);
-            }
-            queue.wait()
-        })?;
-        ensure!(
-            total.map(|it| it.read(&queue)).transpose()? == Some(3 * len as u32),
-            "the sum is wrong"
-        );
-        Ok(time)
-    };
-    Ok(bench.warm_median(run)? / f64::from(turns))
-}

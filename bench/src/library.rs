@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crosslane::prelude::*;
 use crosslane_algorithms::{Multiply, Sparse, prelude::*};
 
-fn mix(index: usize) -> u32 {
+pub(crate) fn mix(index: usize) -> u32 {
     let step = |x: u32, shift: u32, factor: u32| (x ^ x >> shift).wrapping_mul(factor);
     step(step(step(index as u32, 16, 0x7feb_352d), 15, 0x846c_a68b), 16, 1)
 }

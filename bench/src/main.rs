@@ -3,6 +3,7 @@
 mod bandwidth;
 mod chains;
 mod decode;
+mod endings;
 mod foreign;
 mod graphs;
 mod growth;
@@ -119,10 +120,24 @@ const WORKLOADS: &[Workload] = &[
     ns("fused_chain", |bench| graphs::chain(bench, Some(true))),
     ns("fused_chain_queue", |bench| graphs::chain(bench, None)),
     ns("unfused_chain", |bench| graphs::chain(bench, Some(false))),
-    rare("map_sum_12", |bench| chains::map_and_sum(bench, 1 << 12)),
-    rare("map_sum_16", |bench| chains::map_and_sum(bench, 1 << 16)),
-    rare("map_sum_20", |bench| chains::map_and_sum(bench, 1 << 20)),
-    rare("map_sum_26", |bench| chains::map_and_sum(bench, 1 << 26)),
+    rare("map_sum_12", |bench| endings::sum(bench, 12)),
+    rare("map_sum_16", |bench| endings::sum(bench, 16)),
+    rare("map_sum_20", |bench| endings::sum(bench, 20)),
+    rare("map_sum_26", |bench| endings::sum(bench, 26)),
+    rare("map_scan_16", |bench| endings::scan(bench, 16)),
+    rare("map_scan_20", |bench| endings::scan(bench, 20)),
+    rare("map_scan_22", |bench| endings::scan(bench, 22)),
+    rare("map_scan_26", |bench| endings::scan(bench, 26)),
+    rare("map_filter_16", |bench| endings::filter(bench, 16)),
+    rare("map_filter_20", |bench| endings::filter(bench, 20)),
+    rare("map_filter_22", |bench| endings::filter(bench, 22)),
+    rare("map_filter_26", |bench| endings::filter(bench, 26)),
+    rare("map_histogram_16", |bench| endings::histogram(bench, 16)),
+    rare("map_histogram_20", |bench| endings::histogram(bench, 20)),
+    rare("map_histogram_22", |bench| endings::histogram(bench, 22)),
+    rare("map_histogram_26", |bench| endings::histogram(bench, 26)),
+    rare("map_sort_20", |bench| endings::sort(bench, 20)),
+    rare("map_sort_22", |bench| endings::sort(bench, 22)),
     rare("random_chain", |bench| chains::without_warm_up(bench, 4000, true)),
     rare("first_100", |bench| chains::without_warm_up(bench, 100, false)),
     rare("decode_135m", |bench| decode::token(bench, [30, 576, 1536, 9, 3, 49_152])),

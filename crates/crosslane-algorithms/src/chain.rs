@@ -6,21 +6,28 @@
 //! step. The order of the operations is fixed, and floats have the same bits in every run.
 //!
 //! No group depends on another's progress. One that has waited for [`PATIENCE`] looks computes the missing
-//! link itself, and so also meets the panic that may have kept it back. A device that is no GPU would do that
-//! for most tiles, so there a first launch publishes all the totals.
+//! link itself, and so also meets the panic that may have kept it back.
+//!
+//! A first launch prepares the links, and can be fused with the kernels that write the input. On a GPU it only clears
+//! them. Any other device would compute most links itself, so there it publishes all the totals.
 //!
 //! The atomics are Relaxed: each word has three bytes of a value and a flag, so a reader needs no order between
 //! words. A value counts once all its words have their flags. Whoever writes a word writes the same bits.
 
-use crate::{cleared, is_gpu};
+use crate::counts::zero;
+use crate::{is_gpu, tile_range};
+use core::ops::Range;
 use crosslane::atomic::Ordering::Relaxed;
 use crosslane::group::Member;
+use crosslane::memory::Slice;
 use crosslane::{Result, prelude::*};
 
 /// The items in a group.
 pub(crate) const ITEMS: usize = 256;
 /// A look takes a GPU about half a microsecond.
 const PATIENCE: u32 = 2000;
+/// The most groups that clear the links. More would delay a scan that is not fused.
+const CLEARING_GROUPS: usize = 256;
 
 const fn words<U>() -> usize {
     size_of::<U>().div_ceil(3)
@@ -31,41 +38,104 @@ const fn stride<U>() -> usize {
     words::<U>().next_multiple_of(8)
 }
 
-/// Empty links for a scan of `tiles` tiles. No tile reads the last one's.
-#[track_caller]
-pub(crate) fn links<U>(call: (&Queue, &str), tiles: usize) -> Result<Buffer<u32>> {
-    cleared(call, (tiles - 1) * stride::<U>())
+/// How a scan divides its input. The tiles are the portions of a launch with a group for each.
+#[derive(Clone, Copy)]
+pub(crate) struct Tiles {
+    pub count: usize,
+    len: usize,
+    /// How many tiles ahead of its own a group prefetches.
+    ///
+    /// The groups that run at once wait for each other's loads, and so load together and then compute together. Without
+    /// the prefetch, the memory would idle meanwhile.
+    ahead: usize,
 }
 
-/// Whether a scan first needs a launch that only publishes its tiles' totals.
-pub(crate) fn needs_totals(queue: &Queue, tiles: usize) -> bool {
-    tiles > 1 && !is_gpu(queue)
-}
+impl Tiles {
+    /// Tiles of at most `most` elements, which is a multiple of [`ITEMS`].
+    pub fn new(queue: &Queue, len: usize, most: usize) -> Self {
+        let (count, ahead) = (len.div_ceil(most).max(1), queue.device().info().units);
+        Self { count, len: len.div_ceil(count).next_multiple_of(ITEMS), ahead }
+    }
 
-/// How many tiles ahead of its own a group prefetches.
-///
-/// The groups that run at once wait for each other's loads, and so load together and then compute together. Without the
-/// prefetch, the memory would idle meanwhile.
-pub(crate) fn ahead(queue: &Queue) -> usize {
-    queue.device().info().units
-}
+    /// The part of `len` elements that a tile covers.
+    #[inline(always)]
+    pub fn range(self, tile: usize, len: usize) -> Range<usize> {
+        tile_range(tile, self.len, len)
+    }
 
-/// Submits the launches of a scan. `$launch` is one of them, given whether it `$only_publishes`. A closure
-/// would hide the caller's line from errors.
-macro_rules! submit {
-    ($call:expr, $tiles:expr, |$only_publishes:ident| $launch:expr) => {{
-        let ((queue, name), tiles) = ($call, $tiles);
-        let mut $only_publishes = $crate::chain::needs_totals(queue, tiles);
-        loop {
-            let launch = $launch.groups(tiles);
-            let event = queue.submit(|cmd| cmd.name(name).launch(launch));
-            if !core::mem::take(&mut $only_publishes) || event.is_err() {
-                break event;
-            }
+    /// Prefetches a later tile of `x` than the group's.
+    #[inline(always)]
+    pub fn prefetch<T>(self, group: &Group<'_, ITEMS>, x: &[T]) {
+        group.prefetch(&x[self.range(group.index() + self.ahead, x.len())]);
+    }
+
+    /// The links for a scan of `x`, and whether the caller has to [`prepare`] them. No tile reads the last one's.
+    #[track_caller]
+    pub fn links<U, T: Element>(
+        self,
+        (queue, name): (&Queue, &str),
+        x: Slice<'_, T>,
+    ) -> Result<(Buffer<u32>, bool)> {
+        let mut links = queue.scratch((self.count - 1) * stride::<U>())?;
+        if self.count > 1 && is_gpu(queue) {
+            let launch =
+                clear_links(x, &mut links).groups(x.len().div_ceil(4 * ITEMS).min(CLEARING_GROUPS));
+            queue.submit(|cmd| cmd.name(name).launch(launch))?;
         }
-    }};
+        Ok((links, self.count > 1 && !is_gpu(queue)))
+    }
 }
-pub(crate) use submit;
+
+/// A GPU's first launch. It takes the input only so that it can be fused with the kernels that write that.
+#[kernel]
+fn clear_links<T: Element>(group: &mut Group<ITEMS>, _input: Portion<T>, links: Scatter<u32>) {
+    let items = ITEMS * group.count();
+    group.phase((), |item, ()| zero(item, items, links));
+}
+
+/// The words of a tile's link, unless it is the last tile.
+#[inline(always)]
+fn link<'p, U>(
+    links: &Atomics<'p, u32>,
+    item: Member<'_>,
+    tile: usize,
+) -> Option<&'p [Atomic<u32>]> {
+    links.view(item).get(tile * stride::<U>()..)?.get(..words::<U>())
+}
+
+/// Gives a tile's link a value, or empties it.
+#[inline(always)]
+fn set<U: Element>(
+    group: &mut Group<'_, ITEMS>,
+    links: &Atomics<'_, u32>,
+    tile: usize,
+    value: Option<U>,
+) {
+    let (flag, value) = (value.is_some().into(), value.unwrap_or(U::zeroed()));
+    group.once((), |item, ()| {
+        let Some(link) = link::<U>(links, item, tile) else { return };
+        for (index, word) in link.iter().enumerate() {
+            let byte = |at| bytemuck::bytes_of(&value).get(3 * index + at).copied().unwrap_or(0);
+            word.store(u32::from_le_bytes([byte(0), byte(1), byte(2), flag]), Relaxed);
+        }
+    });
+}
+
+#[inline(always)]
+fn ends_span(tile: usize) -> bool {
+    tile % ITEMS == ITEMS - 1
+}
+
+/// In a first launch, prepares the link of the group's tile, which has that `total`.
+#[inline(always)]
+pub(crate) fn prepare<U: Element>(
+    group: &mut Group<'_, ITEMS>,
+    links: &Atomics<'_, u32>,
+    total: U,
+) {
+    let tile = group.index();
+    set(group, links, tile, (!ends_span(tile)).then_some(total));
+}
 
 /// The links of one scan.
 pub(crate) struct Chain<'a, U, C> {
@@ -76,33 +146,29 @@ pub(crate) struct Chain<'a, U, C> {
 
 impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
     /// Calls `scan` for the group's tile, and returns its results with the combination of the tiles before.
-    /// `scan` gives a tile's total last, and may also be called for other tiles. `None` with `only_publishes`.
+    /// `scan` gives a tile's total last, and may also be called for other tiles.
     #[inline(always)]
     pub fn run<'g, T>(
         &self,
         group: &mut Group<'g, ITEMS>,
-        only_publishes: bool,
+
         scan: impl Fn(&mut Group<'g, ITEMS>, usize) -> (T, U),
-    ) -> Option<(T, [U; 2])> {
+    ) -> (T, [U; 2]) {
         // After another's tile the group scans its own again, so that no registers have to hold both.
         let (own, mut tile) = (group.index(), group.index());
         loop {
             let (scanned, total) = scan(group, tile);
-            let ends_span = tile % ITEMS == ITEMS - 1;
-            if !ends_span {
-                self.publish(group, tile, total);
-            }
-            if only_publishes {
-                return None;
+            if !ends_span(tile) {
+                set(group, &self.links, tile, Some(total));
             }
             tile = match self.look_back(group, tile) {
                 Ok(before) => {
                     let after = (self.combine)(before, total);
-                    if ends_span {
-                        self.publish(group, tile, after);
+                    if ends_span(tile) {
+                        set(group, &self.links, tile, Some(after));
                     }
                     if tile == own {
-                        return Some((scanned, [before, after]));
+                        return (scanned, [before, after]);
                     }
                     own.min((tile + 1) | (ITEMS - 1))
                 }
@@ -131,23 +197,11 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
         }
     }
 
-    #[inline(always)]
-    fn publish(&self, group: &mut Group<'_, ITEMS>, tile: usize, value: U) {
-        group.once((), |item, ()| {
-            let Some(link) = self.link(item, tile) else { return };
-            for (index, word) in link.iter().enumerate() {
-                let byte =
-                    |at| bytemuck::bytes_of(&value).get(3 * index + at).copied().unwrap_or(0);
-                word.store(u32::from_le_bytes([byte(0), byte(1), byte(2), 1]), Relaxed);
-            }
-        });
-    }
-
     /// Reads a link until it has a value, and says whether it had. The identity stands in for a missing one.
     #[inline(always)]
     fn wait(&self, item: Member<'_>, tile: usize) -> (U, bool) {
         let mut patience = PATIENCE;
-        while let Some(link) = self.link(item, tile).filter(|_| patience > 0) {
+        while let Some(link) = link::<U>(&self.links, item, tile).filter(|_| patience > 0) {
             let (mut value, mut is_whole) = (U::zeroed(), true);
             for (index, word) in link.iter().enumerate() {
                 let word = word.load(Relaxed).to_le_bytes();
@@ -162,11 +216,5 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
             patience -= 1;
         }
         (self.identity, false)
-    }
-
-    /// The words of a tile's link, unless it is the last tile.
-    #[inline(always)]
-    fn link<'p>(&'p self, item: Member<'p>, tile: usize) -> Option<&'p [Atomic<u32>]> {
-        self.links.view(item).get(tile * stride::<U>()..)?.get(..words::<U>())
     }
 }

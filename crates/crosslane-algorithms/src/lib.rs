@@ -22,6 +22,7 @@
 #![forbid(unsafe_code)]
 
 mod chain;
+mod counts;
 mod histogram;
 mod key;
 mod map;
@@ -34,6 +35,7 @@ mod scan;
 mod search;
 mod segments;
 mod select;
+mod shares;
 mod sort;
 mod sweep;
 mod value;
@@ -58,7 +60,7 @@ pub mod prelude {
 }
 
 use crosslane::memory::SliceMut;
-use crosslane::{Buffer, Element, Error, ErrorKind, IntoSliceMut, Queue, Result, kernel, unroll};
+use crosslane::{Element, Error, ErrorKind, IntoSliceMut, Queue, Result, unroll};
 
 mod sealed {
     /// Gives the traits' methods their queue, and keeps other types from implementing those traits.
@@ -116,32 +118,14 @@ fn tile_range(index: usize, tile: usize, len: usize) -> core::ops::Range<usize> 
     start..start + tile.min(len - start)
 }
 
-/// The elements in each of a CPU's shares of `len`: a few shares for each core, and none very small.
-/// `None` for other devices.
-fn cpu_share(queue: &Queue, len: usize) -> Option<usize> {
-    let shares = 4 * queue.device().info().units;
-    queue.device().cpu().is_ok().then(|| len.div_ceil(shares).max(1 << 14))
+fn is_cpu(queue: &Queue) -> bool {
+    queue.device().cpu().is_ok()
 }
 
 /// Whether the device starts groups in their order and runs many at once, so that a group can expect to
 /// find the results of those before it. Results do not depend on this.
 fn is_gpu(queue: &Queue) -> bool {
     queue.device().cuda().is_ok() || queue.device().opencl().is_ok_and(|it| it.is_gpu)
-}
-
-#[kernel]
-fn clear<T: Element>(x: &mut T) {
-    *x = T::zeroed();
-}
-
-/// Like `Queue::zeroed`, by a kernel, which a GPU starts sooner than a fill and can overlap with the next.
-#[track_caller]
-fn cleared<T: Element>((queue, name): (&Queue, &str), len: usize) -> Result<Buffer<T>> {
-    let mut buffer = queue.scratch(len)?;
-    if len > 0 {
-        queue.submit(|cmd| cmd.name(name).launch(clear(&mut buffer)))?;
-    }
-    Ok(buffer)
 }
 
 /// The elements `first`, `first + 32` and so on of a tile. Those past its end repeat its last, or are zeros.

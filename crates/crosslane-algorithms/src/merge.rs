@@ -4,7 +4,7 @@
 //! binary search, and its neighbour makes the same search for their common border. So whatever the
 //! comparison does, the pieces use each element once, or a piece's borders cross and its item panics.
 
-use crate::{cpu_share, tile_range};
+use crate::{is_cpu, tile_range};
 use core::cmp::Ordering;
 use core::ops::Range;
 use crosslane::memory::{Slice, SliceMut};
@@ -12,7 +12,7 @@ use crosslane::{Result, Scalar, prelude::*};
 
 /// The elements in an item's piece, which is a power of two.
 fn piece(queue: &Queue) -> usize {
-    if cpu_share(queue, 0).is_some() { 1024 } else { 16 }
+    if is_cpu(queue) { 1024 } else { 16 }
 }
 
 /// How many of the first `count` elements of the merge come from `a`.

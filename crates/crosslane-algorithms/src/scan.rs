@@ -1,44 +1,29 @@
 //! Running totals, of a whole buffer or of each run of equal keys.
 
 use crate::sealed::OnQueue;
+use crate::shares::Shares;
 use crate::sweep::{Fold, alone, sweep, sweep_into};
 use crate::value::live;
-use crate::{
-    Counted, Input, Map, Value, check_equal, check_identity, cpu_share, output, tile_range,
-};
+use crate::{Counted, Input, Map, Value, check_equal, check_identity, is_cpu, output};
 use bytemuck::{Pod, Zeroable};
 use core::any::TypeId;
 use crosslane::memory::{Slice, SliceMut};
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
 
 #[kernel(cpu)]
-fn total_of_shares<T: Element, C: Fn(T, T) -> T + Scalar>(
-    item: Item,
-    combine: C,
-    share: usize,
-    x: &[T],
-    limit: &[u8],
-    total: &mut T,
-) {
-    let (x, mut sum) = (live(x, limit), *total);
-    for element in &x[tile_range(item.index(), share, x.len())] {
-        sum = combine(sum, *element);
-    }
-    *total = sum;
-}
-
-#[kernel(cpu)]
+#[allow(clippy::too_many_arguments, reason = "each is a buffer or a closure of its own")]
 fn scan_shares<const INCLUSIVE: bool, T: Element, C: Fn(T, T) -> T + Scalar>(
     item: Item,
     identity: T,
     combine: C,
+    each: usize,
     totals: &[T],
     x: &[T],
     limit: &[u8],
     mut out: Patch<T, 1>,
 ) {
     check_identity(identity, combine);
-    let mut sum = totals[..item.index()].iter().copied().fold(identity, combine);
+    let mut sum = totals[..item.index() * each].iter().copied().fold(identity, combine);
     let x = live(x, limit).get(out.origin()[0]..).unwrap_or_default();
     for (element, out) in x.iter().zip(out.as_mut_slice()) {
         let before = sum;
@@ -65,23 +50,37 @@ fn scan<const INCLUSIVE: bool, T: Element>(
 ) -> Result<Event> {
     let (len, limit) = (x.slice.len(), x.limit()?);
     let out = output(name, out, len)?;
-    let Some(share) = cpu_share(queue, len).filter(|_| is_integer::<T>()) else {
-        let fold = Fold { identity, value: |x: T, _: usize, _: &[T], _: &[T]| x, combine };
+    if !is_cpu(queue) || !is_integer::<T>() {
+        let fold = Fold {
+            identity,
+            value: |x: T, _: usize, _: &[T], _: &[T]| x,
+            reads_input: false,
+            combine,
+        };
         return sweep_into(call, alone(x)?, fold, out, |step| {
             if INCLUSIVE { step.after } else { step.before }
         });
-    };
-    // No share needs the last one's total.
-    let mut totals = queue.zeroed(len.saturating_sub(1) / share)?;
-    queue.submit(|cmd| cmd.name(name).fill(identity, &mut totals))?;
-    queue.submit(|cmd| {
-        cmd.name(name).launch(total_of_shares(combine, share, x.slice, limit, &mut totals))
-    })?;
-    let out = out.shaped_mut([len])?.patches([share])?;
-    queue.submit(|cmd| {
-        cmd.name(name)
-            .launch(scan_shares::<INCLUSIVE, _, _>(identity, combine, &totals, x.slice, limit, out))
-    })
+    }
+    let shares = Shares::of(queue, len);
+    let total = move |x: &[T], _: usize, _: &[T]| x.iter().copied().fold(identity, combine);
+    // No share needs the last one's totals.
+    let totals = shares.summarise(
+        call,
+        (x, x.slice.slice(..0)?),
+        (shares.count - 1) * shares.each,
+        total,
+    )?;
+    let out = out.shaped_mut([len])?.patches([shares.len])?;
+    let launch = scan_shares::<INCLUSIVE, _, _>(
+        identity,
+        combine,
+        shares.each,
+        &totals,
+        x.slice,
+        limit,
+        out,
+    );
+    queue.submit(|cmd| cmd.name(name).launch(launch))
 }
 
 /// What a scan by key knows of some consecutive elements. Packed, since a `Pod` has no padding.
@@ -119,7 +118,12 @@ fn by_key<K: Element + PartialEq, V: Element, T: Element>(
         let value = if b.starts > 0 { b.value } else { combine(a.value, b.value) };
         Runs { starts: a.starts + b.starts, value }
     };
-    Fold { identity: Runs { starts: 0, value: identity }, value: one, combine: join }
+    Fold {
+        identity: Runs { starts: 0, value: identity },
+        value: one,
+        reads_input: true,
+        combine: join,
+    }
 }
 
 /// Writes the key and the combined value of each run, and returns the number of runs.

@@ -1,12 +1,14 @@
 //! Algorithms that keep some of the elements, in their order.
 
-use crate::chain::{self, Chain, ITEMS};
+use crate::chain::{self, Chain, ITEMS, Tiles};
 use crate::scan::{fold_runs, is_boundary};
 use crate::sealed::OnQueue;
+use crate::shares::Shares;
 use crate::sweep::{alone, check_room};
-use crate::value::live;
-use crate::{Counted, Input, Value, cpu_share, load_striped, output, tile_range};
-use crosslane::memory::SliceMut;
+use crate::value::{live, live_from};
+use crate::{Counted, Input, Value, is_cpu, load_striped, output, tile_range};
+use crosslane::group::Private;
+use crosslane::memory::{Slice, SliceMut};
 use crosslane::{IntoSliceMut, Result, Scalar, prelude::*, unroll};
 
 #[inline(always)]
@@ -14,22 +16,20 @@ fn add(a: usize, b: usize) -> usize {
     a + b
 }
 
-#[kernel(cpu)]
-fn count_in_shares<T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
-    item: Item,
-    keeps: F,
-    share: usize,
+/// How many elements of a portion are kept. It starts at that index of the input, which is the `context`.
+#[inline(always)]
+fn count_kept<T: Copy>(
+    keeps: impl Fn(T, &[T], usize) -> bool,
     x: &[T],
-    limit: &[u8],
-    count: &mut usize,
-) {
-    let (x, mut kept) = (live(x, limit), 0);
-    let range = tile_range(item.index(), share, x.len());
-    let x = &x[..range.end];
-    for index in range.start..x.len() {
+    start: usize,
+    context: &[T],
+) -> usize {
+    // The others have their neighbours in the portion, where the loop's bounds cover them.
+    let mut kept = x.first().map_or(0, |first| keeps(*first, context, start).into());
+    for index in 1..x.len() {
         kept += usize::from(keeps(x[index], x, index));
     }
-    *count = kept;
+    kept
 }
 
 /// Packs a block of elements at a time on the stack, which takes no branch on any of them.
@@ -38,7 +38,7 @@ fn count_in_shares<T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
 fn place_in_shares<const REST: bool, T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
     item: Item,
     keeps: F,
-    share: usize,
+    shares: Shares,
     x: &[T],
     limit: &[u8],
     counts: &[usize],
@@ -47,8 +47,9 @@ fn place_in_shares<const REST: bool, T: Element, F: Fn(T, &[T], usize) -> bool +
 ) {
     const BLOCK: usize = 256;
     let (x, mut block) = (live(x, limit), vec![T::zeroed(); BLOCK]);
-    let (range, block) = (tile_range(item.index(), share, x.len()), &mut block[..BLOCK]);
-    let [before, all] = [&counts[..item.index()], counts].map(|it| it.iter().sum::<usize>());
+    let (range, block) = (tile_range(item.index(), shares.len, x.len()), &mut block[..BLOCK]);
+    let [before, all] =
+        [&counts[..item.index() * shares.each], counts].map(|it| it.iter().sum::<usize>());
     total.put(item, 0, all);
     for (wanted, mut next) in [(true, before), (false, all + range.start - before)] {
         for first in range.clone().step_by(BLOCK).filter(|_| wanted || REST) {
@@ -64,16 +65,65 @@ fn place_in_shares<const REST: bool, T: Element, F: Fn(T, &[T], usize) -> bool +
     }
 }
 
+/// Each item's elements of a `tile` that has the index `start` in the input, with a bit for each that it `keeps`. A
+/// subgroup has `32 * ROUNDS` consecutive elements.
+#[inline(always)]
+fn mark<const ROUNDS: usize, T: Element>(
+    group: &mut Group<ITEMS>,
+    (start, tile): (usize, &[T]),
+    keeps: impl Fn(T, usize) -> bool + Sync,
+) -> Private<([T; ROUNDS], u32), ITEMS> {
+    group.private(
+        #[inline(always)]
+        |item| {
+            let first = item.local() / 32 * 32 * ROUNDS + item.local() % 32;
+            let (elements, start) = (load_striped::<ROUNDS, T>(tile, first), start + first);
+            let (mut kept, len) = (0_u32, (tile.len() as u32).saturating_sub(first as u32));
+            unroll::<ROUNDS>(
+                0..ROUNDS,
+                #[inline(always)]
+                |round| {
+                    let is_kept =
+                        32 * (round as u32) < len && keeps(elements[round], start + 32 * round);
+                    kept |= u32::from(is_kept) << round;
+                },
+            );
+            (elements, kept)
+        },
+    )
+}
+
+/// The first launch for `place_in_groups`, on a device that is no GPU.
+#[kernel]
+fn count_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
+    group: &mut Group<ITEMS>,
+    keeps: F,
+    wanted: bool,
+    tile: Portion<T>,
+    context: &[T],
+    limit: &[u8],
+    links: Atomics<u32>,
+) {
+    let tile = (tile.start(), live_from(tile.start(), &tile, limit));
+    let own = mark::<ROUNDS, T>(
+        group,
+        tile,
+        #[inline(always)]
+        |x, index| keeps(x, context, index) == wanted,
+    );
+    let count = group.reduce(|item| own[item].1.count_ones(), |a, b| a + b);
+    chain::prepare(group, &links, count as usize);
+}
+
 /// Writes the elements for which `keeps` gives `wanted`, from the place whose bytes are `first`, if any. A subgroup
-/// has `32 * ROUNDS` consecutive elements, and packs 32 of them in each round.
+/// packs 32 elements in each round.
 #[kernel(max_registers = 80)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
 fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
     group: &mut Group<ITEMS>,
     keeps: F,
     wanted: bool,
-    only_publishes: bool,
-    ahead: usize,
+    tiles: Tiles,
     x: &[T],
     limit: &[u8],
     first: &[u8],
@@ -82,40 +132,23 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
     total: Scatter<usize>,
 ) {
     let (x, chain) = (live(x, limit), Chain { links, identity: 0, combine: add });
-    group.prefetch(&x[tile_range(group.index() + ahead, ROUNDS * ITEMS, x.len())]);
-    let scanned = chain.run(
+    tiles.prefetch(group, x);
+    let ((own, mut next), ends) = chain.run(
         group,
-        only_publishes,
         #[inline(always)]
         |group, tile| {
-            let range = tile_range(tile, ROUNDS * ITEMS, x.len());
-            // An item's elements, with a bit for each that it keeps.
-            let own = group.private(
+            let range = tiles.range(tile, x.len());
+            let own = mark::<ROUNDS, T>(
+                group,
+                (range.start, &x[range]),
                 #[inline(always)]
-                |item| {
-                    let first = item.local() / 32 * 32 * ROUNDS + item.local() % 32;
-                    let (elements, start) =
-                        (load_striped::<ROUNDS, T>(&x[range.clone()], first), range.start + first);
-                    let (mut kept, len) =
-                        (0_u32, (range.len() as u32).saturating_sub(first as u32));
-                    unroll::<ROUNDS>(
-                        0..ROUNDS,
-                        #[inline(always)]
-                        |round| {
-                            let is_kept = 32 * (round as u32) < len
-                                && keeps(elements[round], x, start + 32 * round) == wanted;
-                            kept |= u32::from(is_kept) << round;
-                        },
-                    );
-                    (elements, kept)
-                },
+                |element, index| keeps(element, x, index) == wanted,
             );
             let mut next = group.private(|item| own[item].1.count_ones());
             let count = group.exclusive_scan(&mut next, 0, |a, b| a + b);
             ((own, next), count as usize)
         },
     );
-    let Some(((own, mut next), ends)) = scanned else { return };
 
     let [start, end] =
         ends.map(|it| it + first.first_chunk().map_or(0, |it| usize::from_ne_bytes(*it)));
@@ -152,29 +185,29 @@ fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
 /// Submits `place_in_groups`, and returns the place after the last element that it writes.
 #[track_caller]
 fn place<T: Element>(
-    call @ (queue, _): (&Queue, &str),
-    (x, out): (Counted<'_, T>, &mut SliceMut<'_, T>),
+    call @ (queue, name): (&Queue, &str),
+    (x, context): (Counted<'_, T>, Slice<'_, T>),
+    out: &mut SliceMut<'_, T>,
     keeps: impl Fn(T, &[T], usize) -> bool + Scalar,
     after: Option<&Value<usize>>,
 ) -> Result<Value<usize>> {
     let (limit, mut total) = (x.limit()?, queue.scratch(1)?);
     let first = after.map_or(limit.slice(..0), |it| it.cast())?;
+    let wanted = after.is_none();
     macro_rules! in_rounds {
         ($rounds:literal) => {{
-            let tiles = x.slice.len().div_ceil($rounds * ITEMS).max(1);
-            let mut links = chain::links::<usize>(call, tiles)?;
-            chain::submit!(call, tiles, |only_publishes| place_in_groups::<$rounds, _, _>(
-                keeps,
-                after.is_none(),
-                only_publishes,
-                chain::ahead(queue),
-                x.slice,
-                limit,
-                first,
-                &mut links,
-                &mut *out,
-                &mut total,
-            ))
+            let tiles = Tiles::new(queue, x.slice.len(), $rounds * ITEMS);
+            let (mut links, needs_totals) = tiles.links::<usize, T>(call, x.slice)?;
+            if needs_totals {
+                let launch = count_in_groups::<$rounds, _, _>(
+                    keeps, wanted, x.slice, context, limit, &mut links,
+                );
+                queue.submit(|cmd| cmd.name(name).launch(launch.groups(tiles.count)))?;
+            }
+            let launch = place_in_groups::<$rounds, _, _>(
+                keeps, wanted, tiles, x.slice, limit, first, &mut links, out, &mut total,
+            );
+            queue.submit(|cmd| cmd.name(name).launch(launch.groups(tiles.count)))
         }};
     }
     // An item's elements fill about 32 registers.
@@ -188,29 +221,36 @@ fn place<T: Element>(
     event.map(|_| Value(total))
 }
 
-/// Writes the elements for which `keeps` is true, given also all elements and its index. With `REST`, the
-/// others follow them. `keeps` looks at no later element.
+/// Writes the elements for which `keeps` is true, given also a slice and its index there. With `REST`, the others
+/// follow them. `keeps` may look at the element before, if it `reads_neighbour`, and at no other.
 #[track_caller]
 fn select<const REST: bool, T: Element>(
     call @ (queue, name): (&Queue, &str),
     x: Counted<'_, T>,
     mut out: SliceMut<'_, T>,
+    reads_neighbour: bool,
     keeps: impl Fn(T, &[T], usize) -> bool + Scalar,
 ) -> Result<Value<usize>> {
-    if let Some(share) = cpu_share(queue, x.slice.len()) {
-        let (shares, limit) = (x.slice.len().div_ceil(share).max(1), x.limit()?);
-        let (mut counts, mut total) = (queue.zeroed(shares)?, queue.zeroed(1)?);
-        queue.submit(|cmd| {
-            cmd.name(name).launch(count_in_shares(keeps, share, x.slice, limit, &mut counts))
-        })?;
-        let launch =
-            place_in_shares::<REST, _, _>(keeps, share, x.slice, limit, &counts, out, &mut total);
-        queue.submit(|cmd| cmd.name(name).launch(launch.over([shares])))?;
+    let input = (x, if reads_neighbour { x.slice } else { x.slice.slice(..0)? });
+    if is_cpu(queue) {
+        let (shares, mut total) = (Shares::of(queue, x.slice.len()), queue.scratch(1)?);
+        let count = move |x: &[T], start, context: &[T]| count_kept(keeps, x, start, context);
+        let counts = shares.summarise(call, input, shares.portions, count)?;
+        let launch = place_in_shares::<REST, _, _>(
+            keeps,
+            shares,
+            x.slice,
+            x.limit()?,
+            &counts,
+            out,
+            &mut total,
+        );
+        queue.submit(|cmd| cmd.name(name).launch(launch.over([shares.count])))?;
         return Ok(Value(total));
     }
-    let count = place(call, (x, &mut out), keeps, None)?;
+    let count = place(call, input, &mut out, keeps, None)?;
     if REST {
-        place(call, (x, &mut out), keeps, Some(&count)).map(drop)?;
+        place(call, input, &mut out, keeps, Some(&count)).map(drop)?;
     }
     Ok(count)
 }
@@ -227,7 +267,9 @@ pub trait Select: OnQueue {
         keep: impl Fn(T) -> bool + Scalar,
     ) -> Result<Value<usize>> {
         let call = (self.as_queue(), "filter");
-        select::<false, T>(call, x.into_input(), out.into_slice_mut(), move |x, _, _| keep(x))
+        select::<false, T>(call, x.into_input(), out.into_slice_mut(), false, move |x, _, _| {
+            keep(x)
+        })
     }
 
     /// Writes the elements for which `is_first` is true and then the others. Returns the number of the
@@ -241,7 +283,7 @@ pub trait Select: OnQueue {
     ) -> Result<Value<usize>> {
         let (name, x) = ("partition", x.into_input());
         let out = output(name, out, x.slice.len())?;
-        select::<true, T>((self.as_queue(), name), x, out, move |x, _, _| is_first(x))
+        select::<true, T>((self.as_queue(), name), x, out, false, move |x, _, _| is_first(x))
     }
 
     /// Writes the first element of each run of equal ones, and returns the number of runs.
@@ -255,6 +297,7 @@ pub trait Select: OnQueue {
             (self.as_queue(), "dedup"),
             x.into_input(),
             out.into_slice_mut(),
+            true,
             |_, x, index| is_boundary(x, index),
         )
     }

@@ -1,7 +1,7 @@
 //! Sorts, merges and searches in sorted data.
 
 use crate::sealed::OnQueue;
-use crate::{Index, Key, Map, check_equal, cpu_share, merge, output, radix};
+use crate::{Index, Key, Map, check_equal, is_cpu, merge, output, radix};
 use core::cmp::Ordering;
 use core::convert::identity;
 use crosslane::memory::SliceMut;
@@ -24,7 +24,7 @@ fn by_radix<T: Element, V: Element, K: Key>(
     buffers: (SliceMut<'_, T>, SliceMut<'_, V>),
     key: impl Fn(T) -> K + Scalar,
 ) -> Result<Event> {
-    radix::sort(call, cpu_share(call.0, buffers.0.len()), buffers, key)
+    radix::sort(call, is_cpu(call.0), buffers, key)
 }
 
 /// `x`, and no values.

@@ -3,9 +3,9 @@
 //! A tile is some *rounds*, in each of which every item has a *run* of consecutive elements. The order of
 //! the operations depends only on the length and the types, so floats have the same bits on every device.
 
-use crate::chain::{self, Chain, ITEMS};
-use crate::value::live;
-use crate::{Counted, Value, check_identity, tile_range};
+use crate::chain::{self, Chain, ITEMS, Tiles};
+use crate::value::{live, live_from};
+use crate::{Counted, Value, check_identity};
 use crosslane::group::{Member, Private};
 use crosslane::memory::{Slice, SliceMut};
 use crosslane::{Result, Scalar, prelude::*, unroll};
@@ -17,6 +17,8 @@ const RUN: usize = 4;
 pub(crate) struct Fold<U, F, C> {
     pub identity: U,
     pub value: F,
+    /// Whether `value` looks at the first input, beyond the element that it is given.
+    pub reads_input: bool,
     pub combine: C,
 }
 
@@ -116,6 +118,78 @@ fn scan_runs<const ROUNDS: usize, const RUNS: usize, U: Element>(
     total
 }
 
+/// Scans a `tile` that has the index `first` in the input. Returns each item's values, the combination of the tile's
+/// runs before each of its own, and the tile's total.
+#[inline(always)]
+#[allow(clippy::type_complexity, reason = "only the kernels below call it")]
+fn scan_tile<const ROUNDS: usize, const RUNS: usize, A: Element, U: Element>(
+    group: &mut Group<ITEMS>,
+    (first, tile): (usize, &[A]),
+    identity: U,
+    value: impl Fn(A, usize) -> U + Sync,
+    combine: impl Fn(U, U) -> U + Sync + Copy,
+) -> ((Private<[[U; RUN]; ROUNDS], ITEMS>, Private<[U; ROUNDS], ITEMS>), U) {
+    let len = tile.len() as u32;
+    let values = group.private(
+        #[inline(always)]
+        |item| {
+            let runs = load_runs::<ROUNDS, A>(tile, item.local());
+            let mut values = [[identity; RUN]; ROUNDS];
+            unroll::<ROUNDS>(
+                0..ROUNDS,
+                #[inline(always)]
+                |round| {
+                    unroll::<RUN>(
+                        0..RUN,
+                        #[inline(always)]
+                        |at| {
+                            let place = RUN * (round * ITEMS + item.local()) + at;
+                            if (place as u32) < len {
+                                values[round][at] = value(runs[round][at], first + place);
+                            }
+                        },
+                    );
+                },
+            );
+            values
+        },
+    );
+    let add = |[a, b, c, d]: [U; RUN]| combine(combine(combine(a, b), c), d);
+    let mut starts = group.private(
+        #[inline(always)]
+        |item| core::array::from_fn(|round| add(values[item][round])),
+    );
+    let total = scan_runs::<ROUNDS, RUNS, U>(group, &mut starts, identity, combine);
+    ((values, starts), total)
+}
+
+/// The first launch on a device that is no GPU. `a` is the whole first input, or empty if the fold does not read it.
+#[kernel]
+fn total_tiles<const ROUNDS: usize, const RUNS: usize, A: Element, B: Element, U: Element, F, C>(
+    group: &mut Group<ITEMS>,
+    fold: Fold<U, F, C>,
+    tile: Portion<A>,
+    a: &[A],
+    b: &[B],
+    limit: &[u8],
+    links: Atomics<u32>,
+) where
+    F: Fn(A, usize, &[A], &[B]) -> U + Scalar,
+    C: Fn(U, U) -> U + Scalar,
+{
+    let (Fold { identity, value, combine, .. }, a) = (fold, live(a, limit));
+    let tile = (tile.start(), live_from(tile.start(), &tile, limit));
+    let (_, total) = scan_tile::<ROUNDS, RUNS, A, U>(
+        group,
+        tile,
+        identity,
+        #[inline(always)]
+        |x, index| value(x, index, a, b),
+        combine,
+    );
+    chain::prepare(group, &links, total);
+}
+
 #[kernel(max_registers = 80)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
 fn scan_tiles<
@@ -133,8 +207,7 @@ fn scan_tiles<
     group: &mut Group<ITEMS>,
     fold: Fold<U, F, C>,
     emit: E,
-    only_publishes: bool,
-    ahead: usize,
+    tiles: Tiles,
     a: &[A],
     b: &[B],
     limit: &[u8],
@@ -147,54 +220,26 @@ fn scan_tiles<
     C: Fn(U, U) -> U + Scalar,
     E: Fn(Step<'_, A, U>, Writer<'_, X>, Writer<'_, Y>) -> Option<X> + Scalar,
 {
-    let (Fold { identity, value, combine }, a) = (fold, live(a, limit));
-    group.prefetch(&a[tile_range(group.index() + ahead, RUN * RUNS, a.len())]);
-    let chain = Chain { links, identity, combine };
-    let scanned = chain.run(
+    let (Fold { identity, value, combine, .. }, a) = (fold, live(a, limit));
+    tiles.prefetch(group, a);
+    let ((values, starts), [carry, last]) = Chain { links, identity, combine }.run(
         group,
-        only_publishes,
         #[inline(always)]
         |group, tile| {
-            let range = tile_range(tile, RUN * RUNS, a.len());
-            let (first, len) = (range.start, range.len() as u32);
-            let values = group.private(
+            let range = tiles.range(tile, a.len());
+            scan_tile::<ROUNDS, RUNS, A, U>(
+                group,
+                (range.start, &a[range]),
+                identity,
                 #[inline(always)]
-                |item| {
-                    let runs = load_runs::<ROUNDS, A>(&a[range.clone()], item.local());
-                    let mut values = [[identity; RUN]; ROUNDS];
-                    unroll::<ROUNDS>(
-                        0..ROUNDS,
-                        #[inline(always)]
-                        |round| {
-                            unroll::<RUN>(
-                                0..RUN,
-                                #[inline(always)]
-                                |at| {
-                                    let place = RUN * (round * ITEMS + item.local()) + at;
-                                    if (place as u32) < len {
-                                        values[round][at] =
-                                            value(runs[round][at], first + place, a, b);
-                                    }
-                                },
-                            );
-                        },
-                    );
-                    values
-                },
-            );
-            let add = |[a, b, c, d]: [U; RUN]| combine(combine(combine(a, b), c), d);
-            let mut starts = group.private(
-                #[inline(always)]
-                |item| core::array::from_fn(|round| add(values[item][round])),
-            );
-            let total = scan_runs::<ROUNDS, RUNS, U>(group, &mut starts, identity, combine);
-            ((values, starts), total)
+                |x, index| value(x, index, a, b),
+                combine,
+            )
         },
     );
-    let Some(((values, starts), [carry, last])) = scanned else { return };
 
     let (range, is_last) =
-        (tile_range(group.index(), RUN * RUNS, a.len()), group.index() + 1 == group.count());
+        (tiles.range(group.index(), a.len()), group.index() + 1 == group.count());
     let first = range.start;
     let emit_all = inlined(
         #[inline(always)]
@@ -269,41 +314,29 @@ fn inlined<F>(closure: F) -> F {
 /// first output at its own index.
 #[track_caller]
 pub(crate) fn sweep<A: Element, B: Element, U: Element, X: Element, Y: Element>(
-    call @ (queue, _): (&Queue, &str),
+    call @ (queue, name): (&Queue, &str),
     (a, b): (Counted<'_, A>, Slice<'_, B>),
     fold: Fold<U, impl Fn(A, usize, &[A], &[B]) -> U + Scalar, impl Fn(U, U) -> U + Scalar>,
-    (mut x, mut y): (SliceMut<'_, X>, SliceMut<'_, Y>),
+    (x, y): (SliceMut<'_, X>, SliceMut<'_, Y>),
     emit: impl Fn(Step<'_, A, U>, Writer<'_, X>, Writer<'_, Y>) -> Option<X> + Scalar,
 ) -> Result<(Event, Value<U>)> {
     let (limit, mut total) = (a.limit()?, queue.scratch(1)?);
+    let context = if fold.reads_input { a.slice } else { a.slice.slice(..0)? };
     macro_rules! in_rounds {
         ($rounds:literal) => {{
-            let tiles = a.slice.len().div_ceil($rounds * ITEMS * RUN).max(1);
-            let mut links = chain::links::<U>(call, tiles)?;
-            chain::submit!(call, tiles, |only_publishes| scan_tiles::<
-                $rounds,
-                { $rounds * ITEMS },
-                _,
-                _,
-                _,
-                _,
-                _,
-                _,
-                _,
-                _,
-            >(
-                fold,
-                emit,
-                only_publishes,
-                chain::ahead(queue),
-                a.slice,
-                b,
-                limit,
-                &mut links,
-                &mut x,
-                &mut y,
-                &mut total,
-            ))
+            const RUNS: usize = $rounds * ITEMS;
+            let tiles = Tiles::new(queue, a.slice.len(), RUN * RUNS);
+            let (mut links, needs_totals) = tiles.links::<U, A>(call, a.slice)?;
+            if needs_totals {
+                let launch = total_tiles::<$rounds, RUNS, _, _, _, _, _>(
+                    fold, a.slice, context, b, limit, &mut links,
+                );
+                queue.submit(|cmd| cmd.name(name).launch(launch.groups(tiles.count)))?;
+            }
+            let launch = scan_tiles::<$rounds, RUNS, _, _, _, _, _, _, _, _>(
+                fold, emit, tiles, a.slice, b, limit, &mut links, x, y, &mut total,
+            );
+            queue.submit(|cmd| cmd.name(name).launch(launch.groups(tiles.count)))
         }};
     }
     // An item's values fill about 32 registers.

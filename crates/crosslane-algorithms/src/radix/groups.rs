@@ -1,4 +1,4 @@
-//! The sort on a GPU: one launch counts the digits of all passes, and each pass is then a single launch.
+//! The sort on a GPU: the digits of all passes are counted first, and each pass is then a single launch.
 //!
 //! A group sorts its tile by the digit in group memory, so that it writes long runs. Its item `d` learns how
 //! often earlier tiles have the digit `d` by decoupled look-back: a link has the tile's own
@@ -9,8 +9,8 @@
 //! one word.
 
 use super::{DIGITS, Digit};
-use crate::histogram::{each_element, tile_for};
-use crate::{chain, cleared, load_striped, tile_range};
+use crate::counts::{COUNTERS, Rows, each_element, groups, zero};
+use crate::{is_gpu, load_striped, tile_range};
 use crosslane::atomic::{Ordering::Relaxed, scope};
 use crosslane::group::{Local, Member, Private};
 use crosslane::memory::SliceMut;
@@ -18,30 +18,30 @@ use crosslane::{Result, Scalar, prelude::*, unroll};
 
 const WARPS: usize = DIGITS / 32;
 const PATIENCE: u32 = 4000;
-/// The counters that `count_digits` has in group memory.
-const COUNTERS: usize = 8192;
+
 /// A link's state is above this many bits of count. In pass `p` it is `2 * p + 1` for a tile's own count, and
 /// one more for a prefix, so links need no clearing between passes.
 const COUNT_BITS: u32 = 56;
 
-/// Adds to `totals` how often each of the keys' `BYTES` bytes has each digit.
+/// Counts how often each of the keys' `BYTES` bytes has each digit, and zeroes the `words` of the passes.
 #[kernel]
 fn count_digits<const BYTES: usize, T: Element, F: Fn(T) -> u64 + Scalar>(
     group: &mut Group<DIGITS>,
     rank: F,
-    tile: usize,
-    x: &[T],
-    totals: Atomics<u64>,
+    x: Portion<T>,
+    mut row: PerRow<u32>,
+    words: Scatter<u64>,
 ) {
     // Neighbouring items use different copies of a counter.
-    let (x, copies) = (&x[tile_range(group.index(), tile, x.len())], COUNTERS / DIGITS / BYTES);
+    let (copies, items) = (COUNTERS / DIGITS / BYTES, DIGITS * group.count());
     let counters = group.atomics::<u32, COUNTERS>();
     group.phase(
         (),
         #[inline(always)]
         |item, ()| {
+            zero(item, items, words);
             each_element(
-                x,
+                &x,
                 item.local(),
                 #[inline(always)]
                 |element| {
@@ -56,12 +56,9 @@ fn count_digits<const BYTES: usize, T: Element, F: Fn(T) -> u64 + Scalar>(
             );
         },
     );
-    group.phase((), |item, ()| {
-        for index in (0..BYTES).map(|byte| byte * DIGITS + item.local()) {
-            let own = &counters.view(item)[index * copies..][..copies];
-            totals.view(item)[index]
-                .fetch_add(own.iter().map(|it| it.load(Relaxed)).sum::<u32>().into(), Relaxed);
-        }
+    group.sweep(&mut row, |item, index, count| {
+        let own = &counters.view(item)[index % (BYTES * DIGITS) * copies..][..copies];
+        *count = own.iter().map(|it| it.load(Relaxed)).sum();
     });
 }
 
@@ -370,16 +367,14 @@ impl Passes {
     ) -> Result<Self> {
         let (tiles, totals) =
             (x.len().div_ceil(rounds::<T, V>() * DIGITS), size_of::<K>() * DIGITS);
-        let (mut words, tile) = (
-            cleared(call, totals + tiles.saturating_sub(1) * DIGITS)?,
-            tile_for::<T>(queue, x.len()),
-        );
-        let (sums, groups) = (words.slice_mut(..totals)?, x.len().div_ceil(tile));
+        let groups = groups::<T>(queue, x.len(), totals);
+        let mut words = queue.scratch(totals + tiles.saturating_sub(1) * DIGITS)?;
+        let mut counts = queue.scratch(totals * groups)?;
+        let rows = counts.shaped_mut([totals, groups])?;
         macro_rules! count {
             ($bytes:literal) => {
                 queue.submit(|cmd| {
-                    cmd.name(name)
-                        .launch(count_digits::<$bytes, _, _>(rank, tile, x, sums).groups(groups))
+                    cmd.name(name).launch(count_digits::<$bytes, _, _>(rank, x, rows, &mut words))
                 })
             };
         }
@@ -392,29 +387,28 @@ impl Passes {
         } else {
             count!(8)
         };
-        counted.map(|_| Self { words, totals, tiles })
+        counted?;
+        let rows = Rows { counts: counts.slice(..)?, pitch: totals, width: totals };
+        rows.add_to(call, words.slice_mut(..totals)?)?;
+        Ok(Self { words, totals, tiles })
     }
 
     /// Submits the pass of one digit.
     #[track_caller]
     pub fn run<T: Element, V: Element>(
         &mut self,
-        call: (&Queue, &str),
+        (queue, name): (&Queue, &str),
         digit: Digit<impl Fn(T) -> u64 + Scalar>,
         (x, values): &(SliceMut<'_, T>, SliceMut<'_, V>),
         (out, out_values): &mut (SliceMut<'_, T>, SliceMut<'_, V>),
     ) -> Result<Event> {
         let (totals, mut links) = self.words.slice_mut(..)?.split_at_mut(self.totals)?;
         let totals = totals.slice_mut(digit.shift / 8 * DIGITS..)?;
+        // A device that is no GPU would count most tiles again, so there a first launch publishes all the counts.
+        let mut only_publishes = self.tiles > 1 && !is_gpu(queue);
         macro_rules! in_rounds {
-            ($rounds:literal) => {
-                chain::submit!(call, self.tiles, |only_publishes| place::<
-                    $rounds,
-                    { $rounds * DIGITS },
-                    _,
-                    _,
-                    _,
-                >(
+            ($rounds:literal) => {{
+                let launch = place::<$rounds, { $rounds * DIGITS }, _, _, _>(
                     digit,
                     only_publishes,
                     &totals,
@@ -423,15 +417,21 @@ impl Passes {
                     values,
                     &mut *out,
                     &mut *out_values,
-                ))
-            };
+                );
+                queue.submit(|cmd| cmd.name(name).launch(launch.groups(self.tiles)))?
+            }};
         }
-        if const { rounds::<T, V>() == 24 } {
-            in_rounds!(24)
-        } else if const { rounds::<T, V>() == 12 } {
-            in_rounds!(12)
-        } else {
-            in_rounds!(4)
+        loop {
+            let event = if const { rounds::<T, V>() == 24 } {
+                in_rounds!(24)
+            } else if const { rounds::<T, V>() == 12 } {
+                in_rounds!(12)
+            } else {
+                in_rounds!(4)
+            };
+            if !core::mem::take(&mut only_publishes) {
+                return Ok(event);
+            }
         }
     }
 }

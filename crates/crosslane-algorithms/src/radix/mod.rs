@@ -10,7 +10,6 @@ use crate::Key;
 use crosslane::memory::SliceMut;
 use crosslane::{Result, Scalar, prelude::*};
 use groups::Passes;
-use shares::{count_in_shares, place_in_shares};
 
 /// The number of digits, and of the items in a GPU's group.
 const DIGITS: usize = 256;
@@ -32,19 +31,19 @@ impl<F> Digit<F> {
     }
 }
 
-/// Sorts `x` by `key`, and moves `values` with it unless that is empty. `share` is the length of a CPU's
-/// tiles, or `None` for the kernels that suit a GPU.
+/// Sorts `x` by `key`, and moves `values` with it unless that is empty. The kernels suit a CPU if it `is_cpu`,
+/// and else a GPU.
 #[track_caller]
 pub(crate) fn sort<T: Element, V: Element, K: Key>(
     call @ (queue, name): (&Queue, &str),
-    share: Option<usize>,
+    is_cpu: bool,
     (x, values): (SliceMut<'_, T>, SliceMut<'_, V>),
     key: impl Fn(T) -> K + Scalar,
 ) -> Result<Event> {
-    let (rank, shares) = (move |x: T| key(x).rank(), share.map_or(0, |it| x.len().div_ceil(it)));
+    let rank = move |x: T| key(x).rank();
     let (mut spare, mut spare_values) = (queue.scratch(x.len())?, queue.scratch(values.len())?);
-    let mut counts = queue.scratch::<usize>(DIGITS * shares)?;
-    let mut passes = share.is_none().then(|| Passes::new::<T, V, K>(call, &x, rank)).transpose()?;
+
+    let mut passes = (!is_cpu).then(|| Passes::new::<T, V, K>(call, &x, rank)).transpose()?;
     let mut from = (x.slice_mut(..)?, values.slice_mut(..)?);
     let mut to = (spare.slice_mut(..)?, spare_values.slice_mut(..)?);
     for byte in 0..size_of::<K>() {
@@ -52,11 +51,7 @@ pub(crate) fn sort<T: Element, V: Element, K: Key>(
         let event = if let Some(passes) = &mut passes {
             passes.run(call, digit, &from, &mut to)?
         } else {
-            let ((x, values), (out, out_values), share) = (&from, &mut to, share.unwrap_or(0));
-            let launch = count_in_shares(digit, share, x, counts.cast_mut()?);
-            queue.submit(|cmd| cmd.name(name).launch(launch))?;
-            let launch = place_in_shares(digit, share, counts.cast()?, x, values, out, out_values);
-            queue.submit(|cmd| cmd.name(name).launch(launch.over([shares])))?
+            shares::run(call, digit, &from, &mut to)?
         };
         core::mem::swap(&mut from, &mut to);
         if byte % 2 == 1 && byte + 1 == size_of::<K>() {
@@ -79,7 +74,7 @@ mod tests {
             let mut pairs: Vec<_> = (0..len).map(|i| ((i * i % 1000 * 61) as u16, i)).collect();
             let (keys, values): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
             let (mut keys, mut values) = (queue.upload(&keys)?, queue.upload(&values)?);
-            sort((&queue, "sort"), None, (keys.slice_mut(..)?, values.slice_mut(..)?), |key| key)?;
+            sort((&queue, "sort"), false, (keys.slice_mut(..)?, values.slice_mut(..)?), |key| key)?;
             pairs.sort_by_key(|pair| pair.0);
             assert!(queue.download(&keys)?.into_iter().zip(queue.download(&values)?).eq(pairs));
         }

@@ -1,8 +1,11 @@
 //! A pass of the sort on a CPU: a few long shares, which one thread each goes through in order.
 
 use super::{DIGITS, Digit};
-use crate::tile_range;
-use crosslane::{Scalar, prelude::*, unroll};
+use crate::counts::{Rows, each_in_runs};
+use crate::shares::Shares;
+use crate::{Input, tile_range};
+use crosslane::memory::SliceMut;
+use crosslane::{Result, Scalar, prelude::*, unroll};
 
 /// A thread orders this many bytes at a time in its cache, and then writes each digit's run of them.
 /// Single writes to 256 places in memory would miss the cache and the TLB.
@@ -11,39 +14,32 @@ const BLOCK_BYTES: usize = 64 << 10;
 /// their places before any of them is stored.
 const RUN: usize = 8;
 
-#[inline(always)]
-fn count<T: Copy>(digit: Digit<impl Fn(T) -> u64>, x: &[T]) -> [usize; DIGITS] {
-    let (mut counts, (runs, rest)) = ([0; DIGITS], x.as_chunks::<RUN>());
-    for &run in runs {
-        unroll::<RUN>(
-            0..RUN,
-            #[inline(always)]
-            |at| counts[digit.of(run[at])] += 1,
-        );
-    }
-    rest.iter().for_each(|element| counts[digit.of(*element)] += 1);
-    counts
-}
-
-#[kernel(cpu)]
-pub(super) fn count_in_shares<T: Element, F: Fn(T) -> u64 + Scalar>(
-    item: Item,
-    digit: Digit<F>,
-    share: usize,
-    x: &[T],
-    counts: &mut [usize; DIGITS],
-) {
-    *counts = count(digit, &x[tile_range(item.index(), share, x.len())]);
+/// Submits the pass of one digit.
+#[track_caller]
+pub(super) fn run<T: Element, V: Element>(
+    call @ (queue, name): (&Queue, &str),
+    digit: Digit<impl Fn(T) -> u64 + Scalar>,
+    (x, values): &(SliceMut<'_, T>, SliceMut<'_, V>),
+    (out, out_values): &mut (SliceMut<'_, T>, SliceMut<'_, V>),
+) -> Result<Event> {
+    let shares = Shares::of(queue, x.len());
+    let mut counts = queue.scratch(DIGITS * shares.count)?;
+    let buffers = (x.into_input(), counts.slice_mut(..)?);
+    let rows = shares.count::<DIGITS, T>(call, buffers, DIGITS, move |x| digit.of(x))?;
+    let rows = Rows { counts: rows.cast()?, pitch: DIGITS, width: DIGITS };
+    rows.add_in_parts(call, shares.each, DIGITS, counts.slice_mut(..)?)?;
+    let launch = place_in_shares(digit, shares.len, counts.cast()?, x, values, out, out_values);
+    queue.submit(|cmd| cmd.name(name).launch(launch.over([shares.count])))
 }
 
 /// `values` is empty if the elements have none.
 #[kernel(cpu)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
-pub(super) fn place_in_shares<T: Element, V: Element, F: Fn(T) -> u64 + Scalar>(
+fn place_in_shares<T: Element, V: Element, F: Fn(T) -> u64 + Scalar>(
     item: Item,
     digit: Digit<F>,
     share: usize,
-    counts: &[[usize; DIGITS]],
+    counts: &[[u64; DIGITS]],
     x: &[T],
     values: &[V],
     out: Scatter<T>,
@@ -51,11 +47,14 @@ pub(super) fn place_in_shares<T: Element, V: Element, F: Fn(T) -> u64 + Scalar>(
 ) {
     let (mut next, mut start) = ([0; DIGITS], 0);
     for (digit, next) in next.iter_mut().enumerate() {
-        let total = |counts: &[[usize; DIGITS]]| counts.iter().map(|it| it[digit]).sum::<usize>();
+        let total =
+            |counts: &[[u64; DIGITS]]| counts.iter().map(|it| it[digit]).sum::<u64>() as usize;
         (*next, start) = (start + total(&counts[..item.index()]), start + total(counts));
     }
     let range = tile_range(item.index(), share, x.len());
-    let len = (BLOCK_BYTES / size_of::<T>().max(size_of::<V>()).max(4)).max(DIGITS).min(share);
+    let len = (BLOCK_BYTES / size_of::<T>().max(size_of::<V>()).max(4))
+        .max(DIGITS)
+        .min(range.len().max(1));
     let (mut block, mut value_block) =
         (vec![T::zeroed(); len], vec![V::zeroed(); len.min(values.len())]);
     for part in range.clone().step_by(len).map(|first| first..range.end.min(first + len)) {
@@ -85,7 +84,12 @@ fn order<T: Copy>(
     block: &mut [T],
     mut moved: impl FnMut(usize, usize),
 ) -> [usize; DIGITS] {
-    let (mut next, mut start) = (count(digit, x), 0);
+    let (mut next, mut start) = ([0; DIGITS], 0);
+    each_in_runs(
+        x,
+        #[inline(always)]
+        |element| next[digit.of(element)] += 1,
+    );
     for next in &mut next {
         (*next, start) = (start, start + *next);
     }

@@ -1,13 +1,9 @@
 //! How the algorithms behave as commands: counts on the device, graphs, errors and very long inputs.
 
-use crate::{fails, queues};
-use crosslane::event::UserEvent;
-use crosslane::trace::{CommandRecord, Subscriber, subscribe};
+use crate::{fails, is_gpu, queues};
+
 use crosslane::{ErrorKind, Result, prelude::*};
 use crosslane_algorithms::{Random, prelude::*};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Instant;
 
 #[test]
 fn a_graph_passes_counts_on_as_lengths() -> Result<()> {
@@ -65,6 +61,8 @@ fn mistakes_are_errors_at_the_callers_line() -> Result<()> {
             ErrorKind::Panic,
             "in bin 3, but the histogram has 3",
         );
+        let beyond = queue.histogram(&x, &mut queue.zeroed(3)?, |x| x as usize * 9000)?;
+        fails(beyond.wait(), ErrorKind::Panic, "in bin 9000, but the histogram has 3");
         let found = queue.count(&x, |x| 6 / (x - 1) > 1)?;
         fails(found.read(&queue), ErrorKind::Panic, "divide by zero");
     }
@@ -110,30 +108,33 @@ fn thousands_of_tiles_agree_with_the_cpu() -> Result<()> {
     let cpu = || Device::open("cpu:threads=3")?.queue();
     for queue in queues() {
         // Other devices run the groups one after another, and slowly in a debug build.
-        let len = if queue.device().cuda().is_ok() || !cfg!(debug_assertions) {
-            9_000_001
-        } else {
-            50_001
-        };
-        assert!(results(queue, len)? == results(cpu()?, len)?);
+        let is_fast = is_gpu(&queue) || !cfg!(debug_assertions);
+        for &len in if is_fast { &[3_000_001, 9_000_001][..] } else { &[50_001] } {
+            assert!(results(queue.clone(), len)? == results(cpu()?, len)?);
+        }
     }
     Ok(())
 }
 
 #[test]
 fn a_panic_in_one_tile_ends_the_tiles_that_wait_for_it() -> Result<()> {
-    for queue in queues() {
-        let (mut x, mut out) =
-            (queue.upload(&Vec::from_iter(0..100_000_u32))?, queue.zeroed(100_000)?);
+    let queues = queues();
+    // Only on a GPU, and only with a long input, do the tiles wait for each other's totals.
+    let gpus = queues.iter().filter(|it| is_gpu(it)).map(|it| (it, 5_000_000));
+    for (queue, len) in queues.iter().map(|it| (it, 100_000)).chain(gpus) {
+        let (mut x, mut out) = (queue.upload(&Vec::from_iter(0..len as u32))?, queue.zeroed(len)?);
         let checked = |x: u32| {
             assert!(x != 20_000, "an unlucky element");
             x
         };
         let kept = queue.filter(&x, &mut out, move |x| checked(x) % 2 == 0)?;
-        fails(kept.read(&queue), ErrorKind::Panic, "unlucky");
-        let scanned = queue
-            .inclusive_scan(&x, &mut queue.zeroed(100_000)?, 0, move |a, b| checked(b).max(a))?;
+        fails(kept.read(queue), ErrorKind::Panic, "unlucky");
+        let scanned =
+            queue.inclusive_scan(&x, &mut queue.zeroed(len)?, 0, move |a, b| checked(b).max(a))?;
         fails(scanned.wait(), ErrorKind::Panic, "unlucky");
+        let counted =
+            queue.histogram(&x, &mut queue.zeroed(2)?, move |x| checked(x) as usize % 2)?;
+        fails(counted.wait(), ErrorKind::Panic, "unlucky");
         fails(queue.sort_by_key(&mut x, checked)?.wait(), ErrorKind::Panic, "unlucky");
     }
     Ok(())
@@ -153,89 +154,6 @@ fn over_four_billion_elements() -> Result<()> {
             (queue.download(&kept)?, queue.download(&bins)?),
             (vec![2, 1], vec![len as u64 - 2, 1, 1])
         );
-    }
-    Ok(())
-}
-
-#[test]
-fn a_reduction_is_fused_with_the_map_before_it() -> Result<()> {
-    struct SeesFusedSum(AtomicBool);
-
-    impl Subscriber for SeesFusedSum {
-        fn command(&self, record: &CommandRecord<'_>) {
-            self.0.fetch_or(record.name == "sum" && record.fused == 2, Ordering::Relaxed);
-        }
-    }
-    let (queue, gate) = (Device::open("cpu")?.queue()?, UserEvent::new());
-    let mut x = queue.zeroed::<f32>(70_001)?;
-    let mut sum =
-        || queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0)).and_then(|_| queue.sum(&x));
-    let (expected, seen) = (sum()?.read(&queue)?, Arc::new(SeesFusedSum(false.into())));
-    let _subscription = subscribe(seen.clone());
-    queue.depend_on(gate.event());
-    let fused = queue.barrier().and_then(|_| sum());
-    gate.complete();
-    assert!(fused?.read(&queue)? == expected && seen.0.load(Ordering::Relaxed));
-    Ok(())
-}
-
-/// A recording, unlike a queue, is sure to have both launches at hand.
-#[test]
-fn reductions_and_searches_are_fused_with_the_map_before_them() -> Result<()> {
-    struct Runs(u64, AtomicUsize);
-
-    impl Subscriber for Runs {
-        fn command(&self, record: &CommandRecord<'_>) {
-            if record.queue == self.0 && record.name == "graph" {
-                self.1.store(record.fused_runs.len(), Ordering::Relaxed);
-            }
-        }
-    }
-    let value = |index: usize| (index as u32).wrapping_mul(2_654_435_761) >> 18;
-    let all = || (0..70_001).map(|index| (index, value(index)));
-    for queue in queues() {
-        let (mut x, mut results) = (queue.zeroed(70_001)?, None);
-        let graph = queue.record(|| {
-            let sum = queue.generate(&mut x, value).and_then(|_| queue.sum(&x))?;
-            let min = queue.generate(&mut x, value).and_then(|_| queue.min(&x))?;
-            let max = queue.generate(&mut x, value).and_then(|_| queue.max(&x))?;
-            let found = queue.generate(&mut x, value).and_then(|_| queue.find(&x, |x| x == 77))?;
-            results = Some((sum, [min, max, found]));
-            Ok(())
-        })?;
-        let ((sum, finds), runs) = (results.unwrap(), Arc::new(Runs(queue.id(), 0.into())));
-        let (_subscription, start) = (subscribe(runs.clone()), Instant::now());
-        let expected =
-            [all().min_by_key(|it| it.1), all().max_by_key(|it| it.1), all().find(|it| it.1 == 77)];
-        // A driver compiles the fused kernels meanwhile.
-        while runs.1.load(Ordering::Relaxed) < 4 {
-            assert!(start.elapsed().as_secs() < 300, "{} has not fused all four", queue.device());
-            queue.fill(0, &mut x).and(queue.replay(&graph))?.wait()?;
-            assert_eq!(sum.read(&queue)?, all().map(|it| it.1).sum::<u32>());
-            for (found, expected) in finds.iter().zip(expected) {
-                assert_eq!(found.read(&queue)?.get(), expected);
-            }
-        }
-    }
-    Ok(())
-}
-
-/// The sum's temporary buffers are made during the recording.
-#[test]
-fn a_recorded_reduction_gives_the_same_bits() -> Result<()> {
-    for queue in queues() {
-        let (mut x, mut total) = (queue.zeroed::<f32>(70_001)?, queue.zeroed(1)?);
-        let mut work = || {
-            queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0))?;
-            queue.copy(&*queue.sum(&x)?, &mut total).map(drop)
-        };
-        let graph = work().and_then(|()| queue.record(work))?;
-        let expected = queue.download(&total)?;
-        // A GPU compiles the fused kernel meanwhile.
-        for _ in 0..if queue.device().cuda().is_ok() { 5000 } else { 2 } {
-            queue.fill(0.0, &mut x).and(queue.replay(&graph))?;
-            assert_eq!(queue.download(&total)?, expected);
-        }
     }
     Ok(())
 }

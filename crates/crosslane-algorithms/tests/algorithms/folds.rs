@@ -174,7 +174,7 @@ fn selections() {
 #[test]
 fn histograms() {
     for_inputs(|queue, x| {
-        for len in [7, 5000] {
+        for len in [7, 300, 5000, 9000] {
             let (mut bins, mut expected) = (queue.upload(&vec![9; len])?, vec![0; len]);
             queue.histogram(Odd::new(queue, x)?.get(), &mut bins, move |x| x as usize % len)?;
             x.iter().for_each(|x| expected[*x as usize % len] += 1);

@@ -2,6 +2,7 @@
 
 mod commands;
 mod folds;
+mod fusion;
 mod matrices;
 mod sorts;
 
@@ -20,6 +21,10 @@ fn queues() -> Vec<Queue> {
         assert!(names.iter().any(|it| it.starts_with(kind)), "there is no {kind} device");
     }
     names.iter().map(|it| Device::open(it).and_then(|it| it.queue()).unwrap()).collect()
+}
+
+fn is_gpu(queue: &Queue) -> bool {
+    queue.device().cuda().is_ok() || queue.device().opencl().is_ok_and(|it| it.is_gpu)
 }
 
 /// Random numbers below some bound, of a length that is small or beside the size of some tile.

@@ -1,0 +1,152 @@
+//! Algorithms that join the element kernels before them.
+
+use crate::{is_gpu, queues};
+use crosslane::event::UserEvent;
+use crosslane::graph::Graph;
+use crosslane::trace::{CommandRecord, Subscriber, subscribe};
+use crosslane::{Result, prelude::*};
+use crosslane_algorithms::prelude::*;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Instant;
+
+fn value(index: usize) -> u32 {
+    (index as u32).wrapping_mul(2_654_435_761) >> 18
+}
+
+/// Replays and checks a graph until it has that many fused `runs`, which a driver compiles meanwhile. A recording,
+/// unlike a queue, is sure to have all of a run's launches at hand.
+fn until_fused(
+    queue: &Queue,
+    graph: &Graph,
+    runs: usize,
+    mut check: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    struct Runs(u64, AtomicUsize);
+
+    impl Subscriber for Runs {
+        fn command(&self, record: &CommandRecord<'_>) {
+            if record.queue == self.0 && record.name == "graph" {
+                self.1.store(record.fused_runs.len(), Ordering::Relaxed);
+            }
+        }
+    }
+    let seen = Arc::new(Runs(queue.id(), 0.into()));
+    let (_subscription, start) = (subscribe(seen.clone()), Instant::now());
+    while seen.1.load(Ordering::Relaxed) < runs {
+        assert!(start.elapsed().as_secs() < 300, "{} has fused {:?} runs", queue.device(), seen.1);
+        queue.replay(graph)?.wait()?;
+        check()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_reduction_is_fused_with_the_map_before_it() -> Result<()> {
+    struct SeesFusedSum(AtomicBool);
+
+    impl Subscriber for SeesFusedSum {
+        fn command(&self, record: &CommandRecord<'_>) {
+            self.0.fetch_or(record.name == "sum" && record.fused == 2, Ordering::Relaxed);
+        }
+    }
+    let (queue, gate) = (Device::open("cpu")?.queue()?, UserEvent::new());
+    let mut x = queue.zeroed::<f32>(70_001)?;
+    let mut sum =
+        || queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0)).and_then(|_| queue.sum(&x));
+    let (expected, seen) = (sum()?.read(&queue)?, Arc::new(SeesFusedSum(false.into())));
+    let _subscription = subscribe(seen.clone());
+    queue.depend_on(gate.event());
+    let fused = queue.barrier().and_then(|_| sum());
+    gate.complete();
+    assert!(fused?.read(&queue)? == expected && seen.0.load(Ordering::Relaxed));
+    Ok(())
+}
+
+#[test]
+fn reductions_and_searches_are_fused_with_the_map_before_them() -> Result<()> {
+    let all = || (0..70_001).map(|index| (index, value(index)));
+    for queue in queues() {
+        let (mut x, mut results) = (queue.zeroed(70_001)?, None);
+        let graph = queue.record(|| {
+            let sum = queue.generate(&mut x, value).and_then(|_| queue.sum(&x))?;
+            let min = queue.generate(&mut x, value).and_then(|_| queue.min(&x))?;
+            let max = queue.generate(&mut x, value).and_then(|_| queue.max(&x))?;
+            let found = queue.generate(&mut x, value).and_then(|_| queue.find(&x, |x| x == 77))?;
+            results = Some((sum, [min, max, found]));
+            Ok(())
+        })?;
+        let (sum, finds) = results.unwrap();
+        let expected =
+            [all().min_by_key(|it| it.1), all().max_by_key(|it| it.1), all().find(|it| it.1 == 77)];
+        until_fused(&queue, &graph, 4, || {
+            assert_eq!(sum.read(&queue)?, all().map(|it| it.1).sum::<u32>());
+            for (found, expected) in finds.iter().zip(expected) {
+                assert_eq!(found.read(&queue)?.get(), expected);
+            }
+            queue.fill(0, &mut x).map(drop)
+        })?;
+    }
+    Ok(())
+}
+
+/// The sum's temporary buffers are made during the recording.
+#[test]
+fn a_recorded_reduction_gives_the_same_bits() -> Result<()> {
+    for queue in queues() {
+        let (mut x, mut total) = (queue.zeroed::<f32>(70_001)?, queue.zeroed(1)?);
+        let mut work = || {
+            queue.generate(&mut x, |index| 1.0 / (index as f32 + 1.0))?;
+            queue.copy(&*queue.sum(&x)?, &mut total).map(drop)
+        };
+        let graph = work().and_then(|()| queue.record(work))?;
+        let expected = queue.download(&total)?;
+        // A GPU compiles the fused kernel meanwhile.
+        for _ in 0..if queue.device().cuda().is_ok() { 5000 } else { 2 } {
+            queue.fill(0.0, &mut x).and(queue.replay(&graph))?;
+            assert_eq!(queue.download(&total)?, expected);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn scans_selections_histograms_and_sorts_are_fused_with_the_map_before_them() -> Result<()> {
+    for queue in queues() {
+        // Enough portions to fill the device.
+        let len = if is_gpu(&queue) {
+            2_100_001
+        } else {
+            (queue.device().info().units.min(64) << 16) + 77
+        };
+        let all = || (0..len).map(value);
+        let sums = all().scan(0, |sum, x| Some(std::mem::replace(sum, x.wrapping_add(*sum))));
+        let (sums, odd) = (Vec::from_iter(sums), Vec::from_iter(all().filter(|x| x % 2 == 1)));
+        let (mut counts, mut sorted) = ([0; 100], Vec::from_iter(all()));
+        all().for_each(|x| counts[x as usize % 100] += 1);
+        sorted.sort_by_key(|x| *x as u8);
+
+        let (mut x, mut bins, mut count) = (queue.zeroed(len)?, queue.zeroed(100)?, None);
+        let (mut scanned, mut kept) = (queue.zeroed(len)?, queue.zeroed(len)?);
+        let graph = queue.record(|| {
+            queue.generate(&mut x, value)?;
+            queue.exclusive_scan(&x, &mut scanned, 0, u32::wrapping_add)?;
+            queue.generate(&mut x, value)?;
+            count = Some(queue.filter(&x, &mut kept, |x| x % 2 == 1)?);
+            queue.generate(&mut x, value)?;
+            queue.histogram(&x, &mut bins, |x| x as usize % 100)?;
+            queue.generate(&mut x, value)?;
+            queue.sort_by_key(&mut x, |x| x as u8).map(drop)
+        })?;
+
+        until_fused(&queue, &graph, 4, || {
+            let count = count.as_ref().unwrap().read(&queue)?;
+            assert!(
+                queue.download(&scanned)? == sums && queue.download(kept.slice(..count)?)? == odd
+            );
+            assert!(queue.download(&bins)? == counts && queue.download(&x)? == sorted);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
