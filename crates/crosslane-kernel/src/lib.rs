@@ -10,7 +10,7 @@
 //! | Layer | Modules | Job |
 //! |---|---|---|
 //! | 1 | `arch`, `sealed` | every device operation, and the trait that seals public traits |
-//! | 2 | `atomic`, `item`, `cpu`, `gpu`, `math`, `unroll`, `vector` | scoped atomics, an item's position, the CPU's loop over items, CUDA's built-ins, and arithmetic |
+//! | 2 | `atomic`, `item`, `cpu`, `gpu`, `math`, `prefetch`, `unroll`, `vector` | scoped atomics, an item's position, the CPU's loop over items, CUDA's built-ins, and arithmetic |
 //! | 3 | `report`, `view` | panics, printing and stopping a kernel; grids and other views of buffers |
 //! | 4 | `group` | phases, group memory and collective operations |
 //! | 5 | `matrix`, `sync`, `total` | matrix tiles; barriers, locks, semaphores and channels; sums over a launch |
@@ -34,6 +34,7 @@ pub mod group;
 mod item;
 pub mod math;
 pub mod matrix;
+mod prefetch;
 mod report;
 mod sealed;
 #[cfg(any(crosslane_device, test))]
@@ -45,5 +46,6 @@ mod vector;
 pub mod view;
 
 pub use item::Item;
+pub use prefetch::prefetch;
 pub use unroll::unroll;
 pub use vector::Vector;

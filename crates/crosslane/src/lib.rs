@@ -47,7 +47,7 @@ pub use api::{
 pub use base::{Element, Error, ErrorKind, Panic, Result, Scalar};
 pub use bytemuck;
 pub use crosslane_kernel::group::{self, Group};
-pub use crosslane_kernel::{Item, Vector, atomic, math, matrix, total, unroll, view};
+pub use crosslane_kernel::{Item, Vector, atomic, math, matrix, prefetch, total, unroll, view};
 pub use half::{bf16, f16};
 #[doc(no_inline)]
 pub use std::{print, println};
