@@ -1,5 +1,7 @@
 //! The example `chat` with random weights, in ns for each token, as `peers/decode.py` times its peers.
 
+#[path = "../../examples/chat/src/attention.rs"]
+mod attention;
 #[path = "../../examples/chat/src/kernels.rs"]
 mod kernels;
 #[path = "../../examples/chat/src/model.rs"]

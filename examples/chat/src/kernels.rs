@@ -1,26 +1,36 @@
 //! The kernels of one step of a Llama model. Weights are `bf16`, and everything else is `f32`.
 //!
 //! A layer is five kernels. Each product of a matrix and a vector takes the rows in pairs, and also does what
-//! follows it. A kernel that writes the residual stream `x` writes `gained` too, which is `x` times the gains of
-//! the next RMS norm. The product that reads `gained` then only has to divide its sums by the RMS of `x`.
+//! follows it. A product that follows an RMS norm applies the norm's gains as it reads its input, and divides its
+//! sums by the RMS at the end.
 //!
 //! A group of `N` items has `PAIRS` pairs of rows: either one that all items share, or one for each item.
 
 use bytemuck::{Pod, Zeroable};
 use crosslane::group::{Member, Private};
-use crosslane::{bf16, math, prelude::*, unroll};
+use crosslane::{bf16, math, prefetch, prelude::*, unroll};
 
 /// Every row's length is a multiple of this.
 pub const RUN: usize = 32;
+/// How far ahead a CPU prefetches, which is 2 KiB of [`Weights`].
+const AHEAD: usize = 128;
 
 /// Eight neighbours in a row.
 #[repr(C, align(16))]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Weights([bf16; 8]);
+pub struct Weights([u32; 4]);
+
+impl Weights {
+    #[inline(always)]
+    fn get(&self, lane: usize) -> f32 {
+        let pair = self.0[lane / 2];
+        f32::from_bits(if lane.is_multiple_of(2) { pair << 16 } else { pair & !0xffff })
+    }
+}
 
 #[repr(C, align(16))]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub struct Values([f32; 8]);
+pub struct Values(pub [f32; 8]);
 
 #[inline(always)]
 fn widen(weight: bf16) -> f32 {
@@ -28,7 +38,10 @@ fn widen(weight: bf16) -> f32 {
 }
 
 #[inline(always)]
-fn add_products<const LANES: usize>(sums: &mut [f32; LANES], factors: impl Fn(usize) -> [f32; 2]) {
+pub fn add_products<const LANES: usize>(
+    sums: &mut [f32; LANES],
+    factors: impl Fn(usize) -> [f32; 2],
+) {
     for (lane, sum) in sums.iter_mut().enumerate() {
         let [a, b] = factors(lane);
         *sum = a.mul_add(b, *sum);
@@ -36,18 +49,25 @@ fn add_products<const LANES: usize>(sums: &mut [f32; LANES], factors: impl Fn(us
 }
 
 #[inline(always)]
-fn total([a, b, c, d, e, f, g, h]: [f32; 8]) -> f32 {
+pub fn total([a, b, c, d, e, f, g, h]: [f32; 8]) -> f32 {
     ((a + e) + (c + g)) + ((b + f) + (d + h))
 }
 
-/// For a CPU's vector registers.
+/// The products of two rows and an input, and the sum of that input's squares.
+type Sums = [f32; 3];
+
+/// A whole product, for a CPU's vector registers. The input is `x` times any `gains`. Meanwhile it prefetches as
+/// many of the `later` weights.
 #[inline(always)]
-fn dot(row: &[Weights], x: &[Values]) -> f32 {
-    let (row, x): (&[[bf16; RUN]], &[[f32; RUN]]) =
-        (bytemuck::cast_slice(row), bytemuck::cast_slice(x));
-    let mut sums = [0.0; RUN];
-    for (row, x) in row.iter().zip(x) {
-        add_products(&mut sums, |lane| [widen(row[lane]), x[lane]]);
+fn dot([row, later]: [&[Weights]; 2], x: &[Values], gains: Option<&[Weights]>) -> f32 {
+    let runs = bytemuck::cast_slice::<Weights, [bf16; RUN]>;
+    let (x, gains, mut sums) =
+        (bytemuck::cast_slice::<_, [f32; RUN]>(x), gains.map(runs), [0.0; RUN]);
+    for (run, (row, x)) in runs(row).iter().zip(x).enumerate() {
+        later.get(run * RUN / 8).into_iter().for_each(prefetch);
+        let gains = gains.map(|it| &it[run]);
+        let input = |lane: usize| gains.map_or(x[lane], |it| x[lane] * widen(it[lane]));
+        add_products(&mut sums, |lane| [widen(row[lane]), input(lane)]);
     }
     for half in [16, 8, 4, 2, 1] {
         (0..half).for_each(|lane| sums[lane] += sums[lane + half]);
@@ -55,82 +75,85 @@ fn dot(row: &[Weights], x: &[Values]) -> f32 {
     sums[0]
 }
 
-/// An item's part of two products: every `step`-th run from `start` on. Two runs are in flight at a time, of
-/// which the second may be past the end and count as zero.
+/// An item's part of the sums, for a GPU: every `step`-th run from `start` on. The loads of `TURNS` runs are in
+/// flight together, of which the later ones may be past the end and count as zero.
 #[inline(always)]
-fn shared_dots(rows: [&[Weights]; 2], x: &[Values], mut start: usize, step: usize) -> [f32; 2] {
-    let mut sums = [[0.0; 8]; 2];
+fn shared_dots<const TURNS: usize>(
+    rows: [&[Weights]; 2],
+    x: &[Values],
+    gains: Option<&[Weights]>,
+    [mut start, step]: [usize; 2],
+) -> Sums {
+    let mut sums = [0.0; 3];
     while start < x.len() {
-        unroll::<2>(
-            0..2,
+        unroll::<TURNS>(
+            0..TURNS,
             #[inline(always)]
             |turn| {
-                let run = (start + turn * step).min(x.len() - 1);
-                let value = |lane: usize| x[run].0[lane] * f32::from(start + turn * step == run);
-                (0..2).for_each(|half| {
-                    add_products(&mut sums[half], |lane| {
-                        [widen(rows[half][run].0[lane]), value(lane)]
-                    })
-                });
+                let (run, mut own) = ((start + turn * step).min(x.len() - 1), [0.0; 3]);
+                for (lane, x) in x[run].0.into_iter().enumerate() {
+                    let input = gains.map_or(x, |it| x * it[run].get(lane));
+                    let factors =
+                        [[rows[0][run].get(lane), input], [rows[1][run].get(lane), input], [x, x]];
+                    add_products(&mut own, |it| factors[it]);
+                }
+                add_products(&mut sums, |it| [own[it], f32::from(start + turn * step == run)]);
             },
         );
-        start += 2 * step;
+        start += TURNS * step;
     }
-    sums.map(total)
+    sums
 }
 
-/// The products of `input` and each of the group's pairs of rows, in its first `PAIRS` items. With a `norm`,
-/// which is the residual stream and an epsilon, they are divided by the RMS of that stream.
+/// The products of `x` and each of the group's pairs of rows, in its first `PAIRS` items. A `norm` has the gains
+/// and the epsilon of an RMS norm, through which `x` goes first.
 #[inline(always)]
-fn products<const N: usize, const PAIRS: usize>(
+fn products<const N: usize, const PAIRS: usize, const TURNS: usize>(
     group: &mut Group<N>,
     matrix: &[Weights],
-    input: &[Values],
-    norm: Option<(&[Values], f32)>,
+    x: &[Values],
+    norm: Option<(&[Weights], f32)>,
 ) -> Private<[f32; 2], N> {
-    let (first, share) = (group.index() * PAIRS, N / PAIRS);
-    let (x, epsilon) = norm.unwrap_or_default();
+    let (first, gains) = (group.index() * PAIRS, norm.map(|it| &it.0[..x.len()]));
     let sums = group.private(
         #[inline(always)]
         |item: Member<'_>| {
             // Rows past the end repeat the last.
-            let row = |half: usize| {
-                &matrix[((2 * (first + item.local() / share) + half) * input.len())
-                    .min(matrix.len() - input.len())..][..input.len()]
+            let start = |half: usize| {
+                ((2 * (first + item.local() % PAIRS) + half) * x.len()).min(matrix.len() - x.len())
             };
-            let (rows, mut squares) = ([row(0), row(1)], [0.0; 8]);
-            let own = x.get(item.local()).map_or([0.0; 8], |it| it.0);
-            let [a, b] = match share {
-                1 => [dot(rows[0], input), dot(rows[1], input)],
-                _ => shared_dots(rows, input, item.local(), share),
-            };
-            add_products(&mut squares, |lane| [own[lane]; 2]);
-            for run in (item.local() + N..x.len()).step_by(N) {
-                add_products(&mut squares, |lane| [x[run].0[lane]; 2]);
+            let row = |half: usize| &matrix[start(half)..][..x.len()];
+            if PAIRS == 1 {
+                return shared_dots::<TURNS>([row(0), row(1)], x, gains, [item.local(), N]);
             }
-            [a, b, total(squares)]
+            let mut squares = [0.0; 8];
+            for x in x.iter().skip(item.local()).step_by(N) {
+                add_products(&mut squares, |lane| [x.0[lane]; 2]);
+            }
+            let rows =
+                |half: usize| [row(half), matrix.get(start(half) + AHEAD..).unwrap_or_default()];
+            [dot(rows(0), x, gains), dot(rows(1), x, gains), total(squares)]
         },
     );
     let all = group.reduce(|item| sums[item], |a, b| [0, 1, 2].map(|it| a[it] + b[it]));
-    let scale = norm.map_or(1.0, |_| 1.0 / (all[2] / (8 * x.len()) as f32 + epsilon).sqrt());
+    let scale = norm.map_or(1.0, |it| 1.0 / (all[2] / (8 * x.len()) as f32 + it.1).sqrt());
     group.private(|item| [0, 1].map(|it| scale * if PAIRS == 1 { all[it] } else { sums[item][it] }))
 }
 
 #[kernel]
-pub fn embed(row: &bf16, gain: &bf16, x: &mut f32, gained: &mut f32) {
+pub fn embed(row: &bf16, x: &mut f32) {
     *x = widen(*row);
-    *gained = widen(*gain) * *x;
 }
 
 /// The matrix has the rows for the queries, the keys and the values. The two rows of a pair are those that the
 /// position's `turns` rotate into each other. The keys and the values go to `cached`.
-#[kernel]
+#[kernel(max_registers = 96)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
-pub fn project_heads<const N: usize, const PAIRS: usize>(
+pub fn project_heads<const N: usize, const PAIRS: usize, const TURNS: usize>(
     group: &mut Group<N>,
     epsilon: f32,
     matrix: &[Weights],
-    gained: &[Values],
+    gains: &[Weights],
     x: &[Values],
     turns: &[[f32; 2]],
     queries: Scatter<[f32; 2]>,
@@ -138,7 +161,7 @@ pub fn project_heads<const N: usize, const PAIRS: usize>(
 ) {
     let first = group.index() * PAIRS;
     let turns = group.private(|item| turns[(first + item.local() % PAIRS) % turns.len()]);
-    let sums = products::<N, PAIRS>(group, matrix, gained, Some((x, epsilon)));
+    let sums = products::<N, PAIRS, TURNS>(group, matrix, x, Some((gains, epsilon)));
     group.phase((), |item, ()| {
         let (pair, [a, b]) = (first + item.local(), sums[item]);
         let is_value = pair >= queries.len() + cached.len() / 2;
@@ -153,105 +176,46 @@ pub fn project_heads<const N: usize, const PAIRS: usize>(
 }
 
 /// Adds a product to the residual stream.
-#[kernel]
-pub fn project_back<const N: usize, const PAIRS: usize>(
+#[kernel(max_registers = 96)]
+pub fn project_back<const N: usize, const PAIRS: usize, const TURNS: usize>(
     group: &mut Group<N>,
     matrix: &[Weights],
     input: &[Values],
-    gains: &[[bf16; 2]],
-    x: PerGroup<[f32; 2], PAIRS>,
-    gained: PerGroup<[f32; 2], PAIRS>,
+    mut x: PerGroup<[f32; 2], PAIRS>,
 ) {
-    let (first, sums) = (group.index() * PAIRS, products::<N, PAIRS>(group, matrix, input, None));
-    group.phase((x, gained), |item, (x, gained)| {
-        *x = [0, 1].map(|half| x[half] + sums[item][half]);
-        *gained = [0, 1].map(|half| widen(gains[first + item.local()][half]) * x[half]);
-    });
+    // The stream's load is in flight with the others.
+    let mut old = group.private(|_| [0.0; 2]);
+    group.phase((&mut x, &mut old), |_, (x, old)| *old = *x);
+    let sums = products::<N, PAIRS, TURNS>(group, matrix, input, None);
+    group.phase(x, |item, x| *x = [0, 1].map(|half| old[item][half] + sums[item][half]));
 }
 
 /// The rows of a pair are a gate and what it gates.
-#[kernel]
-pub fn project_gates<const N: usize, const PAIRS: usize>(
+#[kernel(max_registers = 96)]
+pub fn project_gates<const N: usize, const PAIRS: usize, const TURNS: usize>(
     group: &mut Group<N>,
     epsilon: f32,
     matrix: &[Weights],
-    gained: &[Values],
+    gains: &[Weights],
     x: &[Values],
     out: PerGroup<f32, PAIRS>,
 ) {
-    let sums = products::<N, PAIRS>(group, matrix, gained, Some((x, epsilon)));
+    let sums = products::<N, PAIRS, TURNS>(group, matrix, x, Some((gains, epsilon)));
     group.phase(out, |item, out| {
         let [gate, up] = sums[item];
         *out = gate / (1.0 + math::exp(-gate)) * up;
     });
 }
 
-#[kernel]
-pub fn project_out<const N: usize, const PAIRS: usize>(
+#[kernel(max_registers = 96)]
+pub fn project_out<const N: usize, const PAIRS: usize, const TURNS: usize>(
     group: &mut Group<N>,
     epsilon: f32,
     matrix: &[Weights],
-    gained: &[Values],
+    gains: &[Weights],
     x: &[Values],
     out: PerGroup<[f32; 2], PAIRS>,
 ) {
-    let sums = products::<N, PAIRS>(group, matrix, gained, Some((x, epsilon)));
+    let sums = products::<N, PAIRS, TURNS>(group, matrix, x, Some((gains, epsilon)));
     group.phase(out, |item, out| *out = sums[item]);
-}
-
-/// One group for each head, of which `sharing` use the same keys and values. `cache` has a row of keys and
-/// values for each position so far, and `room` a score for each.
-#[kernel]
-pub fn attend<const N: usize>(
-    group: &mut Group<N>,
-    sharing: usize,
-    room: GroupMemory<f32>,
-    queries: View<Values, 2>,
-    cache: View<Values, 2>,
-    out: PerRow<f32>,
-) {
-    let (query, [columns, len]) = (queries.row(group.index()), cache.extent());
-    let (width, scale) = (query.len(), 1.0 / (out.width() as f32).sqrt());
-    let keys = group.index() / sharing * width;
-    let mut scores = group.array_in(room, |_, position| {
-        let (key, mut sums) = (&cache.row(position)[keys..][..width], [0.0; 8]);
-        // Whole copies let a GPU load 16 bytes at a time.
-        for (&query, &key) in query.as_chunks::<4>().0.iter().zip(key.as_chunks::<4>().0) {
-            (0..4).for_each(|run| {
-                add_products(&mut sums, |lane| [query[run].0[lane], key[run].0[lane]])
-            });
-        }
-        scale * total(sums)
-    });
-    let own = |item: Member<'_>| {
-        scores.view(item).iter().skip(item.local()).step_by(N).copied().fold(f32::MIN, f32::max)
-    };
-    let most = group.reduce(own, f32::max);
-    group.sweep(&mut scores, |_, _, score| *score = math::exp(*score - most));
-
-    // An item has eight columns of every `parts`-th position, and the total of those positions' weights.
-    let parts = N / width;
-    let sums = group.local(
-        #[inline(always)]
-        |item| {
-            let (column, part) = (columns / 2 + keys + item.local() % width, item.local() / width);
-            let (mut sums, mut weights) = ([0.0; 8], 0.0);
-            for first in (part..len).step_by(4 * parts) {
-                let positions = [0, 1, 2, 3].map(|turn| first + turn * parts);
-                let values =
-                    positions.map(|it| cache.get([column, it.min(len - 1)]).unwrap_or(&query[0]));
-                for (position, values) in (0..4).map(|turn| (positions[turn], values[turn])) {
-                    let weight = scores.view(item).get(position).copied().unwrap_or(0.0);
-                    add_products(&mut sums, |lane| [weight, values.0[lane]]);
-                    weights += weight;
-                }
-            }
-            core::array::from_fn::<_, 9, _>(|lane| sums.get(lane).copied().unwrap_or(weights))
-        },
-    );
-    group.sweep(out, |item, x, out| {
-        let parts = (0..parts).map(|part| &sums.view(item)[(part * width + x / 8) % N]);
-        let [sum, weights] = parts.fold([0.0; 2], |[a, b], it| [a + it[x % 8], b + it[8]]);
-        *out = sum / weights;
-    });
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod attention;
 mod files;
 mod kernels;
 mod model;
@@ -15,9 +16,6 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Instant;
 use text::Text;
-
-/// A group keeps a score for each position in its group memory, and any device has room for this many.
-const MAX_CONTEXT: usize = 7168;
 
 /// Streams a language model's reply to a prompt.
 #[derive(Parser)]
@@ -54,7 +52,7 @@ fn chat(options: &Options) -> Result<()> {
     let describe = || -> Result<_> {
         let files = Files::new(&options.model)?;
         let config = files.json("config.json")?;
-        let limit = files::size(&config, "max_position_embeddings")?.min(MAX_CONTEXT);
+        let limit = files::size(&config, "max_position_embeddings")?;
         Ok((files::shape(&config)?, limit, Text::load(&files)?, config, files))
     };
     let (shape, limit, text, config, files) = describe().with_context(failure)?;

@@ -1,6 +1,7 @@
 //! A Llama model on a device, which takes one token at a time through plain launches.
 
-use super::kernels::{self, RUN, attend, embed};
+use super::attention::{attend, attend_in_groups};
+use super::kernels::{self, RUN, embed};
 use anyhow::{Context, Result, ensure};
 use crosslane::{bf16, prelude::*};
 use crosslane_algorithms::{Random, prelude::*};
@@ -47,7 +48,7 @@ pub struct Model {
     /// The cosine and the sine of each angle at each position.
     turns: Buffer<[f32; 2]>,
     x: Buffer<f32>,
-    gained: Buffer<f32>,
+
     queries: Buffer<f32>,
     attended: Buffer<f32>,
     activated: Buffer<f32>,
@@ -59,14 +60,15 @@ fn is_gpu(queue: &Queue) -> bool {
     queue.device().cuda().is_ok() || queue.device().opencl().is_ok_and(|it| it.is_gpu)
 }
 
-/// Launches a product, with its number of pairs of rows if no argument gives that. A GPU needs many items on
-/// each pair to read its memory in whole lines, and a CPU does not. Products with many rows take fewer, so that
-/// more of their groups run at once.
+/// Launches a product with rows of that `width`, and with its number of pairs of rows if no argument gives that. A GPU
+/// needs many items on each pair to read its memory in whole lines, and a CPU does not. One warp takes a short
+/// pair, which then needs no barrier. For a long one, the caller gives the items and their turns.
 macro_rules! project {
-    ($queue:ident, $items:literal, $kernel:ident($($argument:expr),*) $(, $pairs:expr)?) => {
-        match is_gpu($queue) {
-            true => $queue.launch(kernels::$kernel::<$items, 1>($($argument),*)$(.groups($pairs))?),
-            false => $queue.launch(kernels::$kernel::<16, 16>($($argument),*)$(.groups($pairs / 16))?),
+    ($queue:ident, $width:expr, [$items:literal, $turns:literal], $kernel:ident($($argument:expr),*) $(, $pairs:expr)?) => {
+        match (is_gpu($queue), $width) {
+            (true, ..=1536) => $queue.launch(kernels::$kernel::<32, 1, 3>($($argument),*)$(.groups($pairs))?),
+            (true, _) => $queue.launch(kernels::$kernel::<$items, 1, $turns>($($argument),*)$(.groups($pairs))?),
+            (false, _) => $queue.launch(kernels::$kernel::<16, 16, 1>($($argument),*)$(.groups($pairs / 16))?),
         }
     };
 }
@@ -138,7 +140,7 @@ impl Model {
                 .transpose()?,
             turns: queue.upload(&angles.map(|it| [it.cos(), it.sin()]).collect::<Vec<_>>())?,
             x: queue.zeroed(hidden)?,
-            gained: queue.zeroed(hidden)?,
+
             queries: queue.zeroed(wide)?,
             attended: queue.zeroed(wide)?,
             activated: queue.zeroed(inner)?,
@@ -148,8 +150,8 @@ impl Model {
 
     /// Takes the next token through all the layers.
     pub fn read(&mut self, token: usize) -> Result<()> {
-        let Self { queue, position, gains, x, gained, queries, attended, activated, .. } = self;
-        let Shape { hidden, heads, key_heads, epsilon, vocabulary, .. } = self.shape;
+        let Self { queue, position, gains, x, queries, attended, activated, .. } = self;
+        let Shape { hidden, inner, heads, key_heads, epsilon, vocabulary, .. } = self.shape;
         ensure!(
             token < vocabulary,
             "the tokenizer gave token {token}, but the model has only {vocabulary}"
@@ -158,17 +160,18 @@ impl Model {
         let (size, row, pairs) = (2 * half, 4 * key_heads * half, (heads + 2 * key_heads) * half);
         let turns = self.turns.slice(at * half..(at + 1) * half)?;
         let embedded = self.embedding.slice(token * hidden..(token + 1) * hidden)?;
-        queue.launch(embed(embedded, &gains[0], &mut *x, &mut *gained))?;
-        for (layer, gains) in self.layers.iter_mut().zip(gains[1..].chunks(2)) {
+        queue.launch(embed(embedded, &mut *x))?;
+        for (layer, gains) in self.layers.iter_mut().zip(gains.chunks(2)) {
             let Layer { attention_in, attention_out, inner_in, inner_out, cache } = layer;
             let new = cache.slice_mut(at * row..(at + 1) * row)?.cast_mut()?;
             project!(
                 queue,
-                128,
+                hidden,
+                [128, 2],
                 project_heads(
                     epsilon,
                     attention_in.cast()?,
-                    gained.cast()?,
+                    gains[0].cast()?,
                     x.cast()?,
                     turns,
                     queries.cast_mut()?,
@@ -176,45 +179,46 @@ impl Model {
                 ),
                 pairs
             )?;
-            let queries = queries.cast()?.shaped([size / 8, heads])?;
-            let cache = cache.slice(..(at + 1) * row)?.cast()?.shaped([row / 8, at + 1])?;
-            let (sharing, out) = (heads / key_heads, attended.shaped_mut([size, heads])?);
-            match is_gpu(queue) {
-                true => queue.launch(attend::<256>(sharing, at + 1, queries, cache, out)),
-                false => queue.launch(attend::<32>(sharing, at + 1, queries, cache, out)),
+            let (sharing, pitch) = ((heads / key_heads) as u32, row / 8);
+            let (queries, cache) = (queries.cast()?, cache.slice(..(at + 1) * row)?.cast()?);
+            macro_rules! in_groups {
+                ($lanes:literal) => {{
+                    let out = attended.shaped_mut([size, heads])?;
+                    queue.launch(attend_in_groups::<$lanes>(sharing, pitch, queries, cache, out))
+                }};
+            }
+            match size / 8 {
+                _ if queue.device().cpu().is_ok() => {
+                    let out = attended.shaped_mut([size * heads])?.patches([size])?;
+                    queue.launch(attend(sharing, pitch, queries, cache, out))
+                }
+                ..=8 => in_groups!(8),
+                9..=16 => in_groups!(16),
+                _ => in_groups!(32),
             }?;
             project!(
                 queue,
-                128,
-                project_back(
-                    attention_out.cast()?,
-                    attended.cast()?,
-                    gains[0].cast()?,
-                    x.cast_mut()?,
-                    gained.cast_mut()?
-                )
+                heads * size,
+                [64, 2],
+                project_back(attention_out.cast()?, attended.cast()?, x.cast_mut()?)
             )?;
             project!(
                 queue,
-                64,
+                hidden,
+                [128, 2],
                 project_gates(
                     epsilon,
                     inner_in.cast()?,
-                    gained.cast()?,
+                    gains[1].cast()?,
                     x.cast()?,
                     &mut *activated
                 )
             )?;
             project!(
                 queue,
-                128,
-                project_back(
-                    inner_out.cast()?,
-                    activated.cast()?,
-                    gains[1].cast()?,
-                    x.cast_mut()?,
-                    gained.cast_mut()?
-                )
+                inner,
+                [128, 1],
+                project_back(inner_out.cast()?, activated.cast()?, x.cast_mut()?)
             )?;
         }
         *position += 1;
@@ -223,15 +227,16 @@ impl Model {
 
     /// The token after those that have been read: the likeliest at temperature 0, and else a sample.
     pub fn predict(&mut self, temperature: f32, seed: u64) -> Result<usize> {
-        let Self { queue, shape, x, gained, logits, .. } = self;
+        let Self { queue, shape, gains, x, logits, .. } = self;
         let matrix = self.output.as_ref().unwrap_or(&self.embedding);
         project!(
             queue,
-            64,
+            shape.hidden,
+            [64, 2],
             project_out(
                 shape.epsilon,
                 matrix.cast()?,
-                gained.cast()?,
+                gains[2 * shape.layers].cast()?,
                 x.cast()?,
                 logits.cast_mut()?
             )

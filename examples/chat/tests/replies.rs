@@ -21,9 +21,10 @@ fn chat(arguments: &[&str]) -> Result<String, String> {
 }
 
 /// A model of two layers with random weights, whose words are `w0` to `w99`.
+/// The heads' width is no power of two, and the context is longer than a GPU's group attends to at once.
 fn write_model(folder: &Path) {
     let config = json!({
-        "model_type": "llama", "num_hidden_layers": 2, "hidden_size": 96, "intermediate_size": 160, "head_dim": 32,
+        "model_type": "llama", "num_hidden_layers": 2, "hidden_size": 96, "intermediate_size": 160, "head_dim": 96,
         "num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 100, "max_position_embeddings": 80,
     });
     let vocabulary: Value = (0..100).map(|it| (format!("w{it}"), it)).collect();
@@ -40,10 +41,10 @@ fn write_model(folder: &Path) {
     let layer: [(_, &[usize]); 9] = [
         ("input_layernorm", &[96]),
         ("post_attention_layernorm", &[96]),
-        ("self_attn.q_proj", &[128, 96]),
-        ("self_attn.k_proj", &[64, 96]),
-        ("self_attn.v_proj", &[64, 96]),
-        ("self_attn.o_proj", &[96, 128]),
+        ("self_attn.q_proj", &[384, 96]),
+        ("self_attn.k_proj", &[192, 96]),
+        ("self_attn.v_proj", &[192, 96]),
+        ("self_attn.o_proj", &[96, 384]),
         ("mlp.gate_proj", &[160, 96]),
         ("mlp.up_proj", &[160, 96]),
         ("mlp.down_proj", &[96, 160]),
