@@ -20,11 +20,20 @@ pub struct Issuer {
     pub fused: Vec<FusedRun>,
     /// How many of the next launches are not offered for fusion.
     singles: usize,
+    /// An error has come after a fused kernel started, so launches beyond the first have run.
+    pub has_overrun: bool,
 }
 
 impl Issuer {
     pub fn new(cl: &'static Cl, queue: Handle) -> Self {
-        Self { cl, queue, reports: Reports::default(), fused: Vec::new(), singles: 0 }
+        Self {
+            cl,
+            queue,
+            reports: Reports::default(),
+            fused: Vec::new(),
+            singles: 0,
+            has_overrun: false,
+        }
     }
 
     pub fn marker(&self, event: *mut Handle) -> Result<()> {
@@ -108,7 +117,9 @@ impl Issuer {
             // SAFETY: passed on from the caller.
             let fused = unsafe {
                 self.cl.launch_fused(self.queue, run, &mut |last, before, event| {
-                    self.launch((last, Some(before)), reports, event)
+                    self.launch((last, Some(before)), reports, event).inspect_err(|_| {
+                        self.has_overrun = !is_recorded && before.has_started.get()
+                    })
                 })
             };
             match fused? {

@@ -260,6 +260,10 @@ unsafe impl Stream for ClStream {
             Err(error) => {
                 self.drain();
                 self.release(piece);
+                if issuer.has_overrun {
+                    // The lane would submit the run's other launches again, and they would take effect twice.
+                    self.state.lock().lost = Some(error.clone());
+                }
                 return Err(error);
             }
         };
