@@ -151,7 +151,6 @@ impl<U: Element, C: Fn(U, U) -> U + Sync> Chain<'_, U, C> {
     pub fn run<'g, T>(
         &self,
         group: &mut Group<'g, ITEMS>,
-
         scan: impl Fn(&mut Group<'g, ITEMS>, usize) -> (T, U),
     ) -> (T, [U; 2]) {
         // After another's tile the group scans its own again, so that no registers have to hold both.

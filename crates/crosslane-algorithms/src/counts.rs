@@ -19,13 +19,17 @@ const GROUPS: usize = 6;
 /// The rows whose loads are in flight together.
 const BATCH: usize = 16;
 
+/// Whether a row of that `width` is small beside a portion that is short enough to be fused.
+fn is_light<T>(width: usize) -> bool {
+    256 * width <= MAX_PORTION * size_of::<T>()
+}
+
 /// The groups of a kernel that counts in group memory. Each has enough elements to repay its row of that `width`,
 /// and fewer than a counter can hold.
 pub(crate) fn groups<T>(queue: &Queue, len: usize, width: usize) -> usize {
     let share = len.div_ceil(GROUPS * queue.device().info().units).next_multiple_of(1024);
     let least = MIN_PORTION_BYTES.max(8 * width).div_ceil(size_of::<T>());
-    // Portions that are short enough to be fused, unless their rows would add much to the traffic.
-    let most = if 256 * width <= MAX_PORTION * size_of::<T>() { MAX_PORTION } else { 1 << 31 };
+    let most = if is_light::<T>(width) { MAX_PORTION } else { 1 << 31 };
     len.div_ceil(share.min(most).max(least)).max(1)
 }
 

@@ -11,7 +11,7 @@ use crosslane::{IntoSliceMut, Result, Scalar, prelude::*};
 
 // All updates are Relaxed: they commute, and a phase's or the launch's end orders them before any read.
 
-/// The pitches of a CPU's rows.
+/// The pitches of a CPU's rows. The longer is only for elements of four bytes or more, beside which it is small.
 const FEW: usize = 256;
 const MANY: usize = 2048;
 /// A CPU's share that has a table of its own ends with an atomic update of every bin, which a shorter one would not repay.
@@ -108,7 +108,7 @@ fn count<T: Element>(
     let (call @ (_, name), len, width) = ((queue, "histogram"), x.slice.len(), bins.len());
     let limit = x.limit()?;
     match (is_cpu.then(|| Shares::of(queue, len)), width) {
-        (Some(shares), 1..=MANY) => {
+        (Some(shares), 1..=MANY) if width <= FEW || size_of::<T>() >= 4 => {
             let buffers = (x, (&mut bins).into_slice_mut());
             if width <= FEW {
                 let rows = shares.count::<FEW, T>(call, buffers, width, bin)?;

@@ -1,7 +1,7 @@
 //! The one-pass scan that the scans and the reductions by key are made from.
 //!
 //! A tile is some *rounds*, in each of which every item has a *run* of consecutive elements. The order of
-//! the operations depends only on the length and the types, so floats have the same bits on every device.
+//! the operations depends only on the buffer's length and the types, so floats have the same bits on every device.
 
 use crate::chain::{self, Chain, ITEMS, Tiles};
 use crate::value::{live, live_from};

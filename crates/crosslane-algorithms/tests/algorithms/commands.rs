@@ -1,7 +1,6 @@
 //! How the algorithms behave as commands: counts on the device, graphs, errors and very long inputs.
 
 use crate::{fails, is_gpu, queues};
-
 use crosslane::{ErrorKind, Result, prelude::*};
 use crosslane_algorithms::{Random, prelude::*};
 
