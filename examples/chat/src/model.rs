@@ -48,7 +48,6 @@ pub struct Model {
     /// The cosine and the sine of each angle at each position.
     turns: Buffer<[f32; 2]>,
     x: Buffer<f32>,
-
     queries: Buffer<f32>,
     attended: Buffer<f32>,
     activated: Buffer<f32>,
@@ -140,7 +139,6 @@ impl Model {
                 .transpose()?,
             turns: queue.upload(&angles.map(|it| [it.cos(), it.sin()]).collect::<Vec<_>>())?,
             x: queue.zeroed(hidden)?,
-
             queries: queue.zeroed(wide)?,
             attended: queue.zeroed(wide)?,
             activated: queue.zeroed(inner)?,

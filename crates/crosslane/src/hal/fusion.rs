@@ -30,7 +30,8 @@ const MAX_CALLS_OF_FEW_GROUPS: usize = 64;
 /// Why a launch does not join a run.
 pub(crate) type Obstacle = &'static str;
 
-const NO_RUN: Obstacle = "it has groups, and follows no element kernel that it could join";
+const NO_RUN: Obstacle =
+    "it has groups, and no element kernel that it could join was still waiting to start";
 
 /// How fusion differs between devices.
 #[derive(Clone, Copy)]
@@ -121,16 +122,19 @@ static EXPLAINS: LazyLock<bool> = LazyLock::new(|| {
 #[cold]
 fn say(launch: &Launch, what: &str, obstacle: Obstacle) {
     static SAID: Mutex<BTreeSet<(&str, Obstacle)>> = Mutex::new(BTreeSet::new());
-    let kernel = launch.kernel;
+    let (kernel, mut said) = (launch.kernel, SAID.lock());
+    // A closure's type says nothing, and can take hundreds of characters.
+    let name = kernel
+        .name
+        .split_once('<')
+        .filter(|it| it.1.contains("{closure"))
+        .map_or(kernel.name, |it| it.0);
     // A group kernel that has not joined a run is then tried as the start of one, which adds nothing.
-    let is_afterthought = |said: &BTreeSet<(&str, Obstacle)>| {
-        obstacle == NO_RUN && said.iter().any(|it| it.0 == kernel.name)
-    };
-    let mut said = SAID.lock();
-    if !is_afterthought(&said) && said.insert((kernel.name, obstacle)) {
+    let has_better_reason = obstacle == NO_RUN && said.iter().any(|it| it.0 == name);
+    if !has_better_reason && said.insert((name, obstacle)) {
         complain(format_args!(
-            "a launch of kernel `{}` ({}:{}) was not {what}: {obstacle}",
-            kernel.name, kernel.file, kernel.line
+            "a launch of kernel `{name}` ({}:{}) was not {what}: {obstacle}",
+            kernel.file, kernel.line
         ));
     }
 }

@@ -3,7 +3,6 @@
 use super::Work;
 use crate::base::Site;
 use std::any::Any;
-
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
