@@ -3,7 +3,9 @@
 use crate::model::{Model, Shape};
 use anyhow::{Context, Result, bail, ensure};
 use crosslane::Queue;
-use hf_hub::api::sync::{ApiBuilder, ApiError, ApiRepo};
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use hf_hub::{HFClientSync, HFError, HFRepositorySync, RepoTypeModel};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -15,7 +17,34 @@ const MAX_SIZE: u64 = 1 << 22;
 
 pub enum Files {
     Folder(PathBuf),
-    Hub(Box<ApiRepo>),
+    Hub(HFRepositorySync<RepoTypeModel>),
+}
+
+/// Shows a download's progress on the terminal.
+struct Bar(ProgressBar);
+
+impl Bar {
+    fn new(name: &str) -> Result<Self> {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}")?;
+        let bar = ProgressBar::no_length().with_style(style).with_message(name.to_owned());
+        Ok(Self(bar.with_finish(ProgressFinish::AndClear)))
+    }
+}
+
+impl ProgressHandler for Bar {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        match event {
+            DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
+            DownloadEvent::Progress { files } => {
+                files.iter().for_each(|it| self.0.set_position(it.bytes_completed))
+            }
+            DownloadEvent::AggregateProgress { bytes_completed, .. } => {
+                self.0.set_position(*bytes_completed)
+            }
+            DownloadEvent::Complete => self.0.finish_and_clear(),
+        }
+    }
 }
 
 impl Files {
@@ -23,23 +52,29 @@ impl Files {
         if Path::new(model).is_dir() {
             return Ok(Self::Folder(model.into()));
         }
-        let is_name = matches!(model.split('/').collect::<Vec<_>>()[..], [owner, name] if !name.is_empty() && !owner.is_empty() && !owner.starts_with('.'));
-        ensure!(is_name, "it is neither a folder nor a name of the form OWNER/MODEL");
-        Ok(Self::Hub(Box::new(ApiBuilder::from_env().build()?.model(model.into()))))
+        match model.split('/').collect::<Vec<_>>()[..] {
+            [owner, name] if !name.is_empty() && !owner.is_empty() && !owner.starts_with('.') => {
+                Ok(Self::Hub(HFClientSync::new()?.model(owner, name)))
+            }
+            _ => bail!("it is neither a folder nor a name of the form OWNER/MODEL"),
+        }
     }
 
     /// `None` if the model has no such file.
     fn find(&self, name: &str) -> Result<Option<PathBuf>> {
-        match self {
-            Self::Folder(folder) => Ok(Some(folder.join(name)).filter(|it| it.exists())),
-            Self::Hub(repository) => match repository.get(name) {
-                Err(ApiError::RequestError(error))
-                    if matches!(*error, ureq::Error::Status(404, _)) =>
-                {
-                    Ok(None)
-                }
-                other => other.map(Some).with_context(|| format!("cannot download {name}")),
-            },
+        let repository = match self {
+            Self::Folder(folder) => return Ok(Some(folder.join(name)).filter(|it| it.exists())),
+            Self::Hub(repository) => repository,
+        };
+        let file = || repository.download_file().filename(name);
+        // A model that is in the cache needs no network.
+        let found = match file().local_files_only(true).send() {
+            Err(HFError::LocalEntryNotFound { .. }) => file().progress(Bar::new(name)?).send(),
+            cached => cached,
+        };
+        match found {
+            Err(HFError::EntryNotFound { .. }) => Ok(None),
+            other => other.map(Some).with_context(|| format!("cannot download {name}")),
         }
     }
 
