@@ -1,4 +1,4 @@
-//! Attention for one new position, in one pass over the cache.
+//! Attention for one new position, over the cache of all positions so far.
 //!
 //! `cache` has a row of `pitch` runs for each position so far: all keys, and then all values. `sharing` heads use the
 //! same keys and values.
@@ -65,8 +65,8 @@ pub fn attend(
 
 /// One group for each head, which has at most `LANES` runs. That many items share a position, and take a run each.
 ///
-/// So few groups leave a GPU waiting on each instruction, so this kernel has few: no division, no pass through group
-/// memory for the scores, and no branch between its loads.
+/// So few groups leave a GPU waiting on each instruction, so this kernel's loop has few: one pass over the cache, no
+/// group memory for the scores, and no branch between its loads.
 #[kernel(max_registers = 128)]
 pub fn attend_in_groups<const LANES: usize>(
     group: &mut Group<ITEMS>,

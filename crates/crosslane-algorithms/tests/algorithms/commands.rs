@@ -118,7 +118,7 @@ fn thousands_of_tiles_agree_with_the_cpu() -> Result<()> {
 #[test]
 fn a_panic_in_one_tile_ends_the_tiles_that_wait_for_it() -> Result<()> {
     let queues = queues();
-    // Only on a GPU, and only with a long input, do the tiles wait for each other's totals.
+    // Only a GPU's tiles wait for each other's totals. The long input has more of them than run at once.
     let gpus = queues.iter().filter(|it| is_gpu(it)).map(|it| (it, 5_000_000));
     for (queue, len) in queues.iter().map(|it| (it, 100_000)).chain(gpus) {
         let (mut x, mut out) = (queue.upload(&Vec::from_iter(0..len as u32))?, queue.zeroed(len)?);
