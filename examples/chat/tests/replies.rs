@@ -20,12 +20,21 @@ fn chat(arguments: &[&str]) -> Result<String, String> {
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
+/// A model's hidden width, the width of its feed-forward layers, its heads, those with keys, and a head's width.
+type Widths = [usize; 5];
+
+/// The heads' width is no power of two.
+const SMALL: Widths = [96, 160, 4, 2, 96];
+/// These two reach the kernels that a GPU has for long rows, and for the narrowest and the widest heads.
+const WIDE_STREAM: Widths = [2080, 64, 2, 1, 64];
+const WIDE_LAYERS: Widths = [96, 2080, 13, 1, 160];
+
 /// A model of two layers with random weights, whose words are `w0` to `w99`.
-/// The heads' width is no power of two, and the context is longer than a GPU's group attends to at once.
-fn write_model(folder: &Path) {
+/// The context is longer than a GPU's group attends to at once in `SMALL`.
+fn write_model(folder: &Path, [hidden, inner, heads, key_heads, size]: Widths) {
     let config = json!({
-        "model_type": "llama", "num_hidden_layers": 2, "hidden_size": 96, "intermediate_size": 160, "head_dim": 96,
-        "num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 100, "max_position_embeddings": 80,
+        "model_type": "llama", "num_hidden_layers": 2, "hidden_size": hidden, "intermediate_size": inner, "head_dim": size,
+        "num_attention_heads": heads, "num_key_value_heads": key_heads, "vocab_size": 100, "max_position_embeddings": 80,
     });
     let vocabulary: Value = (0..100).map(|it| (format!("w{it}"), it)).collect();
     let tokenizer = json!({
@@ -39,31 +48,36 @@ fn write_model(folder: &Path) {
         fs::write(folder.join(format!("{name}.json")), value.to_string()).unwrap();
     }
     let layer: [(_, &[usize]); 9] = [
-        ("input_layernorm", &[96]),
-        ("post_attention_layernorm", &[96]),
-        ("self_attn.q_proj", &[384, 96]),
-        ("self_attn.k_proj", &[192, 96]),
-        ("self_attn.v_proj", &[192, 96]),
-        ("self_attn.o_proj", &[96, 384]),
-        ("mlp.gate_proj", &[160, 96]),
-        ("mlp.up_proj", &[160, 96]),
-        ("mlp.down_proj", &[96, 160]),
+        ("input_layernorm", &[hidden]),
+        ("post_attention_layernorm", &[hidden]),
+        ("self_attn.q_proj", &[heads * size, hidden]),
+        ("self_attn.k_proj", &[key_heads * size, hidden]),
+        ("self_attn.v_proj", &[key_heads * size, hidden]),
+        ("self_attn.o_proj", &[hidden, heads * size]),
+        ("mlp.gate_proj", &[inner, hidden]),
+        ("mlp.up_proj", &[inner, hidden]),
+        ("mlp.down_proj", &[hidden, inner]),
     ];
-    let ends: [(_, &[usize]); 3] =
-        [("model.embed_tokens", &[100, 96]), ("model.norm", &[96]), ("lm_head", &[100, 96])];
+    let ends: [(_, &[usize]); 3] = [
+        ("model.embed_tokens", &[100, hidden]),
+        ("model.norm", &[hidden]),
+        ("lm_head", &[100, hidden]),
+    ];
     let layers = (0..2).flat_map(|number| {
         layer.map(|(name, shape)| (format!("model.layers.{number}.{name}"), shape))
     });
-    let tensor = |((name, shape), seed): ((String, &'static [usize]), u64)| {
-        let weight = |index| {
-            bf16::from_f32(Random::new(seed).normal(index) * 0.2 + f32::from(shape.len() == 1))
+    let tensor = |((name, shape), seed): ((String, &[usize]), u64)| {
+        let (mean, spread) = match *shape {
+            [_, width] => (0.0, 2.0 / (width as f32).sqrt()),
+            _ => (1.0, 0.2),
         };
-        (name + ".weight", shape, Vec::from_iter((0..shape.iter().product()).map(weight)))
+        let weight = |index| bf16::from_f32(mean + spread * Random::new(seed).normal(index));
+        (name + ".weight", shape.to_vec(), Vec::from_iter((0..shape.iter().product()).map(weight)))
     };
     let tensors: Vec<_> =
         layers.chain(ends.map(|it| (it.0.into(), it.1))).zip(0..).map(tensor).collect();
     let views = tensors.iter().map(|(name, shape, data)| {
-        (name, TensorView::new(Dtype::BF16, shape.to_vec(), bytemuck::cast_slice(data)).unwrap())
+        (name, TensorView::new(Dtype::BF16, shape.clone(), bytemuck::cast_slice(data)).unwrap())
     });
     fs::write(folder.join("model.safetensors"), safetensors::serialize(views, None).unwrap())
         .unwrap();
@@ -82,6 +96,17 @@ fn a_random_model_gives_the_cpus_tokens(device: &str, model: &str) {
             && sample("cpu", "1") != sample("cpu", "2")
             && sample("cpu", "2") != greedy
     );
+}
+
+fn wide_models_give_the_cpus_tokens(device: &str, model: &str) {
+    for widths in [WIDE_STREAM, WIDE_LAYERS] {
+        write_model(Path::new(model), widths);
+        let reply = |device| {
+            chat(&["w7 w8 w9", "--model", model, "--device", device, "--temperature", "1"]).unwrap()
+        };
+        let expected = reply("cpu");
+        assert_eq!((reply(device), expected.split(' ').count()), (expected, 75), "{widths:?}");
+    }
 }
 
 fn bad_input_is_named(_: &str, model: &str) {
@@ -144,11 +169,17 @@ fn main() -> ExitCode {
     };
     let has_model = arguments.list || required.contains("hub") || !is_unreachable();
     type Case = (&'static str, fn(&str, &str), &'static [&'static str], bool);
-    let cases: [Case; 3] = [
+    let cases: [Case; 4] = [
         (
             "a_random_model_gives_the_cpus_tokens",
             a_random_model_gives_the_cpus_tokens,
             &["cpu", "cuda:0", "opencl:0"],
+            true,
+        ),
+        (
+            "wide_models_give_the_cpus_tokens",
+            wide_models_give_the_cpus_tokens,
+            &["cuda:0", "opencl:0"],
             true,
         ),
         ("bad_input_is_named", bad_input_is_named, &["cpu"], true),
@@ -163,7 +194,7 @@ fn main() -> ExitCode {
         devices.iter().map(move |device| {
             let test = move || {
                 let folder = tempfile::tempdir()?;
-                write_model(folder.path());
+                write_model(folder.path(), SMALL);
                 case(device, &folder.path().to_string_lossy());
                 Ok(())
             };
