@@ -4,11 +4,15 @@ use crate::fusion::held;
 use crate::support::*;
 use crate::windows::until_counted;
 use crosslane::__private::counts::FUSED_RUNS;
+use crosslane::trace::{CommandRecord, Subscriber, subscribe};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 cases! {
     Each: portions_cover_the_buffer;
     Threaded: a_reduction_ends_a_run, a_panic_is_the_reductions_own,
-        a_reduction_ends_a_run_in_a_graph, a_reduction_of_another_range_runs_alone;
+        a_reduction_ends_a_run_in_a_graph, a_reduction_of_another_range_runs_alone,
+        a_trace_shows_each_launch_of_a_run;
 }
 
 const WIDTH: usize = 101;
@@ -105,6 +109,41 @@ fn a_reduction_ends_a_run(device: &Device) -> Outcome {
         held(&queue, || steps(&queue, |_| usize::MAX, &mut x, &mut outs))?;
         check(&queue, &mut expected, &outs)
     })
+}
+
+fn a_trace_shows_each_launch_of_a_run(device: &Device) -> Outcome {
+    /// For each kernel: whether it is the reduction, how many were fused, and its start and end.
+    struct Kernels(Mutex<Vec<(bool, usize, [Instant; 2])>>);
+
+    impl Subscriber for Kernels {
+        fn command(&self, record: &CommandRecord<'_>) {
+            let (is_last, times) = (record.name == "summarise", record.times);
+            if is_last || record.name.starts_with("scramble") {
+                self.0.lock().unwrap().push((is_last, record.fused, [times.started, times.ended]));
+            }
+        }
+    }
+    let kernels = Arc::new(Kernels(Mutex::default()));
+    let (_subscription, queue) = (subscribe(kernels.clone()), device.queue()?);
+    let (mut x, mut outs) = (queue.zeroed(LEN)?, outputs(&queue, length_of_loop(device))?);
+    let (mut expected, mut has_times) = (vec![0; LEN], false);
+    until_counted(&FUSED_RUNS, |_| {
+        let before = FUSED_RUNS.get();
+        held(&queue, || steps(&queue, |_| usize::MAX, &mut x, &mut outs))?;
+        check(&queue, &mut expected, &outs)?;
+        let kernels = std::mem::take(&mut *kernels.0.lock().unwrap());
+        let pairs = kernels.as_chunks().0;
+        assert_eq!(kernels.len(), 2 * outs.len());
+        for [first, last] in pairs {
+            assert!(!first.0 && last.0 && first.1 == last.1 && last.1 <= 2, "{first:?} {last:?}");
+        }
+        let runs = Vec::from_iter(pairs.iter().filter(|[first, _]| first.1 == 2));
+        assert_eq!(runs.is_empty(), FUSED_RUNS.get() == before);
+        has_times |= runs.iter().any(|[first, last]| first.2[1] > last.2[0]);
+        Ok(())
+    })?;
+    assert!(has_times, "no run's launches have the times of the whole");
+    Ok(())
 }
 
 /// Only the three reductions at the end may panic, and do if they have over 22 groups.

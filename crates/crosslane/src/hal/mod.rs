@@ -153,8 +153,8 @@ pub(crate) unsafe trait Stream: Any + Send + Sync {
     /// Starts `work`. `more` offers the work that comes next: a stream that gains from batching may
     /// start any prefix of it too, and other streams ignore it.
     ///
-    /// If `timed` is set, the [`Report`] for `work` gives its start and end times, and `more` is
-    /// empty.
+    /// If `timed` is set, the [`Report`] for each piece that is started gives its start and end times, which
+    /// are those of the whole for pieces that run as one.
     ///
     /// # Safety
     /// Each piece of work is valid for this device, its memory stays valid until it finishes, and

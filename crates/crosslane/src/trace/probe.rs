@@ -9,13 +9,14 @@ use crate::timeline::{Dependency, Event, Times};
 use std::time::Instant;
 
 /// What a traced or profiled command carries from its submission to its end.
+#[derive(Clone)]
 pub(crate) struct Probe {
     name: String,
     bytes: usize,
     dependencies: Vec<Event>,
     submitted: Instant,
     /// When the host started the command, or handed it to its device.
-    started: Option<Instant>,
+    pub started: Option<Instant>,
     fused: usize,
     pub fused_runs: Vec<FusedRun>,
 }
@@ -54,6 +55,12 @@ impl Probe {
     pub fn start_fused(&mut self, count: usize) {
         self.start();
         self.fused = count;
+    }
+
+    /// The probe of a command that a driver was handed together with an earlier one, at `started`.
+    #[cold]
+    pub fn handed_at(&self, started: Option<Instant>) -> Box<Self> {
+        Box::new(Self { started, ..self.clone() })
     }
 
     #[cold]

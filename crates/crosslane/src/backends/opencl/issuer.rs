@@ -74,7 +74,8 @@ impl Issuer {
                 let (known, more) = (reports.len(), rest.iter().map(|it| it.work));
                 // SAFETY: passed on from the caller, and the event is this function's to release.
                 let count = unsafe {
-                    let (count, end) = self.issue_some((&step.work, true), more, reports)?;
+                    let (count, end) =
+                        self.issue_some((&step.work, true), more, (reports, None))?;
                     self.cl.release_event(end);
                     count
                 };
@@ -89,7 +90,8 @@ impl Issuer {
     }
 
     /// Enqueues `work`, as one kernel with some of `more` if they can be fused and that kernel is ready. Returns
-    /// how many pieces of work it has enqueued, and the event of their end, which the caller releases.
+    /// how many pieces of work it has enqueued, and the event of their end, which the caller releases. If the fused
+    /// kernel's event may not be that one, an empty `start` gets a marker before the kernel.
     ///
     /// # Safety
     /// As for [`issue`](Self::issue).
@@ -97,7 +99,7 @@ impl Issuer {
         &mut self,
         (work, is_recorded): (&Work<'a>, bool),
         more: impl Iterator<Item = Work<'a>>,
-        reports: &mut Copies,
+        (reports, mut start): (&mut Copies, Option<&mut Option<Handle>>),
     ) -> Result<(usize, Handle)> {
         let (mut more, mut fusion) = (more.peekable(), Fusion::new(self.cl.traits.fusion()));
         let is_single = self.singles > 0;
@@ -117,6 +119,9 @@ impl Issuer {
             // SAFETY: passed on from the caller.
             let fused = unsafe {
                 self.cl.launch_fused(self.queue, run, &mut |last, before, event| {
+                    if let Some(start) = start.take().filter(|it| it.is_none()) {
+                        self.marker(start.insert(Handle::NULL))?;
+                    }
                     self.launch((last, Some(before)), reports, event).inspect_err(|_| {
                         self.has_overrun = !is_recorded && before.has_started.get()
                     })

@@ -7,7 +7,8 @@ use super::issuer::Issuer;
 use super::reports::Copies;
 use crate::base::{Error, Result};
 use crate::hal::{
-    FusedRun, Handle, Interop, Output, Plan, Progress, Report, Started, Stream, Ticket, Work,
+    FusedRun, Handle, Interop, Joined, Output, Plan, Progress, Report, Started, Stream, Ticket,
+    Work,
 };
 use parking_lot::Mutex;
 use std::any::Any;
@@ -60,8 +61,10 @@ struct State {
 /// The events of one ticket's work.
 struct Piece {
     end: Handle,
-    /// The work was fused with the next ticket's, whose piece owns the event.
+    /// The work was fused with the next ticket's, whose piece owns the events.
     is_shared: bool,
+    /// How many launches ran as one kernel with this work, itself included.
+    fused: u16,
     /// If the work is timed: when it was enqueued and, unless it is a single OpenCL command, a
     /// marker before it.
     start: Option<(Instant, Option<Handle>)>,
@@ -155,10 +158,11 @@ impl ClStream {
     }
 
     fn release(&self, Piece { end, is_shared, start, .. }: Piece) {
-        let events =
-            [Some(end).filter(|_| !is_shared), start.and_then(|it| it.1)].into_iter().flatten();
-        // SAFETY: the piece owns a reference to each event.
-        events.filter(|it| *it != Handle::NULL).for_each(|it| unsafe { self.cl.release_event(it) });
+        let events = [Some(end), start.and_then(|it| it.1)].into_iter().flatten();
+        // SAFETY: a piece that is not shared owns a reference to each event.
+        events
+            .filter(|it| !is_shared && *it != Handle::NULL)
+            .for_each(|it| unsafe { self.cl.release_event(it) });
     }
 
     /// Moves `finished` on as far as the driver has come.
@@ -224,9 +228,6 @@ unsafe impl Stream for ClStream {
         drop(state);
         let mut is_one = matches!(work, Work::Foreign(..) | Work::Copy(_) | Work::Marker);
         if let Work::Launch(launch, _) = work {
-            if timed {
-                crate::hal::explain(launch, "each launch is timed, for a trace or for profiling");
-            }
             let effects = self.cl.function(launch.kernel)?.portable.effects;
             let printing = || {
                 self.state
@@ -246,15 +247,16 @@ unsafe impl Stream for ClStream {
         issuer.fused.clear();
         let start = timed.then(|| (Instant::now(), (!is_one).then_some(Handle::NULL)));
         let mut piece =
-            Piece { end: Handle::NULL, is_shared: false, start, reports: Copies::new() };
+            Piece { end: Handle::NULL, is_shared: false, fused: 1, start, reports: Copies::new() };
         let marker = piece.start.as_mut().and_then(|it| it.1.as_mut());
         let issued = marker.map_or(Ok(()), |marker| issuer.marker(marker));
+        let records = (&mut piece.reports, piece.start.as_mut().map(|it| &mut it.1));
         // SAFETY: passed on from the caller. The piece is kept until it is retired, or drained below.
-        let issued = issued
-            .and_then(|()| unsafe { issuer.issue_some((work, false), more, &mut piece.reports) });
+        let issued =
+            issued.and_then(|()| unsafe { issuer.issue_some((work, false), more, records) });
         let count = match issued {
             Ok((count, end)) => {
-                piece.end = end;
+                (piece.end, piece.fused) = (end, count as u16);
                 count as u64
             }
             Err(error) => {
@@ -269,10 +271,9 @@ unsafe impl Stream for ClStream {
         };
         let mut state = self.state.lock();
         state.pieces.extend((1..count).map(|_| Piece {
-            end: piece.end,
             is_shared: true,
-            start: None,
             reports: Copies::new(),
+            ..piece
         }));
         state.pieces.push_back(piece);
         if let Work::Launch(launch, _) = work
@@ -384,8 +385,8 @@ unsafe impl Stream for ClStream {
         let (panic, culprit) =
             finished.filter_map(|it| Some((unsafe { it.panic() }?, it.culprit))).next().unzip();
         drop(state);
-        let times = self.times(&piece);
+        let (times, joined) = (self.times(&piece), Joined { fused: piece.fused, replayed: 0 });
         self.release(piece);
-        Report { panic, culprit: culprit.flatten().map(Box::new), times, ..Report::default() }
+        Report { panic, culprit: culprit.flatten().map(Box::new), times, joined, refusal: None }
     }
 }

@@ -140,12 +140,14 @@ impl Lane {
         // A store would take the receipt's cache line away from the submitter. Unlike `take`,
         // `take_if` makes no store to a field that is already empty.
         let (probe, links) = (receipt.probe.take_if(|_| true), receipt.links.take_if(|_| true));
+        let started = probe.as_ref().and_then(|it| it.started);
         let (receipt, mut flights) = (Receipt { probe, links, ..*receipt }, self.lock_flights());
         flights.push(value, tickets.map(|it| it.start), (action, receipt, dependencies));
         for ((ticket, value), (command, dependencies, _)) in
             others.zip(value + 1..).zip(rest.iter())
         {
-            let receipt = Receipt { probe: None, links: None, ..command.receipt };
+            let probe = command.receipt.probe.as_ref().map(|it| it.handed_at(started));
+            let receipt = Receipt { probe, links: None, ..command.receipt };
             flights.push(value, Ok(ticket), (&command.action, receipt, dependencies));
         }
         let was_watched = std::mem::replace(&mut flights.is_watched, true);

@@ -231,7 +231,8 @@ impl Start<'_> {
         }
         let room = loop {
             match lane.room_for_batch(self.dependencies) {
-                Ok(room) => break if receipt.probe.is_some() { 0 } else { room },
+                // A profiled queue gives each command times of its own.
+                Ok(room) => break if lane.queue.properties.profiling { 0 } else { room },
                 Err(earlier) => self.require(earlier)?,
             }
         };
@@ -249,7 +250,8 @@ impl Start<'_> {
             self.require(rival)?;
         }
 
-        let tickets = match self.submit(&work, receipt, &mut self.batch().take(room)) {
+        let is_traced = receipt.probe.is_some();
+        let tickets = match self.submit(&work, receipt, &mut self.batch(is_traced).take(room)) {
             Ok(Started::Tickets(tickets)) => Ok(tickets),
             Ok(Started::Full) => return self.require(lane.event(self.event.value - 1)).map(|()| 0),
             Ok(Started::Done(_)) => unreachable!("a device with a driver gives tickets"),
@@ -280,17 +282,19 @@ impl Start<'_> {
         }
     }
 
-    /// The plain launches right after this command that wait for nothing but the lane's own order.
+    /// The plain launches right after this command that wait for nothing but the lane's own order, and that are
+    /// traced if this one is.
     #[inline]
-    fn batch(&self) -> impl Iterator<Item = Work<'_>> {
+    fn batch(&self, is_traced: bool) -> impl Iterator<Item = Work<'_>> {
         let is_met = |it: &Dependency| {
             (it.event.is_on(self.lane.timeline) || it.event.is_finished())
                 && it.inherited_failure().is_none()
         };
         self.rest.iter().map_while(move |(command, dependencies, args)| {
             let Action::Launch(launch) = &command.action else { return None };
-            let is_plain =
-                command.receipt.probe.is_none() && !launch.waits && !launch.kernel.prints();
+            let is_plain = command.receipt.probe.is_some() == is_traced
+                && !launch.waits
+                && !launch.kernel.prints();
             (is_plain && dependencies.iter().all(is_met)).then_some(Work::Launch(launch, args))
         })
     }
