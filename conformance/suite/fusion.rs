@@ -10,7 +10,8 @@ use std::time::Instant;
 cases! {
     Threaded: a_loop_gives_the_same_bits, each_launch_fails_by_itself, neighbours_are_not_fused;
     Once: a_trace_shows_what_was_fused, the_variables_explain_and_switch_off;
-    Child: count_fused_runs;
+    OpenCl: launches_that_run_singly_are_explained;
+    Child: count_fused_runs, launch_singly;
 }
 
 const LEN: usize = 20_003;
@@ -140,6 +141,23 @@ fn a_trace_shows_what_was_fused() -> Outcome {
 
 fn count_fused_runs(device: &Device) -> Outcome {
     three_fused_and_one_not(device).map(|()| print!("{}", FUSED_RUNS.get()))
+}
+
+/// A lone launch, a run that comes once, and a launch on a profiled queue.
+fn launch_singly(device: &Device) -> Outcome {
+    let (queue, profiled) = (device.queue()?, device.queue_builder().profiling(true).build()?);
+    let mut x = queue.zeroed(LEN)?;
+    queue.mix(1, &mut x)?.wait()?;
+    three_fused_and_one_not(device)?;
+    Ok(profiled.mix(2, &mut x)?.wait()?)
+}
+
+fn launches_that_run_singly_are_explained(device: &Device) -> Outcome {
+    let (_, err) = run(child("launch_singly", device.name()).env("CROSSLANE_EXPLAIN", "1"));
+    for reason in ["no launch was waiting", "had not come often enough", "has `profiling`"] {
+        assert!(err.lines().any(|it| it.contains("kernel `mix`") && it.contains(reason)), "{err}");
+    }
+    Ok(())
 }
 
 fn the_variables_explain_and_switch_off() -> Outcome {

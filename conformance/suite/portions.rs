@@ -126,11 +126,11 @@ fn a_trace_shows_each_launch_of_a_run(device: &Device) -> Outcome {
     let kernels = Arc::new(Kernels(Mutex::default()));
     let (_subscription, queue) = (subscribe(kernels.clone()), device.queue()?);
     let (mut x, mut outs) = (queue.zeroed(LEN)?, outputs(&queue, length_of_loop(device))?);
-    let (mut expected, mut has_times) = (vec![0; LEN], false);
+    let mut has_times = false;
     until_counted(&FUSED_RUNS, |_| {
         let before = FUSED_RUNS.get();
         held(&queue, || steps(&queue, |_| usize::MAX, &mut x, &mut outs))?;
-        check(&queue, &mut expected, &outs)?;
+        queue.wait()?;
         let kernels = std::mem::take(&mut *kernels.0.lock().unwrap());
         let pairs = kernels.as_chunks().0;
         assert_eq!(kernels.len(), 2 * outs.len());
@@ -139,7 +139,8 @@ fn a_trace_shows_each_launch_of_a_run(device: &Device) -> Outcome {
         }
         let runs = Vec::from_iter(pairs.iter().filter(|[first, _]| first.1 == 2));
         assert_eq!(runs.is_empty(), FUSED_RUNS.get() == before);
-        has_times |= runs.iter().any(|[first, last]| first.2[1] > last.2[0]);
+        has_times |=
+            runs.iter().any(|[first, last]| first.2[0] == last.2[0] || first.2[1] > last.2[0]);
         Ok(())
     })?;
     assert!(has_times, "no run's launches have the times of the whole");

@@ -6,7 +6,10 @@ use super::launch::{Argument, Before};
 use super::reports::{Copies, Reports};
 use super::{Cl, bytes, foreign};
 use crate::base::Result;
-use crate::hal::{Culprit, FusedRun, Fusion, Handle, Interop, Plan, Work};
+use crate::hal::{
+    Culprit, FusedRun, Fusion, Handle, Interop, Obstacle, Plan, Work, explain, is_fusion_on,
+};
+use crate::program::Form;
 use crosslane_abi::Span;
 use smallvec::SmallVec;
 
@@ -22,6 +25,16 @@ pub struct Issuer {
     singles: usize,
     /// An error has come after a fused kernel started, so launches beyond the first have run.
     pub has_overrun: bool,
+}
+
+/// Says why `work` was not fused, if it is an element kernel, which could have started a run.
+fn explain_element(work: &Work<'_>, obstacle: Obstacle) {
+    if let Work::Launch(launch, _) = work
+        && matches!(launch.kernel.form, Form::Elements { .. })
+        && is_fusion_on()
+    {
+        explain(launch, obstacle);
+    }
 }
 
 impl Issuer {
@@ -104,7 +117,12 @@ impl Issuer {
         let (mut more, mut fusion) = (more.peekable(), Fusion::new(self.cl.traits.fusion()));
         let is_single = self.singles > 0;
         self.singles -= usize::from(is_single);
-        if !is_single && more.peek().is_some() {
+        if !is_single && !is_recorded && more.peek().is_none() {
+            explain_element(
+                work,
+                "no launch was waiting behind it, as is so for the first commands after each wait",
+            );
+        } else if !is_single && more.peek().is_some() {
             let mut has_end = false;
             let launches =
                 [*work].into_iter().chain(more).take(self.cl.traits.longest_run()).map_while(
@@ -120,7 +138,9 @@ impl Issuer {
             let fused = unsafe {
                 self.cl.launch_fused(self.queue, run, &mut |last, before, event| {
                     if let Some(start) = start.take().filter(|it| it.is_none()) {
-                        self.marker(start.insert(Handle::NULL))?;
+                        let mut marker = Handle::NULL;
+                        self.marker(&raw mut marker)?;
+                        *start = Some(marker);
                     }
                     self.launch((last, Some(before)), reports, event).inspect_err(|_| {
                         self.has_overrun = !is_recorded && before.has_started.get()
@@ -130,6 +150,12 @@ impl Issuer {
             match fused? {
                 Taken::Fused(count, end) => return Ok((count, end)),
                 Taken::Singly(count) => self.singles = count - 1,
+            }
+            if launches.len() > 1 {
+                explain_element(
+                    work,
+                    "its run had not come often enough, or was still being compiled",
+                );
             }
         }
         // SAFETY: passed on from the caller.
