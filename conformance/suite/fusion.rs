@@ -154,7 +154,7 @@ fn launch_singly(device: &Device) -> Outcome {
 
 fn launches_that_run_singly_are_explained(device: &Device) -> Outcome {
     let (_, err) = run(child("launch_singly", device.name()).env("CROSSLANE_EXPLAIN", "1"));
-    for reason in ["no launch was waiting", "had not come often enough", "has `profiling`"] {
+    for reason in ["before another launch could join", "no fused kernel ready", "has `profiling`"] {
         assert!(err.lines().any(|it| it.contains("kernel `mix`") && it.contains(reason)), "{err}");
     }
     Ok(())

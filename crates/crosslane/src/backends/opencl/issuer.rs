@@ -120,7 +120,7 @@ impl Issuer {
         if !is_single && !is_recorded && more.peek().is_none() {
             explain_element(
                 work,
-                "no launch was waiting behind it, as is so for the first commands after each wait",
+                "it started before another launch could join it, as the first commands after a wait do",
             );
         } else if !is_single && more.peek().is_some() {
             let mut has_end = false;
@@ -154,7 +154,7 @@ impl Issuer {
             if launches.len() > 1 {
                 explain_element(
                     work,
-                    "its run had not come often enough, or was still being compiled",
+                    "its run had no fused kernel ready: the run is too new, still compiling, or past a limit",
                 );
             }
         }
