@@ -269,6 +269,7 @@ fn timed(work: impl FnOnce() -> crosslane::Result<()>) -> Result<Duration> {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    std::sync::LazyLock::force(&peers::DRIVERS);
     let bench = Bench { device: Device::open(&options.device)? };
     // The workloads of primitives have more groups than an OpenCL device has room for.
     let has = bench.device.info().capabilities;

@@ -3,12 +3,18 @@
 use crate::{Bench, Workload, median};
 use anyhow::{Context, Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 /// Our workloads, the peers, and the peers' forms of the workload. Alternatives are separated by `|`, and
 /// the ratio is to the best. Our workloads are a pattern, and an empty form has the workload's own name.
 type Comparison = (&'static str, &'static str, &'static str);
+
+/// Read before the first device opens: one OpenCL loader cuts the list short in place.
+pub(crate) static DRIVERS: LazyLock<Option<(&str, OsString)>> =
+    LazyLock::new(|| Some("OCL_ICD_FILENAMES").zip(std::env::var_os("OCL_ICD_FILENAMES")));
 
 /// This program with the optimiser off, as a peer.
 const UNOPTIMISED: &str = "unoptimised";
@@ -105,6 +111,7 @@ type Round = BTreeMap<(String, String), f64>;
 /// Adds the values that `command` prints. With `alias`, they count as that peer's.
 fn record(command: &mut Command, alias: Option<&str>, round: &mut Round) -> Result<()> {
     let output = command
+        .envs(DRIVERS.clone())
         .stderr(Stdio::inherit())
         .output()
         .with_context(|| format!("cannot run {command:?}"))?;

@@ -8,14 +8,20 @@ use crosslane_algorithms::Random;
 use libtest_mimic::{Arguments, Trial};
 use safetensors::{Dtype, tensor::TensorView};
 use serde_json::{Value, json};
+use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::sync::LazyLock;
+
+/// Read before the first device opens: one OpenCL loader cuts the list short in place.
+static DRIVERS: LazyLock<Option<(&str, OsString)>> =
+    LazyLock::new(|| Some("OCL_ICD_FILENAMES").zip(std::env::var_os("OCL_ICD_FILENAMES")));
 
 /// The standard output, or else the standard error.
 fn chat(arguments: &[&str]) -> Result<String, String> {
     let program = std::env::var("CROSSLANE_CHAT").unwrap_or(env!("CARGO_BIN_EXE_chat").into());
-    let output = Command::new(program).args(arguments).output().unwrap();
+    let output = Command::new(program).args(arguments).envs(DRIVERS.clone()).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap().trim().to_owned();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
@@ -157,6 +163,7 @@ fn the_real_model_equals_transformers(device: &str, _: &str) {
 }
 
 fn main() -> ExitCode {
+    LazyLock::force(&DRIVERS);
     let (arguments, required) =
         (Arguments::from_args(), std::env::var("CROSSLANE_REQUIRE").unwrap_or_default());
     let is_here = |device: &str| {

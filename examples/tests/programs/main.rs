@@ -14,8 +14,14 @@ mod solve;
 mod split_k;
 
 use libtest_mimic::{Arguments, Trial};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::LazyLock;
+
+/// Read before the first device opens: one OpenCL loader cuts the list short in place.
+static DRIVERS: LazyLock<Option<(&str, OsString)>> =
+    LazyLock::new(|| Some("OCL_ICD_FILENAMES").zip(std::env::var_os("OCL_ICD_FILENAMES")));
 
 struct Run {
     ok: bool,
@@ -31,7 +37,7 @@ fn example(program: &str) -> PathBuf {
 fn run(program: &str, folder: &Path, arguments: &[&str]) -> Run {
     let mut command = Command::new(example(program));
     // With the feature `mpi`, `heat` starts MPI even when it runs alone.
-    command.current_dir(folder).args(arguments).envs(heat_mpi::SETTINGS);
+    command.current_dir(folder).args(arguments).envs(heat_mpi::SETTINGS).envs(DRIVERS.clone());
     command.output().unwrap_or_else(|error| panic!("{program}: {error}")).into()
 }
 
@@ -60,6 +66,7 @@ fn matrices() -> PathBuf {
 }
 
 fn main() -> std::process::ExitCode {
+    LazyLock::force(&DRIVERS);
     let [has_gpu, has_opencl] = ["cuda", "opencl"].map(|kind| {
         std::env::var("CROSSLANE_REQUIRE").is_ok_and(|it| it.contains(kind))
             || crosslane::Device::names().contains(&format!("{kind}:0"))
