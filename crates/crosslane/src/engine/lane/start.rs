@@ -6,7 +6,7 @@ use crate::base::{Error, Priority, Result, abandon, contain};
 use crate::command::{Action, Command, Receipt, Rest};
 use crate::engine::host_replay;
 use crate::facade::Spin;
-use crate::hal::{Mode, Readiness, Started, Work, host};
+use crate::hal::{Mode, Readiness, Started, Work, explain, host};
 use crate::primitive::with_own_borrows;
 use crate::timeline::{self, Dependency, Event, Producer};
 use std::mem::{MaybeUninit, replace};
@@ -168,6 +168,12 @@ impl Start<'_> {
         more: &mut dyn Iterator<Item = Work<'a>>,
     ) -> Result<Started, Cause> {
         let timed = receipt.probe.as_mut().map(|probe| probe.start()).is_some();
+        if timed
+            && self.lane.queue.properties.profiling
+            && let Work::Launch(launch, _) = work
+        {
+            explain(launch, "its queue has `profiling`, and so times each launch by itself");
+        }
         self.upstream_failure().map_or(Ok(()), |cause| Err(Cause::Upstream(cause)))?;
         let stream = self.lane.stream().map_err(Cause::Own)?;
         // A submitter's own command starts at once.

@@ -7,7 +7,6 @@ use super::QueueCore;
 use crate::base::{Order, Result, Site, bail, refuse_if_forked};
 use crate::command::{Action, Receipt};
 use crate::engine::diagnosis::{Blocker, blocker};
-use crate::hal::explain;
 use crate::primitive::Links;
 use crate::storage::{Access, Trackers};
 use crate::timeline::{Dependency, Event, Patience, Timeline};
@@ -162,9 +161,6 @@ impl QueueCore {
             lanes.fence.into_iter().for_each(follow);
         }
         let probe = (shared.properties.profiling | trace::is_on()).then(|| {
-            if let (true, Action::Launch(launch)) = (shared.properties.profiling, &*action) {
-                explain(launch, "its queue has `profiling`, and so times each launch by itself");
-            }
             let bytes =
                 action.copied_bytes().unwrap_or_else(|| accesses.iter().map(|it| it.0.bytes).sum());
             Probe::new(options.name.unwrap_or(label), bytes, &dependencies)
