@@ -157,6 +157,9 @@ fn launches_that_run_singly_are_explained(device: &Device) -> Outcome {
     for reason in ["before another launch could join", "no fused kernel ready", "has `profiling`"] {
         assert!(err.lines().any(|it| it.contains("kernel `mix`") && it.contains(reason)), "{err}");
     }
+    let switched_off = [("CROSSLANE_EXPLAIN", "1"), ("CROSSLANE_OPTIMISER", "off")];
+    let (_, err) = run(child("launch_singly", device.name()).envs(switched_off));
+    assert!(!err.contains("was not fused"), "{err}");
     Ok(())
 }
 
