@@ -20,7 +20,7 @@ const LEN: usize = 199 * WIDTH;
 
 /// Gives each portion's start, length and sum.
 #[kernel]
-fn summarise(group: &mut Group<96>, bad: usize, x: Portion<u32>, out: PerGroup<[u32; 3]>) {
+pub fn summarise(group: &mut Group<96>, bad: usize, x: Portion<u32>, out: PerGroup<[u32; 3]>) {
     let (sum, index) = (group.map_reduce([&x], 0, |[x]| x, u32::wrapping_add), group.index());
     group.once(out, |_, out| {
         assert!(index != bad, "group {bad} is bad");

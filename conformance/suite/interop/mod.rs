@@ -6,3 +6,4 @@ mod driver;
 mod foreign;
 mod native;
 mod opencl;
+mod refusals;
