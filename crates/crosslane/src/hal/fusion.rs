@@ -99,10 +99,11 @@ pub(crate) fn is_eager() -> bool {
     SETTING[1]
 }
 
-/// With `CROSSLANE_EXPLAIN`, says once for each kernel and obstacle why a launch was not fused.
+/// With `CROSSLANE_EXPLAIN`, says once for each kernel and obstacle why a launch was not fused, unless
+/// the optimiser is off.
 #[inline]
 pub(crate) fn explain(launch: &Launch, obstacle: Obstacle) {
-    if *EXPLAINS {
+    if *EXPLAINS && is_fusion_on() {
         say(launch, "fused", obstacle);
     }
 }

@@ -6,9 +6,7 @@ use super::launch::{Argument, Before};
 use super::reports::{Copies, Reports};
 use super::{Cl, bytes, foreign};
 use crate::base::Result;
-use crate::hal::{
-    Culprit, FusedRun, Fusion, Handle, Interop, Obstacle, Plan, Work, explain, is_fusion_on,
-};
+use crate::hal::{Culprit, FusedRun, Fusion, Handle, Interop, Obstacle, Plan, Work, explain};
 use crate::program::Form;
 use crosslane_abi::Span;
 use smallvec::SmallVec;
@@ -31,7 +29,6 @@ pub struct Issuer {
 fn explain_element(work: &Work<'_>, obstacle: Obstacle) {
     if let Work::Launch(launch, _) = work
         && matches!(launch.kernel.form, Form::Elements { .. })
-        && is_fusion_on()
     {
         explain(launch, obstacle);
     }

@@ -6,7 +6,7 @@ use crate::base::{Error, Priority, Result, abandon, contain};
 use crate::command::{Action, Command, Receipt, Rest};
 use crate::engine::host_replay;
 use crate::facade::Spin;
-use crate::hal::{Mode, Readiness, Started, Work, explain, host, is_fusion_on};
+use crate::hal::{Mode, Readiness, Started, Work, explain, host};
 use crate::primitive::with_own_borrows;
 use crate::timeline::{self, Dependency, Event, Producer};
 use std::mem::{MaybeUninit, replace};
@@ -171,7 +171,6 @@ impl Start<'_> {
         if timed
             && self.lane.queue.properties.profiling
             && let Work::Launch(launch, _) = work
-            && is_fusion_on()
         {
             explain(launch, "its queue has `profiling`, and so times each launch by itself");
         }
