@@ -25,7 +25,7 @@ pub unsafe fn call(name: &str, arguments: &[usize]) -> usize {
     ) -> usize;
     let library = match name.starts_with("cu") {
         true => "libcuda.so.1".into(),
-        false => std::env::var("CROSSLANE_OPENCL_LIBRARY").unwrap_or("libOpenCL.so.1".into()),
+        false => opencl_loader(),
     };
     let [library, name] = [&library, name].map(|it| CString::new(it).unwrap());
     let [a, b, c, d, e, f, g, h, i] =
@@ -148,4 +148,9 @@ impl Driver {
             ),
         }
     }
+}
+
+/// The name or the path of the OpenCL loader that the runtime uses.
+pub fn opencl_loader() -> String {
+    std::env::var("CROSSLANE_OPENCL_LIBRARY").unwrap_or("libOpenCL.so.1".into())
 }

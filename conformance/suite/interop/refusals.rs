@@ -1,5 +1,6 @@
 //! An OpenCL driver that refuses a call halfway through a fused run.
 
+use super::driver::opencl_loader;
 use crate::fusion::held;
 use crate::harness::{child, run};
 use crate::portions::summarise;
@@ -42,7 +43,7 @@ fn a_refusal_runs_no_launch_twice(device: &Device) -> Outcome {
     let folder = tempfile::tempdir()?;
     let [source, shim, trigger] = ["shim.c", "shim.so", "trigger"].map(|it| folder.path().join(it));
     std::fs::write(&source, SHIM)?;
-    let loader = std::env::var("CROSSLANE_OPENCL_LIBRARY").unwrap_or("libOpenCL.so.1".into());
+    let loader = opencl_loader();
     let link = if loader.contains('/') { loader.clone() } else { format!("-l:{loader}") };
     run(Command::new("cc")
         .args(["-shared", "-fPIC", &format!("-DTRIGGER={TRIGGER:?}"), "-o"])
