@@ -7,6 +7,7 @@ mod atomics;
 mod crossing;
 mod devices;
 mod elements;
+mod endings;
 mod events;
 mod failures;
 mod fragments;

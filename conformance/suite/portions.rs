@@ -98,7 +98,7 @@ fn check(queue: &Queue, expected: &mut [u32], outs: &[Buffer<[u32; 3]>]) -> Outc
 }
 
 /// A CUDA queue fuses only in a long loop.
-fn length_of_loop(device: &Device) -> usize {
+pub fn length_of_loop(device: &Device) -> usize {
     if device.cuda().is_ok() { 208 } else { 3 }
 }
 

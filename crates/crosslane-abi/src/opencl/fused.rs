@@ -4,8 +4,8 @@
 //! range of memory. The words are the number of items, each slot's offset and bytes, and then each
 //! launch's arguments without their spans.
 //!
-//! If a group kernel ends the run, the entry point is that kernel's own, with those parameters last, and with
-//! the length of a portion as a further word.
+//! If a group kernel or one that can panic ends the run, the entry point is that kernel's own, with those parameters
+//! last. A group kernel gets the length of a portion as a further word.
 
 use super::Portable;
 use super::program::{Flavour, for_each_item, pointer};
@@ -94,6 +94,19 @@ impl Run {
             ),
             format!(", Run F{}", self.buffers("global uchar *")),
             format!("fill_portion(F{}); {barrier}\n  ", self.buffers("")),
+        ]
+    }
+
+    /// The same for an element kernel, whose statements come before each item `x`.
+    pub(super) fn before_items(&self) -> [String; 3] {
+        let (Self { definitions, calls, words, .. }, buffers) = (self, self.buffers(EXCLUSIVE));
+        [
+            format!(
+                "{definitions}typedef struct {{ ulong w[{words}]; }} Run;\n\
+                 static INLINE void fill_item(ulong x, Run A{buffers}) {{\n{calls}}}\n"
+            ),
+            format!(", Run F{}", self.buffers("global uchar *")),
+            format!("fill_item(x, F{}); ", self.buffers("")),
         ]
     }
 

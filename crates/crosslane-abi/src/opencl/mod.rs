@@ -57,7 +57,7 @@ pub struct Portable {
     pub group_memory: usize,
     /// The most values that an item holds across one barrier.
     pub live_values: usize,
-    /// `None` if the kernel has no barriers.
+    /// `None` if the kernel has no groups.
     pub serial: Option<Serial>,
 }
 

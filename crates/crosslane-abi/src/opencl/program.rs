@@ -95,7 +95,7 @@ impl Portable {
         self.program_after(None, (entry, signature, code), flavour)
     }
 
-    /// Like [`program`](Self::program), for a group kernel that may end a `run` of element kernels.
+    /// Like [`program`](Self::program), for a kernel that may end a `run` of element kernels.
     pub fn program_after(
         &self,
         run: Option<&Run>,
@@ -108,11 +108,13 @@ impl Portable {
             Flavour::Gpu => "#define GPU\n",
             _ => serial.map_or("", |_| "#define SERIAL\n"),
         };
-        let (groups, size) = match signature.form {
-            Form::Groups { size } => ("#define GROUPS\n", serial.map_or(size, |_| 1)),
-            _ => ("", 0),
+        let (groups, before) = match signature.form {
+            Form::Groups { size } => {
+                ("#define GROUPS\n", run.map(|it| it.before_groups(serial.map_or(size, |_| 1))))
+            }
+            _ => ("", run.map(Run::before_items)),
         };
-        let [fused, parameters, start] = run.map(|it| it.before_groups(size)).unwrap_or_default();
+        let [fused, parameters, start] = before.unwrap_or_default();
         let before = run.map(|_| (&*parameters, &*start));
         let prelude = include_str!("prelude.cl");
         let tick = REPORT_TAG + core::mem::offset_of!(Report, tick) as u64;
@@ -126,7 +128,7 @@ impl Portable {
         )
     }
 
-    /// `before` has further parameters, and statements that write the kernel's portions.
+    /// `before` has further parameters, and statements that write the kernel's portions or its item's elements.
     fn entry(
         &self,
         (entry, source_bytes): (&str, usize),
@@ -149,7 +151,8 @@ impl Portable {
         }
         for (number, buffer) in signature.buffers().enumerate() {
             // Other items write the other buffers, which `restrict` would let a compiler forget at a barrier.
-            let is_filled = before.is_some() && buffer.kind == Kind::Portion;
+            let is_filled =
+                before.is_some() && matches!(buffer.kind, Kind::Portion | Kind::Element);
             let qualifier = if buffer.is_exclusive() && !is_filled { "restrict " } else { "" };
             parameters += &format!(", global uchar *{qualifier}m{number}_");
             let start = format!("m{number}_ + {}", word(buffer.offset / 8));
@@ -170,8 +173,9 @@ impl Portable {
             "N(run)((local uchar *)shared, (private uchar *)stack, C, R, 0, (uint)A.w[0], item, \
              index, x, y, z, A.w[1], A.w[2], A.w[3]{arguments});"
         );
+        let (further, start) = before.unwrap_or_default();
         let each = |index: &str, height| {
-            let items = format!("ulong index = {index}, item = index; {call}");
+            let items = format!("ulong index = {index}, item = index; {start}{call}");
             match self.is_wide(signature, flavour) {
                 true => for_each_item_widely(&items),
                 false => for_each_item(flavour, source_bytes, ("A.w[1]", height), &items),
@@ -191,7 +195,7 @@ impl Portable {
                 let size = serial.map_or(size, |_| 1);
                 attribute += &format!("__attribute__((reqd_work_group_size({size}, 1, 1))) ");
                 body = format!(
-                    "ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);\n  {call}"
+                    "{start}ulong index = get_group_id(0), x = index, y = 0, z = 0, item = get_global_id(0);\n  {call}"
                 );
             }
             Form::Task => body += &format!("y = 0, z = 0, index = x, item = x;\n  {call}"),
@@ -201,11 +205,10 @@ impl Portable {
             }
             _ => body += &format!("y = 0, z = 0;\n  {}", each("x", None)),
         }
-        let (further, start) = before.unwrap_or_default();
         format!(
             "typedef struct {{ ulong w[{}]; }} Arguments;\n\
              kernel {attribute}void {entry}(Arguments A, global uchar *C, global uchar *R{parameters}{further}) {{\n  \
-               {arrays}\n  {start}{body}\n\
+               {arrays}\n  {body}\n\
              }}\n",
             HEADER_WORDS + if is_direct { words } else { 0 }
         )

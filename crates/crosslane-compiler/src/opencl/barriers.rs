@@ -150,7 +150,7 @@ fn region(start: Value, frames: &Frames) -> (Vec<Value>, Vec<Value>) {
 }
 
 impl Printer<'_> {
-    /// Starts `run`. Returns the bytes that each item keeps across barriers, if there are any barriers.
+    /// Starts `run`. Returns the bytes that each item keeps across barriers, if the kernel has groups.
     pub(super) fn start_items(&mut self) -> Result<Option<usize>> {
         let (Form::Groups { size }, mut kept) = (self.signature.form, BTreeMap::new()) else {
             return Ok(None);
@@ -174,8 +174,7 @@ impl Printer<'_> {
         } else {
             "BEGIN(if(lid==0)FLAG(0)=FLAG(1)=ZERO=0;BARRIER;)"
         });
-        let bytes = kept.values().map(|it| container(it.bits()) as usize / 8).sum();
-        Ok((!self.barriers.live.is_empty()).then_some(bytes))
+        Ok(Some(kept.values().map(|it| container(it.bits()) as usize / 8).sum()))
     }
 
     /// The serial form's jump from a barrier or a return to the start of the next item's part.

@@ -32,6 +32,8 @@ pub(crate) type Obstacle = &'static str;
 
 const NO_RUN: Obstacle =
     "it has groups, and no element kernel that it could join was still waiting to start";
+const NO_RUN_TO_END: Obstacle =
+    "it can panic, and no element kernel that it could follow was still waiting to start";
 
 /// How fusion differs between devices.
 #[derive(Clone, Copy)]
@@ -55,8 +57,8 @@ impl FusionRules {
 pub(crate) struct Fusion {
     rules: FusionRules,
     extent: Option<[usize; 3]>,
-    /// A group kernel has ended the run.
-    is_closed: bool,
+    /// Once the run has ended, why no element kernel can follow.
+    end: Option<Obstacle>,
     launches: usize,
     /// Some kernel is long, or has a loop.
     is_long: bool,
@@ -130,8 +132,9 @@ fn say(launch: &Launch, what: &str, obstacle: Obstacle) {
         .split_once('<')
         .filter(|it| it.1.contains("{closure"))
         .map_or(kernel.name, |it| it.0);
-    // A group kernel that has not joined a run is then tried as the start of one, which adds nothing.
-    let has_better_reason = obstacle == NO_RUN && said.iter().any(|it| it.0 == name);
+    // A kernel that has not ended a run is then tried as the start of one, which adds nothing.
+    let has_better_reason =
+        [NO_RUN, NO_RUN_TO_END].contains(&obstacle) && said.iter().any(|it| it.0 == name);
     if !has_better_reason && said.insert((name, obstacle)) {
         complain(format_args!(
             "a launch of kernel `{name}` ({}:{}) was not {what}: {obstacle}",
@@ -193,8 +196,8 @@ impl Launch {
 impl Fusion {
     /// An empty run.
     pub fn new(rules: FusionRules) -> Self {
-        let (extent, is_closed, launches, is_long, uses) = Default::default();
-        Self { rules, extent, is_closed, launches, is_long, uses }
+        let (extent, end, launches, is_long, uses) = Default::default();
+        Self { rules, extent, end, launches, is_long, uses }
     }
 
     /// Adds a launch to the run, or leaves the run as it is.
@@ -216,8 +219,8 @@ impl Fusion {
                 && (a.writes || b.writes)
                 && !(a.is_per_item && b.is_per_item && a.addresses == b.addresses)
         };
-        if self.is_closed {
-            return Err(if portion.is_some() { NO_RUN } else { "the kernel before it has groups" });
+        if let Some(end) = self.end {
+            return Err(if portion.is_some() { NO_RUN } else { end });
         } else if portion.is_some() && !uses().any(|it| it.is_per_item) {
             return Err("it has groups, and no `Portion` of the range of the kernel before it");
         } else if let Some(obstacle) = portion.and_then(|it| self.obstacle_to_groups(launch, it)) {
@@ -232,7 +235,7 @@ impl Fusion {
             );
         }
         self.extent.get_or_insert(launch.extent);
-        self.is_closed = portion.is_some();
+        self.end = portion.map(|_| "the kernel before it has groups");
         self.is_long |= !launch.kernel.is_brief();
         self.launches += 1;
         for mine in uses() {
@@ -246,6 +249,16 @@ impl Fusion {
             }
         }
         Ok(())
+    }
+
+    /// Like [`add`](Self::add), for an element kernel that can panic. Where a panic ends the item's thread, such a
+    /// kernel can only be the last of a run.
+    #[cfg(any(feature = "cuda", feature = "opencl"))]
+    pub fn end_with(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
+        if self.extent.is_none() {
+            return Err(launch.obstacle(self.rules.takes_tasks, true).unwrap_or(NO_RUN_TO_END));
+        }
+        self.add(launch, args).map(|()| self.end = Some("the kernel before it can panic"))
     }
 
     /// Counts a launch that is the same as one of the run's.

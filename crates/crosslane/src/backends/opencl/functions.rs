@@ -37,9 +37,10 @@ pub struct Function {
 }
 
 impl Traits {
-    /// The flavour in which the driver gets a kernel.
-    pub fn flavour_of(&self, portable: &Portable) -> Flavour {
-        let is_serial = portable.serial.is_some_and(|it| it.barriers > self.most_barriers);
+    /// The flavour in which the driver gets a kernel. A group kernel that `ends_run` begins with a further barrier.
+    pub fn flavour_of(&self, portable: &Portable, ends_run: bool) -> Flavour {
+        let barriers = portable.serial.map(|it| it.barriers + usize::from(ends_run));
+        let is_serial = barriers.is_some_and(|it| it > self.most_barriers);
         if is_serial { Flavour::Serial } else { self.flavour }
     }
 
@@ -60,11 +61,11 @@ impl Traits {
             crosslane_abi::manifest::Form::Groups { size } => size,
             _ => 1,
         };
-        let private = match portable.serial.filter(|_| self.flavour_of(portable) == Flavour::Serial)
-        {
-            Some(serial) => portable.stack + size * (serial.frame + serial.kept),
-            None => size * portable.stack,
-        };
+        let private =
+            match portable.serial.filter(|_| self.flavour_of(portable, false) == Flavour::Serial) {
+                Some(serial) => portable.stack + size * (serial.frame + serial.kept),
+                None => size * portable.stack,
+            };
         match portable.needs.unmet(self.features) {
             _ if !self.runs_rust => refuse(
                 ErrorKind::Unsupported,
@@ -157,7 +158,7 @@ impl Cl {
             &manifest.entry,
             &manifest.signature,
             image.code,
-            self.traits.flavour_of(portable),
+            self.traits.flavour_of(portable, false),
         );
         let handle = self.compile(compiled, portable, source)?;
         let contents =

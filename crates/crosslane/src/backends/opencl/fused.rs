@@ -48,7 +48,7 @@ pub enum Taken {
     Singly(usize),
 }
 
-/// For each launch, its kernel's number and then, unless it has groups, the slot of each of its buffers.
+/// For each launch, its kernel's number and then, unless it [ends the run](ends_run), the slot of each of its buffers.
 type Pattern = SmallVec<[u32; 128]>;
 
 /// A fused kernel, with its most items in a group.
@@ -63,7 +63,13 @@ struct Layout {
     scalars: SmallVec<[MaybeUninit<u64>; 32]>,
 }
 
-/// Enqueues a group kernel's launch after others, and stores the event of its end.
+/// Whether a kernel can only be the last of a run, whose program then has that kernel's entry point.
+fn ends_run(Compiled { manifest, .. }: &Compiled) -> bool {
+    matches!(manifest.signature.form, manifest::Form::Groups { .. })
+        || manifest.portable.as_ref().is_ok_and(|it| it.effects.reports())
+}
+
+/// Enqueues the launch that ends a run after the others, and stores the event of its end.
 pub type Close<'a> = &'a mut dyn FnMut(Arguments<'_>, &Before<'_>, *mut Handle) -> Result<()>;
 
 impl Layout {
@@ -153,25 +159,26 @@ impl Cl {
             let portable =
                 compiled.manifest.portable.as_ref().map_err(|_| "it has no OpenCL code")?;
             if let Form::Groups { .. } = launch.kernel.form {
-                let needs_barrier = self.traits.most_barriers == 0 && portable.serial.is_none();
-                return match needs_barrier || launch.is_cooperative {
-                    true => Err(
-                        "it is cooperative, or would need a barrier that the driver may miscompile",
-                    ),
+                return match launch.is_cooperative {
+                    true => Err("it is cooperative"),
                     false => fusion.add(launch, args),
                 };
             }
+            let is_last = ends_run(compiled);
+            let has_array = portable.stack > 0 || !portable.constants.is_empty();
             let all = [
-                (portable.effects.reports(), "it can panic or print"),
+                (portable.effects.prints, "it prints"),
                 (
-                    !portable.effects.is_brief
-                        || portable.stack > 0
-                        || !portable.constants.is_empty(),
+                    !portable.effects.is_brief || has_array && !is_last,
                     "it is long, or has a loop or an array",
                 ),
                 (compiled.manifest.signature.has_axes(), "its range has several axes"),
             ];
-            all.into_iter().find(|it| it.0).map_or_else(|| fusion.add(launch, args), |it| Err(it.1))
+            match all.into_iter().find(|it| it.0) {
+                Some((_, obstacle)) => Err(obstacle),
+                None if is_last => fusion.end_with(launch, args),
+                None => fusion.add(launch, args),
+            }
         };
         is_fusion_on() && add(fusion).map_err(|why| explain(launch, why)).is_ok()
     }
@@ -189,7 +196,7 @@ impl Cl {
         let sightings = if is_recorded { u32::MAX } else { 1 };
         let mut elements = run;
         if let [first @ .., last] = run
-            && matches!(last.0.kernel.form, Form::Groups { .. })
+            && last.0.kernel.compiled().is_ok_and(ends_run)
         {
             // SAFETY: passed on from the caller.
             let closed = unsafe { self.launch_closed(queue, (first, *last), sightings, close) }?;
@@ -228,7 +235,7 @@ impl Cl {
             .map_or(Taken::Singly(1), |it| Taken::Fused(len, it)))
     }
 
-    /// Enqueues element kernels and the group kernel after them as one, if their program is ready.
+    /// Enqueues element kernels and the kernel that ends their run as one, if their program is ready.
     ///
     /// # Safety
     /// As for [`launch_fused`](Self::launch_fused).
@@ -246,7 +253,7 @@ impl Cl {
             (launch.kernel.compiled().map_err(Clone::clone)?, layout.arguments(items));
         words.extend(launch.portion(items).map(|it| MaybeUninit::new(it as u64)));
         layout.pattern.push(compiled.number as u32);
-        // The group kernel also takes its constants, its report and its local memory.
+        // The last kernel also takes its constants, its report and any local memory.
         let others = HEADER_WORDS + 3 + launch.spans(args).count() + words.len() + buffers.len();
         let fits =
             args.len() <= MAX_DIRECT_BYTES && args.len() + 8 * others < self.traits.parameter_bytes;
@@ -257,7 +264,7 @@ impl Cl {
         let before = Before { handle, words: &words, buffers: &buffers, has_started: false.into() };
         let uses = layout.uses().chain(launch.addresses(args));
         match self.if_in_turn((queue, handle), uses, |event| close(last, &before, event)) {
-            // The launches go one by one, so that the error is the group kernel's alone.
+            // The launches go one by one, so that the error is the last kernel's alone.
             Err(_) if !before.has_started.get() => Ok(None),
             event => Ok(event?.inspect(|_| FUSED_RUNS.add_one())),
         }
@@ -277,15 +284,15 @@ impl Cl {
         while let Some(compiled) = pattern.split_off_first().map(|it| &images::all()[*it]) {
             let (signature, portable) =
                 (&compiled.manifest.signature, compiled.manifest.portable.as_ref().ok()?);
-            if let manifest::Form::Groups { size } = signature.form {
-                last = Some((compiled, portable, size));
+            if ends_run(compiled) {
+                last = Some((compiled, portable, signature.block_size()?));
             } else {
                 let slots = pattern.split_off(..signature.buffers().count())?;
                 launches.push(Fusee { signature, portable, code: compiled.image.code, slots });
             }
         }
         let run = Run::new(&launches, slots);
-        let flavour = last.map_or(self.traits.flavour, |it| self.traits.flavour_of(it.1));
+        let flavour = last.map_or(self.traits.flavour, |it| self.traits.flavour_of(it.1, true));
         let handle = match last {
             None => cache::kernel(self, &run.program(flavour), "fused", None),
             Some((compiled @ Compiled { manifest, image, .. }, portable, _)) => {

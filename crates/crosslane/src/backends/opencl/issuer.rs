@@ -112,14 +112,14 @@ impl Issuer {
         (reports, mut start): (&mut Copies, Option<&mut Option<Handle>>),
     ) -> Result<(usize, Handle)> {
         let (mut more, mut fusion) = (more.peekable(), Fusion::new(self.cl.traits.fusion()));
-        let is_single = self.singles > 0;
-        self.singles -= usize::from(is_single);
-        if !is_single && !is_recorded && more.peek().is_none() {
+        if self.singles > 0 {
+            self.singles -= 1;
+        } else if !is_recorded && more.peek().is_none() {
             explain_element(
                 work,
                 "it started before another launch could join it, as the first commands after a wait do",
             );
-        } else if !is_single && more.peek().is_some() {
+        } else if more.peek().is_some() {
             let mut has_end = false;
             let launches =
                 [*work].into_iter().chain(more).take(self.cl.traits.longest_run()).map_while(

@@ -30,7 +30,7 @@ pub enum Argument {
     Shared(*const u8),
 }
 
-/// The element kernels that a launch of a group kernel runs first.
+/// The element kernels that the last launch of a run begins with.
 pub struct Before<'a> {
     /// The kernel that has them all.
     pub handle: &'a Mutex<Handle>,
@@ -102,11 +102,18 @@ impl Cl {
 impl Function {
     /// The items of the launch and of each group, along each axis. Few shapes of groups are used, since
     /// some drivers compile a kernel again for each.
-    fn shape(&self, cl: &Cl, [width, height, depth]: [usize; 3]) -> [[usize; 3]; 2] {
+    fn shape(
+        &self,
+        cl: &Cl,
+        [width, height, depth]: [usize; 3],
+        ends_run: bool,
+    ) -> [[usize; 3]; 2] {
         let most = BLOCK.min(self.group_size).min(cl.traits.threads[0]).min(cl.traits.threads[1]);
         let size = 1 << most.min(GROUP_STACK_BYTES / self.portable.stack.max(1)).max(1).ilog2();
         let across = match self.compiled.manifest.signature.form {
-            Form::Groups { .. } if cl.traits.flavour_of(self.portable) == Flavour::Serial => {
+            Form::Groups { .. }
+                if cl.traits.flavour_of(self.portable, ends_run) == Flavour::Serial =>
+            {
                 return [[width, 1, 1], [1; 3]];
             }
             Form::Groups { size } => return [[width * size, 1, 1], [size, 1, 1]],
@@ -186,6 +193,7 @@ impl Function {
 
             let handle = before.map_or(&self.handle, |it| it.handle).lock();
             cl.set_arguments((*handle, 0), direct, &buffers)?;
+            let mut next = buffers.len() as u32 + 1;
             if let Form::Groups { .. } = self.compiled.manifest.signature.form {
                 let (bytes, most) = (
                     self.portable.group_memory + launch.grid.shared_bytes as usize,
@@ -198,24 +206,13 @@ impl Function {
                         launch.kernel.name
                     );
                 }
-                cl!(
-                    cl.driver,
-                    clSetKernelArg(
-                        *handle,
-                        buffers.len() as u32 + 1,
-                        bytes.next_multiple_of(16),
-                        null()
-                    )
-                )?;
+                cl!(cl.driver, clSetKernelArg(*handle, next, bytes.next_multiple_of(16), null()))?;
+                next += 1;
             }
             if let Some(before) = before {
-                cl.set_arguments(
-                    (*handle, buffers.len() as u32 + 2),
-                    before.words,
-                    before.buffers,
-                )?;
+                cl.set_arguments((*handle, next), before.words, before.buffers)?;
             }
-            let [items, group] = self.shape(cl, launch.extent);
+            let [items, group] = self.shape(cl, launch.extent, before.is_some());
             let axes = if self.compiled.manifest.signature.has_axes() { 3 } else { 1 };
             let run = |event| cl!(cl.driver, enqueue clEnqueueNDRangeKernel(queue, *handle, axes, null(), &items, &group) => event);
             staged.around(

@@ -6,6 +6,8 @@
 //! Then come, for each launch, the addresses of the slots that are new, and the words of the launch's own
 //! arguments that are no per-item span. If a group kernel ends the run, the fused kernel has that one's grid, and
 //! the last four words are the range of the element kernels and the length of a portion.
+//!
+//! A panic ends its thread, so only the last kernel of a run may be able to panic.
 
 pub mod ptx;
 mod run_entry;
@@ -91,6 +93,10 @@ impl Known<'_> {
     }
 }
 
+fn can_panic(launch: &Launch) -> bool {
+    launch.kernel.compiled().is_ok_and(|it| it.manifest.effects.panics)
+}
+
 /// The alignment with which a fused kernel loads and stores elements of that size.
 fn alignment(size: usize) -> usize {
     1 << size.trailing_zeros().min(4)
@@ -116,7 +122,7 @@ impl Fuser {
         self.pieces = 0;
     }
 
-    /// The pattern and the arguments of a run of one launch, if that could be fused with others.
+    /// The pattern and the arguments of a run of one launch, if that could start a longer run.
     #[inline]
     pub fn alone(
         &mut self,
@@ -125,7 +131,7 @@ impl Fuser {
     ) -> Option<(&[u32], &[Word])> {
         self.clear();
         Fusion::new(RULES).add(launch, args).and_then(|()| self.add(launch, args)).ok()?;
-        Some((&self.pattern, &self.words))
+        (!can_panic(launch)).then_some((&self.pattern, &self.words))
     }
 
     /// The run at the start of `launches`, which is at least one launch. It counts as that many `sightings`
@@ -151,12 +157,16 @@ impl Fuser {
                 break;
             }
             first.get_or_insert(launch);
-            let start = self.pattern.len();
+            let (start, mut is_last) = (self.pattern.len(), false);
             let added = match known.iter().find(|it| it.is(launch, args)) {
                 Some(same) => {
                     fusion.repeat();
                     self.pattern.extend_from_within(same.pattern.clone());
                     self.add_scalars(&args[same.spans.len()..])
+                }
+                None if can_panic(launch) => {
+                    is_last = true;
+                    fusion.end_with(launch, args).and_then(|()| self.add(launch, args))
                 }
                 None => fusion.add(launch, args).and_then(|()| self.add(launch, args)).map(|()| {
                     let pattern = start..self.pattern.len();
@@ -175,6 +185,9 @@ impl Fuser {
                 dropped = dropped_after((launch, args), &self.pattern[start + 1..], dropped);
             }
             self.ends.push((self.pattern.len(), self.words.len(), dropped));
+            if is_last {
+                break;
+            }
         }
         let len = match self.ends.len() {
             0 | 1 => return Run { len: 1, fused: None },
@@ -226,9 +239,7 @@ impl Fuser {
     fn add(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
         let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
         let Kernel { effects, body, signature, .. } = compiled.manifest;
-        if effects.reports() {
-            return Err("it can panic or print");
-        } else if !effects.is_brief || effects.has_assembly || body.is_none() {
+        if !effects.is_brief || effects.has_assembly || body.is_none() {
             return Err("it is long, or has a loop, inline PTX or large elements");
         }
         debug_assert_eq!(
@@ -279,10 +290,8 @@ impl Gpu {
         let mut module = ptx::Module::new(overlaps);
         let calls = module.calls(pattern)?;
         let plain = self.load_generated(module, &run_entry::text(&calls, overlaps))?;
-        let (group_memory, reports) = calls
-            .closer
-            .map_or((0, false), |it| (it.kernel.group_memory, it.kernel.effects.reports()));
-        Some(Function { group_memory, reports, overlaps, ..plain })
+        let group_memory = calls.closer.map_or(0, |it| it.kernel.group_memory);
+        Some(Function { group_memory, reports: calls.can_panic, overlaps, ..plain })
     }
 
     /// Loads a module with that `entry` point. The driver keeps what it has compiled in its cache on disk.

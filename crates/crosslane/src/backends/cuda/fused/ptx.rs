@@ -24,6 +24,8 @@ pub struct Calls {
     pub words: usize,
     pub launches: usize,
     pub closer: Option<Closer>,
+    /// The last kernel can panic.
+    pub can_panic: bool,
 }
 
 /// The group kernel that ends a run.
@@ -36,6 +38,7 @@ pub struct Closer {
 /// A slot's elements are in the registers `s#_{slot}_{piece}`, and at the address `at#_{slot}`.
 struct Slot {
     element: &'static Parameter,
+    /// It has been written since `text` last stored it.
     is_written: bool,
     /// The word of the arguments that has the slot's address.
     word: usize,
@@ -76,6 +79,12 @@ impl Module {
 impl Calls {
     /// Adds the call of a kernel's `function`, and takes the kernel's slots from `pattern`.
     fn add(&mut self, kernel: &'static Kernel, function: &str, pattern: &mut &[u32]) -> Option<()> {
+        self.can_panic = kernel.effects.panics;
+        // The earlier kernels' results must not be lost with a thread that panics.
+        if self.can_panic && !matches!(kernel.signature.form, Form::Groups { .. }) {
+            self.text += &self.stores();
+            self.slots.iter_mut().for_each(|it| it.is_written = false);
+        }
         let (signature, slots, words) = (&kernel.signature, &mut self.slots, &mut self.words);
         let (mut arguments, mut elements, mut results) = (String::new(), String::new(), Vec::new());
         let mut next_word = || {
@@ -125,22 +134,25 @@ impl Calls {
         self.slots.iter().map(|it| it.element.pieces().1).sum()
     }
 
+    /// Stores the slots that are written and not dropped.
+    fn stores(&self) -> String {
+        let store = |(number, slot)| {
+            let (bit, store) = (1_u64.unbounded_shl(number as u32), accesses(number, slot, true));
+            format!("and.b64 dropped, w0, {bit:#x}; setp.eq.u64 keeps, dropped, 0;\n{store}")
+        };
+        self.slots.iter().enumerate().filter(|it| it.1.is_written).map(store).collect()
+    }
+
     /// Runs the element kernels for `count` items that are `stride` apart, from the register `item` up to
     /// the register `end`. All their loads come first, so that those are in flight together.
     pub fn for_items(&self, count: usize, stride: usize) -> String {
-        let (mut loads, mut stores) = (String::new(), String::new());
-        for (number, slot @ Slot { element, is_written, word }) in self.slots.iter().enumerate() {
+        let (mut loads, stores) = (String::new(), self.stores());
+        for (number, slot @ Slot { element, word, .. }) in self.slots.iter().enumerate() {
             let (size, pieces) = (element.size, element.pieces().1);
             loads += &format!(
                 ".reg .b64 at#_{number}; .reg .b32 s#_{number}_<{pieces}>; mad.lo.u64 at#_{number}, item#, {size}, w{word};\n"
             );
             loads += &accesses(number, slot, false);
-            if *is_written {
-                let bit = 1_u64.unbounded_shl(number as u32);
-                stores +=
-                    &format!("and.b64 dropped, w0, {bit:#x}; setp.eq.u64 keeps, dropped, 0;\n");
-                stores += &accesses(number, slot, true);
-            }
         }
         let leave = "@!inside# bra PAST;\n";
         let first = format!(
