@@ -12,16 +12,18 @@ struct Loop<'a> {
     bench: &'a Bench,
     queue: Queue,
     len: usize,
+    /// The bits that the map's results can have.
+    mask: u32,
 }
 
 impl<'a> Loop<'a> {
     fn new(bench: &'a Bench, bits: u32) -> Result<Self> {
-        Ok(Self { bench, queue: bench.device.queue()?, len: 1 << bits })
+        Ok(Self { bench, queue: bench.device.queue()?, len: 1 << bits, mask: u32::MAX })
     }
 
     /// The results of the map.
     fn mapped(&self) -> impl Iterator<Item = u32> {
-        (0..self.len).map(|index| !mix(index))
+        (0..self.len).map(|index| !mix(index) & self.mask)
     }
 
     /// Returns the time of a turn, what the last `call` returned, and the buffer that it was given.
@@ -29,10 +31,10 @@ impl<'a> Loop<'a> {
         &self,
         mut call: impl FnMut(&mut Buffer<u32>) -> crosslane::Result<R>,
     ) -> Result<(f64, R, Buffer<u32>)> {
-        let &Self { bench, ref queue, len } = self;
+        let &Self { bench, ref queue, len, mask } = self;
         let turns = if len > 1 << 20 { bench.pick(4, 200) } else { bench.pick(100, 1000) };
         let (mut x, mut y) = (queue.zeroed::<u32>(len)?, queue.zeroed(len)?);
-        queue.generate(&mut x, mix)?;
+        queue.generate(&mut x, move |index| mix(index) | !mask)?;
         let mut last = call(&mut y)?;
         let time = bench.warm_median(|| {
             timed(|| {
@@ -81,10 +83,24 @@ pub(crate) fn histogram(bench: &Bench, bits: u32) -> Result<f64> {
     Ok(time)
 }
 
-pub(crate) fn sort(bench: &Bench, bits: u32) -> Result<f64> {
+/// The map's results are the indices into a table of 4,096 elements.
+pub(crate) fn gather(bench: &Bench, bits: u32) -> Result<f64> {
+    let it = Loop { mask: 4095, ..Loop::new(bench, bits)? };
+    let table = it.queue.upload(&Vec::from_iter((0..4096).map(mix)))?;
+    let mut out = it.queue.zeroed(it.len)?;
+    let (time, ..) = it.time(|y| it.queue.gather(&table, &*y, &mut out))?;
+    let expected = it.mapped().map(|index| mix(index as usize));
+    ensure!(expected.eq(it.queue.download(&out)?), "the gathered elements are wrong");
+    Ok(time)
+}
+
+pub(crate) fn sort(bench: &Bench, bits: u32, by_comparison: bool) -> Result<f64> {
     let it = Loop::new(bench, bits)?;
-    let ((time, _, sorted), mut expected) =
-        (it.time(|y| it.queue.sort(y))?, Vec::from_iter(it.mapped()));
+    let sort = |y: &mut Buffer<u32>| match by_comparison {
+        true => it.queue.sort_by(y, |a, b| a.cmp(&b)),
+        false => it.queue.sort(y),
+    };
+    let ((time, _, sorted), mut expected) = (it.time(sort)?, Vec::from_iter(it.mapped()));
     expected.sort_unstable();
     ensure!(it.queue.download(&sorted)? == expected, "the order is wrong");
     Ok(time)

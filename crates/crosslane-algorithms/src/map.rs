@@ -2,6 +2,7 @@
 
 use crate::sealed::OnQueue;
 use crate::{Index, check_equal, output};
+use core::convert::identity;
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
 
 #[kernel]
@@ -37,6 +38,17 @@ fn scatter_each<T: Element, I: Index>(item: Item, x: &T, index: &I, out: Scatter
 #[kernel]
 fn reverse_each<T: Element>(item: Item, x: &[T], out: &mut T) {
     *out = x[x.len() - 1 - item.index()];
+}
+
+/// Copies `x` to scratch memory. Unlike a copy command, the kernel can be fused with those around it.
+#[track_caller]
+pub(crate) fn copy_of<'a, T: Element>(
+    (queue, name): (&Queue, &str),
+    x: impl IntoSlice<'a, Element = T>,
+) -> Result<Buffer<T>> {
+    let x = x.into_slice();
+    let mut copy = queue.scratch(x.len())?;
+    queue.submit(|cmd| cmd.name(name).launch(map_one(identity, x, &mut copy))).map(|_| copy)
 }
 
 /// Maps, gathers and scatters. An output may be longer than its input, and then keeps its other elements.
@@ -120,8 +132,7 @@ pub trait Map: OnQueue {
     #[track_caller]
     fn reverse<'a, T: Element>(&self, x: impl IntoSliceMut<'a, Element = T>) -> Result<Event> {
         let (queue, x) = (self.as_queue(), x.into_slice_mut());
-        let mut copy = queue.scratch(x.len())?;
-        queue.submit(|cmd| cmd.name("reverse").copy(&x, &mut copy))?;
+        let copy = copy_of((queue, "reverse"), &x)?;
         queue.submit(|cmd| cmd.name("reverse").launch(reverse_each(&copy, x)))
     }
 }

@@ -12,6 +12,9 @@ use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, bf16, f16, prelude::*};
 const SMALL_TILE_MEMORY: usize = 50_176;
 const LARGE_TILE_MEMORY: usize = 197_632;
 
+/// The items that share a row in a product with a vector.
+const ROW_ITEMS: usize = 64;
+
 /// `K` elements are 128 bytes.
 #[kernel(group_memory = 197_632)]
 fn multiply_tiles<
@@ -79,15 +82,36 @@ fn copy_points<T: Element>(item: Item<2>, from: View<T, 2>, mut to: PerPoint<T, 
     *to = from.get(item.position()).copied().unwrap_or(T::zeroed());
 }
 
+#[inline(always)]
+fn dot_row<T: Element + Add<Output = T> + Mul<Output = T>>(
+    group: &mut Group<'_, ROW_ITEMS>,
+    factors: [&[T]; 2],
+    out: PerGroup<'_, T>,
+) {
+    let dot = group.map_reduce(factors, T::zeroed(), |[a, b]| a * b, T::add);
+    group.once(out, |_, out| *out = dot);
+}
+
 #[kernel]
 fn dot_rows<T: Element + Add<Output = T> + Mul<Output = T>>(
-    group: &mut Group<64>,
+    group: &mut Group<ROW_ITEMS>,
     matrix: View<T, 2>,
     x: &[T],
     out: PerGroup<T>,
 ) {
-    let dot = group.map_reduce([matrix.row(group.index()), x], T::zeroed(), |[a, b]| a * b, T::add);
-    group.once(out, |_, out| *out = dot);
+    let row = matrix.row(group.index());
+    dot_row(group, [row, x], out);
+}
+
+/// The same for a matrix whose rows are portions, which can be fused with the kernels that write it.
+#[kernel]
+fn dot_portions<T: Element + Add<Output = T> + Mul<Output = T>>(
+    group: &mut Group<ROW_ITEMS>,
+    row: Portion<T>,
+    x: &[T],
+    out: PerGroup<T>,
+) {
+    dot_row(group, [&row, x], out);
 }
 
 /// The element type of a dense product's factors: `f32`, `f64`, `f16`, `bf16` or `Tf32`.
@@ -318,7 +342,11 @@ pub trait Matrix: OnQueue {
         let (name, [columns, rows], x) = ("matvec", matrix.extent(), x.into_slice());
         check_equal(name, "numbers of columns and of elements in `x`", [columns, x.len()])?;
         let out = output(name, out, rows)?;
-        self.as_queue().submit(|cmd| cmd.name(name).launch(dot_rows(matrix, x, out)))
+        let portions = matrix.contiguous().filter(|_| columns.is_multiple_of(ROW_ITEMS));
+        self.as_queue().submit(|cmd| match portions {
+            Some(rows) => cmd.name(name).launch(dot_portions(rows, x, out)),
+            None => cmd.name(name).launch(dot_rows(matrix, x, out)),
+        })
     }
 
     /// Multiplies a sparse matrix by a vector.

@@ -10,6 +10,11 @@ use core::ops::Range;
 use crosslane::memory::{Slice, SliceMut};
 use crosslane::{Result, Scalar, prelude::*};
 
+/// The items in a group of a sort's first pass, and the elements that each of them sorts. The first is a
+/// multiple of the second, so a portion has whole runs.
+const ITEMS: usize = 128;
+const FIRST_RUN: usize = 8;
+
 /// The elements in an item's piece, which is a power of two.
 fn piece(queue: &Queue) -> usize {
     if is_cpu(queue) { 1024 } else { 16 }
@@ -65,6 +70,33 @@ fn merge_two<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
     merge_piece((a, b), piece, compare, |index, element| out.put(item, index, element));
 }
 
+/// A sort's first pass, which can be fused with the kernels that write `x`. Each item sorts the indices of its run
+/// by insertion, so it needs no room for elements, and uses each of them once whatever the comparison does.
+#[kernel]
+fn sort_runs<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
+    group: &mut Group<ITEMS>,
+    compare: F,
+    x: Portion<T>,
+    out: Scatter<T>,
+) {
+    group.phase((), |item, ()| {
+        let range = tile_range(item.local(), FIRST_RUN, x.len());
+        let (start, run) = (x.start() + range.start, &x[range]);
+        let mut order: [usize; FIRST_RUN] = core::array::from_fn(|index| index);
+        for last in (1..FIRST_RUN).filter(|it| *it < run.len()) {
+            for at in (0..last).rev() {
+                if !compare(run[order[at + 1]], run[order[at]]).is_lt() {
+                    break;
+                }
+                order.swap(at, at + 1);
+            }
+        }
+        for place in (0..FIRST_RUN).filter(|it| *it < run.len()) {
+            out.put(item, start + place, run[order[place]]);
+        }
+    });
+}
+
 /// Merges each two neighbouring runs of `run` elements, which is a power of two.
 #[kernel]
 fn merge_runs<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
@@ -106,18 +138,19 @@ pub(crate) fn sort<T: Element>(
     mut x: SliceMut<'_, T>,
     compare: impl Fn(T, T) -> Ordering + Scalar,
 ) -> Result<Event> {
-    let (piece, len, mut run) = (piece(queue), x.len(), 1);
+    let (piece, len, mut run) = (piece(queue), x.len(), FIRST_RUN);
     let (mut spare, items) = (queue.scratch(len)?, [len.div_ceil(piece)]);
-    // Passes come in pairs, so that the result ends in `x`. A pass over a single run copies it.
+    let first = sort_runs(compare, &x, &mut spare).groups(len.div_ceil(ITEMS * FIRST_RUN));
+    queue.submit(|cmd| cmd.name(name).launch(first))?;
+    // The last pass has to end in `x`. A pass over a single run copies it.
     loop {
-        queue.submit(|cmd| {
-            cmd.name(name).launch(merge_runs(compare, piece, run, &x, &mut spare).over(items))
-        })?;
-        let back = merge_runs(compare, piece, 2 * run, &spare, &mut x).over(items);
+        let back = merge_runs(compare, piece, run, &spare, &mut x).over(items);
         let event = queue.submit(|cmd| cmd.name(name).launch(back))?;
-        run *= 4;
-        if run >= len {
+        if 2 * run >= len {
             return Ok(event);
         }
+        let forth = merge_runs(compare, piece, 2 * run, &x, &mut spare).over(items);
+        queue.submit(|cmd| cmd.name(name).launch(forth))?;
+        run *= 4;
     }
 }

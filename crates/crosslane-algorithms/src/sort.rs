@@ -1,5 +1,6 @@
 //! Sorts, merges and searches in sorted data.
 
+use crate::map::copy_of;
 use crate::sealed::OnQueue;
 use crate::{Index, Key, Map, check_equal, is_cpu, merge, output, radix};
 use core::cmp::Ordering;
@@ -7,15 +8,31 @@ use core::convert::identity;
 use crosslane::memory::SliceMut;
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
 
+/// An element kernel with a loop would not be fused with those that write the needles. A portion has one for each item.
 #[kernel]
-fn find_place<T: Key>(sorted: &[T], needle: &T, out: &mut usize) {
-    *out = sorted.partition_point(|it| it.rank() < needle.rank());
+fn find_places<T: Key>(
+    group: &mut Group<256>,
+    sorted: &[T],
+    needles: Portion<T>,
+    out: PerItem<usize>,
+) {
+    group.phase(out, |item, out| {
+        if let Some(needle) = needles.get(item.local()) {
+            *out = sorted.partition_point(|it| it.rank() < needle.rank());
+        }
+    });
 }
 
-/// Numbers the segments, from 0 for the elements before the first offset.
+/// Numbers the segments, from 0 for the elements before the first offset. It takes the elements only so that it can be
+/// fused with the kernels that write them.
 #[kernel]
-fn find_segment<I: Index>(item: Item, offsets: &[I], out: &mut usize) {
-    *out = offsets.partition_point(|it| it.get() <= item.index());
+fn find_segments<T: Element, I: Index>(
+    group: &mut Group<256>,
+    _elements: Portion<T>,
+    offsets: &[I],
+    out: PerItem<usize>,
+) {
+    group.phase(out, |item, out| *out = offsets.partition_point(|it| it.get() <= item.global()));
 }
 
 #[track_caller]
@@ -34,16 +51,6 @@ fn alone<'a, T: Element>(
     let x = x.into_slice_mut();
     let len = x.len();
     x.split_at_mut(len)
-}
-
-#[track_caller]
-fn copy_of<'a, T: Element>(
-    (queue, name): (&Queue, &str),
-    x: impl IntoSlice<'a, Element = T>,
-) -> Result<Buffer<T>> {
-    let x = x.into_slice();
-    let mut copy = queue.scratch(x.len())?;
-    queue.submit(|cmd| cmd.name(name).copy(x, &mut copy)).map(|_| copy)
 }
 
 /// Sorts, all of which are stable, and ascending in the order of [`Key`]. Each takes about as much
@@ -111,7 +118,7 @@ pub trait Sort: OnQueue {
         let (call @ (queue, name), mut x) =
             ((self.as_queue(), "sort_segments"), x.into_slice_mut());
         let (mut segments, offsets) = (queue.scratch(x.len())?, offsets.into_slice());
-        queue.submit(|cmd| cmd.name(name).launch(find_segment(offsets, &mut segments)))?;
+        queue.submit(|cmd| cmd.name(name).launch(find_segments(&x, offsets, &mut segments)))?;
         by_radix(call, ((&mut x).into_slice_mut(), segments.slice_mut(..)?), identity)?;
         match u16::try_from(offsets.len()) {
             Ok(_) => by_radix(call, (segments.slice_mut(..)?, x), |it| it as u16),
@@ -166,7 +173,7 @@ pub trait Sort: OnQueue {
     ) -> Result<Event> {
         let (name, needles) = ("search_sorted", needles.into_slice());
         let out = output(name, out, needles.len())?;
-        self.as_queue().submit(|cmd| cmd.name(name).launch(find_place(sorted, needles, out)))
+        self.as_queue().submit(|cmd| cmd.name(name).launch(find_places(sorted, needles, out)))
     }
 }
 

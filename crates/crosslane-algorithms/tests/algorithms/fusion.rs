@@ -150,3 +150,75 @@ fn scans_selections_histograms_and_sorts_are_fused_with_the_map_before_them() ->
     }
     Ok(())
 }
+
+#[test]
+fn gathers_scatters_and_reversals_are_fused_with_the_map_before_them() -> Result<()> {
+    const LEN: usize = 1 << 14;
+    // Each index has a place of its own.
+    let place = |index: usize| (index as u32).wrapping_mul(77) % LEN as u32;
+    let (table, mut scattered) = (Vec::from_iter((0..LEN as u32).map(|it| !it)), vec![0; LEN]);
+    (0..LEN).for_each(|index| scattered[place(index) as usize] = table[index]);
+    for queue in queues() {
+        let (from, mut x) = (queue.upload(&table)?, queue.zeroed(LEN)?);
+        let (mut gathered, mut spread) = (queue.zeroed(LEN)?, queue.zeroed(LEN)?);
+        let graphs = [
+            queue.record(|| {
+                queue
+                    .generate(&mut x, value)
+                    .and_then(|_| queue.gather(&from, &x, &mut gathered))
+                    .map(drop)
+            })?,
+            queue.record(|| {
+                queue
+                    .generate(&mut x, place)
+                    .and_then(|_| queue.scatter(&from, &x, &mut spread))
+                    .map(drop)
+            })?,
+            queue.record(|| {
+                queue.generate(&mut x, value).and_then(|_| queue.reverse(&mut x)).map(drop)
+            })?,
+        ];
+        let expected = [
+            (&gathered, Vec::from_iter((0..LEN).map(|index| !value(index)))),
+            (&spread, scattered.clone()),
+            (&x, Vec::from_iter((0..LEN).rev().map(value))),
+        ];
+        for (graph, (buffer, expected)) in graphs.iter().zip(expected) {
+            until_fused(&queue, graph, 1, || {
+                queue.download(buffer).map(|it| assert!(it == expected))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn merge_sorts_searches_and_products_are_fused_with_the_map_before_them() -> Result<()> {
+    const ROWS: usize = 300;
+    const COLUMNS: usize = 128;
+    let all = Vec::from_iter((0..ROWS * COLUMNS).map(value));
+    let (borders, mut sorted) = (Vec::from_iter((0..100).map(|it| 160 * it)), all.clone());
+    sorted.sort_by_key(|x| *x as u8);
+    let places = Vec::from_iter(all.iter().map(|x| borders.partition_point(|it| it < x)));
+    let sums = Vec::from_iter(all.chunks(COLUMNS).map(|row| 3 * row.iter().sum::<u32>()));
+    for queue in queues() {
+        let (borders, threes) = (queue.upload(&borders)?, queue.upload(&[3; COLUMNS])?);
+        let (mut x, mut found, mut products) =
+            (queue.zeroed(all.len())?, queue.zeroed(all.len())?, queue.zeroed(ROWS)?);
+        let graph = queue.record(|| {
+            queue.generate(&mut x, value)?;
+            queue.search_sorted(&borders, &x, &mut found)?;
+            queue.generate(&mut x, value)?;
+            queue.matvec(x.shaped([COLUMNS, ROWS])?, &threes, &mut products)?;
+            queue.generate(&mut x, value)?;
+            queue.sort_segments(&mut x, &borders)?;
+            queue.generate(&mut x, value)?;
+            queue.sort_by(&mut x, |a, b| (a as u8).cmp(&(b as u8))).map(drop)
+        })?;
+        until_fused(&queue, &graph, 4, || {
+            assert!(queue.download(&found)? == places && queue.download(&products)? == sums);
+            queue.download(&x).map(|it| assert!(it == sorted))
+        })?;
+    }
+    Ok(())
+}

@@ -50,6 +50,15 @@ fn transposes_and_products_with_vectors() -> Result<()> {
         queue.matvec(matrix.shaped([300, 45])?, &vector, &mut out)?;
         assert_eq!(queue.download(&out)?, expected);
 
+        // Rows of 128 are portions, unless there are gaps between them.
+        for pitch in [128, 300] {
+            let rows = matrix.slice(..45 * pitch)?.shaped([pitch, 45])?.window([0..128, 0..45])?;
+            assert_eq!(rows.contiguous().is_some(), pitch == 128);
+            queue.matvec(rows, vector.slice(..128)?, &mut out)?;
+            let dot = |row: usize| (0..128).map(|at| values[row * pitch + at] * x[at]).sum::<f32>();
+            assert_eq!(queue.download(&out)?, Vec::from_iter((0..45).map(dot)));
+        }
+
         let offsets = queue.upload(&Vec::from_iter((0..=45).map(|row| 300 * row)))?;
         let columns = queue.upload(&Vec::from_iter((0..45 * 300_u32).map(|index| index % 300)))?;
         queue.fill(0.0, &mut out)?;

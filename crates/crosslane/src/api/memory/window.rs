@@ -74,10 +74,15 @@ impl<T: Element> Buffer<T> {
     }
 }
 
-impl<T: Element, const D: usize> Window<'_, T, D> {
+impl<'a, T: Element, const D: usize> Window<'a, T, D> {
     /// The number of elements along each axis.
     pub fn extent(&self) -> [usize; D] {
         from_fn(|axis| self.layout.extent[axis])
+    }
+
+    /// The elements as one slice, in which `x` varies fastest. `None` if the buffer has others between them.
+    pub fn contiguous(self) -> Option<Slice<'a, T>> {
+        (self.slice.len() == self.extent().iter().product::<usize>()).then_some(self.slice)
     }
 
     /// The part of the grid that has these ranges of `x`, `y` and `z`. Its positions start at zero.
