@@ -3,12 +3,13 @@
 use crate::fusion::held;
 use crate::portions::length_of_loop;
 use crate::support::*;
-use crate::windows::until_counted;
+use crate::windows::{mix_into, until_counted};
 use crosslane::__private::counts::FUSED_RUNS;
 
 cases! {
     Threaded: a_panic_keeps_the_earlier_results, a_graph_names_the_kernel_and_the_item;
-    Gpu: a_panic_names_its_item_on_several_axes;
+    Driven: the_last_kernel_rewrites_earlier_results;
+    Gpu: a_panic_names_its_item_on_several_axes, a_task_ends_a_run;
 }
 
 /// The last group is ragged.
@@ -20,11 +21,12 @@ fn mix_unless(item: Item, bad: usize, from: &u32, to: &mut u32) {
     assert!(item.index() != bad, "item {bad} is bad");
 }
 
-/// Each fused run has both kernels. Only the last three runs panic: in the first, a middle and the last item.
+/// Each fused run has both kernels. Only the last three runs panic: in the first item, a middle one
+/// and one of the ragged group.
 fn a_panic_keeps_the_earlier_results(device: &Device) -> Outcome {
     let (queue, turns) = (device.queue_builder().on_error(drop).build()?, length_of_loop(device));
     let (mut x, mut expected) = (queue.zeroed(LEN)?, 0);
-    let bad = |turn| [LEN - 1, 777, 0].get(turns - 1 - turn).copied();
+    let bad = |turn| [LEN - 50, 777, 0].get(turns - 1 - turn).copied();
     until_counted(&FUSED_RUNS, |round| {
         let bad = |turn| bad(turn).filter(|_| round % 2 == 0);
         let mut outs = (0..turns).map(|_| queue.zeroed(LEN)).collect::<Result<Vec<_>, _>>()?;
@@ -49,6 +51,59 @@ fn a_panic_keeps_the_earlier_results(device: &Device) -> Outcome {
             }
         }
         assert!(queue.download(&x)? == [expected; LEN]);
+        Ok(())
+    })
+}
+
+/// It also reads a temporary that is then dropped. One range is a single group, and one run is cut in two.
+fn the_last_kernel_rewrites_earlier_results(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    for (len, mixes) in [(100, 1), (LEN, 1), (LEN, 18)] {
+        let (mut x, mut expected) = (queue.zeroed(len)?, 0);
+        until_counted(&FUSED_RUNS, |round| {
+            held(&queue, || {
+                for key in 0..length_of_loop(device) as u32 {
+                    for _ in 0..mixes {
+                        queue.mix(key, &mut x)?;
+                        expected = mixed(expected, key);
+                    }
+                    let mut temporary = queue.scratch(len)?;
+                    queue.launch(mix_into(round, &x, &mut temporary))?;
+                    queue.launch(mix_unless(len, &temporary, &mut x))?;
+                    expected = mixed(expected, mixed(expected, round));
+                }
+                Ok(())
+            })?;
+            assert!(queue.download(&x)? == vec![expected; len], "{len} items after {mixes} mixes");
+            Ok(())
+        })?;
+    }
+    Ok(())
+}
+
+#[kernel(task)]
+fn count_up(x: &mut u32) {
+    *x = x.wrapping_add(1);
+}
+
+#[kernel(task)]
+fn copy_unless(bad: u32, from: &u32, to: &mut u32) {
+    assert!(*from != bad, "the count is bad");
+    *to = *from;
+}
+
+fn a_task_ends_a_run(device: &Device) -> Outcome {
+    let (queue, turns) = (device.queue_builder().on_error(drop).build()?, length_of_loop(device));
+    until_counted(&FUSED_RUNS, |_| {
+        let (mut x, mut copy, bad) = (queue.zeroed(1)?, queue.zeroed(1)?, turns as u32);
+        let turn = |_| {
+            Ok([queue.launch(count_up(&mut x))?, queue.launch(copy_unless(bad, &x, &mut copy))?])
+        };
+        let events: Vec<_> = held(&queue, || (0..turns).map(turn).collect())?;
+        let (last, others) = events.as_flattened().split_last().unwrap();
+        others.iter().try_for_each(|it| it.wait())?;
+        fails(last.wait(), ErrorKind::Panic, "kernel `copy_unless` panicked");
+        assert_eq!(queue.download(&x)?, [bad]);
         Ok(())
     })
 }

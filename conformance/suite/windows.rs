@@ -274,7 +274,7 @@ fn tasks_are_fused(device: &Device) -> Outcome {
 }
 
 #[kernel]
-fn mix_into(key: u32, from: &u32, to: &mut u32) {
+pub fn mix_into(key: u32, from: &u32, to: &mut u32) {
     *to = mixed(*from, key);
 }
 

@@ -12,7 +12,7 @@ pub enum Flavour {
     Gpu,
     /// Only whole groups of an element kernel run as vectors, since masked accesses are slow on a CPU.
     Cpu,
-    /// Like `Cpu`, and one work-item runs a whole group of a kernel that has barriers.
+    /// Like `Cpu`, and one work-item runs a whole group.
     Serial,
 }
 

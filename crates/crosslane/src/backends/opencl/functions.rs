@@ -44,6 +44,21 @@ impl Traits {
         if is_serial { Flavour::Serial } else { self.flavour }
     }
 
+    /// The bytes of the private values of a group of that `size`, if the driver has no room for them.
+    pub fn excess_private_bytes(
+        &self,
+        portable: &Portable,
+        size: usize,
+        ends_run: bool,
+    ) -> Option<usize> {
+        let is_serial = self.flavour_of(portable, ends_run) == Flavour::Serial;
+        let bytes = match portable.serial.filter(|_| is_serial) {
+            Some(serial) => portable.stack + size * (serial.frame + serial.kept),
+            None => size * portable.stack,
+        };
+        (self.is_cpu && bytes > MAX_PRIVATE_BYTES).then_some(bytes)
+    }
+
     /// The kernel's OpenCL C, if the device has all that it needs.
     pub fn admit(&self, compiled: &'static Compiled) -> Result<&'static Portable> {
         let signature = &compiled.manifest.signature;
@@ -61,11 +76,7 @@ impl Traits {
             crosslane_abi::manifest::Form::Groups { size } => size,
             _ => 1,
         };
-        let private =
-            match portable.serial.filter(|_| self.flavour_of(portable, false) == Flavour::Serial) {
-                Some(serial) => portable.stack + size * (serial.frame + serial.kept),
-                None => size * portable.stack,
-            };
+        let excess = self.excess_private_bytes(portable, size, false);
         match portable.needs.unmet(self.features) {
             _ if !self.runs_rust => refuse(
                 ErrorKind::Unsupported,
@@ -83,7 +94,7 @@ impl Traits {
                     portable.group_memory, self.group_memory
                 ),
             ),
-            None if self.is_cpu && private > MAX_PRIVATE_BYTES => refuse(
+            None if let Some(private) = excess => refuse(
                 ErrorKind::Limit,
                 format!(
                     "its group has {private} bytes of private values, and the limit is {MAX_PRIVATE_BYTES}"

@@ -285,7 +285,11 @@ impl Cl {
             let (signature, portable) =
                 (&compiled.manifest.signature, compiled.manifest.portable.as_ref().ok()?);
             if ends_run(compiled) {
-                last = Some((compiled, portable, signature.block_size()?));
+                let size = signature.block_size()?;
+                if self.traits.excess_private_bytes(portable, size, true).is_some() {
+                    return None;
+                }
+                last = Some((compiled, portable, size));
             } else {
                 let slots = pattern.split_off(..signature.buffers().count())?;
                 launches.push(Fusee { signature, portable, code: compiled.image.code, slots });
