@@ -3,6 +3,7 @@
 use crate::sealed::OnQueue;
 use crate::{Index, check_equal, output};
 use core::convert::identity;
+use crosslane::memory::{Slice, SliceMut};
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
 
 #[kernel]
@@ -49,6 +50,16 @@ pub(crate) fn copy_of<'a, T: Element>(
     let x = x.into_slice();
     let mut copy = queue.scratch(x.len())?;
     queue.submit(|cmd| cmd.name(name).launch(map_one(identity, x, &mut copy))).map(|_| copy)
+}
+
+/// `x` and `out` have the same length.
+#[track_caller]
+pub(crate) fn copy_reversed<T: Element>(
+    (queue, name): (&Queue, &str),
+    x: Slice<'_, T>,
+    out: SliceMut<'_, T>,
+) -> Result<Event> {
+    queue.submit(|cmd| cmd.name(name).launch(reverse_each(x, out)))
 }
 
 /// Maps, gathers and scatters. An output may be longer than its input, and then keeps its other elements.
@@ -131,9 +142,8 @@ pub trait Map: OnQueue {
     /// Reverses the order of the elements.
     #[track_caller]
     fn reverse<'a, T: Element>(&self, x: impl IntoSliceMut<'a, Element = T>) -> Result<Event> {
-        let (queue, x) = (self.as_queue(), x.into_slice_mut());
-        let copy = copy_of((queue, "reverse"), &x)?;
-        queue.submit(|cmd| cmd.name("reverse").launch(reverse_each(&copy, x)))
+        let (call, x) = ((self.as_queue(), "reverse"), x.into_slice_mut());
+        copy_reversed(call, copy_of(call, &x)?.slice(..)?, x)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Sorts, merges and searches in sorted data.
 
-use crate::map::copy_of;
+use crate::map::{copy_of, copy_reversed};
 use crate::sealed::OnQueue;
-use crate::{Index, Key, Map, check_equal, is_cpu, merge, output, radix};
+use crate::{Index, Key, check_equal, is_cpu, merge, output, radix};
 use core::cmp::Ordering;
 use core::convert::identity;
 use crosslane::memory::SliceMut;
@@ -33,6 +33,11 @@ fn find_segments<T: Element, I: Index>(
     out: PerItem<usize>,
 ) {
     group.phase(out, |item, out| *out = offsets.partition_point(|it| it.get() <= item.global()));
+}
+
+#[kernel]
+fn number_each(item: Item, out: &mut usize) {
+    *out = item.index();
 }
 
 #[track_caller]
@@ -104,7 +109,7 @@ pub trait Sort: OnQueue {
     ) -> Result<Event> {
         let (call @ (queue, name), x) = ((self.as_queue(), "argsort"), x.into_slice());
         let (mut out, mut keys) = (output(name, out, x.len())?, copy_of(call, x)?);
-        queue.generate(&mut out, identity)?;
+        queue.submit(|cmd| cmd.name(name).launch(number_each(&mut out)))?;
         by_radix(call, (keys.slice_mut(..)?, out), identity)
     }
 
@@ -133,7 +138,7 @@ pub trait Sort: OnQueue {
         x: impl IntoSlice<'a, Element = T>,
         out: impl IntoSliceMut<'a, Element = T>,
     ) -> Result<Event> {
-        let (call @ (queue, name), x, mut out) =
+        let (call @ (_, name), x, out) =
             ((self.as_queue(), "top_k"), x.into_slice(), out.into_slice_mut());
         let Some(first) = x.len().checked_sub(out.len()) else {
             let message = format!("`{name}` cannot take {} elements from {}", out.len(), x.len());
@@ -141,8 +146,7 @@ pub trait Sort: OnQueue {
         };
         let mut sorted = copy_of(call, x)?;
         by_radix(call, alone(&mut sorted)?, identity)?;
-        queue.submit(|cmd| cmd.name(name).copy(sorted.slice(first..)?, &mut out))?;
-        queue.reverse(out)
+        copy_reversed(call, sorted.slice(first..)?, out)
     }
 
     /// Merges two inputs that are sorted by `compare`. Of equal elements, those of `a` come first.
