@@ -12,10 +12,32 @@ fn add_index(item: Item, bad: usize, x: &mut u32) {
     *x += item.index() as u32 + 1;
 }
 
-/// OpenCL gives a work-item several items only of a short kernel of one axis that cannot panic.
+/// OpenCL gives a work-item several items of one axis only if the kernel is short and cannot panic.
 #[kernel]
 fn add_index_plainly(item: Item, x: &mut u32) {
     *x = x.wrapping_add(item.index() as u32).wrapping_add(1);
+}
+
+/// OpenCL loops over a longer kernel's items, where it has copies of a shorter one.
+#[kernel]
+pub fn scramble(item: Item, x: &mut u32) {
+    *x = scrambled(*x, item.index());
+}
+
+#[inline(always)]
+pub fn scrambled(mut x: u32, index: usize) -> u32 {
+    crosslane::unroll::<32>(
+        0..32,
+        #[inline(always)]
+        |_| x = mixed(x, index as u32) ^ x >> 7,
+    );
+    x
+}
+
+#[kernel]
+fn check_position(item: Item<3>, bad: usize, x: &mut u32) {
+    assert!(item.index() != bad, "boom");
+    *x = 1;
 }
 
 #[kernel]
@@ -39,10 +61,23 @@ fn each_item_of_a_large_launch_runs_once(device: &Device) -> Outcome {
         );
         queue.launch(add_index_plainly(&mut x))?;
         assert!(queue.download(&x)?.into_iter().eq((1..=len as u32).map(|it| 3 * it)), "{len}");
+        for len in [len, 1000] {
+            queue.fill(5, &mut x).and(queue.launch(scramble(x.slice_mut(..len)?)))?;
+            let found = queue.download(&x)?;
+            // A debug build takes long over each item.
+            let mut some = (0..len).step_by(97).chain(len - 1000..len);
+            assert!(
+                some.all(|it| found[it] == scrambled(5, it))
+                    && found[len..].iter().all(|it| *it == 5)
+            );
+        }
         for bad in [len / 2 + 800, len - 1] {
-            let failed = queue.launch(add_index(bad, &mut queue.zeroed(len)?))?.wait();
-            let error = fails(failed, ErrorKind::Panic, "boom");
-            assert_eq!(error.panic().and_then(|it| it.item), Some(bad));
+            let line = queue.launch(add_index(bad, &mut queue.zeroed(len)?))?;
+            let grid = queue.launch(check_position(bad, &mut queue.zeroed(len)?).over(extent))?;
+            for failed in [line, grid] {
+                let error = fails(failed.wait(), ErrorKind::Panic, "boom");
+                assert_eq!(error.panic().and_then(|it| it.item), Some(bad));
+            }
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ mod fused;
 mod program;
 
 pub use fused::{Fusee, Run};
-pub use program::{Flavour, WIDTH};
+pub use program::{Flavour, ROWS, WIDTH};
 
 use crate::manifest::{Effects, Extent, Signature};
 use crate::{Control, Fault, Text};

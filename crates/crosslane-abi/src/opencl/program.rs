@@ -46,10 +46,21 @@ pub(super) fn for_each_item(
 /// How many items each work-item of a large launch takes on a GPU, so that more loads are in flight and fewer
 /// groups have to start.
 pub const WIDTH: usize = 4;
+/// Likewise, how many rows it takes if the range has several axes. Neighbouring rows then meet in the group's cache.
+pub const ROWS: usize = 8;
+/// Copies of a longer kernel would take more registers than their overlapping loads are worth.
+const MAX_UNROLLED_BYTES: usize = 2 << 10;
 
 /// The statements that run `items` for the index `x`. If the launch has fewer work-items than items, they run it
 /// for [`WIDTH`] indices that are [`BLOCK`] apart.
-fn for_each_item_widely(items: &str) -> String {
+fn for_each_item_widely(source_bytes: usize, items: &str) -> String {
+    if source_bytes > MAX_UNROLLED_BYTES {
+        return format!(
+            "uint left = get_global_size(0) >= A.w[1] ? 1 : {WIDTH};\n  \
+             x = get_group_id(0) * get_local_size(0) * left + get_local_id(0);\n  \
+             _Pragma(\"unroll 1\") for (; left > 0 && x < A.w[1]; left--, x += {BLOCK}) {{ {items} }}"
+        );
+    }
     let all = format!("{{ {items} }} x += {BLOCK};\n    ").repeat(WIDTH);
     format!(
         "if (get_global_size(0) >= A.w[1]) {{ if (x < A.w[1]) {{ {items} }} return; }}\n  \
@@ -58,6 +69,16 @@ fn for_each_item_widely(items: &str) -> String {
          _Pragma(\"unroll 1\") for (; x < A.w[1]; x += {BLOCK}) {{ {items} }}",
         WIDTH * BLOCK,
         (WIDTH - 1) * BLOCK
+    )
+}
+
+/// The statements that run `items` for the position `x`, `y`. If the launch has fewer rows than the range, each group
+/// takes [`ROWS`] times its own height.
+fn for_each_row(items: &str) -> String {
+    format!(
+        "uint left = get_global_size(1) >= A.w[2] ? 1 : {ROWS};\n  \
+         y = get_group_id(1) * get_local_size(1) * left + get_local_id(1);\n  \
+         if (x < A.w[1]) _Pragma(\"unroll 1\") for (; left > 0 && y < A.w[2]; left--, y += (uint)get_local_size(1)) {{ {items} }}"
     )
 }
 
@@ -82,6 +103,12 @@ impl Portable {
     /// Whether a launch whose groups have [`BLOCK`] work-items may give each of them [`WIDTH`] items.
     pub fn is_wide(&self, signature: &Signature, flavour: Flavour) -> bool {
         flavour == Flavour::Gpu && self.is_plain(signature)
+    }
+
+    /// Whether a launch may give each work-item [`ROWS`] rows.
+    pub fn is_tall(&self, signature: &Signature, flavour: Flavour) -> bool {
+        let may_repeat = self.effects.is_brief && !self.effects.prints && !self.effects.waits;
+        flavour == Flavour::Gpu && signature.has_axes() && may_repeat
     }
 
     /// The whole program, whose entry point is `entry`. `code` is that of the kernel's image.
@@ -176,9 +203,12 @@ impl Portable {
         let (further, start) = before.unwrap_or_default();
         let each = |index: &str, height| {
             let items = format!("ulong index = {index}, item = index; {start}{call}");
-            match self.is_wide(signature, flavour) {
-                true => for_each_item_widely(&items),
-                false => for_each_item(flavour, source_bytes, ("A.w[1]", height), &items),
+            match () {
+                () if self.is_wide(signature, flavour) => {
+                    for_each_item_widely(source_bytes, &items)
+                }
+                () if self.is_tall(signature, flavour) => for_each_row(&items),
+                () => for_each_item(flavour, source_bytes, ("A.w[1]", height), &items),
             }
         };
 

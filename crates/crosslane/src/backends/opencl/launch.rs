@@ -8,7 +8,7 @@ use super::staging::Staging;
 use crate::base::{Result, bail};
 use crate::hal::{Handle, Launch};
 use crosslane_abi::manifest::Form;
-use crosslane_abi::opencl::{Flavour, HEADER_WORDS, MAX_DIRECT_BYTES, WIDTH};
+use crosslane_abi::opencl::{Flavour, HEADER_WORDS, MAX_DIRECT_BYTES, ROWS, WIDTH};
 use crosslane_abi::{BLOCK, Span};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
@@ -126,7 +126,11 @@ impl Function {
             _ => [1, 4, 16].into_iter().find(|it| *it >= width).unwrap_or(64).min(size),
         };
         let down = size / across;
-        let is_wide = self.portable.is_wide(&self.compiled.manifest.signature, cl.traits.flavour);
+        let (signature, flavour) = (&self.compiled.manifest.signature, cl.traits.flavour);
+        let is_tall =
+            self.portable.is_tall(signature, flavour) && width * height * depth >= WIDE_ITEMS;
+        let height = if is_tall { height.div_ceil(ROWS) } else { height };
+        let is_wide = self.portable.is_wide(signature, flavour);
         let width = if is_wide && across == BLOCK && width >= WIDE_ITEMS {
             width.div_ceil(WIDTH)
         } else {
