@@ -18,6 +18,7 @@ int clReleaseMemObject(handle);
 int clSetKernelArg(handle, unsigned, size_t, const void *);
 int clEnqueueNDRangeKernel(handle, handle, unsigned, size_t *, const size_t *, const size_t *, unsigned, void *, void *);
 int clEnqueueReadBuffer(handle, handle, unsigned, size_t, size_t, void *, unsigned, void *, void *);
+int clEnqueueFillBuffer(handle, handle, const void *, size_t, size_t, size_t, unsigned, void *, void *);
 int clFinish(handle);
 
 #define OK(call) check((call) == 0, #call)
@@ -66,6 +67,14 @@ static double launches(int count) {
     if (waits) OK(clFinish(queue));
   }
   OK(clFinish(queue));
+  return now_ns() - begin;
+}
+
+// As in the other twins of this workload, each count starts by clearing the bins.
+static double count_afresh(int count) {
+  double begin = now_ns();
+  OK(clEnqueueFillBuffer(queue, buffers[0], &(uint32_t){0}, 4, 0, 4 * 256, 0, NULL, NULL));
+  launches(count);
   return now_ns() - begin;
 }
 
@@ -151,10 +160,10 @@ int main(int argc, char **argv) {
   if (start("kernel_histogram", 4096 * 256, 1, 256)) {
     handle bins = buffer(256, 0, 0);
     add("histogram", (handle[]){bins, buffer(1 << 24, 1, 0), NULL});
-    latency("opencl", "kernel_histogram", launches, 1);
+    latency("opencl", "kernel_histogram", count_afresh, 1);
     uint32_t sevens = 0;
     for (uint32_t i = 0; i < 1 << 26; i++) sevens += (mix(i / 4) >> i % 4 * 8 & 255) == 7;
-    check(word(7) == (REPEATS + 1) * sevens, "histogram");
+    check(word(7) == sevens, "histogram");
   }
   if (start("element_chain_4096", 4096, 1, 256)) {
     handle x = buffer(4096, 0, 1), v = buffer(4096, 0, 0), a = buffer(4096, 0, 0), e = buffer(4096, 0, 0);
