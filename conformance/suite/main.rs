@@ -29,6 +29,7 @@ mod math;
 mod matrices;
 mod memory;
 mod panics;
+mod pasting;
 mod paths;
 mod portions;
 mod printing;

@@ -3,7 +3,7 @@
 use crate::{capture, root, steps, tools};
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::Artifact;
-use crosslane_abi::manifest::{Image, Kernel, Manifest};
+use crosslane_abi::manifest::{Body, Image, Kernel, Manifest};
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
@@ -15,34 +15,33 @@ const SPECIFIC: &str = "port";
 /// Has an empty file for each module that `ptxas` has accepted, so a later run skips that module.
 const ACCEPTED: &str = "target/assembled";
 
-/// Assembles each kernel of a build for an H100, and each linkable body.
+/// Assembles each kernel of a build for an H100, and an entry point with each body.
 pub fn all(built: &[Artifact]) -> Result<()> {
     let (mut seen, mut jobs, mut specific) = (HashSet::new(), Vec::new(), 0);
     let libraries = built.iter().filter(|it| it.target.is_cdylib()).flat_map(|it| &it.filenames);
     for program in built.iter().filter_map(|it| it.executable.as_ref()).chain(libraries) {
         let bytes = std::fs::read(program)?;
         for image in images(&bytes) {
-            let mut add = |name: &str, extent, options: &'static [&'static str]| {
-                let ptx = image.code(extent).to_vec();
+            let mut add = |name: &str, ptx: &[u8], options: &'static [&'static str]| {
+                let ptx = ptx.to_vec();
                 jobs.extend(seen.insert(ptx.clone()).then(|| (name.to_owned(), ptx, options)));
             };
             for kernel @ Kernel { signature, body, .. } in &image.manifest.kernels {
                 let module = kernel.module_for(90).context("a kernel has no code for an H100")?;
                 // That kernel has a deliberate typo, for a test of the runtime.
                 if !signature.name.contains("misspelt") {
-                    add(&signature.name, &module.code, &[]);
+                    add(&signature.name, image.code(&module.code), &[]);
                 }
                 kernel
                     .mapped_module_for(90)
                     .iter()
-                    .for_each(|it| add(&signature.name, &it.code, &[]));
+                    .for_each(|it| add(&signature.name, image.code(&it.code), &[]));
                 // Matrix tiles have other instructions for older GPUs.
                 let older = kernel.module_for(80).filter(|it| it.target.capability == 80);
                 if let Some(older) = older.filter(|_| !kernel.effects.has_assembly) {
-                    add(&signature.name, &older.code, &["-O0"]);
+                    add(&signature.name, image.code(&older.code), &["-O0"]);
                 }
-                body.iter()
-                    .for_each(|body| add(&body.function, &body.code, &["--compile-only", "-O0"]));
+                body.iter().for_each(|body| add(&signature.name, &pasted(&image, body), &["-O0"]));
                 let ptx = String::from_utf8_lossy(image.code(&module.code));
                 ensure!(!loads_too_early(&ptx), "`{}` loads before its wait", signature.name);
                 if image.manifest.crate_name == SPECIFIC {
@@ -72,6 +71,16 @@ pub fn all(built: &[Artifact]) -> Result<()> {
         Ok(())
     });
     results.into_iter().collect()
+}
+
+/// A module whose entry point has two copies of a body.
+fn pasted(image: &Image<'_>, body: &Body) -> Vec<u8> {
+    let [declarations, frame, block] =
+        [&body.declarations, &body.frame, &body.block].map(|it| image.code(it));
+    let (start, entry) =
+        (b".version 8.0\n.target sm_70\n.address_size 64\n", b".visible .entry both() {\n");
+    [start, declarations, entry, Body::registers().as_bytes(), frame, block, block, b"}\n\0"]
+        .concat()
 }
 
 /// The images in a program's file. `Image::find_all` tests each byte, which is slow in a debug build.

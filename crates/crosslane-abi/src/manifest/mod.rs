@@ -189,24 +189,34 @@ pub struct WideEntry {
     pub width: usize,
 }
 
-/// A kernel's body as a function that other PTX can call.
+/// A kernel's body as PTX to paste into an entry point. A function would not do, since `ptxas` inlines none.
 ///
-/// The function's `.b64` parameters are the address of the control block, the ticket, the three sides of
-/// the range, the item's or group's index, and each word of the launch's arguments. The item's elements follow,
-/// cut into [`pieces`](Parameter::pieces) that each take a `.b32`. The function returns an array of the
-/// pieces of the elements that it may write, of at least one.
+/// The block reads the registers `word0` and so on: the address of the control block, the ticket, the three sides of
+/// the range, the item's or group's index, and each word of the launch's arguments. It finds the item's elements,
+/// cut into [`pieces`](Parameter::pieces), in `piece0` and so on, and leaves those that it may write in `result0` and so on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Body {
-    pub function: String,
-    pub code: Extent,
-    /// The length of the directives that start the module. The rest has only names of its own, so it can
-    /// share a module with other bodies if at most one of those kernels has groups, panics or prints.
-    pub preamble: usize,
+    /// What the block needs in its module. It has only names of its own, so it can share a module with other
+    /// bodies if at most one of those kernels has groups, panics or prints.
+    pub declarations: Extent,
+    /// The declaration of any stack frame, which all copies of the block can share.
+    pub frame: Extent,
+    /// Statements in braces, of which an entry point can have many copies.
+    pub block: Extent,
 }
 
 impl Body {
     /// The most pieces of elements that a body takes, and that a fused kernel holds.
     pub const MAX_PIECES: usize = 96;
+    /// The words before those of the launch's arguments.
+    pub const HEADER_WORDS: usize = 6;
+
+    /// Declares the registers through which a block gets its arguments and gives its results.
+    pub fn registers() -> String {
+        let (words, pieces) =
+            (Self::HEADER_WORDS + crate::MAX_ARGUMENT_BYTES / 8, Self::MAX_PIECES);
+        alloc::format!(".reg .b64 word<{words}>; .reg .b32 piece<{pieces}>, result<{pieces}>;\n")
+    }
 }
 
 impl Kernel {
@@ -224,7 +234,11 @@ impl Kernel {
     pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
         let modules = self.modules.iter_mut().map(|module| &mut module.code);
         let portable = self.portable.iter_mut().flat_map(|it| [&mut it.source, &mut it.constants]);
-        modules.chain(self.body.as_mut().map(|body| &mut body.code)).chain(portable)
+        let body = self
+            .body
+            .iter_mut()
+            .flat_map(|it| [&mut it.declarations, &mut it.frame, &mut it.block]);
+        modules.chain(body).chain(portable)
     }
 }
 

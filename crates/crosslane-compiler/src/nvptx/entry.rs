@@ -1,4 +1,4 @@
-//! The functions around a kernel's body, as LLVM IR: its entry points and its linkable form.
+//! The functions around a kernel's body, as LLVM IR, that are its entry points.
 
 use super::{overlap, shaped};
 use crate::passes::{BODY, Facts};
@@ -14,6 +14,8 @@ const WIDE_ROWS: usize = 8;
 
 /// Comes before an entry point's first use of memory other than its parameters.
 const WAIT: &str = "call void @crosslane.wait_for_previous(i32 %flags)\n";
+/// The same for a short kernel's one item; see `addresses.rs`.
+const WAIT_WITH_ADDRESSES: &str = "call void @crosslane.wait_with_addresses(i32 %flags)\n";
 
 pub fn declarations(signature: &Signature) -> String {
     let addresses = ", ptr".repeat(signature.buffers().count());
@@ -82,7 +84,7 @@ fn unpack(signature: &Signature, (base, offset): (&str, usize), extent: Extent) 
 }
 
 /// Defines each `%buffer.N`, given `%arguments`.
-fn addresses(signature: &Signature) -> String {
+pub fn addresses(signature: &Signature) -> String {
     let mut text = String::new();
     for (number, buffer) in signature.buffers().enumerate() {
         text += &load(&format!("global.{number}"), "ptr addrspace(1)", "arguments", buffer.offset);
@@ -109,7 +111,11 @@ fn divide(signature: &Signature, index: &str) -> String {
 
 /// Calls the body for the item or group `%{index}`. `element` gives the address of one of its
 /// elements, if that is not in its buffer.
-fn call(signature: &Signature, index: &str, element: impl Fn(usize) -> Option<String>) -> String {
+pub fn call(
+    signature: &Signature,
+    index: &str,
+    element: impl Fn(usize) -> Option<String>,
+) -> String {
     divide(signature, index) + &call_at(signature, index, element)
 }
 
@@ -266,7 +272,9 @@ fn kernel(
 }
 
 pub fn narrow(name: &str, signature: &Signature, facts: &Facts, maps: usize) -> String {
-    kernel((name, maps), (signature, facts), ("", Extent::Any), &one_each(signature, WAIT))
+    let is_short = facts.effects.is_brief && matches!(signature.form, Form::Elements { .. });
+    let wait = if is_short { WAIT_WITH_ADDRESSES } else { WAIT };
+    kernel((name, maps), (signature, facts), ("", Extent::Any), &one_each(signature, wait))
 }
 
 pub fn wide(
@@ -356,53 +364,4 @@ pub fn wide(
         one_by_one("")
     );
     kernel((entry, 0), (signature, facts), (&slots, Extent::Any), &work)
-}
-
-/// The function that `manifest::Body` describes.
-pub fn linkable(name: &str, signature: &Signature) -> String {
-    let words = signature.argument_bytes.div_ceil(8);
-    let mut slots = format!("%arguments = alloca [{words} x i64], align 16\n");
-    let (mut parameters, mut copies, mut results) = (String::new(), String::new(), String::new());
-    for word in 0..words {
-        parameters += &format!(", i64 %word.{word}");
-        copies += &format!(
-            "%word.{word}.at = getelementptr inbounds i64, ptr %arguments, i64 {word}
-             store i64 %word.{word}, ptr %word.{word}.at\n"
-        );
-    }
-    let written = elements(signature).filter(|it| it.1.writes).map(|it| it.1.pieces().1);
-    let (result, mut next) = (format!("[{} x i32]", written.sum::<usize>().max(1)), 0);
-    for (number, element @ &Parameter { size, align, writes, .. }) in elements(signature) {
-        let (bytes, count) = element.pieces();
-        let (of, align) = (format!("i{}", 8 * bytes), align.max(bytes));
-        let [narrow, widen] = if bytes == 4 { ["bitcast"; 2] } else { ["trunc", "zext"] };
-        slots += &format!("%copy.{number} = alloca [{size} x i8], align {align}\n");
-        for index in 0..count {
-            let piece = format!("%piece.{number}.{index}");
-            parameters += &format!(", i32 {piece}");
-            copies += &format!(
-                "{piece}.at = getelementptr inbounds {of}, ptr %copy.{number}, i64 {index}
-                 {piece}.old = {narrow} i32 {piece} to {of}
-                 store {of} {piece}.old, ptr {piece}.at\n"
-            );
-            if writes {
-                results += &format!(
-                    "{piece}.new = load {of}, ptr {piece}.at
-                     {piece}.word = {widen} {of} {piece}.new to i32
-                     %all.{} = insertvalue {result} %all.{next}, i32 {piece}.word, {next}\n",
-                    next + 1
-                );
-                next += 1;
-            }
-        }
-    }
-    format!(
-        "define {result} @{name}(ptr %control, i64 %ticket, i64 %width, i64 %height, i64 %depth, i64 %index{parameters}) convergent nounwind {{
-           {slots}{copies}call void @crosslane.enter(ptr %control, i64 %ticket)
-           {}{}%all.0 = freeze {result} zeroinitializer
-           {results}ret {result} %all.{next}
-         }}\n",
-        addresses(signature),
-        call(signature, "index", |number| Some(format!("%copy.{number}"))),
-    )
 }

@@ -1,5 +1,7 @@
 //! The back end for NVIDIA GPUs: from a lowered kernel to PTX.
 
+mod addresses;
+mod body;
 mod copies;
 mod entry;
 mod errata;
@@ -14,14 +16,12 @@ mod wide_groups;
 
 use crate::llvm::{Linkage, Machine, Module};
 use crate::passes::{BODY, Facts};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use crosslane_abi::manifest::{self, Body, Extent, Form, Kind, Signature, Target, WideEntry};
 use crosslane_abi::operation::Tensors;
 
 const TRIPLE: &str = "nvptx64-nvidia-cuda";
 const HOPPER: Target = Target { capability: 90, is_exact: true };
-/// The last of the directives that start a module.
-const PREAMBLE_END: &str = ".address_size 64\n";
 
 /// Inlines the entry points' callees and the device operations, and tidies up.
 const INLINE: &str = "always-inline,globaldce,function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg)";
@@ -111,31 +111,29 @@ pub fn compile(lowered: &Module<'_>, signature: &Signature, facts: &Facts) -> Re
     let pieces: usize = entry::elements(signature).map(|it| it.1.pieces().1).sum();
     let can_end_run = signature.buffers().any(|it| it.kind == Kind::Portion) && !facts.has_tiles;
     let is_linkable = pieces <= Body::MAX_PIECES
-        && (can_end_run || matches!(signature.form, Form::Elements { .. } | Form::Task))
+        && (can_end_run
+            || matches!(signature.form, Form::Elements { .. } | Form::Task)
+                && facts.effects.is_brief)
         && facts.stack == 0
-        && !facts.effects.waits;
+        && !(facts.effects.waits || facts.effects.has_assembly);
     let body = is_linkable.then(|| body(lowered, (signature, facts), function, &mut code));
     let body = body.transpose()?;
     Ok(Compiled { code, modules, entry, wide, body })
 }
 
-/// Appends the module of the kernel's linkable `function` to `code`.
+/// Appends the kernel's body, whose symbols start with the name `function`, to `code`.
 fn body(
     lowered: &Module<'_>,
     kernel: (&Signature, &Facts),
     function: String,
     code: &mut Vec<u8>,
 ) -> Result<Body> {
-    let text = entry::linkable(&function, kernel.0);
+    let text = body::function(&function, kernel.0);
     let module = wrap(lowered.clone(), &text, kernel, Tensors::None)?;
     for (number, symbol) in module.symbols().into_iter().filter(|it| it.is_local()).enumerate() {
         symbol.set_name(&format!("{function}_{number}"));
     }
-    let (ptx, start) = (emit(module, Target::PORTABLE)?, code.len());
-    let last = ptx.find(PREAMBLE_END);
-    let preamble = last.context("LLVM's PTX has no `.address_size`")? + PREAMBLE_END.len();
-    code.extend(ptx.bytes().chain([0]));
-    Ok(Body { function, code: start..code.len(), preamble })
+    body::cut(&emit(module, Target::PORTABLE)?, &function, code)
 }
 
 fn wide_name(signature: &Signature) -> String {

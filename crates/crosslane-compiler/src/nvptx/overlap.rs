@@ -6,6 +6,7 @@
 //! Meanwhile its blocks fetch the buffers that the host has chosen into the L2 cache.
 //! The first thread of a grid always waits, so no kernel ends before the one before it.
 
+use super::addresses;
 use super::entry::load;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crosslane_abi::manifest::{Form, Kind, Signature, Target};
@@ -14,6 +15,7 @@ use std::mem::offset_of;
 
 pub const DECLARATIONS: &str = "declare void @crosslane.let_next_start(i32) nounwind
     declare void @crosslane.fetch_early(ptr, i32, i32) nounwind
+    declare void @crosslane.wait_with_addresses(i32) nounwind
     declare void @crosslane.wait_for_previous(i32) nounwind\n";
 
 /// IR in which each block's first thread fetches its share of the header's `Early` buffers.
@@ -72,44 +74,68 @@ pub fn fit(ptx: &str, target: Target) -> String {
         .collect()
 }
 
-pub fn lower(module: &Module<'_>) {
-    let let_next = |flag: LaunchFlags| {
-        let bit = flag.bits();
-        format!(
-            "and.b32 bit, $0, {bit}; setp.ne.u32 p, bit, 0; @p griddepcontrol.launch_dependents;"
-        )
-    };
-    let start =
-        format!("{{ .reg .pred p; .reg .b32 bit; {} }}", let_next(LaunchFlags::LET_NEXT_START));
-    // The flags are never negative. `ptxas` may move a read-only load above the wait, where it would
-    // miss the previous kernel's writes, but not above an `exit`.
-    let wait = &format!(
-        "{{ .reg .pred p; .reg .b32 bit; griddepcontrol.wait; {} setp.lt.s32 p, $0, 0; @p exit; }}",
+/// PTX that lets the next kernel start if the launch's flags, which are the first operand, have `flag`.
+fn let_next(flag: LaunchFlags) -> String {
+    format!(
+        "and.b32 bit, $0, {}; setp.ne.u32 p, bit, 0; @p griddepcontrol.launch_dependents;",
+        flag.bits()
+    )
+}
+
+/// The wait, whose operands are the flags and that many addresses.
+///
+/// The flags are never negative, which `ptxas` does not know. So it has to compute the addresses for `goes`, which is true, and
+/// to keep the `exit`. It may move a read-only load above the wait, where that would miss the previous kernel's writes, but
+/// not above an `exit`. That has a condition of its own, so that it cannot be moved above the wait as part of `goes`.
+fn wait(addresses: usize) -> String {
+    let mix = |it| format!("mov.b64 {{low, high}}, ${it}; and.b32 sign, sign, high; ");
+    format!(
+        "{{ .reg .pred p, goes; .reg .b32 bit, sign, low, high; mov.b32 sign, $0; {}setp.ge.s32 goes, sign, 0; {}griddepcontrol.wait; {} setp.lt.s32 p, $0, 0; @p exit; }}",
+        (1..=addresses).map(mix).collect::<String>(),
+        if addresses > 0 { "@goes " } else { "" },
         let_next(LaunchFlags::LET_NEXT_FOLLOW)
-    );
-    let prefetch = "{ .reg .pred p; setp.ne.u32 p, $1, 0; setp.ne.and.u32 p, $2, 0, p; @p cp.async.bulk.prefetch.L2.global [$0], $1; }";
-    for (name, template, constraints, sinks) in [
-        ("let_next_start", &*start, "r,~{memory}", false),
-        ("fetch_early", prefetch, "l,r,r", false),
-        ("wait_for_previous", wait, "r,~{memory}", true),
-    ] {
-        for call in module.calls(&format!("crosslane.{name}")) {
-            let mut later = std::iter::successors(call.next(), |it| it.next());
-            let place =
-                later.find(|it| !sinks || !can_precede_wait(*it)).expect("a block has an end");
-            let template = MARK.to_owned() + template;
+    )
+}
+
+pub fn lower(module: &Module<'_>) {
+    let replace =
+        |call: Value, place, (template, constraints): (&str, &str), arguments: &[Value]| {
             Builder::before(place).assembly(
                 call.ty(),
-                (&template, constraints, true),
-                &call.arguments(),
+                (&(MARK.to_owned() + template), constraints, true),
+                arguments,
             );
             call.erase();
+        };
+    let start =
+        format!("{{ .reg .pred p; .reg .b32 bit; {} }}", let_next(LaunchFlags::LET_NEXT_START));
+    let prefetch = "{ .reg .pred p; setp.ne.u32 p, $1, 0; setp.ne.and.u32 p, $2, 0, p; @p cp.async.bulk.prefetch.L2.global [$0], $1; }";
+    for (name, code) in
+        [("let_next_start", (&*start, "r,~{memory}")), ("fetch_early", (prefetch, "l,r,r"))]
+    {
+        for call in module.calls(&format!("crosslane.{name}")) {
+            replace(call, call, code, &call.arguments());
+        }
+    }
+    for (name, takes_addresses) in [("wait_for_previous", false), ("wait_with_addresses", true)] {
+        for call in module.calls(&format!("crosslane.{name}")) {
+            let mut later = std::iter::successors(call.next(), |it| it.next());
+            let place = later.find(|it| !can_precede_wait(*it)).expect("a block has an end");
+            let addresses =
+                if takes_addresses { addresses::compute_before(place) } else { Vec::new() };
+            let constraints = format!("r,{}~{{memory}}", "l,".repeat(addresses.len()));
+            replace(
+                call,
+                place,
+                (&wait(addresses.len()), &constraints),
+                &[call.arguments(), addresses].concat(),
+            );
         }
     }
 }
 
 /// Whether an instruction only computes, or reads a parameter.
-fn can_precede_wait(instruction: Value) -> bool {
+pub fn can_precede_wait(instruction: Value) -> bool {
     let is_parameter = |it: &Value| instruction.function().parameters().contains(it);
     let is_pure = |name: String| {
         ["nvvm.read.ptx.sreg.", "umin.", "umax.", "usub.sat."]

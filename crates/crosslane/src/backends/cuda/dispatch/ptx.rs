@@ -12,9 +12,10 @@ const PATIENCE: u32 = 40;
 pub fn module<'a>(patterns: impl Iterator<Item = &'a [u32]>) -> Option<(Module, String)> {
     let (mut module, mut cases) = (Module::new(false), String::new());
     for (number, pattern) in patterns.enumerate() {
-        let item = module.calls(pattern)?.for_items(1, 0);
+        let calls = module.calls(pattern)?;
+        let (declarations, item) = (calls.declarations(), calls.for_items(1, 0));
         cases += &format!(
-            "setp.ne.u32 p, choice, {number}; @p bra NOT{number};\n{item}bra SERVED;\nNOT{number}:\n"
+            "setp.ne.u32 p, choice, {number}; @p bra NOT{number};\n{{ {declarations}{item}}}\nbra SERVED;\nNOT{number}:\n"
         );
     }
     let word = |it| format!("ld.shared.b64 w{it}, [post+{}];\n", 8 + 8 * it);

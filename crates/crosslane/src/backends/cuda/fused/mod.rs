@@ -29,6 +29,9 @@ use std::ops::Range;
 /// patterns wherever its windows end.
 pub const MAX_LAUNCHES: usize = 128;
 const ANY_LENGTH: usize = 16;
+/// Each launch has its own copy of its body. This much PTX, of about 8,000 instructions, is quick to compile, and takes
+/// far longer to run than to launch.
+const MAX_CODE_BYTES: usize = 256 << 10;
 
 pub const RULES: FusionRules = FusionRules { takes_tasks: true, ..FusionRules::GPU };
 
@@ -64,6 +67,7 @@ pub struct Fuser {
     /// Each slot's address and the size of its elements.
     slots: Vec<(usize, usize)>,
     pieces: usize,
+    code_bytes: usize,
     words: Vec<Word>,
     /// After each launch, the lengths of `pattern` and `words`, and the slots that are dropped.
     ends: Vec<(usize, usize, u64)>,
@@ -81,6 +85,7 @@ struct Known<'a> {
     spans: &'a [MaybeUninit<u8>],
     /// The launch's part of the pattern.
     pattern: Range<usize>,
+    code_bytes: usize,
 }
 
 impl Known<'_> {
@@ -119,7 +124,7 @@ impl Fuser {
         self.words.clear();
         self.words.push(Word::ZERO);
         self.ends.clear();
-        self.pieces = 0;
+        (self.pieces, self.code_bytes) = (0, 0);
     }
 
     /// The pattern and the arguments of a run of one launch, if that could start a longer run.
@@ -157,10 +162,11 @@ impl Fuser {
                 break;
             }
             first.get_or_insert(launch);
-            let (start, mut is_last) = (self.pattern.len(), false);
+            let (start, code_before, mut is_last) = (self.pattern.len(), self.code_bytes, false);
             let added = match known.iter().find(|it| it.is(launch, args)) {
                 Some(same) => {
                     fusion.repeat();
+                    self.code_bytes += same.code_bytes;
                     self.pattern.extend_from_within(same.pattern.clone());
                     self.add_scalars(&args[same.spans.len()..])
                 }
@@ -173,7 +179,12 @@ impl Fuser {
                     let is_plain = launch.spans(args).all(|it| it.0.kind == Kind::Element);
                     if is_plain && known.len() < known.inline_size() {
                         let spans = &args[..(pattern.len() - 1) * size_of::<Span>()];
-                        known.push(Known { launch, spans, pattern });
+                        known.push(Known {
+                            launch,
+                            spans,
+                            pattern,
+                            code_bytes: self.code_bytes - code_before,
+                        });
                     }
                 }),
             };
@@ -222,9 +233,9 @@ impl Fuser {
         (launch, args): (&Launch, &[MaybeUninit<u8>]),
     ) -> Result<(), Obstacle> {
         let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
-        let Kernel { effects, body, signature, group_memory, .. } = compiled.manifest;
+        let Kernel { body, signature, group_memory, .. } = compiled.manifest;
         let portion = launch.portion(first.count()).expect("it has groups");
-        if body.is_none() || effects.has_assembly || signature.options.max_registers.is_some() {
+        if body.is_none() || signature.options.max_registers.is_some() {
             return Err("it has matrix tiles, inline PTX, a stack or a limit on its registers");
         } else if signature.options.takes_group_memory || *group_memory > MAX_GROUP_MEMORY {
             return Err("it asks for more group memory");
@@ -238,10 +249,10 @@ impl Fuser {
     #[inline]
     fn add(&mut self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<(), Obstacle> {
         let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
-        let Kernel { effects, body, signature, .. } = compiled.manifest;
-        if !effects.is_brief || effects.has_assembly || body.is_none() {
-            return Err("it is long, or has a loop, inline PTX or large elements");
-        }
+        let Kernel { body, signature, .. } = compiled.manifest;
+        let body =
+            body.as_ref().ok_or("it is long, or has a loop, inline PTX or large elements")?;
+        self.code_bytes += body.block.len();
         debug_assert_eq!(
             args.len(),
             signature.argument_bytes,
@@ -278,9 +289,12 @@ impl Fuser {
             word.0[..bytes.len()].copy_from_slice(bytes);
             self.words.push(word);
         }
-        let fits = self.pieces <= Body::MAX_PIECES && 8 * self.words.len() <= MAX_ARGUMENT_BYTES;
-        fits.then_some(())
-            .ok_or("with the kernels before it, it has too many bytes of elements or arguments")
+        let fits = self.pieces <= Body::MAX_PIECES
+            && 8 * self.words.len() <= MAX_ARGUMENT_BYTES
+            && self.code_bytes <= MAX_CODE_BYTES;
+        fits.then_some(()).ok_or(
+            "with the kernels before it, it has too many bytes of elements, arguments or code",
+        )
     }
 }
 

@@ -1,26 +1,30 @@
-//! Writes PTX that calls the bodies of a pattern's kernels in turn, for an entry point to put around.
+//! Writes PTX that has the bodies of a pattern's kernels in turn, for an entry point to put around.
 //!
-//! `ptxas` passes the calls' values in registers, and drops the load of a slot that is overwritten before it is read.
+//! `ptxas` keeps their values in registers, and drops the load of a slot that is overwritten before it is read.
 //! The entry point defines the `.b64` registers `control`, `ticket`, `width`, `height`, `depth` and `items`, and
-//! `w0`, `w1` and so on for the words of the arguments.
+//! `w0`, `w1` and so on for the words of the arguments, and has the [declarations](Calls::declarations).
 
 use super::alignment;
 use crate::program::images;
-use crosslane_abi::manifest::{Form, Kernel, Kind, Parameter};
+use crosslane_abi::manifest::{Body, Form, Kernel, Kind, Parameter};
 
 pub const ENTRY: &str = "fused";
 
-/// The text of a module so far, and the numbers of the kernels whose bodies it has.
+/// The text of a module so far, and the numbers of the kernels whose declarations it has.
 pub struct Module {
-    text: Vec<u8>,
+    text: String,
     kernels: Vec<u32>,
 }
 
-/// The work of one pattern. In its text, `#` stands for the number of one of a thread's items.
+/// The work of one pattern. In its text, other than the blocks, `#` stands for the number of one of a thread's items.
 #[derive(Default)]
 pub struct Calls {
     slots: Vec<Slot>,
-    text: String,
+    /// Each element kernel's block, with the text before it.
+    steps: Vec<(String, &'static str)>,
+    /// The text after the last of those.
+    rest: String,
+    frames: String,
     pub words: usize,
     pub launches: usize,
     pub closer: Option<Closer>,
@@ -31,14 +35,14 @@ pub struct Calls {
 /// The group kernel that ends a run.
 pub struct Closer {
     pub kernel: &'static Kernel,
-    /// Calls the body for the group in the register `group`, of `groups`.
+    /// Runs the body for the group in the register `group`, of `groups`.
     pub call: String,
 }
 
 /// A slot's elements are in the registers `s#_{slot}_{piece}`, and at the address `at#_{slot}`.
 struct Slot {
     element: &'static Parameter,
-    /// It has been written since `text` last stored it.
+    /// It has been written since it was last stored.
     is_written: bool,
     /// The word of the arguments that has the slot's address.
     word: usize,
@@ -48,52 +52,67 @@ impl Module {
     /// With `overlaps`, the module is for programmatic dependent launch.
     pub fn new(overlaps: bool) -> Self {
         let target = if overlaps { 90 } else { 70 };
-        let text = format!(".version 8.0\n.target sm_{target}\n.address_size 64\n").into_bytes();
+        let text = format!(".version 8.0\n.target sm_{target}\n.address_size 64\n");
         Self { text, kernels: Vec::new() }
     }
 
     /// The whole module, which ends in a zero.
-    pub fn finish(mut self, entry: &str) -> Vec<u8> {
-        self.text.extend(entry.bytes().chain([0]));
-        self.text
+    pub fn finish(self, entry: &str) -> Vec<u8> {
+        (self.text + entry + "\0").into_bytes()
     }
 
-    /// Adds the bodies that `pattern` calls.
+    /// Adds the declarations that the bodies of `pattern` need.
     pub fn calls(&mut self, mut pattern: &[u32]) -> Option<Calls> {
-        let mut calls = Calls { words: 1, ..Calls::default() };
+        let (mut calls, mut own) = (Calls { words: 1, ..Calls::default() }, Vec::new());
         while let Some(&number) = pattern.split_off_first() {
             let compiled = &images::all()[number as usize];
             let body = compiled.manifest.body.as_ref()?;
+            let text = |extent| str::from_utf8(compiled.image.code(extent)).ok();
             if !self.kernels.contains(&number) {
                 self.kernels.push(number);
-                self.text.extend(
-                    compiled.image.code(&body.code).get(body.preamble..)?.strip_suffix(b"\0")?,
-                );
+                self.text += text(&body.declarations)?;
             }
-            calls.add(compiled.manifest, &body.function, &mut pattern)?;
+            if !own.contains(&number) {
+                own.push(number);
+                calls.frames += text(&body.frame)?;
+            }
+            calls.add(compiled.manifest, text(&body.block)?, &mut pattern)?;
         }
         Some(calls)
     }
 }
 
 impl Calls {
-    /// Adds the call of a kernel's `function`, and takes the kernel's slots from `pattern`.
-    fn add(&mut self, kernel: &'static Kernel, function: &str, pattern: &mut &[u32]) -> Option<()> {
+    /// Adds a kernel's `block`, and takes the kernel's slots from `pattern`.
+    fn add(
+        &mut self,
+        kernel: &'static Kernel,
+        block: &'static str,
+        pattern: &mut &[u32],
+    ) -> Option<()> {
         self.can_panic = kernel.effects.panics;
         // The earlier kernels' results must not be lost with a thread that panics.
         if self.can_panic && !matches!(kernel.signature.form, Form::Groups { .. }) {
-            self.text += &self.stores();
+            self.rest += &self.stores();
             self.slots.iter_mut().for_each(|it| it.is_written = false);
         }
         let (signature, slots, words) = (&kernel.signature, &mut self.slots, &mut self.words);
-        let (mut arguments, mut elements, mut results) = (String::new(), String::new(), Vec::new());
+        let has_groups = matches!(signature.form, Form::Groups { .. });
+        let place = if has_groups {
+            ["groups", "1", "1", "group"]
+        } else {
+            ["width", "height", "depth", "item#"]
+        };
+        let mut arguments =
+            Vec::from_iter(["control", "ticket"].into_iter().chain(place).map(String::from));
+        let (mut pieces, mut results) = (Vec::new(), Vec::new());
         let mut next_word = || {
             *words += 1;
             *words - 1
         };
         for element in signature.buffers() {
             if element.kind != Kind::Element {
-                arguments += &format!(", w{}, w{}", next_word(), next_word());
+                arguments.extend([format!("w{}", next_word()), format!("w{}", next_word())]);
                 continue;
             }
             let slot = *pattern.split_off_first()? as usize;
@@ -101,32 +120,44 @@ impl Calls {
                 slots.push(Slot { element, is_written: false, word: next_word() });
             }
             slots[slot].is_written |= element.writes;
-            arguments += &format!(", w{}, items", slots[slot].word);
-            for piece in (0..element.pieces().1).map(|piece| format!("s#_{slot}_{piece}")) {
-                elements += &format!(", {piece}");
-                results.extend(element.writes.then_some(piece));
-            }
+            arguments.extend([format!("w{}", slots[slot].word), "items".into()]);
+            let own = (0..element.pieces().1).map(|piece| format!("s#_{slot}_{piece}"));
+            results.extend(own.clone().filter(|_| element.writes));
+            pieces.extend(own);
         }
-        for _ in 2 * signature.buffers().count()..signature.argument_bytes.div_ceil(8) {
-            arguments += &format!(", w{}", next_word());
-        }
-        let take = |(index, piece)| format!("ld.param.b32 {piece}, [results+{}];\n", 4 * index);
-        let call = |place: &str| {
-            format!(
-                "{{ .param .align 4 .b8 results[{}];\n\
-                 call (results), {function}, (control, ticket, {place}{arguments}{elements});\n{}}}\n",
-                4 * results.len().max(1),
-                results.iter().enumerate().map(take).collect::<String>()
-            )
-        };
-        if let Form::Groups { .. } = signature.form {
-            self.closer = Some(Closer { kernel, call: call("groups, 1, 1, group") });
+        let scalars = 2 * signature.buffers().count()..signature.argument_bytes.div_ceil(8);
+        arguments.extend(scalars.map(|_| format!("w{}", next_word())));
+        let words = (0..)
+            .zip(arguments)
+            .map(|(to, from): (usize, _)| format!("mov.b64 word{to}, {from};\n"));
+        let pieces =
+            (0..).zip(pieces).map(|(to, from): (usize, _)| format!("mov.b32 piece{to}, {from};\n"));
+        let before: String = words.chain(pieces).collect();
+        if has_groups {
+            self.closer = Some(Closer { kernel, call: before + block });
             self.words += 4;
         } else {
-            self.text += &call("width, height, depth, item#");
+            self.steps.push((std::mem::take(&mut self.rest) + &before, block));
+            // The compiler has avoided `ptxas`'s faults within each kernel, so `ptxas` must not combine the
+            // instructions of two. It cannot know that `zero` is one.
+            let take = |(from, to): (usize, _)| format!("xor.b32 {to}, result{from}, zero;\n");
+            self.rest.extend((0..).zip(results).map(take));
         }
         self.launches += 1;
         Some(())
+    }
+
+    /// The bytes of the element kernels' blocks.
+    pub fn code_bytes(&self) -> usize {
+        self.steps.iter().map(|it| it.1.len()).sum()
+    }
+
+    /// Declares what the blocks need in the entry point.
+    pub fn declarations(&self) -> String {
+        let (registers, frames) = (Body::registers(), &self.frames);
+        format!(
+            "{registers}{frames}.reg .b32 zero; mov.u32 zero, %dynamic_smem_size; shr.u32 zero, zero, 31;\n"
+        )
     }
 
     /// The registers that hold one item's elements.
@@ -159,10 +190,16 @@ impl Calls {
             ".reg .b64 item#; .reg .pred inside#; mad.lo.u64 item#, #, {stride}, item; setp.lt.u64 inside#, item#, end;\n{}{loads}",
             if count == 1 { leave } else { "" }
         );
-        let each = |text: &str| {
-            (0..count).map(|it| text.replace('#', &it.to_string())).collect::<String>()
+        let own = |text: &str, item: usize| text.replace('#', &item.to_string());
+        let work = |item| {
+            let steps = self.steps.iter().map(|(before, block)| own(before, item) + block);
+            own(leave, item)
+                + &steps.collect::<String>()
+                + &own(&self.rest, item)
+                + &own(&stores, item)
         };
-        let (first, second) = (each(&first), each(&format!("{leave}{}{stores}", self.text)));
+        let first: String = (0..count).map(|item| own(&first, item)).collect();
+        let second: String = (0..count).map(work).collect();
         format!("{{ .reg .b64 dropped; .reg .pred keeps;\n{first}{second}PAST: }}\n")
     }
 }

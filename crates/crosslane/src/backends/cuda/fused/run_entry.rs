@@ -1,6 +1,7 @@
 //! The entry point of a fused run. It takes a `Header` and reports progress as the compiler's do, with the ticket
 //! of its last launch.
 
+use super::MAX_CODE_BYTES;
 use super::ptx::{Calls, Closer, ENTRY};
 use crosslane_abi::{BLOCK, Header, LaunchFlags};
 use std::mem::offset_of;
@@ -33,7 +34,7 @@ pub fn text(calls: &Calls, overlaps: bool) -> String {
     let overlap = if overlaps { &overlap } else { "" };
     let (header, flags) = (size_of::<Header>(), offset_of!(Header, flags));
     let (previous, own) = (test(LaunchFlags::REPORT_PREVIOUS), test(LaunchFlags::REPORT_SELF));
-    let (bytes, launches) = (8 * calls.words, calls.launches);
+    let (bytes, launches, declarations) = (8 * calls.words, calls.launches, calls.declarations());
     let size =
         calls.closer.as_ref().and_then(|it| it.kernel.signature.block_size()).unwrap_or(BLOCK);
     let work =
@@ -42,7 +43,7 @@ pub fn text(calls: &Calls, overlaps: bool) -> String {
     format!(
         ".visible .entry {ENTRY}(.param .align 8 .b8 header[{header}], .param .align 8 .b8 words[{bytes}]) .maxntid {size} {{
          .reg .pred p; .reg .b32 flags, bit, block, thread; .reg .b64 width, height, depth, items, item, end, previous;
-         {parameters}ld.param.b32 flags, [header+{flags}];
+         {declarations}{parameters}ld.param.b32 flags, [header+{flags}];
          {overlap}
          mov.b32 block, %ctaid.x; mov.b32 thread, %tid.x; cvt.u64.u32 item, thread;
          {previous} or.b32 bit, block, thread; setp.eq.and.u32 p, bit, 0, p; sub.u64 previous, ticket, {launches};
@@ -71,8 +72,9 @@ fn one_item(calls: &Calls) -> String {
 /// A block runs the items of its group's portion, and then the group. The barrier orders the items' stores before
 /// the group's loads, at block scope.
 fn one_group(calls: &Calls, Closer { call, .. }: &Closer, size: usize) -> String {
-    let fitting =
-        (MAX_UNROLLED_PIECES / calls.pieces().max(1)).min(MAX_UNROLLED_CALLS / calls.launches);
+    let fitting = (MAX_UNROLLED_PIECES / calls.pieces().max(1))
+        .min(MAX_UNROLLED_CALLS / calls.launches)
+        .min(MAX_CODE_BYTES / calls.code_bytes());
     let count = 1 << fitting.clamp(1, MAX_UNROLLED).ilog2();
     let (range, portion) = (range("words", 8 * (calls.words - 4)), calls.words - 1);
     let (items, step, extent) =
