@@ -75,11 +75,10 @@ pub fn all(built: &[Artifact]) -> Result<()> {
 
 /// A module whose entry point has two copies of a body.
 fn pasted(image: &Image<'_>, body: &Body) -> Vec<u8> {
-    let [declarations, frame, block] =
-        [&body.declarations, &body.frame, &body.block].map(|it| image.code(it));
+    let [declarations, block] = [&body.declarations, &body.block].map(|it| image.code(it));
     let (start, entry) =
         (b".version 8.0\n.target sm_70\n.address_size 64\n", b".visible .entry both() {\n");
-    [start, declarations, entry, Body::registers().as_bytes(), frame, block, block, b"}\n\0"]
+    [start, declarations, entry, Body::variables(body.frame).as_bytes(), block, block, b"}\n\0"]
         .concat()
 }
 

@@ -1,9 +1,11 @@
 //! What the device compiler hands to the runtime: an [`Image`] for each crate, embedded in the
 //! program, with a manifest of its kernels and their code for each target.
 
+mod body;
 mod image;
 mod message;
 
+pub use body::{Body, Frame};
 pub use image::Image;
 pub use message::{Message, Piece, Place, Sites, Value};
 
@@ -189,36 +191,6 @@ pub struct WideEntry {
     pub width: usize,
 }
 
-/// A kernel's body as PTX to paste into an entry point. A function would not do, since `ptxas` inlines none.
-///
-/// The block reads the registers `word0` and so on: the address of the control block, the ticket, the three sides of
-/// the range, the item's or group's index, and each word of the launch's arguments. It finds the item's elements,
-/// cut into [`pieces`](Parameter::pieces), in `piece0` and so on, and leaves those that it may write in `result0` and so on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Body {
-    /// What the block needs in its module. It has only names of its own, so it can share a module with other
-    /// bodies if at most one of those kernels has groups, panics or prints.
-    pub declarations: Extent,
-    /// The declaration of any stack frame, which all copies of the block can share.
-    pub frame: Extent,
-    /// Statements in braces, of which an entry point can have many copies.
-    pub block: Extent,
-}
-
-impl Body {
-    /// The most pieces of elements that a body takes, and that a fused kernel holds.
-    pub const MAX_PIECES: usize = 96;
-    /// The words before those of the launch's arguments.
-    pub const HEADER_WORDS: usize = 6;
-
-    /// Declares the registers through which a block gets its arguments and gives its results.
-    pub fn registers() -> String {
-        let (words, pieces) =
-            (Self::HEADER_WORDS + crate::MAX_ARGUMENT_BYTES / 8, Self::MAX_PIECES);
-        alloc::format!(".reg .b64 word<{words}>; .reg .b32 piece<{pieces}>, result<{pieces}>;\n")
-    }
-}
-
 impl Kernel {
     /// The kernel's newest module that a GPU of this compute capability (times ten) can run.
     pub fn module_for(&self, capability: u32) -> Option<&Module> {
@@ -234,10 +206,7 @@ impl Kernel {
     pub fn extents_mut(&mut self) -> impl Iterator<Item = &mut Extent> {
         let modules = self.modules.iter_mut().map(|module| &mut module.code);
         let portable = self.portable.iter_mut().flat_map(|it| [&mut it.source, &mut it.constants]);
-        let body = self
-            .body
-            .iter_mut()
-            .flat_map(|it| [&mut it.declarations, &mut it.frame, &mut it.block]);
+        let body = self.body.iter_mut().flat_map(|it| [&mut it.declarations, &mut it.block]);
         modules.chain(body).chain(portable)
     }
 }

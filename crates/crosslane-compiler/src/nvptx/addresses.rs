@@ -31,7 +31,6 @@ fn is_harmless(instruction: Value) -> bool {
         O::TRUNC,
         O::ZEXT,
         O::SEXT,
-        O::FREEZE,
         O::ADDRESS,
         O::SPACE_CAST,
         O::LOAD,
@@ -59,7 +58,13 @@ fn copy(value: Value, builder: &Builder, copies: &mut HashMap<Value, Value>) -> 
     if value.is_instruction() && !copies.contains_key(&value) {
         let operands =
             Vec::from_iter(value.operands().into_iter().map(|it| copy(it, builder, copies)));
-        copies.insert(value, builder.copy(value, &operands));
+        // Where the original would not run, the copy may be poison, which `noundef` would make undefined behaviour.
+        let own = match value.called_function() {
+            Some(function) => builder.call(function, &operands[..operands.len() - 1]),
+            None => builder.copy(value, &operands),
+        };
+        own.set_flag("noundef", false);
+        copies.insert(value, own);
     }
     copies.get(&value).copied().unwrap_or(value)
 }

@@ -5,7 +5,7 @@
 
 use super::entry::{addresses, call, elements};
 use anyhow::{Context, Result};
-use crosslane_abi::manifest::{Body, Extent, Parameter, Signature};
+use crosslane_abi::manifest::{Body, Extent, Frame, Parameter, Signature};
 
 /// The last of the directives that start a module.
 const PREAMBLE_END: &str = ".address_size 64\n";
@@ -76,13 +76,17 @@ pub fn cut(ptx: &str, name: &str, code: &mut Vec<u8>) -> Result<Body> {
         Some((before, statements, after))
     };
     let (before, statements, after) = parts().context("LLVM's PTX lacks the body's function")?;
-    let statements = statements.replace("__local_depot", &format!("{name}_frame"));
-    let (mut frame, mut block) = (String::new(), String::from("{\n"));
-    for line in
-        statements.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("//"))
-    {
-        let to = if line.starts_with(".local") { &mut frame } else { &mut block };
-        to.extend([if line == "ret;" { "bra RETURN;" } else { line }, "\n"]);
+    let lines =
+        statements.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("//"));
+    let (frames, lines): (Vec<_>, Vec<_>) = lines.partition(|it| it.starts_with(".local"));
+    let leave = |line| if line == "ret;" { "bra RETURN;" } else { line };
+    let mut block = Vec::from_iter(lines.into_iter().map(leave)).join("\n");
+    let mut frame = Frame::NONE;
+    if let Some(line) = frames.first() {
+        let parsed = parse_frame(line).filter(|_| frames.len() == 1);
+        let (name, own) =
+            parsed.with_context(|| format!("LLVM's PTX has the frames {frames:?}"))?;
+        (block, frame) = (block.replace(name, "frame"), own);
     }
     let mut append = |parts: &[&str]| -> Extent {
         let start = code.len();
@@ -91,7 +95,16 @@ pub fn cut(ptx: &str, name: &str, code: &mut Vec<u8>) -> Result<Body> {
     };
     Ok(Body {
         declarations: append(&[before, after]),
-        frame: append(&[&frame]),
-        block: append(&[&block, "RETURN: }\n"]),
+        block: append(&["{\n", &block, "\nRETURN: }\n"]),
+        frame,
     })
+}
+
+/// The name and the layout in a line such as `.local .align 4 .b8 __local_depot0[32];`.
+fn parse_frame(line: &str) -> Option<(&str, Frame)> {
+    let [_, ".align", align, ".b8", array] = Vec::from_iter(line.split_whitespace())[..] else {
+        return None;
+    };
+    let (name, bytes) = array.strip_suffix("];")?.split_once('[')?;
+    Some((name, Frame { bytes: bytes.parse().ok()?, align: align.parse().ok()? }))
 }

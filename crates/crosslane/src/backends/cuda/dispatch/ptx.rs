@@ -12,10 +12,9 @@ const PATIENCE: u32 = 40;
 pub fn module<'a>(patterns: impl Iterator<Item = &'a [u32]>) -> Option<(Module, String)> {
     let (mut module, mut cases) = (Module::new(false), String::new());
     for (number, pattern) in patterns.enumerate() {
-        let calls = module.calls(pattern)?;
-        let (declarations, item) = (calls.declarations(), calls.for_items(1, 0));
+        let item = module.calls(pattern)?.for_items(1, 0);
         cases += &format!(
-            "setp.ne.u32 p, choice, {number}; @p bra NOT{number};\n{{ {declarations}{item}}}\nbra SERVED;\nNOT{number}:\n"
+            "setp.ne.u32 p, choice, {number}; @p bra NOT{number};\n{item}bra SERVED;\nNOT{number}:\n"
         );
     }
     let word = |it| format!("ld.shared.b64 w{it}, [post+{}];\n", 8 + 8 * it);
@@ -24,6 +23,7 @@ pub fn module<'a>(patterns: impl Iterator<Item = &'a [u32]>) -> Option<(Module, 
     };
     let axes = ["width", "height", "depth"].into_iter().enumerate().map(axis);
     let unpack: String = (0..MAX_WORDS).map(word).chain(axes).collect();
+    let variables = module.variables();
     let (left, whole, bytes) = (offset_of!(Mailbox, left), (1_u32 << LANES) - 1, 4 * WARP);
     // A lane's load acquires, at system scope, from the fence in `Dispatcher::try_post`. The first barrier
     // extends that to the block. The second barrier and the store to the progress word are ordered as in the
@@ -34,7 +34,7 @@ pub fn module<'a>(patterns: impl Iterator<Item = &'a [u32]>) -> Option<(Module, 
          .shared .align 8 .b8 post[{bytes}];
          .reg .pred p, leads; .reg .b32 thread, serial, polls, data, bits, choice, range, own;
          .reg .b64 mailbox, progress, ticket, control, lane, seen, width, height, depth, items, item, end, w<{MAX_WORDS}>;
-         ld.param.b64 mailbox, [at_mailbox]; ld.param.b64 progress, [at_progress];
+         {variables}ld.param.b64 mailbox, [at_mailbox]; ld.param.b64 progress, [at_progress];
          ld.param.b64 ticket, [first_ticket]; ld.param.b32 serial, [first_serial];
          mov.b32 thread, %tid.x; cvt.u64.u32 item, thread; setp.eq.u32 leads, thread, 0; mov.b64 control, 0;
          mad.lo.u64 lane, item, 8, mailbox; mov.b32 own, post; mad.lo.u32 own, thread, 4, own;

@@ -303,7 +303,8 @@ impl Gpu {
         let overlaps = self.overlaps && newest_target().ok()? >= 90;
         let mut module = ptx::Module::new(overlaps);
         let calls = module.calls(pattern)?;
-        let plain = self.load_generated(module, &run_entry::text(&calls, overlaps))?;
+        let entry = run_entry::text(&module, &calls, overlaps);
+        let plain = self.load_generated(module, &entry)?;
         let group_memory = calls.closer.map_or(0, |it| it.kernel.group_memory);
         Some(Function { group_memory, reports: calls.can_panic, overlaps, ..plain })
     }

@@ -2,11 +2,11 @@
 //!
 //! `ptxas` keeps their values in registers, and drops the load of a slot that is overwritten before it is read.
 //! The entry point defines the `.b64` registers `control`, `ticket`, `width`, `height`, `depth` and `items`, and
-//! `w0`, `w1` and so on for the words of the arguments, and has the [declarations](Calls::declarations).
+//! `w0`, `w1` and so on for the words of the arguments, and has the module's [variables](Module::variables).
 
 use super::alignment;
 use crate::program::images;
-use crosslane_abi::manifest::{Body, Form, Kernel, Kind, Parameter};
+use crosslane_abi::manifest::{Body, Form, Frame, Kernel, Kind, Parameter};
 
 pub const ENTRY: &str = "fused";
 
@@ -14,6 +14,7 @@ pub const ENTRY: &str = "fused";
 pub struct Module {
     text: String,
     kernels: Vec<u32>,
+    frame: Frame,
 }
 
 /// The work of one pattern. In its text, other than the blocks, `#` stands for the number of one of a thread's items.
@@ -24,7 +25,6 @@ pub struct Calls {
     steps: Vec<(String, &'static str)>,
     /// The text after the last of those.
     rest: String,
-    frames: String,
     pub words: usize,
     pub launches: usize,
     pub closer: Option<Closer>,
@@ -53,7 +53,13 @@ impl Module {
     pub fn new(overlaps: bool) -> Self {
         let target = if overlaps { 90 } else { 70 };
         let text = format!(".version 8.0\n.target sm_{target}\n.address_size 64\n");
-        Self { text, kernels: Vec::new() }
+        Self { text, kernels: Vec::new(), frame: Frame::NONE }
+    }
+
+    /// Declares what the bodies so far need in the entry point.
+    pub fn variables(&self) -> String {
+        Body::variables(self.frame)
+            + ".reg .b32 zero; mov.u32 zero, %dynamic_smem_size; shr.u32 zero, zero, 31;\n"
     }
 
     /// The whole module, which ends in a zero.
@@ -63,7 +69,7 @@ impl Module {
 
     /// Adds the declarations that the bodies of `pattern` need.
     pub fn calls(&mut self, mut pattern: &[u32]) -> Option<Calls> {
-        let (mut calls, mut own) = (Calls { words: 1, ..Calls::default() }, Vec::new());
+        let mut calls = Calls { words: 1, ..Calls::default() };
         while let Some(&number) = pattern.split_off_first() {
             let compiled = &images::all()[number as usize];
             let body = compiled.manifest.body.as_ref()?;
@@ -71,10 +77,7 @@ impl Module {
             if !self.kernels.contains(&number) {
                 self.kernels.push(number);
                 self.text += text(&body.declarations)?;
-            }
-            if !own.contains(&number) {
-                own.push(number);
-                calls.frames += text(&body.frame)?;
+                self.frame = self.frame.max(body.frame);
             }
             calls.add(compiled.manifest, text(&body.block)?, &mut pattern)?;
         }
@@ -139,7 +142,7 @@ impl Calls {
         } else {
             self.steps.push((std::mem::take(&mut self.rest) + &before, block));
             // The compiler has avoided `ptxas`'s faults within each kernel, so `ptxas` must not combine the
-            // instructions of two. It cannot know that `zero` is one.
+            // instructions of two. It does not know the value of `zero`.
             let take = |(from, to): (usize, _)| format!("xor.b32 {to}, result{from}, zero;\n");
             self.rest.extend((0..).zip(results).map(take));
         }
@@ -150,14 +153,6 @@ impl Calls {
     /// The bytes of the element kernels' blocks.
     pub fn code_bytes(&self) -> usize {
         self.steps.iter().map(|it| it.1.len()).sum()
-    }
-
-    /// Declares what the blocks need in the entry point.
-    pub fn declarations(&self) -> String {
-        let (registers, frames) = (Body::registers(), &self.frames);
-        format!(
-            "{registers}{frames}.reg .b32 zero; mov.u32 zero, %dynamic_smem_size; shr.u32 zero, zero, 31;\n"
-        )
     }
 
     /// The registers that hold one item's elements.

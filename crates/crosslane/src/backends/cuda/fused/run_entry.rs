@@ -2,7 +2,7 @@
 //! of its last launch.
 
 use super::MAX_CODE_BYTES;
-use super::ptx::{Calls, Closer, ENTRY};
+use super::ptx::{Calls, Closer, ENTRY, Module};
 use crosslane_abi::{BLOCK, Header, LaunchFlags};
 use std::mem::offset_of;
 
@@ -13,7 +13,7 @@ const MAX_UNROLLED_PIECES: usize = 32;
 const MAX_UNROLLED_CALLS: usize = 64;
 
 /// With `overlaps`, the entry point is for programmatic dependent launch.
-pub fn text(calls: &Calls, overlaps: bool) -> String {
+pub fn text(module: &Module, calls: &Calls, overlaps: bool) -> String {
     let fields = [
         ("control", offset_of!(Header, control)),
         ("ticket", offset_of!(Header, ticket)),
@@ -34,7 +34,7 @@ pub fn text(calls: &Calls, overlaps: bool) -> String {
     let overlap = if overlaps { &overlap } else { "" };
     let (header, flags) = (size_of::<Header>(), offset_of!(Header, flags));
     let (previous, own) = (test(LaunchFlags::REPORT_PREVIOUS), test(LaunchFlags::REPORT_SELF));
-    let (bytes, launches, declarations) = (8 * calls.words, calls.launches, calls.declarations());
+    let (bytes, launches, variables) = (8 * calls.words, calls.launches, module.variables());
     let size =
         calls.closer.as_ref().and_then(|it| it.kernel.signature.block_size()).unwrap_or(BLOCK);
     let work =
@@ -43,7 +43,7 @@ pub fn text(calls: &Calls, overlaps: bool) -> String {
     format!(
         ".visible .entry {ENTRY}(.param .align 8 .b8 header[{header}], .param .align 8 .b8 words[{bytes}]) .maxntid {size} {{
          .reg .pred p; .reg .b32 flags, bit, block, thread; .reg .b64 width, height, depth, items, item, end, previous;
-         {declarations}{parameters}ld.param.b32 flags, [header+{flags}];
+         {variables}{parameters}ld.param.b32 flags, [header+{flags}];
          {overlap}
          mov.b32 block, %ctaid.x; mov.b32 thread, %tid.x; cvt.u64.u32 item, thread;
          {previous} or.b32 bit, block, thread; setp.eq.and.u32 p, bit, 0, p; sub.u64 previous, ticket, {launches};
