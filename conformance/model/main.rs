@@ -19,6 +19,7 @@ mod sketch;
 mod slots;
 mod views;
 
+use crosslane::__private::counts::{FUSED_RUNS, REPLAYED_RUNS};
 use crosslane::Device;
 use interpreter::{Expected, interpret};
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -50,9 +51,9 @@ fn programs_agree_with_the_interpreter() -> Result<(), Failed> {
     let (seed, start) = (setting("CROSSLANE_MODEL_SEED", SEED)?, Instant::now());
     let search = Search { devices: devices()?, programs, seed, interpret };
     let tally = search.run().map_err(|failure| format!("with seed {seed}: {failure}"))?;
-    let (time, fused) = (start.elapsed(), crosslane::__private::counts::FUSED_RUNS.get());
+    let (time, fused, replayed) = (start.elapsed(), FUSED_RUNS.get(), REPLAYED_RUNS.get());
     println!(
-        "{programs} programs of seed {seed} in {time:.1?}, with {fused} fused runs; by device: {tally:?}"
+        "{programs} programs of seed {seed} in {time:.1?}, with {fused} fused runs and {replayed} replayed batches; by device: {tally:?}"
     );
     Ok(())
 }

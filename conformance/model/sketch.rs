@@ -114,7 +114,11 @@ fn draw() -> impl Strategy<Value = Draw> {
 
 /// A few kernels over whole buffers, several times over on one queue, which is what a device fuses.
 fn kernel_loop() -> impl Strategy<Value = Vec<Item>> {
-    (vec(draw(), 1..5), 1..5_usize, 0..12_usize).prop_map(|(draws, turns, pick)| {
+    // A long loop fills a GPU's batches. It has few kernels, so that other programs find its runs compiled.
+    let without_waits = draw().prop_map(|it| Draw { after: Vec::new(), ..it });
+    let body =
+        prop_oneof![(vec(draw(), 1..5), 1..5_usize), (vec(without_waits, 1..3), 10..40_usize)];
+    (body, 0..12_usize).prop_map(|((draws, turns), pick)| {
         let whole = |draw: &Draw| {
             let kind = match draw.value {
                 ..4 => Kind::Panic,
@@ -151,8 +155,8 @@ pub fn sketches(devices: usize) -> impl Strategy<Value = Sketch> {
         array::uniform((0..6_usize, bool::ANY)),
         array::uniform((0..QUEUES, bool::weighted(0.3), len)),
         array::uniform(bool::weighted(0.2)),
-        // One length for all buffers, which is enough for a CPU to fuse their kernels.
-        option::weighted(0.05, 8192..9000_usize),
+        // One length for all buffers, so that their kernels can be fused. A CPU fuses only the longer ones.
+        option::weighted(0.3, prop_oneof![5 => 1..600_usize, 1 => 8192..9000_usize]),
     )
         .prop_map(|(items, devices, queues, buffers, failing_gates, common)| Sketch {
             items: items.concat(),
