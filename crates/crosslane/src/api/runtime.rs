@@ -7,7 +7,8 @@
 //! use crosslane::{Device, event::UserEvent};
 //!
 //! let (queue, gate) = (Device::open("cpu")?.queue()?, UserEvent::new());
-//! queue.submit(|cmd| cmd.after(gate.event()).host_task((), |()| ()))?;
+//! let task = queue.submit(|cmd| cmd.after(gate.event()).host_task((), |()| ()))?;
+//! assert!(task.wait_timeout(std::time::Duration::from_millis(200)).is_err());
 //! let snapshot = crosslane::runtime::snapshot();
 //! assert!(snapshot.causes()[0].starts_with("the user event made at"));
 //! println!("{snapshot}");
@@ -19,7 +20,7 @@ pub use crate::engine::diagnosis::Snapshot;
 
 /// Inspects every queue, thread and primitive of the process, and stops none of them. That takes 10
 /// ms if a kernel may be waiting in a primitive, since the snapshot asks which of its groups are
-/// waiting.
+/// waiting. Commands that a thread is just taking from their queue are counted, but not described.
 pub fn snapshot() -> Snapshot {
     crate::engine::diagnosis::snapshot(None)
 }
