@@ -26,7 +26,7 @@ struct World<'a> {
 
 /// Says how the run differs from `expected`, if it does.
 pub fn execute(program: &Program, expected: &Expected) -> Result<(), String> {
-    let (judge, events) = (Judge::default(), vec![OnceLock::new(); program.numbers]);
+    let (judge, events) = (Judge::new(program.numbers), vec![OnceLock::new(); program.numbers]);
     let (queues, graphs, gates, mut buffers) = Default::default();
     let mut world = World { program, expected, judge: &judge, queues, graphs, gates, events };
     for step in &program.steps {
@@ -173,8 +173,8 @@ impl World<'_> {
         let drain = |queue: &Queue| {
             std::iter::from_fn(|| queue.wait().err()).fold(0, |all, error| all | cause(&error))
         };
-        let mut queues: BTreeMap<usize, (Causes, Causes)> =
-            self.queues.iter().map(|(number, queue)| (*number, (drain(queue), 0))).collect();
+        let mut queues: BTreeMap<usize, (Causes, [Causes; 2])> =
+            self.queues.iter().map(|(number, queue)| (*number, (drain(queue), [0; 2]))).collect();
         for (number, expected) in &self.expected.events {
             let (event, queue) = self.events[*number].get().expect("the event was made");
             let reports = queue.and_then(|queue| queues.get_mut(&queue));
@@ -183,8 +183,9 @@ impl World<'_> {
             }
             let error = event.wait().err();
             self.judge.outcome(format_args!("event {number}"), error.as_ref(), *expected);
-            if let Some(((_, failed), error)) = reports.zip(error) {
+            if let Some(((_, [failed, lost]), error)) = reports.zip(error) {
                 *failed |= cause(&error);
+                *lost |= if self.judge.has_lost_cause(&error) { *expected } else { 0 };
             }
         }
         for (number, (reported, failed)) in queues {

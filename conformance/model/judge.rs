@@ -6,9 +6,13 @@ use std::fmt::Arguments;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// How many failures may follow one on its lane before it loses its cause, as the manual says.
+const CAUSES_KEPT: usize = 64;
+
 /// Keeps the first difference, and lets the program run to its end.
-#[derive(Default)]
 pub struct Judge {
+    /// The program has so many commands that an old failure may keep only its kind.
+    may_lose_causes: bool,
     difference: OnceLock<String>,
     /// The causes that a wait has returned. Relaxed: read after the threads have been joined.
     seen: AtomicU64,
@@ -26,6 +30,14 @@ fn tags(causes: Causes) -> Vec<u32> {
 }
 
 impl Judge {
+    pub fn new(commands: usize) -> Self {
+        Self {
+            may_lose_causes: commands > CAUSES_KEPT,
+            difference: OnceLock::new(),
+            seen: 0.into(),
+        }
+    }
+
     pub fn object(&self, difference: Arguments<'_>) {
         self.difference.get_or_init(|| difference.to_string());
     }
@@ -34,8 +46,13 @@ impl Judge {
         self.difference.into_inner().map_or(Ok(()), Err)
     }
 
+    pub fn has_lost_cause(&self, error: &Error) -> bool {
+        self.may_lose_causes && error.to_string().contains("no longer kept")
+    }
+
     pub fn outcome(&self, what: Arguments<'_>, found: Option<&Error>, expected: Causes) {
-        if found.map_or(expected != 0, |error| cause(error) & expected == 0) {
+        let causes = |error| if self.has_lost_cause(error) { Causes::MAX } else { cause(error) };
+        if found.map_or(expected != 0, |error| causes(error) & expected == 0) {
             let tags = tags(expected);
             self.object(format_args!("{what} should have a cause in {tags:?}, and has {found:?}"));
         }
@@ -85,9 +102,10 @@ impl Judge {
         Ok(())
     }
 
-    /// A queue reports the causes that its commands `failed` with, unless a wait has.
-    pub fn reports(&self, queue: usize, reported: Causes, failed: Causes) {
-        if reported & !failed != 0 || failed & !reported & !self.seen.load(Relaxed) != 0 {
+    /// A queue reports the causes that its commands `failed` with, unless a wait has. It may also report those that
+    /// its old failures can have `lost` since.
+    pub fn reports(&self, queue: usize, reported: Causes, [failed, lost]: [Causes; 2]) {
+        if reported & !(failed | lost) != 0 || failed & !reported & !self.seen.load(Relaxed) != 0 {
             let (reported, failed) = (tags(reported), tags(failed));
             self.object(format_args!(
                 "queue {queue} reported {reported:?} of the causes {failed:?}"

@@ -119,10 +119,11 @@ fn kernel_loop() -> impl Strategy<Value = Vec<Item>> {
     let body =
         prop_oneof![(vec(draw(), 1..5), 1..5_usize), (vec(without_waits, 1..3), 10..40_usize)];
     (body, 0..12_usize).prop_map(|((draws, turns), pick)| {
-        let whole = |draw: &Draw| {
+        let whole = |(place, draw): (usize, &Draw)| {
             let kind = match draw.value {
-                ..4 => Kind::Panic,
-                4..50 => Kind::Mix,
+                // A kernel panics in one turn at most.
+                ..12 if place / draws.len() == draw.pick * turns / 12 => Kind::Panic,
+                ..50 => Kind::Mix,
                 _ => Kind::Blend,
             };
             Item::One(Draw {
@@ -134,7 +135,7 @@ fn kernel_loop() -> impl Strategy<Value = Vec<Item>> {
                 ..draw.clone()
             })
         };
-        draws.iter().cycle().take(turns * draws.len()).map(whole).collect()
+        draws.iter().cycle().take(turns * draws.len()).enumerate().map(whole).collect()
     })
 }
 
