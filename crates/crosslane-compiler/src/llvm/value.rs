@@ -384,6 +384,14 @@ impl Value {
         LLVMIsAtomicSingleThread(self) != 0
     }
 
+    /// Whether this is arithmetic on integers or addresses that is cheap, and defined for any operands.
+    pub fn is_cheap_arithmetic(self) -> bool {
+        use Opcode as O;
+        let binary = [O::ADD, O::SUB, O::MUL, O::SHL, O::LSHR, O::ASHR, O::AND, O::OR, O::XOR];
+        let others = [O::ICMP, O::SELECT, O::TRUNC, O::ZEXT, O::SEXT, O::ADDRESS];
+        binary.into_iter().chain(others).any(|it| self.is(it))
+    }
+
     /// Whether this is an `or` whose operands have no set bit in common, and so also a sum.
     pub fn is_disjoint_or(self) -> bool {
         self.is_instruction() && self.is(Opcode::OR) && LLVMGetIsDisjoint(self) != 0

@@ -15,28 +15,9 @@ const MAX_DEPTH: usize = 24;
 
 /// Whether an instruction can run where its own block would not.
 fn is_harmless(instruction: Value) -> bool {
-    use Opcode as O;
-    let all = [
-        O::ADD,
-        O::SUB,
-        O::MUL,
-        O::SHL,
-        O::LSHR,
-        O::ASHR,
-        O::AND,
-        O::OR,
-        O::XOR,
-        O::ICMP,
-        O::SELECT,
-        O::TRUNC,
-        O::ZEXT,
-        O::SEXT,
-        O::ADDRESS,
-        O::SPACE_CAST,
-        O::LOAD,
-        O::CALL,
-    ];
-    all.iter().any(|it| instruction.is(*it)) && can_precede_wait(instruction)
+    let is_other =
+        [Opcode::SPACE_CAST, Opcode::LOAD, Opcode::CALL].iter().any(|it| instruction.is(*it));
+    (instruction.is_cheap_arithmetic() || is_other) && can_precede_wait(instruction)
 }
 
 /// The length of the longest chain of instructions that computes `value`, if they are all harmless and it is short.

@@ -15,24 +15,6 @@ const MIN_KEPT: usize = 16;
 const MAX_DEPTH: usize = 16;
 
 fn is_cheap(instruction: Value) -> bool {
-    use Opcode as O;
-    let all = [
-        O::ADD,
-        O::SUB,
-        O::MUL,
-        O::SHL,
-        O::LSHR,
-        O::ASHR,
-        O::AND,
-        O::OR,
-        O::XOR,
-        O::ICMP,
-        O::SELECT,
-        O::TRUNC,
-        O::ZEXT,
-        O::SEXT,
-        O::ADDRESS,
-    ];
     let names = [
         "llvm.umin.",
         "llvm.umax.",
@@ -41,7 +23,7 @@ fn is_cheap(instruction: Value) -> bool {
         "crosslane.matrix.address",
     ];
     let is_pure = |it: Value| names.iter().any(|name| it.name().starts_with(name));
-    all.iter().any(|it| instruction.is(*it)) || instruction.called_function().is_some_and(is_pure)
+    instruction.is_cheap_arithmetic() || instruction.called_function().is_some_and(is_pure)
 }
 
 /// The instructions that depend on the item's index, and otherwise only on the launch's and the group's constants.
