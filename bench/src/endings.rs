@@ -14,14 +14,22 @@ struct Loop<'a> {
     len: usize,
     /// The bits that the map's results can have.
     mask: u32,
+    /// Whether the map's results ascend.
+    is_sorted: bool,
 }
 
 impl<'a> Loop<'a> {
     fn new(bench: &'a Bench, bits: u32) -> Result<Self> {
-        Ok(Self { bench, queue: bench.device.queue()?, len: 1 << bits, mask: u32::MAX })
+        Ok(Self {
+            bench,
+            queue: bench.device.queue()?,
+            len: 1 << bits,
+            mask: u32::MAX,
+            is_sorted: false,
+        })
     }
 
-    /// The results of the map.
+    /// The results of the map, before any sort.
     fn mapped(&self) -> impl Iterator<Item = u32> {
         (0..self.len).map(|index| !mix(index) & self.mask)
     }
@@ -31,10 +39,13 @@ impl<'a> Loop<'a> {
         &self,
         mut call: impl FnMut(&mut Buffer<u32>) -> crosslane::Result<R>,
     ) -> Result<(f64, R, Buffer<u32>)> {
-        let &Self { bench, ref queue, len, mask } = self;
+        let &Self { bench, ref queue, len, mask, is_sorted } = self;
         let turns = if len > 1 << 20 { bench.pick(4, 200) } else { bench.pick(100, 1000) };
         let (mut x, mut y) = (queue.zeroed::<u32>(len)?, queue.zeroed(len)?);
         queue.generate(&mut x, move |index| mix(index) | !mask)?;
+        if is_sorted {
+            queue.sort(&mut x).and_then(|_| queue.reverse(&mut x))?;
+        }
         let mut last = call(&mut y)?;
         let time = bench.warm_median(|| {
             timed(|| {
@@ -103,5 +114,45 @@ pub(crate) fn sort(bench: &Bench, bits: u32, by_comparison: bool) -> Result<f64>
     let ((time, _, sorted), mut expected) = (it.time(sort)?, Vec::from_iter(it.mapped()));
     expected.sort_unstable();
     ensure!(it.queue.download(&sorted)? == expected, "the order is wrong");
+    Ok(time)
+}
+
+/// The map's results are a matrix of that many `columns`, which divides their number.
+pub(crate) fn transpose(bench: &Bench, bits: u32, columns: usize) -> Result<f64> {
+    let it = Loop::new(bench, bits)?;
+    let (rows, mut out) = (it.len / columns, it.queue.zeroed(it.len)?);
+    let (time, ..) = it.time(|y| {
+        it.queue.transpose(y.shaped([columns, rows])?, out.shaped_mut([rows, columns])?)
+    })?;
+    let expected = (0..it.len).map(|index| !mix(index % rows * columns + index / rows));
+    ensure!(expected.eq(it.queue.download(&out)?), "the transpose is wrong");
+    Ok(time)
+}
+
+/// The map's results are 64 segments of equal length.
+pub(crate) fn segments(bench: &Bench, bits: u32) -> Result<f64> {
+    let it = Loop::new(bench, bits)?;
+    let offsets = it.queue.upload(&Vec::from_iter((0..=it.len).step_by(it.len / 64)))?;
+    let (mut sums, mut expected) = (it.queue.zeroed(64)?, [0_u32; 64]);
+    let (time, ..) =
+        it.time(|y| it.queue.reduce_segments(&*y, &offsets, &mut sums, 0, u32::wrapping_add))?;
+    for (index, x) in it.mapped().enumerate() {
+        let sum = &mut expected[index / (it.len / 64)];
+        *sum = sum.wrapping_add(x);
+    }
+    ensure!(it.queue.download(&sums)? == expected, "the sums are wrong");
+    Ok(time)
+}
+
+/// The map's results are sorted, and are merged with as many others.
+pub(crate) fn merge(bench: &Bench, bits: u32) -> Result<f64> {
+    let it = Loop { is_sorted: true, ..Loop::new(bench, bits)? };
+    let mut expected = Vec::from_iter((it.len..2 * it.len).map(mix));
+    expected.sort_unstable();
+    let (others, mut out) = (it.queue.upload(&expected)?, it.queue.zeroed(2 * it.len)?);
+    let (time, ..) = it.time(|y| it.queue.merge(&*y, &others, &mut out, |a, b| a.cmp(&b)))?;
+    expected.extend(it.mapped());
+    expected.sort_unstable();
+    ensure!(it.queue.download(&out)? == expected, "the order is wrong");
     Ok(time)
 }

@@ -38,6 +38,7 @@ mod select;
 mod shares;
 mod sort;
 mod sweep;
+mod transpose;
 mod value;
 
 pub use histogram::Histogram;

@@ -1,7 +1,7 @@
 //! Products of dense and sparse matrices.
 
 use crate::sealed::{OnQueue, Sealed};
-use crate::{Index, check_equal, is_gpu, output, segments};
+use crate::{Index, check_equal, is_gpu, output, segments, transpose};
 use bytemuck::Zeroable;
 use core::ops::{Add, Mul};
 use crosslane::matrix::{Accumulator, Factor, Pipeline, Tf32, Tiles};
@@ -64,17 +64,6 @@ fn multiply_plainly<T: Multiply, U: Element, F: Fn([usize; 2], T::Sum, &mut U) +
     }
     // `store` deals the tile's elements to the items in turn, so an item's rows are 8 apart.
     group.store(&mut c, |item, [x, y], c| finish([left + x, top + y], sums[item][y / 8], c));
-}
-
-#[kernel]
-fn transpose_tiles<T: Element>(
-    group: &mut Group<256>,
-    from: View<T, 2>,
-    mut to: PerTile<T, 32, 32>,
-) {
-    let [left, top] = to.origin();
-    let tile = group.load::<_, 32, 32>(from, [top, left]);
-    group.store(&mut to, |item, [x, y], to| *to = tile.view(item)[x][y]);
 }
 
 #[kernel]
@@ -328,7 +317,7 @@ pub trait Matrix: OnQueue {
             "numbers of rows in `from` and columns in `to`",
             [height, to.extent()[0]],
         )?;
-        self.as_queue().submit(|cmd| cmd.name(name).launch(transpose_tiles(from, to)))
+        transpose::transpose((self.as_queue(), name), from, to)
     }
 
     /// Multiplies a matrix by a vector. The sums have the elements' own type.

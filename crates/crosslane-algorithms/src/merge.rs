@@ -4,7 +4,7 @@
 //! binary search, and its neighbour makes the same search for their common border. So whatever the
 //! comparison does, the pieces use each element once, or a piece's borders cross and its item panics.
 
-use crate::{is_cpu, tile_range};
+use crate::{is_cpu, reduce, tile_range};
 use core::cmp::Ordering;
 use core::ops::Range;
 use crosslane::memory::{Slice, SliceMut};
@@ -15,15 +15,29 @@ use crosslane::{Result, Scalar, prelude::*};
 const ITEMS: usize = 128;
 const FIRST_RUN: usize = 8;
 
+/// A merge of `LONG` elements or more first takes one of every `SAMPLED` as a sample. Neighbouring items make the same
+/// search in those, and only its last steps in the inputs.
+const LONG: usize = 1 << 20;
+const SAMPLED: usize = 128;
+
+/// Bounds that say nothing of a [`split`].
+const ANYWHERE: [usize; 2] = [0, usize::MAX];
+
 /// The elements in an item's piece, which is a power of two.
 fn piece(queue: &Queue) -> usize {
     if is_cpu(queue) { 1024 } else { 16 }
 }
 
-/// How many of the first `count` elements of the merge come from `a`.
+/// How many of the first `count` elements of the merge come from `a`, which is known to be from `low` to `high`.
 #[inline(always)]
-fn split<T: Copy>(a: &[T], b: &[T], count: usize, compare: impl Fn(T, T) -> Ordering) -> usize {
-    let (mut low, mut high) = (count.saturating_sub(b.len()), count.min(a.len()));
+fn split<T: Copy>(
+    (a, b): (&[T], &[T]),
+    count: usize,
+    [low, high]: [usize; 2],
+    compare: impl Fn(T, T) -> Ordering,
+) -> usize {
+    let mut low = low.max(count.saturating_sub(b.len()));
+    let mut high = high.min(count).min(a.len());
     while low < high {
         let middle = low + (high - low) / 2;
         if compare(b[count - 1 - middle], a[middle]).is_lt() {
@@ -35,15 +49,18 @@ fn split<T: Copy>(a: &[T], b: &[T], count: usize, compare: impl Fn(T, T) -> Orde
     low
 }
 
-/// Calls `put` with the index and the element of each place of the merge that is in `piece`.
+/// Calls `put` with the index and the element of each place of the merge that is in `piece`. `bounds` gives
+/// those for the [`split`] at a place.
 #[inline(always)]
 fn merge_piece<T: Copy>(
     (a, b): (&[T], &[T]),
     piece: Range<usize>,
+    bounds: impl Fn(usize) -> [usize; 2],
     compare: impl Fn(T, T) -> Ordering + Copy,
     put: impl Fn(usize, T),
 ) {
-    let [start, end] = [piece.start, piece.end].map(|count| split(a, b, count, compare));
+    let [start, end] =
+        [piece.start, piece.end].map(|count| split((a, b), count, bounds(count), compare));
     assert!(
         start <= end && end - start <= piece.len(),
         "the comparison is not a total order, or an input is not sorted"
@@ -57,17 +74,46 @@ fn merge_piece<T: Copy>(
     }
 }
 
+/// A long merge's first launch, which can be fused with the kernels that write either input. A portion starts at a sample.
 #[kernel]
+fn take_samples<T: Element>(
+    group: &mut Group<SAMPLED>,
+    a: Portion<T>,
+    b: Portion<T>,
+    of_a: Scatter<T>,
+    of_b: Scatter<T>,
+) {
+    group.phase((), |item, ()| {
+        for (x, samples) in [(a, of_a), (b, of_b)] {
+            for at in (item.local() * SAMPLED..x.len()).step_by(SAMPLED * SAMPLED) {
+                samples.put(item, (x.start() + at) / SAMPLED, x[at]);
+            }
+        }
+    });
+}
+
+#[kernel]
+#[allow(clippy::too_many_arguments, reason = "each is a buffer or a scalar of its own")]
 fn merge_two<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
     item: Item,
     compare: F,
     piece: usize,
     a: &[T],
     b: &[T],
+    of_a: &[T],
+    of_b: &[T],
     out: Scatter<T>,
 ) {
     let piece = tile_range(item.index(), piece, out.len());
-    merge_piece((a, b), piece, compare, |index, element| out.put(item, index, element));
+    // The last sample that the split of the samples takes from either input comes before the place `count`.
+    let bounds = |count: usize| {
+        if of_a.is_empty() && of_b.is_empty() {
+            return ANYWHERE;
+        }
+        let taken = split((of_a, of_b), count / SAMPLED, ANYWHERE, compare);
+        [taken.saturating_sub(1) * SAMPLED, (taken + 2) * SAMPLED]
+    };
+    merge_piece((a, b), piece, bounds, compare, |index, element| out.put(item, index, element));
 }
 
 /// A sort's first pass, which can be fused with the kernels that write `x`. Each item sorts the indices of its run
@@ -112,9 +158,8 @@ fn merge_runs<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
         let first = start & !(2 * run - 1);
         let pair = &x[first..x.len().min(first + 2 * run)];
         let own = start - first..pair.len().min(piece.end - first);
-        merge_piece(pair.split_at(run.min(pair.len())), own, compare, |index, element| {
-            out.put(item, first + index, element)
-        });
+        let put = |index, element| out.put(item, first + index, element);
+        merge_piece(pair.split_at(run.min(pair.len())), own, |_| ANYWHERE, compare, put);
     }
 }
 
@@ -127,9 +172,19 @@ pub(crate) fn merge<T: Element>(
     compare: impl Fn(T, T) -> Ordering + Scalar,
 ) -> Result<Event> {
     let (piece, len) = (piece(queue), out.len());
-    queue.submit(|cmd| {
-        cmd.name(name).launch(merge_two(compare, piece, a, b, out).over([len.div_ceil(piece)]))
-    })
+    let submit = |[of_a, of_b]: [Slice<'_, T>; 2]| {
+        let launch = merge_two(compare, piece, a, b, of_a, of_b, out).over([len.div_ceil(piece)]);
+        queue.submit(|cmd| cmd.name(name).launch(launch))
+    };
+    if len < LONG {
+        return submit([a.slice(..0)?; 2]);
+    }
+    let count = a.len().div_ceil(SAMPLED);
+    let mut samples = queue.scratch(count + b.len().div_ceil(SAMPLED))?;
+    let (of_a, of_b) = samples.slice_mut(..)?.split_at_mut(count)?;
+    let launch = take_samples(a, b, of_a, of_b).groups(reduce::groups(len));
+    queue.submit(|cmd| cmd.name(name).launch(launch))?;
+    submit([samples.slice(..count)?, samples.slice(count..)?])
 }
 
 #[track_caller]

@@ -219,7 +219,13 @@ pub trait Reduce: OnQueue {
     ) -> Result<Event> {
         let (call, x) = ((self.as_queue(), "reduce_segments"), x.into_slice());
         let value = |x: T, _: T, _: &[T]| x;
-        segments::fold(call, offsets.into_slice(), (x, x, x), out, (identity, value, combine))
+        segments::fold(
+            call,
+            offsets.into_slice(),
+            (x, x, x.slice(..0)?),
+            out,
+            (identity, value, combine),
+        )
     }
 }
 

@@ -1,7 +1,7 @@
 //! Maps, reductions, scans, selections and histograms.
 
-use crate::{Odd, for_inputs};
-use crosslane::Result;
+use crate::{Odd, for_inputs, queues};
+use crosslane::{ErrorKind, Queue, Result};
 use crosslane_algorithms::prelude::*;
 
 #[test]
@@ -145,6 +145,64 @@ fn segments() {
         }
         Ok(())
     });
+}
+
+/// Among them are empty and short segments, and the elements at both ends belong to none.
+const FEW_OFFSETS: [usize; 12] = [19, 19, 21, 40, 64, 64, 4095, 4096, 4097, 50_000, 50_001, 99_007];
+
+#[test]
+fn a_few_long_segments_combine_only_their_own_elements() -> Result<()> {
+    // An element is its segment's number, and a count.
+    let number = |index: usize| FEW_OFFSETS.partition_point(|it| *it <= index) as u32;
+    let combine = |a: [u32; 2], b: [u32; 2]| {
+        assert!(a[1] == 0 || b[1] == 0 || a[0] == b[0], "two segments are combined");
+        assert!(
+            a[0].max(b[0]) < 12 && (b[0] > 0 || b[1] == 0),
+            "an element of no segment is combined"
+        );
+        [a[0].max(b[0]), a[1] + b[1]]
+    };
+    let x = Vec::from_iter((0..99_100).map(|index| [number(index), 1 + index as u32 % 7]));
+    let expected =
+        FEW_OFFSETS.windows(2).map(|it| x[it[0]..it[1]].iter().copied().fold([0; 2], combine));
+    for queue in queues() {
+        let (input, mut out) = (Odd::new(&queue, &x)?, queue.zeroed(11)?);
+        queue.reduce_segments(
+            input.get(),
+            &queue.upload(&FEW_OFFSETS)?,
+            &mut out,
+            [0; 2],
+            combine,
+        )?;
+        assert!(expected.clone().eq(queue.download(&out)?));
+
+        for bad in [[0_usize, 9000, 5000, 99_100], [0, 5000, 9000, 99_101]] {
+            let (queue, mut out) = (queue.device().queue()?, queue.zeroed(3)?);
+            let add = |a: [u32; 2], b: [u32; 2]| [0, a[1].wrapping_add(b[1])];
+            let event =
+                queue.reduce_segments(input.get(), &queue.upload(&bad)?, &mut out, [0; 2], add)?;
+            assert!(event.wait().is_err_and(|it| it.kind() == ErrorKind::Panic));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_few_long_segments_have_the_same_sums_on_every_device() -> Result<()> {
+    let x = Vec::from_iter((0..99_100).map(|index| 1.0 / (index as f32 + 1.0)));
+    let sums = |queue: &Queue| {
+        let (x, offsets, mut out) =
+            (queue.upload(&x)?, queue.upload(&FEW_OFFSETS)?, queue.zeroed(11)?);
+        queue.reduce_segments(&x, &offsets, &mut out, 0.0, |a, b| a + b)?;
+        queue.download(&out)
+    };
+    let all = queues().iter().map(sums).collect::<Result<Vec<_>>>()?;
+    for (range, sum) in FEW_OFFSETS.windows(2).zip(&all[0]) {
+        let exact: f64 = x[range[0]..range[1]].iter().copied().map(f64::from).sum();
+        assert!((f64::from(*sum) - exact).abs() <= 1e-6 * exact);
+    }
+    assert!(all.iter().all(|it| *it == all[0]));
+    Ok(())
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crosslane::event::UserEvent;
 use crosslane::graph::Graph;
 use crosslane::trace::{CommandRecord, Subscriber, subscribe};
 use crosslane::{Result, prelude::*};
-use crosslane_algorithms::prelude::*;
+use crosslane_algorithms::{Sparse, prelude::*};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Instant;
@@ -218,6 +218,40 @@ fn merge_sorts_searches_and_products_are_fused_with_the_map_before_them() -> Res
         until_fused(&queue, &graph, 4, || {
             assert!(queue.download(&found)? == places && queue.download(&products)? == sums);
             queue.download(&x).map(|it| assert!(it == sorted))
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn transposes_segments_and_merges_are_fused_with_the_map_before_them() -> Result<()> {
+    const LEN: usize = 3 << 16;
+    let all = Vec::from_iter((0..LEN).map(value));
+    let turned = Vec::from_iter((0..3).flat_map(|x| all[x..].iter().step_by(3).copied()));
+    let offsets = [5, 100_000, LEN];
+    let sums = Vec::from_iter(offsets.windows(2).map(|it| all[it[0]..it[1]].iter().sum::<u32>()));
+    for queue in queues() {
+        let (offsets, one, columns) =
+            (queue.upload(&offsets)?, queue.upload(&[1])?, queue.zeroed(LEN)?);
+        let (mut x, mut to, mut merged) =
+            (queue.zeroed(LEN)?, queue.zeroed(LEN)?, queue.zeroed(6 * LEN)?);
+        let (mut reduced, mut products, mut other) =
+            (queue.zeroed(2)?, queue.zeroed(2)?, queue.zeroed(5 * LEN)?);
+        queue.generate(&mut other, |index| (index + index / 5 + 1) as u32)?;
+        let graph = queue.record(|| {
+            queue.generate(&mut x, value)?;
+            queue.transpose(x.shaped([3, LEN / 3])?, to.shaped_mut([LEN / 3, 3])?)?;
+            queue.generate(&mut x, value)?;
+            queue.reduce_segments(&x, &offsets, &mut reduced, 0, u32::wrapping_add)?;
+            queue.generate(&mut x, value)?;
+            queue.sparse_matvec(Sparse::new(&offsets, &columns, &x), &one, &mut products)?;
+            queue.generate(&mut x, |index| (index as u32).wrapping_mul(6))?;
+            queue.merge(&other, &x, &mut merged, |a, b| a.cmp(&b)).map(drop)
+        })?;
+        until_fused(&queue, &graph, 4, || {
+            assert!(queue.download(&to)? == turned);
+            assert!(queue.download(&reduced)? == sums && queue.download(&products)? == sums);
+            queue.download(&merged).map(|it| assert!(it.into_iter().eq(0..6 * LEN as u32)))
         })?;
     }
     Ok(())

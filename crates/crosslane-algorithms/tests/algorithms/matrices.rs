@@ -1,7 +1,7 @@
 //! Dense and sparse products. Small integers make every sum exact.
 
-use crate::{fails, queues};
-use crosslane::{ErrorKind, Result, bf16, f16, matrix::Tf32};
+use crate::{Odd, fails, queues};
+use crosslane::{Element, ErrorKind, Queue, Result, bf16, f16, matrix::Tf32};
 use crosslane_algorithms::{Multiply, Sparse, Transposed, prelude::*};
 
 fn small(len: usize, step: usize) -> Vec<f32> {
@@ -84,6 +84,33 @@ fn transposes_and_products_with_vectors() -> Result<()> {
         );
         let refused = queue.transpose(matrix.shaped([300, 45])?, turned.shaped_mut([300, 45])?);
         fails(refused, ErrorKind::Length, "but has 300 and 45");
+    }
+    Ok(())
+}
+
+#[test]
+fn narrow_matrices_are_transposed() -> Result<()> {
+    fn check<T: Element + PartialEq>(queue: &Queue, element: fn(usize) -> T) -> Result<()> {
+        for [width, height] in
+            [[0, 5], [5, 0], [1, 700], [3, 1], [3, 1001], [7, 40_001], [16, 333], [17, 333]]
+        {
+            // The output has a gap after each row, or none.
+            for pitch in [height, height + 2] {
+                let from = Odd::new(queue, &Vec::from_iter((0..width * height).map(element)))?;
+                let mut to = Odd::zeroed(queue, pitch * width)?;
+                let window =
+                    to.get_mut().shaped_mut([pitch, width])?.window([0..height, 0..width])?;
+                queue.transpose(from.get().shaped([width, height])?, window)?;
+                let at = |x, y| if y < height { element(y * width + x) } else { T::zeroed() };
+                let expected = (0..width).flat_map(|x| (0..pitch).map(move |y| at(x, y)));
+                assert!(expected.eq(queue.download(to.get())?), "{width} by {height} in {pitch}");
+            }
+        }
+        Ok(())
+    }
+    for queue in queues() {
+        check(&queue, |index| (index % 251) as u8)?;
+        check(&queue, |index| [index as u32, 1, !index as u32])?;
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! Sorts, merges and searches in sorted data.
 
-use crate::{Odd, for_inputs};
+use crate::{Odd, for_inputs, queues};
 use core::cmp::Ordering;
-use crosslane::ErrorKind;
+use crosslane::{ErrorKind, Result};
 use crosslane_algorithms::prelude::*;
 
 fn sorted<T: Copy, K: Ord>(x: &[T], key: impl Fn(&T) -> K) -> Vec<T> {
@@ -78,6 +78,30 @@ fn segments_and_tops() {
         );
         Ok(())
     });
+}
+
+/// A merge of this length searches in samples of its inputs.
+#[test]
+fn long_merges_are_stable() -> Result<()> {
+    const LEN: usize = (1 << 20) + 77;
+    // The length of the first input, and the key at each index of both together.
+    let cases: [(usize, fn(usize) -> usize); 4] = [
+        (LEN / 3, |index| index.wrapping_mul(2_654_435_761) % 5000),
+        (LEN - 129, |index| LEN - index),
+        (1024, |_| 7),
+        (0, |index| index),
+    ];
+    for (cut, key) in cases {
+        let pairs = numbered(&Vec::from_iter((0..LEN).map(|index| key(index) as u32)));
+        let [a, b] = <[_; 2]>::from(pairs.split_at(cut)).map(|it| sorted(it, |pair| pair[0]));
+        let expected = sorted(&[&a[..], &b].concat(), |pair| pair[0]);
+        for queue in queues() {
+            let mut out = queue.zeroed(LEN)?;
+            queue.merge(&queue.upload(&a)?, &queue.upload(&b)?, &mut out, by_first)?;
+            assert!(queue.download(&out)? == expected, "cut at {cut} on {}", queue.device());
+        }
+    }
+    Ok(())
 }
 
 #[test]

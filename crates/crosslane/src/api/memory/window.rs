@@ -113,6 +113,11 @@ impl<'a, T: Element, const D: usize> WindowMut<'a, T, D> {
         self.0.extent()
     }
 
+    /// See [`Window::contiguous`].
+    pub fn contiguous_mut(&mut self) -> Option<SliceMut<'_, T>> {
+        self.0.contiguous().map(SliceMut)
+    }
+
     /// See [`Window::window`].
     pub fn window(self, ranges: [Range<usize>; D]) -> Result<Self> {
         self.0.window(ranges).map(Self)

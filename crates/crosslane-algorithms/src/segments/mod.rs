@@ -2,6 +2,8 @@
 //!
 //! A segment's values come from two buffers of equal length, and a table that they may index.
 
+mod chunks;
+
 use crate::{Index, check_identity, is_gpu, output};
 use core::ops::Range;
 use crosslane::memory::Slice;
@@ -11,6 +13,8 @@ const ITEMS: usize = 128;
 /// The items that share a segment of middling length.
 const TEAM: usize = 16;
 const TEAMS: usize = ITEMS / TEAM;
+
+type Inputs<'a, A, B, U> = (Slice<'a, A>, Slice<'a, B>, Slice<'a, U>);
 
 #[inline(always)]
 fn segment<I: Index>(offsets: &[I], index: usize) -> Range<usize> {
@@ -99,35 +103,42 @@ fn fold_by_subgroups<I: Index, A: Element, B: Element, U: Element, F, C>(
     group.phase(out, |item, out| *out = totals.view(item)[item.local() * TEAM % ITEMS]);
 }
 
-/// Like [`fold`], but a GPU gives a segment of middling length a subgroup, and so adds in another order.
+/// Like [`fold`], but a GPU gives a segment of middling length a subgroup, and a CPU gives none a group. So the order of
+/// the operations depends on the device.
 #[track_caller]
 pub(crate) fn fold_in_any_order<'a, I: Index, A: Element, B: Element, U: Element>(
     call @ (queue, name): (&Queue, &str),
     offsets: Slice<'_, I>,
-    inputs @ (a, b, table): (Slice<'_, A>, Slice<'_, B>, Slice<'_, U>),
+    inputs @ (a, b, table): Inputs<'_, A, B, U>,
     out: impl IntoSliceMut<'a, Element = U>,
     functions: (U, impl Fn(A, B, &[U]) -> U + Scalar, impl Fn(U, U) -> U + Scalar),
 ) -> Result<Event> {
     let out = output(name, out, offsets.len().saturating_sub(1))?;
-    if is_gpu(queue) && (TEAM / 2..=ITEMS).contains(&(a.len() / out.len().max(1))) {
-        return queue.submit(|cmd| {
-            cmd.name(name).launch(fold_by_subgroups(functions, offsets, a, b, table, out))
-        });
+    if !is_gpu(queue) && !chunks::suits(a.len(), out.len()) {
+        let launch = fold_by_items(functions, offsets, a, b, table, out);
+        queue.submit(|cmd| cmd.name(name).launch(launch))
+    } else if (TEAM / 2..=ITEMS).contains(&(a.len() / out.len().max(1))) {
+        let launch = fold_by_subgroups(functions, offsets, a, b, table, out);
+        queue.submit(|cmd| cmd.name(name).launch(launch))
+    } else {
+        fold(call, offsets, inputs, out, functions)
     }
-    fold(call, offsets, inputs, out, functions)
 }
 
-/// Gives each segment an item, or a group if the segments are long on average. The choice does not
-/// depend on the device, so neither does the order of the operations.
+/// Gives each segment an item, a group if they are long on average, or [many](chunks) if they are also few. The choice
+/// does not depend on the device, so neither does the order of the operations.
 #[track_caller]
 pub(crate) fn fold<'a, I: Index, A: Element, B: Element, U: Element>(
-    (queue, name): (&Queue, &str),
+    call @ (queue, name): (&Queue, &str),
     offsets: Slice<'_, I>,
-    (a, b, table): (Slice<'_, A>, Slice<'_, B>, Slice<'_, U>),
+    inputs @ (a, b, table): Inputs<'_, A, B, U>,
     out: impl IntoSliceMut<'a, Element = U>,
     fold: (U, impl Fn(A, B, &[U]) -> U + Scalar, impl Fn(U, U) -> U + Scalar),
 ) -> Result<Event> {
     let out = output(name, out, offsets.len().saturating_sub(1))?;
+    if chunks::suits(a.len(), out.len()) {
+        return chunks::fold(call, offsets, inputs, out, fold);
+    }
     queue.submit(|cmd| match a.len() / ITEMS > out.len() {
         true => cmd.name(name).launch(fold_by_groups(fold, offsets, a, b, table, out)),
         false => cmd.name(name).launch(fold_by_items(fold, offsets, a, b, table, out)),
