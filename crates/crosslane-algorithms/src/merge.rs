@@ -17,7 +17,7 @@ const FIRST_RUN: usize = 8;
 
 /// A merge of `LONG` elements or more first takes one of every `SAMPLED` as a sample. Neighbouring items make the same
 /// search in those, and only its last steps in the inputs.
-const LONG: usize = 1 << 20;
+const LONG: usize = 1 << 21;
 const SAMPLED: usize = 128;
 
 /// Bounds that say nothing of a [`split`].
@@ -50,28 +50,34 @@ fn split<T: Copy>(
 }
 
 /// Calls `put` with the index and the element of each place of the merge that is in `piece`. `bounds` gives
-/// those for the [`split`] at a place.
+/// those for the [`split`] at a place. With `checks_order`, some piece panics if an input is not sorted.
 #[inline(always)]
 fn merge_piece<T: Copy>(
     (a, b): (&[T], &[T]),
-    piece: Range<usize>,
-    bounds: impl Fn(usize) -> [usize; 2],
-    compare: impl Fn(T, T) -> Ordering + Copy,
+    (piece, bounds): (Range<usize>, impl Fn(usize) -> [usize; 2]),
+    (compare, checks_order): (impl Fn(T, T) -> Ordering + Copy, bool),
     put: impl Fn(usize, T),
 ) {
+    let require =
+        |it: bool| assert!(it, "the comparison is not a total order, or an input is not sorted");
     let [start, end] =
         [piece.start, piece.end].map(|count| split((a, b), count, bounds(count), compare));
-    assert!(
-        start <= end && end - start <= piece.len(),
-        "the comparison is not a total order, or an input is not sorted"
-    );
+    require(start <= end && end - start <= piece.len());
+    let mut latest = match (a[..start].last(), b[..piece.start - start].last()) {
+        (Some(a), Some(b)) if checks_order && compare(*a, *b).is_lt() => Some(*b),
+        (a, b) => a.or(b).copied(),
+    };
     let (a, b) = (&a[start..end], &b[piece.start - start..piece.end - end]);
-    let (mut i, mut j) = (0, 0);
+    let (mut i, mut j, mut descends) = (0, 0, false);
     for index in piece {
         let takes_a = j == b.len() || i < a.len() && !compare(b[j], a[i]).is_lt();
-        put(index, if takes_a { a[i] } else { b[j] });
+        let element = if takes_a { a[i] } else { b[j] };
+        descends |=
+            checks_order && latest.replace(element).is_some_and(|it| compare(element, it).is_lt());
+        put(index, element);
         (i, j) = (i + usize::from(takes_a), j + usize::from(!takes_a));
     }
+    require(!descends);
 }
 
 /// A long merge's first launch, which can be fused with the kernels that write either input. A portion starts at a sample.
@@ -113,7 +119,9 @@ fn merge_two<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
         let taken = split((of_a, of_b), count / SAMPLED, ANYWHERE, compare);
         [taken.saturating_sub(1) * SAMPLED, (taken + 2) * SAMPLED]
     };
-    merge_piece((a, b), piece, bounds, compare, |index, element| out.put(item, index, element));
+    merge_piece((a, b), (piece, bounds), (compare, true), |index, element| {
+        out.put(item, index, element)
+    });
 }
 
 /// A sort's first pass, which can be fused with the kernels that write `x`. Each item sorts the indices of its run
@@ -159,7 +167,7 @@ fn merge_runs<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
         let pair = &x[first..x.len().min(first + 2 * run)];
         let own = start - first..pair.len().min(piece.end - first);
         let put = |index, element| out.put(item, first + index, element);
-        merge_piece(pair.split_at(run.min(pair.len())), own, |_| ANYWHERE, compare, put);
+        merge_piece(pair.split_at(run.min(pair.len())), (own, |_| ANYWHERE), (compare, false), put);
     }
 }
 
@@ -172,19 +180,17 @@ pub(crate) fn merge<T: Element>(
     compare: impl Fn(T, T) -> Ordering + Scalar,
 ) -> Result<Event> {
     let (piece, len) = (piece(queue), out.len());
-    let submit = |[of_a, of_b]: [Slice<'_, T>; 2]| {
-        let launch = merge_two(compare, piece, a, b, of_a, of_b, out).over([len.div_ceil(piece)]);
-        queue.submit(|cmd| cmd.name(name).launch(launch))
-    };
-    if len < LONG {
-        return submit([a.slice(..0)?; 2]);
+    let (mut of_a, mut of_b, mut samples) = (a.slice(..0)?, b.slice(..0)?, None);
+    if len >= LONG {
+        let [in_a, in_b] = [a, b].map(|it| it.len().div_ceil(SAMPLED));
+        let samples = samples.insert(queue.scratch(in_a + in_b)?);
+        let (to_a, to_b) = samples.slice_mut(..)?.split_at_mut(in_a)?;
+        let launch = take_samples(a, b, to_a, to_b).groups(reduce::groups(len));
+        queue.submit(|cmd| cmd.name(name).launch(launch))?;
+        (of_a, of_b) = (samples.slice(..in_a)?, samples.slice(in_a..)?);
     }
-    let count = a.len().div_ceil(SAMPLED);
-    let mut samples = queue.scratch(count + b.len().div_ceil(SAMPLED))?;
-    let (of_a, of_b) = samples.slice_mut(..)?.split_at_mut(count)?;
-    let launch = take_samples(a, b, of_a, of_b).groups(reduce::groups(len));
-    queue.submit(|cmd| cmd.name(name).launch(launch))?;
-    submit([samples.slice(..count)?, samples.slice(count..)?])
+    let launch = merge_two(compare, piece, a, b, of_a, of_b, out).over([len.div_ceil(piece)]);
+    queue.submit(|cmd| cmd.name(name).launch(launch))
 }
 
 #[track_caller]

@@ -149,7 +149,8 @@ pub trait Sort: OnQueue {
         copy_reversed(call, sorted.slice(first..)?, out)
     }
 
-    /// Merges two inputs that are sorted by `compare`. Of equal elements, those of `a` come first.
+    /// Merges two inputs that are sorted by `compare`. Of equal elements, those of `a` come first. The command fails if
+    /// an input is not sorted.
     #[track_caller]
     fn merge<'a, T: Element>(
         &self,

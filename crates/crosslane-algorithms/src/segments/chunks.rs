@@ -18,7 +18,7 @@ const LOADS: usize = 8;
 
 /// Whether this way is the faster one for `len` elements in that many `segments`.
 pub(super) fn suits(len: usize, segments: usize) -> bool {
-    (1..=512).contains(&segments) && len / segments >= CHUNK * CHUNKS
+    (1..=512).contains(&segments) && len / segments >= 1 << 14
 }
 
 /// Leaves out the other chunks, since the closures may panic on elements that no segment has together.
@@ -65,7 +65,7 @@ fn finish_segments<I: Index, A: Element, B: Element, U: Element, F, C>(
     F: Fn(A, B, &[U]) -> U + Scalar,
     C: Fn(U, U) -> U + Scalar,
 {
-    let ((identity, value, combine), range) = (fold, segment(offsets, group.index()));
+    let ((identity, value, combine), range) = (fold, segment(offsets, group.index(), a.len()));
     let (a, b, first) = (&a[range.clone()], &b[range.clone()], range.start.div_ceil(CHUNK));
     let chunks = &chunks[first..first.max(range.end / CHUNK)];
     let before = a.len().min(first * CHUNK - range.start);

@@ -16,9 +16,15 @@ const TEAMS: usize = ITEMS / TEAM;
 
 type Inputs<'a, A, B, U> = (Slice<'a, A>, Slice<'a, B>, Slice<'a, U>);
 
+/// The elements of the segment `index`, in an input of `len`.
 #[inline(always)]
-fn segment<I: Index>(offsets: &[I], index: usize) -> Range<usize> {
-    offsets[index].get()..offsets[index + 1].get()
+fn segment<I: Index>(offsets: &[I], index: usize, len: usize) -> Range<usize> {
+    let (start, end) = (offsets[index].get(), offsets[index + 1].get());
+    assert!(
+        start <= end && end <= len,
+        "offsets have to ascend within the {len} elements, but {start} at index {index} is followed by {end}"
+    );
+    start..end
 }
 
 #[kernel]
@@ -34,7 +40,7 @@ fn fold_by_items<I: Index, A: Element, B: Element, U: Element, F, C>(
     F: Fn(A, B, &[U]) -> U + Scalar,
     C: Fn(U, U) -> U + Scalar,
 {
-    let ((identity, value, combine), range) = (fold, segment(offsets, item.index()));
+    let ((identity, value, combine), range) = (fold, segment(offsets, item.index(), a.len()));
     if item.index() == 0 {
         check_identity(identity, combine);
     }
@@ -58,7 +64,7 @@ fn fold_by_groups<I: Index, A: Element, B: Element, U: Element, F, C>(
     F: Fn(A, B, &[U]) -> U + Scalar,
     C: Fn(U, U) -> U + Scalar,
 {
-    let ((identity, value, combine), range) = (fold, segment(offsets, group.index()));
+    let ((identity, value, combine), range) = (fold, segment(offsets, group.index(), a.len()));
     let (a, b) = (&a[range.clone()], &b[range]);
     let total = group.reduce(
         |item| {
@@ -91,7 +97,7 @@ fn fold_by_subgroups<I: Index, A: Element, B: Element, U: Element, F, C>(
     let (identity, value, combine) = fold;
     let mut totals = group.private(|item| {
         let index = item.global() / TEAM;
-        let range = if index + 1 < offsets.len() { segment(offsets, index) } else { 0..0 };
+        let range = if index + 1 < offsets.len() { segment(offsets, index, a.len()) } else { 0..0 };
         let (a, b) = (&a[range.clone()], &b[range]);
         (item.local() % TEAM..a.len())
             .step_by(TEAM)

@@ -64,6 +64,8 @@ fn mistakes_are_errors_at_the_callers_line() -> Result<()> {
         fails(beyond.wait(), ErrorKind::Panic, "in bin 9000, but the histogram has 3");
         let found = queue.count(&x, |x| 6 / (x - 1) > 1)?;
         fails(found.read(&queue), ErrorKind::Panic, "divide by zero");
+        let reversed = queue.merge(&x, &x, &mut queue.zeroed(6)?, |a, b| b.cmp(&a))?;
+        fails(reversed.wait(), ErrorKind::Panic, file!());
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Maps, reductions, scans, selections and histograms.
 
-use crate::{Odd, for_inputs, queues};
+use crate::{Odd, fails, for_inputs, queues};
 use crosslane::{ErrorKind, Queue, Result};
 use crosslane_algorithms::prelude::*;
 
@@ -148,7 +148,8 @@ fn segments() {
 }
 
 /// Among them are empty and short segments, and the elements at both ends belong to none.
-const FEW_OFFSETS: [usize; 12] = [19, 19, 21, 40, 64, 64, 4095, 4096, 4097, 50_000, 50_001, 99_007];
+const FEW_OFFSETS: [usize; 12] =
+    [19, 19, 21, 40, 64, 64, 4095, 4096, 4097, 50_000, 50_001, 199_007];
 
 #[test]
 fn a_few_long_segments_combine_only_their_own_elements() -> Result<()> {
@@ -162,7 +163,7 @@ fn a_few_long_segments_combine_only_their_own_elements() -> Result<()> {
         );
         [a[0].max(b[0]), a[1] + b[1]]
     };
-    let x = Vec::from_iter((0..99_100).map(|index| [number(index), 1 + index as u32 % 7]));
+    let x = Vec::from_iter((0..199_100).map(|index| [number(index), 1 + index as u32 % 7]));
     let expected =
         FEW_OFFSETS.windows(2).map(|it| x[it[0]..it[1]].iter().copied().fold([0; 2], combine));
     for queue in queues() {
@@ -176,12 +177,16 @@ fn a_few_long_segments_combine_only_their_own_elements() -> Result<()> {
         )?;
         assert!(expected.clone().eq(queue.download(&out)?));
 
-        for bad in [[0_usize, 9000, 5000, 99_100], [0, 5000, 9000, 99_101]] {
+        for bad in [[0_usize, 9000, 5000, 199_100], [0, 5000, 9000, 199_101]] {
             let (queue, mut out) = (queue.device().queue()?, queue.zeroed(3)?);
             let add = |a: [u32; 2], b: [u32; 2]| [0, a[1].wrapping_add(b[1])];
             let event =
                 queue.reduce_segments(input.get(), &queue.upload(&bad)?, &mut out, [0; 2], add)?;
-            assert!(event.wait().is_err_and(|it| it.kind() == ErrorKind::Panic));
+            fails(
+                event.wait(),
+                ErrorKind::Panic,
+                "offsets have to ascend within the 199100 elements",
+            );
         }
     }
     Ok(())
@@ -189,7 +194,7 @@ fn a_few_long_segments_combine_only_their_own_elements() -> Result<()> {
 
 #[test]
 fn a_few_long_segments_have_the_same_sums_on_every_device() -> Result<()> {
-    let x = Vec::from_iter((0..99_100).map(|index| 1.0 / (index as f32 + 1.0)));
+    let x = Vec::from_iter((0..199_100).map(|index| 1.0 / (index as f32 + 1.0)));
     let sums = |queue: &Queue| {
         let (x, offsets, mut out) =
             (queue.upload(&x)?, queue.upload(&FEW_OFFSETS)?, queue.zeroed(11)?);

@@ -225,7 +225,7 @@ fn merge_sorts_searches_and_products_are_fused_with_the_map_before_them() -> Res
 
 #[test]
 fn transposes_segments_and_merges_are_fused_with_the_map_before_them() -> Result<()> {
-    const LEN: usize = 3 << 16;
+    const LEN: usize = 3 << 17;
     let all = Vec::from_iter((0..LEN).map(value));
     let turned = Vec::from_iter((0..3).flat_map(|x| all[x..].iter().step_by(3).copied()));
     let offsets = [5, 100_000, LEN];

@@ -1,6 +1,6 @@
 //! Sorts, merges and searches in sorted data.
 
-use crate::{Odd, for_inputs, queues};
+use crate::{Odd, fails, for_inputs, queues};
 use core::cmp::Ordering;
 use crosslane::{ErrorKind, Result};
 use crosslane_algorithms::prelude::*;
@@ -83,7 +83,7 @@ fn segments_and_tops() {
 /// A merge of this length searches in samples of its inputs.
 #[test]
 fn long_merges_are_stable() -> Result<()> {
-    const LEN: usize = (1 << 20) + 77;
+    const LEN: usize = (1 << 21) + 77;
     // The length of the first input, and the key at each index of both together.
     let cases: [(usize, fn(usize) -> usize); 4] = [
         (LEN / 3, |index| index.wrapping_mul(2_654_435_761) % 5000),
@@ -99,6 +99,24 @@ fn long_merges_are_stable() -> Result<()> {
             let mut out = queue.zeroed(LEN)?;
             queue.merge(&queue.upload(&a)?, &queue.upload(&b)?, &mut out, by_first)?;
             assert!(queue.download(&out)? == expected, "cut at {cut} on {}", queue.device());
+        }
+    }
+    Ok(())
+}
+
+/// The items' pieces have borders at multiples of 16 or 1,024 places of the output.
+#[test]
+fn a_merge_notices_one_element_out_of_order() -> Result<()> {
+    let other = Vec::from_iter((0..600_u32).map(|index| 4 * index + 2));
+    for queue in queues() {
+        for at in [1, 7, 8, 9, 511, 512, 513, 599] {
+            let mut x = Vec::from_iter((0..600_u32).map(|index| 4 * index + 1));
+            x[at] = x[at - 1] - 1;
+            for [a, b] in [[&x, &other], [&other, &x]] {
+                let (a, b) = (queue.upload(a)?, queue.upload(b)?);
+                let merged = queue.merge(&a, &b, &mut queue.zeroed(1200)?, |a, b| a.cmp(&b))?;
+                fails(merged.wait(), ErrorKind::Panic, "an input is not sorted");
+            }
         }
     }
     Ok(())
