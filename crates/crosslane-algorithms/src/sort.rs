@@ -149,8 +149,8 @@ pub trait Sort: OnQueue {
         copy_reversed(call, sorted.slice(first..)?, out)
     }
 
-    /// Merges two inputs that are sorted by `compare`. Of equal elements, those of `a` come first. The command fails if
-    /// an input is not sorted.
+    /// Merges two inputs that are sorted by `compare`, which has to be a total order. Of equal elements, those of `a`
+    /// come first. The command fails if an input is not sorted.
     #[track_caller]
     fn merge<'a, T: Element>(
         &self,

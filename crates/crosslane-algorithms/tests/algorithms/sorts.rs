@@ -85,7 +85,8 @@ fn segments_and_tops() {
 fn long_merges_are_stable() -> Result<()> {
     const LEN: usize = (1 << 21) + 77;
     // The length of the first input, and the key at each index of both together.
-    let cases: [(usize, fn(usize) -> usize); 4] = [
+    type Case = (usize, fn(usize) -> usize);
+    let cases: [Case; 4] = [
         (LEN / 3, |index| index.wrapping_mul(2_654_435_761) % 5000),
         (LEN - 129, |index| LEN - index),
         (1024, |_| 7),
@@ -107,14 +108,14 @@ fn long_merges_are_stable() -> Result<()> {
 /// The items' pieces have borders at multiples of 16 or 1,024 places of the output.
 #[test]
 fn a_merge_notices_one_element_out_of_order() -> Result<()> {
-    let other = Vec::from_iter((0..600_u32).map(|index| 4 * index + 2));
     for queue in queues() {
-        for at in [1, 7, 8, 9, 511, 512, 513, 599] {
-            let mut x = Vec::from_iter((0..600_u32).map(|index| 4 * index + 1));
-            x[at] = x[at - 1] - 1;
-            for [a, b] in [[&x, &other], [&other, &x]] {
-                let (a, b) = (queue.upload(a)?, queue.upload(b)?);
-                let merged = queue.merge(&a, &b, &mut queue.zeroed(1200)?, |a, b| a.cmp(&b))?;
+        for (len, at) in [(1200, 1), (1200, 1022), (1024, 1023), (1200, 1024), (1 << 21, 5000)] {
+            let mut x = Vec::from_iter(1..=len);
+            x[at] = 0;
+            let (x, zero) = (queue.upload(&x)?, queue.upload(&[0_u32])?);
+            for [a, b] in [[&x, &zero], [&zero, &x]] {
+                let merged =
+                    queue.merge(a, b, &mut queue.zeroed(x.len() + 1)?, |a, b| a.cmp(&b))?;
                 fails(merged.wait(), ErrorKind::Panic, "an input is not sorted");
             }
         }
