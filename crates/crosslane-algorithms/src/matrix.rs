@@ -349,7 +349,7 @@ pub trait Matrix: OnQueue {
         let (name, Sparse { offsets, columns, values }) = ("sparse_matvec", matrix);
         check_equal(name, "numbers of columns and values", [columns.len(), values.len()])?;
         let term = |column: I, value: T, x: &[T]| value * x[column.get()];
-        segments::fold_in_any_order(
+        segments::fold::<true, _, _, _, _>(
             (self.as_queue(), name),
             offsets,
             (columns, values, x.into_slice()),

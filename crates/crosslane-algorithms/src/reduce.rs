@@ -219,7 +219,7 @@ pub trait Reduce: OnQueue {
     ) -> Result<Event> {
         let (call, x) = ((self.as_queue(), "reduce_segments"), x.into_slice());
         let value = |x: T, _: T, _: &[T]| x;
-        segments::fold(
+        segments::fold::<false, _, _, _, _>(
             call,
             offsets.into_slice(),
             (x, x, x.slice(..0)?),

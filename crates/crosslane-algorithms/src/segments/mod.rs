@@ -109,32 +109,12 @@ fn fold_by_subgroups<I: Index, A: Element, B: Element, U: Element, F, C>(
     group.phase(out, |item, out| *out = totals.view(item)[item.local() * TEAM % ITEMS]);
 }
 
-/// Like [`fold`], but a GPU gives a segment of middling length a subgroup, and a CPU gives none a group. So the order of
-/// the operations depends on the device.
+/// Gives each segment an item, a group if they are long on average, or [many](chunks) if they are also few.
+///
+/// With `ANY_ORDER`, a GPU gives a segment of middling length a subgroup, and a CPU gives none a group. Otherwise the
+/// choice does not depend on the device, so neither does the order of the operations.
 #[track_caller]
-pub(crate) fn fold_in_any_order<'a, I: Index, A: Element, B: Element, U: Element>(
-    call @ (queue, name): (&Queue, &str),
-    offsets: Slice<'_, I>,
-    inputs @ (a, b, table): Inputs<'_, A, B, U>,
-    out: impl IntoSliceMut<'a, Element = U>,
-    functions: (U, impl Fn(A, B, &[U]) -> U + Scalar, impl Fn(U, U) -> U + Scalar),
-) -> Result<Event> {
-    let out = output(name, out, offsets.len().saturating_sub(1))?;
-    if !is_gpu(queue) && !chunks::suits(a.len(), out.len()) {
-        let launch = fold_by_items(functions, offsets, a, b, table, out);
-        queue.submit(|cmd| cmd.name(name).launch(launch))
-    } else if (TEAM / 2..=ITEMS).contains(&(a.len() / out.len().max(1))) {
-        let launch = fold_by_subgroups(functions, offsets, a, b, table, out);
-        queue.submit(|cmd| cmd.name(name).launch(launch))
-    } else {
-        fold(call, offsets, inputs, out, functions)
-    }
-}
-
-/// Gives each segment an item, a group if they are long on average, or [many](chunks) if they are also few. The choice
-/// does not depend on the device, so neither does the order of the operations.
-#[track_caller]
-pub(crate) fn fold<'a, I: Index, A: Element, B: Element, U: Element>(
+pub(crate) fn fold<'a, const ANY_ORDER: bool, I: Index, A: Element, B: Element, U: Element>(
     call @ (queue, name): (&Queue, &str),
     offsets: Slice<'_, I>,
     inputs @ (a, b, table): Inputs<'_, A, B, U>,
@@ -145,8 +125,14 @@ pub(crate) fn fold<'a, I: Index, A: Element, B: Element, U: Element>(
     if chunks::suits(a.len(), out.len()) {
         return chunks::fold(call, offsets, inputs, out, fold);
     }
-    queue.submit(|cmd| match a.len() / ITEMS > out.len() {
-        true => cmd.name(name).launch(fold_by_groups(fold, offsets, a, b, table, out)),
-        false => cmd.name(name).launch(fold_by_items(fold, offsets, a, b, table, out)),
+    let is_middling = (TEAM / 2..=ITEMS).contains(&(a.len() / out.len().max(1)));
+    queue.submit(|cmd| {
+        if ANY_ORDER && is_middling && is_gpu(queue) {
+            cmd.name(name).launch(fold_by_subgroups(fold, offsets, a, b, table, out))
+        } else if a.len() / ITEMS > out.len() && (!ANY_ORDER || is_gpu(queue)) {
+            cmd.name(name).launch(fold_by_groups(fold, offsets, a, b, table, out))
+        } else {
+            cmd.name(name).launch(fold_by_items(fold, offsets, a, b, table, out))
+        }
     })
 }
