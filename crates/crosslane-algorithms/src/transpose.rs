@@ -1,7 +1,7 @@
 //! Transposes a matrix by square tiles or, if it is narrow, by [`Portion`]s.
 //!
-//! Only the second way can be fused with the kernels that write the matrix. But a portion of a wide matrix has too few
-//! rows to write whole cache lines, and the call would then lose more time than fusion saves.
+//! Only the second way can be fused with the kernels that write the matrix. But for a wider matrix it is slower than
+//! tiles, and a call cannot know whether fusion will make up for that.
 
 use crate::is_gpu;
 use crosslane::memory::{Window, WindowMut};
