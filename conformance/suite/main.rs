@@ -21,6 +21,7 @@ mod hangs;
 mod harness;
 mod host_tasks;
 mod interop;
+mod joins;
 mod large;
 mod launches;
 mod lifetimes;

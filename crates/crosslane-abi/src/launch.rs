@@ -100,6 +100,8 @@ bitflags::bitflags! {
         const LET_NEXT_START = 4;
         /// The same, but only once the kernel before this one has ended.
         const LET_NEXT_FOLLOW = 8;
+        /// For a fused kernel: on starting, report that the launch before its first one has finished.
+        const REPORT_BEFORE_RUN = 16;
     }
 }
 
@@ -121,6 +123,9 @@ pub struct Control {
     pub faults: *mut Fault,
     /// In host memory.
     pub text: *mut Text,
+    /// The counters of a fused kernel's barrier: of the claims of shares, and of the shares done and groups passed.
+    /// Both are zero between launches.
+    pub barrier: [u32; 2],
 }
 
 /// The GPU's side of a stream's [`Text`]. All three only rise.

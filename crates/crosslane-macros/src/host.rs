@@ -83,7 +83,7 @@ fn description(kernel: &Kernel, outcome: &Outcome, is_cpu_only: bool, name: &str
         Some(reason) => quote!(NotCompiled(#reason)),
         None => quote!(NotInstantiated),
     };
-    let is_unsafe = signature.unsafety.is_some();
+    let (is_unsafe, joins) = (signature.unsafety.is_some(), kernel.options.joins);
     let place =
         quote_spanned!(signature.ident.span()=> file: ::core::file!(), line: ::core::line!());
     quote! {
@@ -94,6 +94,7 @@ fn description(kernel: &Kernel, outcome: &Outcome, is_cpu_only: bool, name: &str
             form: #rt::Form::#form,
             fingerprint: __layout::<#forwarded>(),
             is_unsafe: #is_unsafe,
+            joins: #joins,
             scalar: __scalar::<#forwarded>,
             cpu: ::core::option::Option::#cpu,
             absence: #rt::Absence::#absence,

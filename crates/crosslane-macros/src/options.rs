@@ -16,6 +16,7 @@ pub struct Options {
     /// that is not generic has one such instance, with no arguments.
     pub instances: Vec<TokenStream>,
     pub is_fast_math: bool,
+    pub joins: bool,
     pub max_registers: Option<usize>,
     /// A constant number of bytes.
     pub group_memory: Option<Expr>,
@@ -31,6 +32,7 @@ impl Options {
                 "gpu" if !has_form => options.is_gpu = true,
                 "cpu" => options.is_cpu_only = true,
                 "fast_math" => options.is_fast_math = true,
+                "joins" => options.joins = true,
                 "group_memory" => options.group_memory = Some(option.value()?.parse()?),
                 "max_registers" => {
                     let literal: LitInt = option.value()?.parse()?;
@@ -51,7 +53,7 @@ impl Options {
                 }
                 _ => {
                     return Err(option.error(
-                        "expected `task` or `gpu`, `cpu`, `instances(...)`, `fast_math`, \
+                        "expected `task` or `gpu`, `cpu`, `instances(...)`, `fast_math`, `joins`, \
                          `max_registers = N` or `group_memory = BYTES`",
                     ));
                 }

@@ -73,6 +73,7 @@ pub use timeline::Event;
 /// | Option | Effect |
 /// |---|---|
 /// | `fast_math` | lets a GPU fuse `a * b + c`, and approximate `f32` division, roots and [`math`] |
+/// | `joins` | lets a small launch be fused with the element kernels before it, whatever it uses of their results |
 /// | `max_registers = N` | caps the registers of each GPU thread, from 24 to 255 |
 /// | `group_memory = BYTES` | raises the limit on a group's arrays from [`group::MAX_MEMORY`] |
 ///

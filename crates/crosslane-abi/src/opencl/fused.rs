@@ -4,8 +4,9 @@
 //! range of memory. The words are the number of items, each slot's offset and bytes, and then each
 //! launch's arguments without their spans.
 //!
-//! If a group kernel or one that can panic ends the run, the entry point is that kernel's own, with those parameters
-//! last. A group kernel gets the length of a portion as a further word.
+//! If a group kernel, one that can panic or one behind a barrier ends the run, the entry point is that kernel's own, with
+//! those parameters last. The length of a portion or a share is then a further word, and a barrier's two counters
+//! are a further buffer.
 
 use super::Portable;
 use super::program::{Flavour, for_each_item, pointer};
@@ -33,10 +34,12 @@ pub struct Run {
     bytes: usize,
     words: usize,
     slots: usize,
+    /// The last kernel starts once all the run's items are done.
+    pub(super) has_barrier: bool,
 }
 
 impl Run {
-    pub fn new(launches: &[Fusee<'_>], slots: usize) -> Self {
+    pub fn new(launches: &[Fusee<'_>], slots: usize, has_barrier: bool) -> Self {
         let (mut definitions, mut calls, mut bytes) = (String::new(), String::new(), 0);
         let (mut kernels, mut words) = (Vec::<(_, usize)>::new(), 1 + 2 * slots);
         for &Fusee { signature, portable, code, slots } in launches {
@@ -65,7 +68,7 @@ impl Run {
             );
             calls += ");\n";
         }
-        Self { definitions, calls, bytes, words, slots }
+        Self { definitions, calls, bytes, words, slots, has_barrier }
     }
 
     /// The program of the element kernels alone, whose entry point is `fused`.
@@ -94,6 +97,26 @@ impl Run {
             ),
             format!(", Run F{}", self.buffers("global uchar *")),
             format!("fill_portion(F{}); {barrier}\n  ", self.buffers("")),
+        ]
+    }
+
+    /// The same for any kernel behind a barrier. With `is_serial`, each group is one work-item.
+    pub(super) fn before_barrier(&self, is_serial: bool) -> [String; 3] {
+        let (Self { definitions, calls, words, .. }, buffers) = (self, self.buffers(EXCLUSIVE));
+        let (barrier, all) = (include_str!("barrier.cl"), self.buffers(""));
+        let meet = if is_serial { "" } else { "BARRIER" };
+        [
+            format!(
+                "{definitions}#define MEET {meet}\n{barrier}typedef struct {{ ulong w[{words} + 1]; }} Run;\n\
+                 static INLINE void fill_share(uint share, Run A{buffers}) {{\n  \
+                   ulong start = share * A.w[{words}], end = min(start + A.w[{words}], A.w[0]);\n  \
+                   for (ulong x = start + PLACE; x < end; x += PLACES) {{\n{calls}  }}\n\
+                 }}\n"
+            ),
+            format!(", Run F{}, global uint *counters", self.buffers("global uchar *")),
+            format!(
+                "FILL_ALL(counters, (F.w[0] - 1) / F.w[{words}] + 1, fill_share(share, F{all}))\n  "
+            ),
         ]
     }
 

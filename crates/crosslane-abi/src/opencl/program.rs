@@ -135,14 +135,14 @@ impl Portable {
             Flavour::Gpu => "#define GPU\n",
             _ => serial.map_or("", |_| "#define SERIAL\n"),
         };
-        let (groups, before) = match signature.form {
-            Form::Groups { size } => {
-                ("#define GROUPS\n", run.map(|it| it.before_groups(serial.map_or(size, |_| 1))))
-            }
-            _ => ("", run.map(Run::before_items)),
-        };
+        let groups = if let Form::Groups { .. } = signature.form { "#define GROUPS\n" } else { "" };
+        let before = run.map(|run| match signature.form {
+            _ if run.has_barrier => run.before_barrier(serial.is_some()),
+            Form::Groups { size } => run.before_groups(serial.map_or(size, |_| 1)),
+            _ => run.before_items(),
+        });
         let [fused, parameters, start] = before.unwrap_or_default();
-        let before = run.map(|_| (&*parameters, &*start));
+        let before = run.map(|it| (&*parameters, &*start, it.has_barrier));
         let prelude = include_str!("prelude.cl");
         let tick = REPORT_TAG + core::mem::offset_of!(Report, tick) as u64;
         let waiting = match self.effects.waits {
@@ -155,14 +155,17 @@ impl Portable {
         )
     }
 
-    /// `before` has further parameters, and statements that write the kernel's portions or its item's elements.
+    /// `before` has further parameters, and statements that write the kernel's portions, its item's elements or, if
+    /// they end in a barrier, any of its buffers.
     fn entry(
         &self,
         (entry, source_bytes): (&str, usize),
         signature: &Signature,
         (flavour, serial): (Flavour, Option<Serial>),
-        before: Option<(&str, &str)>,
+        before: Option<(&str, &str, bool)>,
     ) -> String {
+        let (further, start, has_barrier) = before.unwrap_or_default();
+        let (first, start) = if has_barrier { (start, "") } else { ("", start) };
         let (words, is_direct) = (
             signature.argument_bytes.div_ceil(8).max(1),
             signature.argument_bytes <= MAX_DIRECT_BYTES,
@@ -178,8 +181,8 @@ impl Portable {
         }
         for (number, buffer) in signature.buffers().enumerate() {
             // Other items write the other buffers, which `restrict` would let a compiler forget at a barrier.
-            let is_filled =
-                before.is_some() && matches!(buffer.kind, Kind::Portion | Kind::Element);
+            let is_filled = has_barrier
+                || before.is_some() && matches!(buffer.kind, Kind::Portion | Kind::Element);
             let qualifier = if buffer.is_exclusive() && !is_filled { "restrict " } else { "" };
             parameters += &format!(", global uchar *{qualifier}m{number}_");
             let start = format!("m{number}_ + {}", word(buffer.offset / 8));
@@ -200,7 +203,6 @@ impl Portable {
             "N(run)((local uchar *)shared, (private uchar *)stack, C, R, 0, (uint)A.w[0], item, \
              index, x, y, z, A.w[1], A.w[2], A.w[3]{arguments});"
         );
-        let (further, start) = before.unwrap_or_default();
         let each = |index: &str, height| {
             let items = format!("ulong index = {index}, item = index; {start}{call}");
             match () {
@@ -238,7 +240,7 @@ impl Portable {
         format!(
             "typedef struct {{ ulong w[{}]; }} Arguments;\n\
              kernel {attribute}void {entry}(Arguments A, global uchar *C, global uchar *R{parameters}{further}) {{\n  \
-               {arrays}\n  {body}\n\
+               {arrays}\n  {first}{body}\n\
              }}\n",
             HEADER_WORDS + if is_direct { words } else { 0 }
         )

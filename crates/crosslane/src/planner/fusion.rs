@@ -37,11 +37,14 @@ pub(crate) fn runs(nodes: &[Arc<Node>], fuses: bool, caps: &Caps) -> Vec<Run> {
     let (mut runs, mut open) = (Vec::<Run>::new(), None::<Fusion>);
     for (index, node) in nodes.iter().enumerate() {
         let add = |mut fusion: Fusion| match &node.action {
-            Action::Launch(launch) if fuses && is_fusion_on() => fusion
-                .add(launch, node.payload.bytes())
-                .map_err(|why| explain(launch, why))
-                .ok()
-                .map(|()| fusion),
+            Action::Launch(launch) if fuses && is_fusion_on() => {
+                let args = node.payload.bytes();
+                let added = fusion.add(launch, args).or_else(|why| {
+                    let share = fusion.share_for(launch, args).unwrap_or(Err(why));
+                    share.map(|_| fusion.end_behind_barrier())
+                });
+                added.map_err(|why| explain(launch, why)).ok().map(|()| fusion)
+            }
             _ => None,
         };
         open = open.and_then(add);

@@ -23,6 +23,8 @@ pub struct Description {
     /// The kernel is `unsafe`, so its launches may have preconditions that the runtime does not
     /// know.
     pub is_unsafe: bool,
+    /// A small launch may end a fused run behind a barrier.
+    pub joins: bool,
     /// Looks up a scalar parameter by name, and returns its offset in the arguments and its type.
     pub scalar: fn(&str) -> Option<(usize, TypeId)>,
     /// The CPU entry point, which runs one chunk of a launch given the packed arguments.

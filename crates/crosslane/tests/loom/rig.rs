@@ -22,6 +22,7 @@ static KERNEL: LazyLock<Kernel> = LazyLock::new(|| {
         form: Form::Task,
         fingerprint: 0,
         is_unsafe: false,
+        joins: false,
         scalar: |_| None,
         cpu: None,
         absence: Absence::CpuOnly,

@@ -58,6 +58,7 @@ pub(super) unsafe fn compile(
         form: Form::Foreign(code),
         fingerprint: 0,
         is_unsafe: true,
+        joins: false,
         scalar: |_| None,
         cpu: None,
         absence: Absence::NotCompiled("it is foreign"),

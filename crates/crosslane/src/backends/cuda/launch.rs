@@ -67,7 +67,8 @@ impl LaunchShape {
                 {
                     (handle, threads) = (wide, threads.div_ceil(width));
                 }
-                ([threads.div_ceil(BLOCK), 1, 1], [threads.min(BLOCK), 1, 1])
+                let size = if function.has_whole_blocks { BLOCK } else { threads.min(BLOCK) };
+                ([threads.div_ceil(BLOCK), 1, 1], [size, 1, 1])
             }
         };
         let [blocks, threads] = [blocks, threads].map(|axes| axes.map(|it| it as u32));

@@ -8,7 +8,9 @@ use crate::base::{Error, ErrorKind, Result, bail};
 use crate::hal::Grid;
 use crate::program::images::Compiled;
 use crate::program::{Kernel, images};
+use crosslane_abi::manifest::Module;
 use crosslane_abi::{CONTEXT_BYTES, MAX_GROUP_MEMORY};
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::OnceLock;
 
@@ -29,6 +31,8 @@ pub struct Function {
     /// block.
     pub wide: Option<(Handle, usize)>,
     pub mapped: Option<Mapped>,
+    /// Even a launch of a few items needs a whole block of threads.
+    pub has_whole_blocks: bool,
     pub group_memory: usize,
     /// The bytes of stack that a thread may use below the entry point's frame.
     pub stack: u32,
@@ -62,7 +66,8 @@ impl Gpu {
 
     #[inline]
     fn function_of(&self, kernel: &Compiled) -> Result<&'static Function> {
-        let function = self.functions.0[kernel.number].get_or_init(|| self.load_function(kernel));
+        let load = || self.load_function(kernel, |it| kernel.image.code(&it.code).into());
+        let function = self.functions.0[kernel.number].get_or_init(load);
         function.as_ref().map_err(Clone::clone)
     }
 
@@ -81,7 +86,12 @@ impl Gpu {
         });
     }
 
-    fn load_function(&self, &Compiled { image, manifest, .. }: &Compiled) -> Result<Function> {
+    /// `code` gives the PTX for one of the kernel's modules.
+    pub(super) fn load_function<'a>(
+        &self,
+        &Compiled { manifest, .. }: &Compiled,
+        code: impl Fn(&Module) -> Cow<'a, [u8]>,
+    ) -> Result<Function> {
         let (name, (major, minor)) = (&manifest.signature.name, self.architecture);
         let capability = newest_target()?.min(10 * major + minor);
         let Some(module) = manifest.module_for(capability) else {
@@ -97,14 +107,13 @@ impl Gpu {
                 "kernel `{name}` needs {needed} bytes of group memory, and this GPU has {most}"
             );
         }
-        let loaded =
-            self.context.load_fitted(image.code(&module.code), manifest).map_err(|error| {
-                let origin = &manifest.signature.origin;
-                Error::new(
-                    error.kind(),
-                    format!("the driver cannot load kernel `{name}` ({origin}): {error}"),
-                )
-            })?;
+        let loaded = self.context.load_fitted(&code(module), manifest).map_err(|error| {
+            let origin = &manifest.signature.origin;
+            Error::new(
+                error.kind(),
+                format!("the driver cannot load kernel `{name}` ({origin}): {error}"),
+            )
+        })?;
         let handle = self.context.find(loaded, &manifest.entry)?;
         let wide = manifest
             .wide
@@ -112,7 +121,7 @@ impl Gpu {
             .map(|wide| self.context.find(loaded, &wide.entry).map(|it| (it, wide.width)));
         let wide = wide.transpose()?;
         let mapped = manifest.mapped_module_for(capability).map(|module| {
-            let loaded = self.context.load_ptx(image.code(&module.code), None)?;
+            let loaded = self.context.load_ptx(&code(module), None)?;
             let handle = self.context.find(loaded, &manifest.entry)?;
             self.reserve_stack(handle, manifest.stack)
                 .map(|_| Mapped { handle, maps: &module.maps })
@@ -131,6 +140,7 @@ impl Gpu {
             handle,
             wide,
             mapped,
+            has_whole_blocks: false,
             group_memory: manifest.group_memory,
             stack: self.reserve_stack(handle, manifest.stack)?,
             reports: manifest.effects.reports(),

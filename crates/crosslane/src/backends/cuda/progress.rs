@@ -225,7 +225,8 @@ impl StreamState {
         };
         self.issue(gpu, (count as u64, timed), (true, finished), |state, reports_previous| {
             call.header.progress = state.reports.progress_word();
-            call.header.flags.set(LaunchFlags::REPORT_PREVIOUS, reports_previous);
+            call.header.flags.set(LaunchFlags::REPORT_PREVIOUS, reports_previous && count == 1);
+            call.header.flags.set(LaunchFlags::REPORT_BEFORE_RUN, reports_previous && count > 1);
             call.header.flags.set(LaunchFlags::REPORT_SELF, tail == Tail::ReportsItself);
             // SAFETY: passed on from the caller.
             unsafe { call.start((&gpu.context, state.handle), attribute) }?;

@@ -12,7 +12,7 @@ use super::memory::locate;
 use super::{Cl, cache};
 use crate::base::Result;
 use crate::base::counts::FUSED_RUNS;
-use crate::hal::{Fusion, FusionRules, Handle, Launch, Obstacle, explain, is_fusion_on};
+use crate::hal::{Barriers, Fusion, FusionRules, Handle, Launch, Obstacle, explain, is_fusion_on};
 use crate::program::Form;
 use crate::program::images::{self, Compiled};
 use crosslane_abi::manifest;
@@ -26,6 +26,8 @@ use std::ptr::null;
 /// The longest is only for GPUs, whose drivers take longer over a launch than the device over such a run.
 const LENGTHS: [usize; 4] = [128, 32, 8, 2];
 const MAX_SLOTS: usize = 32;
+/// Ends the pattern of a run whose last kernel is behind a barrier.
+const BEHIND_BARRIER: u32 = u32::MAX;
 
 pub type Arguments<'a> = (&'a Launch, &'a [MaybeUninit<u8>]);
 
@@ -37,6 +39,8 @@ pub struct Offer<'a> {
     pub is_whole: bool,
     /// It is part of a graph, which is recorded to be replayed, so its pattern is compiled at first sight.
     pub is_recorded: bool,
+    /// If the last launch is behind a barrier: the items in a share of the others, and the barrier's counters.
+    pub barrier: Option<(usize, Handle)>,
 }
 
 /// What has become of an [`Offer`].
@@ -142,7 +146,11 @@ fn lead_in(run: &[Arguments<'_>]) -> Option<usize> {
 
 impl Traits {
     pub fn fusion(&self) -> FusionRules {
-        if self.is_cpu { FusionRules::cpu(self.units) } else { FusionRules::GPU }
+        let rules = if self.is_cpu { FusionRules::cpu(self.units) } else { FusionRules::GPU };
+        // Only such a driver is known to keep a group running while others wait for it.
+        let has_barriers = self.features.groups_at_once && self.features.device_ordering;
+        let barriers = if has_barriers { Barriers::SaveLaunches } else { Barriers::Never };
+        FusionRules { barriers, ..rules }
     }
 
     /// The most launches in a run.
@@ -152,8 +160,13 @@ impl Traits {
 }
 
 impl Cl {
-    /// Adds a launch to a run, if it can be fused here.
-    pub(super) fn joins(&self, fusion: &mut Fusion, (launch, args): Arguments<'_>) -> bool {
+    /// Adds a launch to a run, if it can be fused here. If that takes a barrier, also gives the items in a `share`.
+    pub(super) fn joins(
+        &self,
+        fusion: &mut Fusion,
+        (launch, args): Arguments<'_>,
+        share: &mut Option<usize>,
+    ) -> bool {
         let add = |fusion: &mut Fusion| -> Result<(), Obstacle> {
             let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
             let portable =
@@ -180,7 +193,20 @@ impl Cl {
                 None => fusion.add(launch, args),
             }
         };
-        is_fusion_on() && add(fusion).map_err(|why| explain(launch, why)).is_ok()
+        let mut add_somehow = || {
+            add(fusion).or_else(|why| {
+                let portable =
+                    launch.kernel.compiled().ok().and_then(|it| it.manifest.portable.as_ref().ok());
+                // A CPU's driver would no longer run the work-items of a group as vectors.
+                let suits =
+                    portable.is_some_and(|it| self.traits.flavour_of(it, true) != Flavour::Cpu);
+                *share =
+                    Some(fusion.share_for(launch, args).filter(|_| suits).unwrap_or(Err(why))?);
+                fusion.end_behind_barrier();
+                Ok(())
+            })
+        };
+        is_fusion_on() && add_somehow().map_err(|why| explain(launch, why)).is_ok()
     }
 
     /// Enqueues the first launches of a run as one, if their program is ready.
@@ -190,16 +216,17 @@ impl Cl {
     pub(super) unsafe fn launch_fused(
         &'static self,
         queue: Handle,
-        Offer { launches: run, is_whole, is_recorded }: Offer<'_>,
+        Offer { launches: run, is_whole, is_recorded, barrier }: Offer<'_>,
         close: Close<'_>,
     ) -> Result<Taken> {
         let sightings = if is_recorded { u32::MAX } else { 1 };
         let mut elements = run;
         if let [first @ .., last] = run
-            && last.0.kernel.compiled().is_ok_and(ends_run)
+            && (barrier.is_some() || last.0.kernel.compiled().is_ok_and(ends_run))
         {
             // SAFETY: passed on from the caller.
-            let closed = unsafe { self.launch_closed(queue, (first, *last), sightings, close) }?;
+            let closed =
+                unsafe { self.launch_closed(queue, (first, *last), (sightings, barrier), close) }?;
             if let Some(event) = closed {
                 return Ok(Taken::Fused(run.len(), event));
             }
@@ -243,16 +270,21 @@ impl Cl {
         &'static self,
         queue: Handle,
         (elements, last @ (launch, args)): (&[Arguments<'_>], Arguments<'_>),
-        sightings: u32,
+        (sightings, barrier): (u32, Option<(usize, Handle)>),
         close: Close<'_>,
     ) -> Result<Option<Handle>> {
         let (items, Some(mut layout)) = (elements[0].0.count(), Layout::of(elements)) else {
             return Ok(None);
         };
-        let (compiled, (mut words, buffers)) =
+        let (compiled, (mut words, mut buffers)) =
             (launch.kernel.compiled().map_err(Clone::clone)?, layout.arguments(items));
-        words.extend(launch.portion(items).map(|it| MaybeUninit::new(it as u64)));
+        let part = barrier.map(|it| it.0).or(launch.portion(items));
+        words.extend(part.map(|it| MaybeUninit::new(it as u64)));
         layout.pattern.push(compiled.number as u32);
+        if let Some((_, counters)) = barrier {
+            layout.pattern.push(BEHIND_BARRIER);
+            buffers.push(Argument::Buffer(counters));
+        }
         // The last kernel also takes its constants, its report and any local memory.
         let others = HEADER_WORDS + 3 + launch.spans(args).count() + words.len() + buffers.len();
         let fits =
@@ -278,13 +310,15 @@ impl Cl {
     }
 
     fn compile_pattern(&self, pattern: &[u32], slots: usize) -> Option<Program> {
-        let pattern = Vec::from_iter(pattern.iter().map(|it| *it as usize));
+        let kernels = pattern.strip_suffix(&[BEHIND_BARRIER]);
+        let has_barrier = kernels.is_some();
+        let pattern = Vec::from_iter(kernels.unwrap_or(pattern).iter().map(|it| *it as usize));
         let mut pattern = &pattern[..];
         let (mut launches, mut last) = (Vec::new(), None);
         while let Some(compiled) = pattern.split_off_first().map(|it| &images::all()[*it]) {
             let (signature, portable) =
                 (&compiled.manifest.signature, compiled.manifest.portable.as_ref().ok()?);
-            if ends_run(compiled) {
+            if ends_run(compiled) || has_barrier && pattern.is_empty() {
                 let size = signature.block_size()?;
                 if self.traits.excess_private_bytes(portable, size, true).is_some() {
                     return None;
@@ -295,7 +329,7 @@ impl Cl {
                 launches.push(Fusee { signature, portable, code: compiled.image.code, slots });
             }
         }
-        let run = Run::new(&launches, slots);
+        let run = Run::new(&launches, slots, has_barrier);
         let flavour = last.map_or(self.traits.flavour, |it| self.traits.flavour_of(it.1, true));
         let handle = match last {
             None => cache::kernel(self, &run.program(flavour), "fused", None),

@@ -3,6 +3,7 @@
 use super::driver::cl;
 use super::fused::{Arguments, Offer, Taken};
 use super::launch::{Argument, Before};
+use super::memory::{FROM_HOST, Owned, READ_WRITE};
 use super::reports::{Copies, Reports};
 use super::{Cl, bytes, foreign};
 use crate::base::Result;
@@ -17,6 +18,8 @@ pub struct Issuer {
     /// The stream keeps the queue alive.
     queue: Handle,
     reports: Reports,
+    /// The two counters of a fused kernel's barrier, which are zero between launches.
+    counters: Option<Owned<'static>>,
     /// The runs that were fused in plans, since the stream last cleared this.
     pub fused: Vec<FusedRun>,
     /// How many of the next launches are not offered for fusion.
@@ -40,6 +43,7 @@ impl Issuer {
             cl,
             queue,
             reports: Reports::default(),
+            counters: None,
             fused: Vec::new(),
             singles: 0,
             has_overrun: false,
@@ -49,6 +53,14 @@ impl Issuer {
     pub fn marker(&self, event: *mut Handle) -> Result<()> {
         // SAFETY: the queue is alive, and `event` is a local.
         unsafe { cl!(self.cl.driver, enqueue clEnqueueMarkerWithWaitList(self.queue) => event) }
+    }
+
+    /// The counters for a barrier, unless the device has no memory for them.
+    fn counters(&mut self) -> Option<Handle> {
+        // SAFETY: the pointer is to that many bytes.
+        let new = || unsafe { self.cl.buffer(READ_WRITE | FROM_HOST, 8, [0; 8].as_ptr()) }.ok();
+        self.counters = self.counters.take().or_else(new);
+        self.counters.as_ref().map(|it| it.1)
     }
 
     /// Enqueues a Rust kernel's launch, whose turn it is, and stores the event of its end.
@@ -120,17 +132,21 @@ impl Issuer {
                 "it started before another launch could join it, as the first commands after a wait do",
             );
         } else if more.peek().is_some() {
-            let mut has_end = false;
+            let (mut has_end, mut share) = (false, None);
             let launches =
                 [*work].into_iter().chain(more).take(self.cl.traits.longest_run()).map_while(
                     |work| {
-                        let launch = work.launch().filter(|it| self.cl.joins(&mut fusion, *it));
+                        let launch =
+                            work.launch().filter(|it| self.cl.joins(&mut fusion, *it, &mut share));
                         has_end = launch.is_none();
                         launch
                     },
                 );
             let launches: SmallVec<[_; 32]> = launches.collect();
-            let run = Offer { launches: &launches, is_whole: has_end, is_recorded };
+            let barrier = share.and_then(|it| Some((it, self.counters()?)));
+            let launches =
+                &launches[..launches.len() - usize::from(share.is_some() && barrier.is_none())];
+            let run = Offer { launches, is_whole: has_end, is_recorded, barrier };
             // SAFETY: passed on from the caller.
             let fused = unsafe {
                 self.cl.launch_fused(self.queue, run, &mut |last, before, event| {

@@ -5,10 +5,12 @@
 //! first argument has a bit for each slot that it need not store, because the program has dropped its buffer.
 //! Then come, for each launch, the addresses of the slots that are new, and the words of the launch's own
 //! arguments that are no per-item span. If a group kernel ends the run, the fused kernel has that one's grid, and
-//! the last four words are the range of the element kernels and the length of a portion.
+//! the last four words are the range of the element kernels and the length of a portion. A run that ends behind a
+//! [barrier] has the same four, and its pattern ends in [`BEHIND_BARRIER`].
 //!
 //! A panic ends its thread, so only the last kernel of a run may be able to panic.
 
+mod barrier;
 pub mod ptx;
 mod run_entry;
 
@@ -17,9 +19,9 @@ use super::call::Target;
 use super::module::{Function, newest_target};
 use crate::backends::patterns::Compiled;
 use crate::base::counts::DROPPED_STORES;
-use crate::hal::{Fusion, FusionRules, Launch, Obstacle, explain};
+use crate::hal::{Barriers, Fusion, FusionRules, Launch, Obstacle, explain};
 use crate::program::Form;
-use crosslane_abi::manifest::{Body, Kernel, Kind};
+use crosslane_abi::manifest::{Body, Kernel, Kind, TensorMap};
 use crosslane_abi::{MAX_ARGUMENT_BYTES, MAX_GROUP_MEMORY, Span};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
@@ -33,7 +35,14 @@ const ANY_LENGTH: usize = 16;
 /// far longer to run than to launch.
 const MAX_CODE_BYTES: usize = 256 << 10;
 
-pub const RULES: FusionRules = FusionRules { takes_tasks: true, ..FusionRules::GPU };
+/// The rules for the nodes of a graph or a replay.
+pub const RULES: FusionRules = FusionRules { barriers: Barriers::SaveNodes, ..RULES_FOR_LAUNCHES };
+/// The rules for kernels that are launched one by one on a stream.
+pub const RULES_FOR_LAUNCHES: FusionRules = FusionRules { takes_tasks: true, ..FusionRules::GPU };
+
+const BEHIND_BARRIER: u32 = u32::MAX;
+const TOO_LARGE: Obstacle =
+    "with the kernels before it, it has too many bytes of elements, arguments or code";
 
 /// Eight bytes of arguments, which may be padding.
 #[repr(C, align(8))]
@@ -143,27 +152,21 @@ impl Fuser {
     /// of its pattern.
     pub fn first_run<'a, 'launch: 'a>(
         &'a mut self,
-        gpu: &'static Gpu,
+        (gpu, rules): (&'static Gpu, FusionRules),
         launches: impl Iterator<Item = (&'launch Launch, &'launch [MaybeUninit<u8>])>,
         sightings: u32,
     ) -> Run<'a> {
-        let (mut fusion, mut known) = (Fusion::new(RULES), SmallVec::<[Known<'_>; 16]>::new());
+        let (mut fusion, mut known) = (Fusion::new(rules), SmallVec::<[Known<'_>; 16]>::new());
         self.clear();
         let (mut dropped, mut first, mut closer) = (0, None, None);
         for (launch, args) in launches.take(MAX_LAUNCHES) {
-            if let (Some(first), Form::Groups { .. }) = (first, launch.kernel.form) {
-                match fusion.add(launch, args).and_then(|()| self.close(first, (launch, args))) {
-                    Ok(()) => {
-                        self.ends.push((self.pattern.len(), self.words.len(), dropped));
-                        closer = Some(launch);
-                    }
-                    Err(obstacle) => explain(launch, obstacle),
-                }
-                break;
-            }
-            first.get_or_insert(launch);
+            let (share, run) = (fusion.share_for(launch, args), *first.get_or_insert(launch));
             let (start, code_before, mut is_last) = (self.pattern.len(), self.code_bytes, false);
+            let has_groups = matches!(launch.kernel.form, Form::Groups { .. });
             let added = match known.iter().find(|it| it.is(launch, args)) {
+                _ if has_groups => {
+                    fusion.add(launch, args).and_then(|()| self.close(run, (launch, args)))
+                }
                 Some(same) => {
                     fusion.repeat();
                     self.code_bytes += same.code_bytes;
@@ -188,15 +191,23 @@ impl Fuser {
                     }
                 }),
             };
+            let is_closer = has_groups || added.is_err();
+            let added = added.or_else(|why| {
+                share
+                    .unwrap_or(Err(why))
+                    .and_then(|it| self.close_behind_barrier((run, it), (launch, args)))
+            });
             if let Err(obstacle) = added {
                 explain(launch, obstacle);
                 break;
             }
-            if dropped != 0 || launch.dropped != 0 {
+            if is_closer {
+                closer = Some(launch);
+            } else if dropped != 0 || launch.dropped != 0 {
                 dropped = dropped_after((launch, args), &self.pattern[start + 1..], dropped);
             }
             self.ends.push((self.pattern.len(), self.words.len(), dropped));
-            if is_last {
+            if is_last || is_closer {
                 break;
             }
         }
@@ -207,6 +218,10 @@ impl Fuser {
         };
         let (pattern, words, dropped) = self.ends[len - 1];
         self.words[0] = Word::of(dropped);
+        if let (Some(last), BEHIND_BARRIER) = (closer, self.pattern[pattern - 1]) {
+            let own = last.kernel.compiled().map_or(0, |it| it.manifest.signature.argument_bytes);
+            self.words.rotate_right(own.div_ceil(8));
+        }
         let (pattern, compile) = (&self.pattern[..pattern], |it: &[u32]| {
             gpu.holds
                 .try_unasked(|| gpu.compile_pattern(it))
@@ -242,8 +257,35 @@ impl Fuser {
         }
         self.pattern.push(compiled.number as u32);
         self.add_scalars(args)?;
-        self.words.extend(first.extent.into_iter().chain([portion]).map(|it| Word::of(it as u64)));
+        self.add_range(first, portion);
         self.add_scalars(&[])
+    }
+
+    /// Adds the kernel that ends the run behind a barrier. Its arguments come last here, and have to be moved to the front.
+    fn close_behind_barrier(
+        &mut self,
+        (first, share): (&Launch, usize),
+        (launch, args): (&Launch, &[MaybeUninit<u8>]),
+    ) -> Result<(), Obstacle> {
+        let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
+        let &(pattern, words, _) = self.ends.last().expect("the run has a launch");
+        // An attempt to add the launch in another way may have left a part of it.
+        self.pattern.truncate(pattern);
+        self.words.truncate(words);
+        self.pattern.extend([compiled.number as u32, BEHIND_BARRIER]);
+        self.add_range(first, share);
+        self.add_scalars(args)?;
+        let maps = (TensorMap::MOST + 1) * TensorMap::BYTES;
+        match () {
+            () if compiled.manifest.stack > 0 => Err("it has a stack"),
+            () if 8 * self.words.len() + maps > MAX_ARGUMENT_BYTES => Err(TOO_LARGE),
+            () => Ok(()),
+        }
+    }
+
+    /// Adds the range of the element kernels, and the length of a portion or a share of it.
+    fn add_range(&mut self, first: &Launch, part: usize) {
+        self.words.extend(first.extent.into_iter().chain([part]).map(|it| Word::of(it as u64)));
     }
 
     #[inline]
@@ -292,14 +334,15 @@ impl Fuser {
         let fits = self.pieces <= Body::MAX_PIECES
             && 8 * self.words.len() <= MAX_ARGUMENT_BYTES
             && self.code_bytes <= MAX_CODE_BYTES;
-        fits.then_some(()).ok_or(
-            "with the kernels before it, it has too many bytes of elements, arguments or code",
-        )
+        fits.then_some(()).ok_or(TOO_LARGE)
     }
 }
 
 impl Gpu {
     fn compile_pattern(&self, pattern: &[u32]) -> Option<Function> {
+        if let [run @ .., last, BEHIND_BARRIER] = pattern {
+            return self.compile_behind_barrier(run, *last);
+        }
         let overlaps = self.overlaps && newest_target().ok()? >= 90;
         let mut module = ptx::Module::new(overlaps);
         let calls = module.calls(pattern)?;
@@ -314,7 +357,18 @@ impl Gpu {
         let loaded = self.context.load_ptx(&module.finish(entry), None).ok()?;
         let handle = self.context.find(loaded, ptx::ENTRY).ok()?;
         let stack = self.reserve_stack(handle, 0).ok()?;
-        let (wide, mapped, group_memory, reports, prints, overlaps) = Default::default();
-        Some(Function { handle, wide, mapped, group_memory, stack, reports, prints, overlaps })
+        let (wide, mapped, has_whole_blocks, group_memory, reports, prints, overlaps) =
+            Default::default();
+        Some(Function {
+            handle,
+            wide,
+            mapped,
+            has_whole_blocks,
+            group_memory,
+            stack,
+            reports,
+            prints,
+            overlaps,
+        })
     }
 }

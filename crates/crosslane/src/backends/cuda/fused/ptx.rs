@@ -9,6 +9,8 @@ use crate::program::images;
 use crosslane_abi::manifest::{Body, Form, Frame, Kernel, Kind, Parameter};
 
 pub const ENTRY: &str = "fused";
+/// The last of the directives that start a module.
+pub const PREAMBLE_END: &str = ".address_size 64\n";
 
 /// The text of a module so far, and the numbers of the kernels whose declarations it has.
 pub struct Module {
@@ -52,7 +54,7 @@ impl Module {
     /// With `overlaps`, the module is for programmatic dependent launch.
     pub fn new(overlaps: bool) -> Self {
         let target = if overlaps { 90 } else { 70 };
-        let text = format!(".version 8.0\n.target sm_{target}\n.address_size 64\n");
+        let text = format!(".version 8.0\n.target sm_{target}\n{PREAMBLE_END}");
         Self { text, kernels: Vec::new(), frame: Frame::NONE }
     }
 
@@ -60,6 +62,11 @@ impl Module {
     pub fn variables(&self) -> String {
         Body::variables(self.frame)
             + ".reg .b32 zero; mov.u32 zero, %dynamic_smem_size; shr.u32 zero, zero, 31;\n"
+    }
+
+    /// The declarations alone, for another module.
+    pub fn declarations(&self) -> &str {
+        self.text.split_once(PREAMBLE_END).map_or("", |it| it.1)
     }
 
     /// The whole module, which ends in a zero.
@@ -170,20 +177,31 @@ impl Calls {
     }
 
     /// Runs the element kernels for `count` items that are `stride` apart, from the register `item` up to
-    /// the register `end`. All their loads come first, so that those are in flight together.
+    /// the register `end`. All their loads come first, so that those are in flight together. If there are
+    /// several, `end` is less than 2³¹ above `item`.
     pub fn for_items(&self, count: usize, stride: usize) -> String {
-        let (mut loads, stores) = (String::new(), self.stores());
+        let (mut common, mut loads, stores) = (String::new(), String::new(), self.stores());
         for (number, slot @ Slot { element, word, .. }) in self.slots.iter().enumerate() {
             let (size, pieces) = (element.size, element.pieces().1);
+            common += &format!(
+                ".reg .b64 first_{number}; mad.lo.u64 first_{number}, item, {size}, w{word};\n"
+            );
+            // `ptxas` makes the offset a part of each access.
             loads += &format!(
-                ".reg .b64 at#_{number}; .reg .b32 s#_{number}_<{pieces}>; mad.lo.u64 at#_{number}, item#, {size}, w{word};\n"
+                ".reg .b64 at#_{number}; .reg .b32 s#_{number}_<{pieces}>; add.u64 at#_{number}, first_{number}, # * {};\n",
+                stride * size
             );
             loads += &accesses(number, slot, false);
         }
         let leave = "@!inside# bra PAST;\n";
+        let test = if count == 1 {
+            format!("setp.lt.u64 inside#, item, end;\n{leave}")
+        } else {
+            common += ".reg .b64 distance; .reg .s32 left; max.u64 distance, end, item; sub.u64 distance, distance, item; cvt.u32.u64 left, distance;\n";
+            format!("setp.gt.s32 inside#, left, # * {stride};\n")
+        };
         let first = format!(
-            ".reg .b64 item#; .reg .pred inside#; mad.lo.u64 item#, #, {stride}, item; setp.lt.u64 inside#, item#, end;\n{}{loads}",
-            if count == 1 { leave } else { "" }
+            ".reg .b64 item#; .reg .pred inside#; add.u64 item#, item, # * {stride}; {test}{loads}"
         );
         let own = |text: &str, item: usize| text.replace('#', &item.to_string());
         let work = |item| {
@@ -195,7 +213,7 @@ impl Calls {
         };
         let first: String = (0..count).map(|item| own(&first, item)).collect();
         let second: String = (0..count).map(work).collect();
-        format!("{{ .reg .b64 dropped; .reg .pred keeps;\n{first}{second}PAST: }}\n")
+        format!("{{ .reg .b64 dropped; .reg .pred keeps;\n{common}{first}{second}PAST: }}\n")
     }
 }
 

@@ -6,7 +6,7 @@ use crate::backends::cuda::call::Target;
 use crate::backends::cuda::context::cuda;
 use crate::backends::cuda::driver::{Handle, LoopNodeParams, OVERLAP};
 use crate::backends::cuda::early::Seen;
-use crate::backends::cuda::fused::Fuser;
+use crate::backends::cuda::fused::{Fuser, RULES};
 use crate::backends::cuda::{Gpu, bytes, foreign};
 use crate::base::Result;
 use crate::hal::{Culprit, Plan, Step, Work};
@@ -247,7 +247,7 @@ impl Capture<'_> {
             // A graph is recorded to be replayed, so its patterns are compiled at first sight.
             let launches = || plan.steps[first..end].iter().filter_map(|it| it.work.launch());
             let run = (first >= unfused && first + 1 < end)
-                .then(|| fuser.first_run(gpu, launches(), u32::MAX));
+                .then(|| fuser.first_run((gpu, RULES), launches(), u32::MAX));
             unfused = run.as_ref().map_or(unfused, |it| first + it.len);
             self.source.awaits_fusion |=
                 run.as_ref().is_some_and(|it| it.len > 1 && it.fused.is_none());

@@ -10,7 +10,7 @@ use super::Gpu;
 use super::call::{Call, Target};
 use super::context::cuda;
 use super::driver::Handle;
-use super::fused::Fuser;
+use super::fused::{Fuser, RULES};
 use crate::base::Result;
 use crate::base::counts::FUSED_RUNS;
 use crate::hal::{Culprit, FusedRun, Plan, Step, Work};
@@ -210,7 +210,11 @@ impl Exec {
             let members = run.cloned().unwrap_or(index..index + 1);
             let Some((first, args)) = launch(&all[members.start]) else { return Ok(false) };
             let target = if run.is_some() {
-                let run = fuser.first_run(gpu, all[members.clone()].iter().filter_map(launch), 0);
+                let run = fuser.first_run(
+                    (gpu, RULES),
+                    all[members.clone()].iter().filter_map(launch),
+                    0,
+                );
                 let Some(fused) = run.fused.filter(|_| run.len == members.len()) else {
                     return Ok(false);
                 };

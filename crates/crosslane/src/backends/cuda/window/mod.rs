@@ -12,18 +12,20 @@ mod ways;
 
 use super::Gpu;
 use super::call::Target;
-use super::fused::{Fuser, MAX_LAUNCHES, Word};
+use super::fused::{Fuser, MAX_LAUNCHES, RULES, RULES_FOR_LAUNCHES, Word};
 use super::module::Function;
 use super::progress::StreamState;
 use crate::base::counts::FUSED_RUNS;
-use crate::hal::{Joined, Launch, Work};
+use crate::hal::{FusionRules, Joined, Launch, Work};
 use replay::Sequences;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 const FIRST_WINDOW: usize = 16;
-/// A burst whose windows are all shorter than this gains nothing, unless some launches are fused.
+/// Handing a burst to another thread costs more than a launch. So it gains nothing if its windows are all shorter than this,
+/// unless fusion saves that many launches in one of them.
 const MIN_WINDOW: usize = 4;
+const MIN_SAVED: usize = 2;
 
 /// A stream's held launches, and what it has learnt from earlier ones.
 #[derive(Default)]
@@ -125,9 +127,14 @@ impl Held {
             return self.launches.clear();
         }
         self.windows = if self.is_full() { (self.windows + 1).min(8) } else { 0 };
-        self.fuse(gpu);
+        self.fuse(gpu, RULES);
+        let may_join = |it: &Unit| it.count == 1 && it.launch.kernel.joins;
+        let may_replay = self.units.may_be_replayed(gpu);
+        if !may_replay && self.units.list.iter().any(may_join) {
+            self.fuse(gpu, RULES_FOR_LAUNCHES);
+        }
         let (units, timed) = (&self.units, std::mem::take(&mut self.is_timed));
-        let has_gained = self.len() >= MIN_WINDOW || units.list.len() < self.len();
+        let has_gained = self.len() >= MIN_WINDOW || units.list.len() + MIN_SAVED <= self.len();
         self.has_gained = Some(has_gained || self.has_gained == Some(true));
         let first = state.last + 1;
         let plainly = |state: &mut StreamState| {
@@ -139,8 +146,12 @@ impl Held {
                 started.unwrap_or_else(|error| state.refuse(gpu, unit.count, &error, &finished));
             }
         };
-        let is_replayed =
-            self.sequences.run(gpu, (state, retired, &finished), (units, timed), plainly);
+        let is_replayed = if may_replay {
+            self.sequences.run(gpu, (state, retired, &finished), (units, timed), plainly)
+        } else {
+            plainly(state);
+            false
+        };
         let (mut ticket, replayed) =
             (first, if is_replayed { self.launches.list.len() as u16 } else { 0 });
         for &Unit { count, .. } in &units.list {
@@ -154,12 +165,12 @@ impl Held {
     }
 
     /// Divides the launches into units.
-    fn fuse(&mut self, gpu: &'static Gpu) {
+    fn fuse(&mut self, gpu: &'static Gpu, rules: FusionRules) {
         let (all, mut rest) = (&self.launches, &self.launches.list[..]);
         self.units.clear();
         while !rest.is_empty() {
             let launches = rest.iter().map(|it| (&it.launch, all.target(it).args));
-            let run = self.fuser.first_run(gpu, launches, 1);
+            let run = self.fuser.first_run((gpu, rules), launches, 1);
             let members = rest.split_off(..run.len).expect("a run is some of the launches");
             if let Some(target) = run.fused {
                 let writes_host = members.iter().any(|it| it.launch.writes_host);

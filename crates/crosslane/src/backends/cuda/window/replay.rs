@@ -81,8 +81,15 @@ struct Instance {
     tickets: (u64, u64),
 }
 
+impl Units {
+    pub(super) fn may_be_replayed(&self, gpu: &Gpu) -> bool {
+        self.list.len() >= MIN_UNITS && gpu.context.driver.graphs.is_some()
+    }
+}
+
 impl Sequences {
-    /// Starts `units` as the stream's next tickets, by a replay or else by `plainly`. Returns which.
+    /// Starts `units`, which [may be replayed](Units::may_be_replayed), as the stream's next tickets, by a replay or
+    /// else by `plainly`. Returns which.
     pub(super) fn run(
         &mut self,
         gpu: &'static Gpu,
@@ -90,10 +97,6 @@ impl Sequences {
         (units, timed): (&Units, bool),
         plainly: impl FnOnce(&mut StreamState),
     ) -> bool {
-        if units.list.len() < MIN_UNITS || gpu.context.driver.graphs.is_none() {
-            plainly(state);
-            return false;
-        }
         self.catch_up(gpu, retired, units);
         let key = units.list.iter().fold(0_u64, |hash, Unit { function, launch, count, .. }| {
             let shape = LaunchShape::of(function, launch);

@@ -3,16 +3,23 @@
 //! Consecutive element kernels over one range can be fused if, wherever one writes what another uses, both
 //! take that range element by element. Then item `i` of a later kernel needs only item `i` of the earlier
 //! ones. A group kernel can end such a run if it takes what the run writes only as `Portion`s of that range.
-//! Then a group needs only its portion's items. The uses come from a launch's arguments and its kernel's manifest.
+//! Then a group needs only its portion's items. A launch that needs more of the run may end it behind a
+//! [barrier](barrier). The uses come from a launch's arguments and its kernel's manifest.
+
+mod barrier;
+mod explain;
+
+pub(crate) use barrier::Barriers;
+pub(crate) use explain::explain;
+#[cfg(feature = "cuda")]
+pub(crate) use explain::explain_replay;
 
 use super::Launch;
 use crate::base::{Panic, complain};
 use crate::program::Form;
 use crosslane_abi::manifest::{Kind, Parameter};
 use crosslane_abi::{Span, portion_len};
-use parking_lot::Mutex;
 use smallvec::SmallVec;
-use std::collections::BTreeSet;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
@@ -42,14 +49,17 @@ pub(crate) struct FusionRules {
     pub takes_tasks: bool,
     /// Fewer groups than this leave cores idle.
     pub enough_groups: usize,
+    pub barriers: Barriers,
 }
 
 impl FusionRules {
-    pub const GPU: Self = Self { takes_tasks: false, enough_groups: 256 };
+    pub const GPU: Self =
+        Self { takes_tasks: false, enough_groups: 256, barriers: Barriers::SaveLaunches };
 
-    /// For a CPU with that many `threads`.
+    /// For a CPU with that many `threads`. Their meeting between two launches is a barrier already.
     pub fn cpu(threads: usize) -> Self {
-        Self { enough_groups: Self::GPU.enough_groups.min(4 * threads), ..Self::GPU }
+        let enough_groups = Self::GPU.enough_groups.min(4 * threads);
+        Self { enough_groups, barriers: Barriers::Never, ..Self::GPU }
     }
 }
 
@@ -69,6 +79,24 @@ struct Use {
     addresses: Range<usize>,
     writes: bool,
     is_per_item: bool,
+}
+
+impl Use {
+    /// Those of a launch that follows a run over that many `items`.
+    #[inline]
+    fn all(launch: &Launch, args: &[MaybeUninit<u8>], items: usize) -> impl Iterator<Item = Self> {
+        launch.spans(args).map(move |(it, Span { address, len })| Self {
+            addresses: address.addr()..address.addr() + len * it.size,
+            writes: it.writes,
+            is_per_item: it.kind == Kind::Element || it.kind == Kind::Portion && len == items,
+        })
+    }
+
+    /// Whether the two overlap, and one of them writes.
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let (a, b) = (&self.addresses, &other.addresses);
+        a.start < b.end && b.start < a.end && (self.writes || other.writes)
+    }
 }
 
 /// One launch of a `Work::Fused`.
@@ -99,48 +127,6 @@ pub(crate) fn is_fusion_on() -> bool {
 /// Whether `CROSSLANE_OPTIMISER` is `eager`, which lets short tests reach what only long loops otherwise do.
 pub(crate) fn is_eager() -> bool {
     SETTING[1]
-}
-
-/// With `CROSSLANE_EXPLAIN`, says once for each kernel and obstacle why a launch was not fused, unless
-/// the optimiser is off.
-#[inline]
-pub(crate) fn explain(launch: &Launch, obstacle: Obstacle) {
-    if *EXPLAINS && is_fusion_on() {
-        say(launch, "fused", obstacle);
-    }
-}
-
-/// Likewise, why a launch was not replayed.
-#[cfg(feature = "cuda")]
-pub(crate) fn explain_replay(launch: &Launch, obstacle: Obstacle) {
-    if *EXPLAINS {
-        say(launch, "replayed", obstacle);
-    }
-}
-
-static EXPLAINS: LazyLock<bool> = LazyLock::new(|| {
-    std::env::var_os("CROSSLANE_EXPLAIN").is_some_and(|it| !it.is_empty() && it != "0")
-});
-
-#[cold]
-fn say(launch: &Launch, what: &str, obstacle: Obstacle) {
-    static SAID: Mutex<BTreeSet<(&str, Obstacle)>> = Mutex::new(BTreeSet::new());
-    let (kernel, mut said) = (launch.kernel, SAID.lock());
-    // A closure's type says nothing, and can take hundreds of characters.
-    let name = kernel
-        .name
-        .split_once('<')
-        .filter(|it| it.1.contains("{closure"))
-        .map_or(kernel.name, |it| it.0);
-    // A kernel that has not ended a run is then tried as the start of one, which adds nothing.
-    let has_better_reason =
-        [NO_RUN, NO_RUN_TO_END].contains(&obstacle) && said.iter().any(|it| it.0 == name);
-    if !has_better_reason && said.insert((name, obstacle)) {
-        complain(format_args!(
-            "a launch of kernel `{name}` ({}:{}) was not {what}: {obstacle}",
-            kernel.file, kernel.line
-        ));
-    }
 }
 
 impl Launch {
@@ -205,19 +191,9 @@ impl Fusion {
         launch.obstacle(self.rules.takes_tasks, self.extent.is_none()).map_or(Ok(()), Err)?;
         let items = self.items();
         let portion = launch.portion(items);
-        let uses = || {
-            launch.spans(args).map(|(it, Span { address, len })| Use {
-                addresses: address.addr()..address.addr() + len * it.size,
-                writes: it.writes,
-                is_per_item: it.kind == Kind::Element || it.kind == Kind::Portion && len == items,
-            })
-        };
+        let uses = || Use::all(launch, args, items);
         let clash = |a: &Use, b: &Use| {
-            let overlap =
-                a.addresses.start < b.addresses.end && b.addresses.start < a.addresses.end;
-            overlap
-                && (a.writes || b.writes)
-                && !(a.is_per_item && b.is_per_item && a.addresses == b.addresses)
+            a.conflicts_with(b) && !(a.is_per_item && b.is_per_item && a.addresses == b.addresses)
         };
         if let Some(end) = self.end {
             return Err(if portion.is_some() { NO_RUN } else { end });
