@@ -129,15 +129,15 @@ pub(crate) fn transpose(bench: &Bench, bits: u32, columns: usize) -> Result<f64>
     Ok(time)
 }
 
-/// The map's results are 64 segments of equal length.
-pub(crate) fn segments(bench: &Bench, bits: u32) -> Result<f64> {
+/// The map's results are `count` segments of equal length.
+pub(crate) fn segments(bench: &Bench, bits: u32, count: usize) -> Result<f64> {
     let it = Loop::new(bench, bits)?;
-    let offsets = it.queue.upload(&Vec::from_iter((0..=it.len).step_by(it.len / 64)))?;
-    let (mut sums, mut expected) = (it.queue.zeroed(64)?, [0_u32; 64]);
+    let offsets = it.queue.upload(&Vec::from_iter((0..=it.len).step_by(it.len / count)))?;
+    let (mut sums, mut expected) = (it.queue.zeroed(count)?, vec![0_u32; count]);
     let (time, ..) =
         it.time(|y| it.queue.reduce_segments(&*y, &offsets, &mut sums, 0, u32::wrapping_add))?;
     for (index, x) in it.mapped().enumerate() {
-        let sum = &mut expected[index / (it.len / 64)];
+        let sum = &mut expected[index / (it.len / count)];
         *sum = sum.wrapping_add(x);
     }
     ensure!(it.queue.download(&sums)? == expected, "the sums are wrong");
@@ -154,5 +154,32 @@ pub(crate) fn merge(bench: &Bench, bits: u32) -> Result<f64> {
     expected.extend(it.mapped());
     expected.sort_unstable();
     ensure!(it.queue.download(&out)? == expected, "the order is wrong");
+    Ok(time)
+}
+
+/// The map's results are the vector that a square matrix multiplies.
+pub(crate) fn matvec(bench: &Bench, bits: u32) -> Result<f64> {
+    let it = Loop { mask: 255, ..Loop::new(bench, bits)? };
+    let entries = Vec::from_iter((0..it.len * it.len).map(|index| mix(index) % 256));
+    let (matrix, mut out) = (it.queue.upload(&entries)?, it.queue.zeroed(it.len)?);
+    let (time, ..) = it.time(|y| it.queue.matvec(matrix.shaped([it.len; 2])?, &*y, &mut out))?;
+    let dot = |row: &[u32]| it.mapped().zip(row).map(|(x, entry)| x * entry).sum::<u32>();
+    ensure!(entries.chunks(it.len).map(dot).eq(it.queue.download(&out)?), "the product is wrong");
+    Ok(time)
+}
+
+/// The map's results are the bits of a square matrix of zeros and twos, which is squared.
+pub(crate) fn matmul(bench: &Bench, bits: u32) -> Result<f64> {
+    let it = Loop { mask: 2_f32.to_bits(), ..Loop::new(bench, bits)? };
+    let (side, mut out) = (it.len.isqrt(), it.queue.zeroed::<f32>(it.len)?);
+    let (time, ..) = it.time(|y| {
+        let a = y.cast::<f32>()?.shaped([side; 2])?;
+        it.queue.matmul(a, a, out.shaped_mut([side; 2])?, |_, sum, c| *c = sum)
+    })?;
+    let a = Vec::from_iter(it.mapped().map(f32::from_bits));
+    let dot = |at: usize| {
+        (0..side).map(|k| a[at / side * side + k] * a[k * side + at % side]).sum::<f32>()
+    };
+    ensure!((0..it.len).map(dot).eq(it.queue.download(&out)?), "the product is wrong");
     Ok(time)
 }

@@ -52,6 +52,7 @@ const CPU: &[Comparison] = &[
 const OPENCL: &[Comparison] = &[
     ("submit_chain|round_trip|triad|group_reduce|element_chain_4096", "opencl", ""),
     ("kernel_stencil|kernel_nbody|kernel_black_scholes|kernel_histogram", "opencl", ""),
+    ("map_*", UNOPTIMISED, ""),
 ];
 
 const GPU: &[Comparison] = &[

@@ -14,7 +14,7 @@
 //! The atomics are Relaxed: each word has three bytes of a value and a flag, so a reader needs no order between
 //! words. A value counts once all its words have their flags. Whoever writes a word writes the same bits.
 
-use crate::counts::zero;
+use crate::counts::clear_after;
 use crate::{is_gpu, tile_range};
 use core::ops::Range;
 use crosslane::atomic::Ordering::Relaxed;
@@ -26,8 +26,6 @@ use crosslane::{Result, prelude::*};
 pub(crate) const ITEMS: usize = 256;
 /// A look takes a GPU about half a microsecond.
 const PATIENCE: u32 = 2000;
-/// The most groups that clear the links. More would delay a scan that is not fused.
-const CLEARING_GROUPS: usize = 256;
 
 const fn words<U>() -> usize {
     size_of::<U>().div_ceil(3)
@@ -73,24 +71,15 @@ impl Tiles {
     #[track_caller]
     pub fn links<U, T: Element>(
         self,
-        (queue, name): (&Queue, &str),
+        call @ (queue, _): (&Queue, &str),
         x: Slice<'_, T>,
     ) -> Result<(Buffer<u32>, bool)> {
         let mut links = queue.scratch((self.count - 1) * stride::<U>())?;
         if self.count > 1 && is_gpu(queue) {
-            let launch =
-                clear_links(x, &mut links).groups(x.len().div_ceil(4 * ITEMS).min(CLEARING_GROUPS));
-            queue.submit(|cmd| cmd.name(name).launch(launch))?;
+            clear_after(call, x, links.slice_mut(..)?)?;
         }
         Ok((links, self.count > 1 && !is_gpu(queue)))
     }
-}
-
-/// A GPU's first launch. It takes the input only so that it can be fused with the kernels that write that.
-#[kernel]
-fn clear_links<T: Element>(group: &mut Group<ITEMS>, _input: Portion<T>, links: Scatter<u32>) {
-    let items = ITEMS * group.count();
-    group.phase((), |item, ()| zero(item, items, links));
 }
 
 /// The words of a tile's link, unless it is the last tile.

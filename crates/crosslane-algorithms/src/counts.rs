@@ -16,6 +16,8 @@ pub(crate) const COUNTERS: usize = 8192;
 /// The fewest bytes for each of a GPU's groups, and the groups for each of its units.
 const MIN_PORTION_BYTES: usize = 1 << 14;
 const GROUPS: usize = 6;
+/// The items in a group that only clears.
+const ITEMS: usize = 256;
 /// The rows whose loads are in flight together.
 const BATCH: usize = 16;
 
@@ -76,6 +78,24 @@ pub(crate) fn zero<T: Element>(item: Member<'_>, items: usize, totals: Scatter<'
         totals.put(item, index, T::zeroed());
         index += items;
     }
+}
+
+#[kernel(joins)]
+fn clear_words<T: Element>(group: &mut Group<ITEMS>, _input: Portion<T>, words: Scatter<u32>) {
+    let items = ITEMS * group.count();
+    group.phase((), |item, ()| zero(item, items, words));
+}
+
+/// Zeroes `words` on a GPU, in a launch that takes the `input` only so that it can be fused with the kernels that write that.
+#[track_caller]
+pub(crate) fn clear_after<T: Element>(
+    (queue, name): (&Queue, &str),
+    input: Slice<'_, T>,
+    words: SliceMut<'_, u32>,
+) -> Result<Event> {
+    // More groups for the input's sake would delay a call that is not fused.
+    let groups = input.len().div_ceil(4 * ITEMS).clamp(1, 256).max(words.len() / (16 * ITEMS));
+    queue.submit(|cmd| cmd.name(name).launch(clear_words(input, words).groups(groups)))
 }
 
 /// The rows of a first launch.

@@ -1,6 +1,8 @@
 //! Counts the elements in each of a number of bins.
 
-use crate::counts::{COUNTERS, Rows, checked, each_element, each_in_runs, groups, zero};
+use crate::counts::{
+    COUNTERS, Rows, checked, clear_after, each_element, each_in_runs, groups, zero,
+};
 use crate::sealed::OnQueue;
 use crate::shares::Shares;
 use crate::value::{live, live_from};
@@ -18,7 +20,7 @@ const MANY: usize = 2048;
 const MIN_SHARE: usize = 1 << 17;
 
 /// Each of the bins has up to 32 counters, so that the items of a warp use different banks of group memory.
-#[kernel]
+#[kernel(joins)]
 fn count_in_groups<T: Element, F: Fn(T) -> usize + Scalar>(
     group: &mut Group<256>,
     bin: F,
@@ -57,12 +59,6 @@ fn count_in_groups<T: Element, F: Fn(T) -> usize + Scalar>(
         let counter = |copy: usize| ((bin << shift) + (bin + copy) % (1 << shift)) % COUNTERS;
         *count = (0..1 << shift).map(|it| counters.view(item)[counter(it)].load(Relaxed)).sum();
     });
-}
-
-/// A GPU starts a kernel sooner than a fill, and can overlap it with the next.
-#[kernel]
-fn clear(bin: &mut u64) {
-    *bin = 0;
 }
 
 /// For more bins than group memory holds.
@@ -127,7 +123,10 @@ fn count<T: Element>(
             Rows { counts: rows.slice(..)?, pitch: width, width }.add_to(call, bins)
         }
         (shares, _) => {
-            queue.submit(|cmd| cmd.name(name).launch(clear(&mut bins)))?;
+            match is_cpu {
+                true => queue.submit(|cmd| cmd.name(name).fill(0, &mut bins)),
+                false => clear_after(call, x.slice, (&mut bins).into_slice_mut().cast_mut()?),
+            }?;
             let share = shares.map(|it| it.len.max(MIN_SHARE)).filter(|it| width <= len.min(*it));
             queue.submit(|cmd| match share {
                 Some(share) => cmd.name(name).launch(

@@ -26,12 +26,12 @@ fn update_each<T: Element, F: Fn(usize, &mut T) + Scalar>(item: Item, f: F, x: &
     f(item.index(), x);
 }
 
-#[kernel]
+#[kernel(joins)]
 fn gather_each<T: Element, I: Index>(x: &[T], index: &I, out: &mut T) {
     *out = x[index.get()];
 }
 
-#[kernel]
+#[kernel(joins)]
 fn scatter_each<T: Element, I: Index>(item: Item, x: &T, index: &I, out: Scatter<T>) {
     out.put(item, index.get(), *x);
 }

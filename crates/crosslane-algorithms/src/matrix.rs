@@ -16,7 +16,7 @@ const LARGE_TILE_MEMORY: usize = 197_632;
 const ROW_ITEMS: usize = 64;
 
 /// `K` elements are 128 bytes.
-#[kernel(group_memory = 197_632)]
+#[kernel(joins, group_memory = 197_632)]
 fn multiply_tiles<
     T: Factor + Element,
     const N: usize,
@@ -41,7 +41,7 @@ fn multiply_tiles<
 }
 
 /// For `f64`, and for devices with little group memory. Each item sums four rows of one column.
-#[kernel]
+#[kernel(joins)]
 fn multiply_plainly<T: Multiply, U: Element, F: Fn([usize; 2], T::Sum, &mut U) + Scalar>(
     group: &mut Group<256>,
     finish: F,
@@ -66,7 +66,7 @@ fn multiply_plainly<T: Multiply, U: Element, F: Fn([usize; 2], T::Sum, &mut U) +
     group.store(&mut c, |item, [x, y], c| finish([left + x, top + y], sums[item][y / 8], c));
 }
 
-#[kernel]
+#[kernel(joins)]
 fn copy_points<T: Element>(item: Item<2>, from: View<T, 2>, mut to: PerPoint<T, 2>) {
     *to = from.get(item.position()).copied().unwrap_or(T::zeroed());
 }
@@ -81,7 +81,7 @@ fn dot_row<T: Element + Add<Output = T> + Mul<Output = T>>(
     group.once(out, |_, out| *out = dot);
 }
 
-#[kernel]
+#[kernel(joins)]
 fn dot_rows<T: Element + Add<Output = T> + Mul<Output = T>>(
     group: &mut Group<ROW_ITEMS>,
     matrix: View<T, 2>,
@@ -93,7 +93,7 @@ fn dot_rows<T: Element + Add<Output = T> + Mul<Output = T>>(
 }
 
 /// The same for a matrix whose rows are portions, which can be fused with the kernels that write it.
-#[kernel]
+#[kernel(joins)]
 fn dot_portions<T: Element + Add<Output = T> + Mul<Output = T>>(
     group: &mut Group<ROW_ITEMS>,
     row: Portion<T>,

@@ -98,7 +98,7 @@ fn take_samples<T: Element>(
     });
 }
 
-#[kernel]
+#[kernel(joins)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer or a scalar of its own")]
 fn merge_two<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
     item: Item,
@@ -126,7 +126,7 @@ fn merge_two<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
 
 /// A sort's first pass, which can be fused with the kernels that write `x`. Each item sorts the indices of its run
 /// by insertion, so it needs no room for elements, and uses each of them once whatever the comparison does.
-#[kernel]
+#[kernel(joins)]
 fn sort_runs<T: Element, F: Fn(T, T) -> Ordering + Scalar>(
     group: &mut Group<ITEMS>,
     compare: F,

@@ -28,7 +28,7 @@ impl Flag {
     }
 }
 
-#[kernel]
+#[kernel(joins)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer or a closure of its own")]
 fn reduce_portions<T: Element, U: Element, F: Fn(T, T) -> U + Scalar, C: Fn(U, U) -> U + Scalar>(
     group: &mut Group<256>,

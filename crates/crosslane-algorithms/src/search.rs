@@ -41,7 +41,7 @@ fn better<T: Copy>(
 
 /// `find` gets an element and its index. The items take the elements in turn if `is_strided`, as suits a GPU, and
 /// otherwise each takes consecutive ones.
-#[kernel]
+#[kernel(joins)]
 fn search_portions<
     T: Element,
     U: Element,

@@ -94,7 +94,7 @@ fn mark<const ROUNDS: usize, T: Element>(
 }
 
 /// The first launch for `place_in_groups`, on a device that is no GPU.
-#[kernel]
+#[kernel(joins)]
 fn count_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
     group: &mut Group<ITEMS>,
     keeps: F,
@@ -117,7 +117,7 @@ fn count_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> boo
 
 /// Writes the elements for which `keeps` gives `wanted`, from the place whose bytes are `first`, if any. A subgroup
 /// packs 32 elements in each round.
-#[kernel(max_registers = 80)]
+#[kernel(joins, max_registers = 80)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
 fn place_in_groups<const ROUNDS: usize, T: Element, F: Fn(T, &[T], usize) -> bool + Scalar>(
     group: &mut Group<ITEMS>,

@@ -8,8 +8,8 @@ use core::convert::identity;
 use crosslane::memory::SliceMut;
 use crosslane::{IntoSlice, IntoSliceMut, Result, Scalar, prelude::*};
 
-/// An element kernel with a loop would not be fused with those that write the needles. A portion has one for each item.
-#[kernel]
+/// An element kernel with a loop would need a barrier to be fused with those that write the needles. A portion has one for each item.
+#[kernel(joins)]
 fn find_places<T: Key>(
     group: &mut Group<256>,
     sorted: &[T],
@@ -25,7 +25,7 @@ fn find_places<T: Key>(
 
 /// Numbers the segments, from 0 for the elements before the first offset. It takes the elements only so that it can be
 /// fused with the kernels that write them.
-#[kernel]
+#[kernel(joins)]
 fn find_segments<T: Element, I: Index>(
     group: &mut Group<256>,
     _elements: Portion<T>,

@@ -164,7 +164,7 @@ fn scan_tile<const ROUNDS: usize, const RUNS: usize, A: Element, U: Element>(
 }
 
 /// The first launch on a device that is no GPU. `a` is the whole first input, or empty if the fold does not read it.
-#[kernel]
+#[kernel(joins)]
 fn total_tiles<const ROUNDS: usize, const RUNS: usize, A: Element, B: Element, U: Element, F, C>(
     group: &mut Group<ITEMS>,
     fold: Fold<U, F, C>,
@@ -190,7 +190,7 @@ fn total_tiles<const ROUNDS: usize, const RUNS: usize, A: Element, B: Element, U
     chain::prepare(group, &links, total);
 }
 
-#[kernel(max_registers = 80)]
+#[kernel(joins, max_registers = 80)]
 #[allow(clippy::too_many_arguments, reason = "each is a buffer of its own")]
 fn scan_tiles<
     const ROUNDS: usize,

@@ -1,6 +1,6 @@
 //! Transposes a matrix by square tiles or, if it is narrow, by [`Portion`]s.
 //!
-//! Only the second way can be fused with the kernels that write the matrix. But for a wider matrix it is slower than
+//! Only the second way needs no barrier to be fused with the kernels that write the matrix. But for a wider matrix it is slower than
 //! tiles, and a call cannot know whether fusion will make up for that.
 
 use crate::is_gpu;
@@ -12,7 +12,7 @@ const ITEMS: usize = 256;
 /// The most columns of a narrow matrix, which leaves at least half of each tile empty.
 const NARROW: usize = 16;
 
-#[kernel]
+#[kernel(joins)]
 fn transpose_tiles<T: Element>(
     group: &mut Group<ITEMS>,
     from: View<T, 2>,
@@ -24,7 +24,7 @@ fn transpose_tiles<T: Element>(
 }
 
 /// Neighbouring items share a column, in teams of `1 << shift`. A portion may start anywhere in a row.
-#[kernel]
+#[kernel(joins)]
 fn transpose_portions<const N: usize, T: Element>(
     group: &mut Group<N>,
     extent: [usize; 2],

@@ -24,7 +24,7 @@ const PATIENCE: u32 = 4000;
 const COUNT_BITS: u32 = 56;
 
 /// Counts how often each of the keys' `BYTES` bytes has each digit, and zeroes the `words` of the passes.
-#[kernel]
+#[kernel(joins)]
 fn count_digits<const BYTES: usize, T: Element, F: Fn(T) -> u64 + Scalar>(
     group: &mut Group<DIGITS>,
     rank: F,

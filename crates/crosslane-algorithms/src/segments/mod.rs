@@ -27,7 +27,7 @@ fn segment<I: Index>(offsets: &[I], index: usize, len: usize) -> Range<usize> {
     start..end
 }
 
-#[kernel]
+#[kernel(joins)]
 fn fold_by_items<I: Index, A: Element, B: Element, U: Element, F, C>(
     item: Item,
     fold: (U, F, C),
@@ -51,7 +51,7 @@ fn fold_by_items<I: Index, A: Element, B: Element, U: Element, F, C>(
         .fold(identity, combine);
 }
 
-#[kernel]
+#[kernel(joins)]
 fn fold_by_groups<I: Index, A: Element, B: Element, U: Element, F, C>(
     group: &mut Group<ITEMS>,
     fold: (U, F, C),
@@ -81,7 +81,7 @@ fn fold_by_groups<I: Index, A: Element, B: Element, U: Element, F, C>(
     });
 }
 
-#[kernel]
+#[kernel(joins)]
 fn fold_by_subgroups<I: Index, A: Element, B: Element, U: Element, F, C>(
     group: &mut Group<ITEMS>,
     fold: (U, F, C),

@@ -256,3 +256,94 @@ fn transposes_segments_and_merges_are_fused_with_the_map_before_them() -> Result
     }
     Ok(())
 }
+
+/// Each call needs more than its own portion of the map's results. Those have one group on CUDA, which has no other
+/// barrier in a graph. On a CPU only PoCL has any, and only for kernels with groups.
+#[test]
+fn small_calls_join_the_map_before_them_behind_a_barrier() -> Result<()> {
+    let small = |index: usize| value(index) % 8;
+    for queue in queues() {
+        let is_pocl = queue.device().opencl().is_ok_and(|it| it.platform.starts_with("Portable"));
+        let has_primitives = queue.device().info().capabilities.device_primitives;
+        let (side, rows) = if queue.device().cuda().is_ok() { (32, 1) } else { (96, 96) };
+        let runs = match () {
+            () if has_primitives && is_gpu(&queue) => 9,
+            () if has_primitives && is_pocl => 6,
+            () => 0,
+        };
+        let (len, outs) = (side * side, 2 * side + 50);
+        let all = Vec::from_iter((0..len).map(small));
+        let floats = Vec::from_iter(all.iter().map(|it| *it as f32));
+        let indices = Vec::from_iter((0..outs).map(|it| it * 37 % len));
+        let (matrix, of_floats) = (queue.upload(&all)?, queue.upload(&floats)?);
+        let places = queue.upload(&indices)?;
+        let offsets = queue.upload(&Vec::from_iter((0..=outs).map(|it| 3 * it)))?;
+        let (mut x, mut short, mut y) =
+            (queue.zeroed(len)?, queue.zeroed(side)?, queue.zeroed(len)?);
+        let mut product = queue.zeroed::<f32>(len)?;
+        let lens = [len, rows, outs, outs, len, len, 2 * side];
+        let mut results = lens.map(|it| queue.zeroed::<u32>(it).unwrap());
+        let (mut found, mut kept) = (queue.zeroed(outs)?, None);
+        let graph = queue.record(|| {
+            let [turned, sums, gathered, segments, scanned, odd, merged] = &mut results;
+            let square = [side, side];
+            queue.generate(&mut y, move |index| small(index) as f32)?;
+            let (a, b) = (y.shaped(square)?, of_floats.shaped(square)?);
+            queue.matmul(a, b, product.shaped_mut(square)?, |_, sum, c| *c = sum)?;
+            queue.generate(&mut x, small)?;
+            queue.transpose(x.shaped(square)?, turned.shaped_mut(square)?)?;
+            queue.generate(&mut short, small)?;
+            queue.matvec(matrix.slice(..side * rows)?.shaped([side, rows])?, &short, sums)?;
+            queue.generate(&mut x, small)?;
+            queue.gather(&x, &places, gathered)?;
+            queue.generate(&mut x, small)?;
+            queue.reduce_segments(&x, &offsets, segments, 0, u32::wrapping_add)?;
+            queue.generate(&mut x, small)?;
+            queue.inclusive_scan(&x, scanned, 0, u32::wrapping_add)?;
+            queue.generate(&mut x, small)?;
+            kept = Some(queue.filter(&x, odd, |x| x % 2 == 1)?);
+            queue.generate(&mut short, |index| index as u32 / 8)?;
+            queue.merge(&short, &short, merged, |a, b| a.cmp(&b))?;
+            queue.generate(&mut x, |index| index as u32 / 2)?;
+            queue.search_sorted(&x, matrix.slice(..outs)?, &mut found).map(drop)
+        })?;
+
+        let dot = |row: usize, column: usize, step: usize| {
+            (0..side).map(|k| all[row * side + k] * all[column + k * step]).sum::<u32>()
+        };
+        let mut odd = Vec::from_iter(all.iter().copied().filter(|x| x % 2 == 1));
+        let count = odd.len();
+        odd.resize(len, 0);
+        let expected: [Vec<u32>; 7] = [
+            (0..len).map(|at| all[at % side * side + at / side]).collect(),
+            (0..rows).map(|row| dot(row, 0, 1)).collect(),
+            indices.iter().map(|it| all[*it]).collect(),
+            all.chunks(3).take(outs).map(|it| it.iter().sum()).collect(),
+            all.iter().scan(0, |sum, x| Some(*sum + x).inspect(|it| *sum = *it)).collect(),
+            odd,
+            (0..2 * side as u32).map(|it| it / 16).collect(),
+        ];
+        let products = Vec::from_iter((0..len).map(|at| dot(at / side, at % side, side) as f32));
+        let mut check = || {
+            for (number, (buffer, expected)) in results.iter().zip(&expected).enumerate() {
+                assert!(queue.download(buffer)? == *expected, "{number} on {}", queue.device());
+            }
+            assert!(queue.download(&product)? == products);
+            assert!(
+                queue
+                    .download(&found)?
+                    .into_iter()
+                    .eq(all[..outs].iter().map(|it| 2 * *it as usize))
+            );
+            assert_eq!(kept.as_ref().unwrap().read(&queue)?, count);
+            queue
+                .fill(9.0, &mut y)
+                .and(queue.fill(9, &mut x))
+                .and(queue.fill(9, &mut short))
+                .map(drop)
+        };
+        queue.replay(&graph).and_then(|_| check())?;
+        until_fused(&queue, &graph, runs, check)?;
+    }
+    Ok(())
+}
