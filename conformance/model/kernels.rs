@@ -14,12 +14,12 @@ pub fn mix_scalar(k: u32, x: &mut u32) {
     *x = mixed(*x, k);
 }
 
-#[kernel]
+#[kernel(joins)]
 pub fn mix_element(k: &u32, x: &mut u32) {
     *x = mixed(*x, *k);
 }
 
-#[kernel]
+#[kernel(joins)]
 pub fn explode(tag: u32, x: &mut u32) {
     *x = !*x;
     panic!("cause #{tag}#");

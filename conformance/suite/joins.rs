@@ -1,6 +1,6 @@
 //! Kernels that are declared with `joins`, and end a run behind a barrier.
 //!
-//! Each run here has one element kernel. It works in place, so an item that ran
+//! The runs' element kernel works in place, so an item that ran
 //! twice or not at all would show.
 
 use crate::fusion::held;
@@ -15,7 +15,8 @@ use std::time::Instant;
 cases! {
     Driven if has_barriers: any_group_reads_any_result, the_last_kernel_rewrites_the_results,
         a_panic_is_the_last_kernels_own, a_graph_takes_new_scalars, two_queues_have_barriers_at_once;
-    Gpu: one_group_joins_in_a_replay, several_groups_stay_apart_in_a_replay;
+    Gpu: one_group_joins_in_a_replay, several_groups_stay_apart_in_a_replay,
+        a_run_stays_fused_while_its_barrier_is_compiled;
     Driven if has_any_barriers: an_element_kernel_joins;
     Threaded: a_large_launch_runs_alone;
 }
@@ -137,7 +138,8 @@ fn until_joined(mut round: impl FnMut() -> Outcome) -> Outcome {
 /// There are as many shares as groups, fewer, or one, and the last is ragged.
 fn any_group_reads_any_result(device: &Device) -> Outcome {
     let queue = device.queue()?;
-    for (len, outs) in [(1, 1), (3001, 90), (20_099, 500), (5000, 5000), (50, 1024 * SIZE)] {
+    let most = if has_any_barriers(device) { 1024 } else { 32 };
+    for (len, outs) in [(1, 1), (3001, 90), (20_099, 500), (3000, 3000), (50, most * SIZE)] {
         let mut pair = Pair::new(&queue, len, outs)?;
         until_joined(|| pair.round(&queue))?;
     }
@@ -147,7 +149,7 @@ fn any_group_reads_any_result(device: &Device) -> Outcome {
 /// Each queue has counters of its own.
 fn two_queues_have_barriers_at_once(device: &Device) -> Outcome {
     let queues = [device.queue()?, device.queue()?];
-    let mut pairs = [Pair::new(&queues[0], 9000, 700)?, Pair::new(&queues[1], 300, 9000)?];
+    let mut pairs = [Pair::new(&queues[0], 9000, 700)?, Pair::new(&queues[1], 300, 3000)?];
     let ([a, b], [of_a, of_b]) = (&mut pairs, &queues);
     until_joined(|| a.round(of_a))?;
     for _ in 0..30 {
@@ -167,14 +169,14 @@ fn mix_backwards(group: &mut Group<SIZE>, key: u32, x: PerItem<u32>) {
 /// The run covers only a part of the last kernel's range.
 fn the_last_kernel_rewrites_the_results(device: &Device) -> Outcome {
     let queue = device.queue()?;
-    let (mut x, mut expected) = (queue.zeroed(4000)?, vec![0; 4000]);
+    let (mut x, mut expected) = (queue.zeroed(3000)?, vec![0; 3000]);
     until_joined(|| {
         let keys = turns(&queue, |key| {
-            queue.mix(key, x.slice_mut(1000..3500)?)?;
+            queue.mix(key, x.slice_mut(500..2500)?)?;
             queue.launch(mix_backwards(key, &mut x)).map(drop)
         })?;
         for key in keys {
-            expected[1000..3500].iter_mut().for_each(|x| *x = mixed(*x, key));
+            expected[500..2500].iter_mut().for_each(|x| *x = mixed(*x, key));
             (0..).zip(&mut expected).for_each(|(index, x)| *x = mixed(*x, !key ^ index));
         }
         assert!(queue.download(&x)? == expected);
@@ -289,6 +291,32 @@ fn one_group_joins_in_a_replay(device: &Device) -> Outcome {
 
 fn several_groups_stay_apart_in_a_replay(device: &Device) -> Outcome {
     assert!(!is_fused_in_a_long_loop(device, 700)?);
+    Ok(())
+}
+
+fn a_run_stays_fused_while_its_barrier_is_compiled(device: &Device) -> Outcome {
+    let queue = device.queue()?;
+    let mut pair = Pair::new(&queue, 500, SIZE)?;
+    let twice =
+        |x: &mut Buffer<u32>| queue.launch(number(1, &mut *x)).and(queue.launch(number(2, x)));
+    let alone = queue.record(|| twice(&mut pair.x.0).map(drop))?;
+    until_counted(&FUSED_RUNS, |_| {
+        [1, 2].into_iter().for_each(|key| pair.number_on_host(key));
+        Ok(queue.replay(&alone)?.wait()?)
+    })?;
+    let ended = queue.record(|| {
+        queue.launch(number(1, &mut pair.x.0))?;
+        pair.submit(&queue, 2, usize::MAX).map(drop)
+    })?;
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_secs(1) {
+        let before = FUSED_RUNS.get();
+        queue.replay(&ended)?;
+        pair.number_on_host(1);
+        pair.step_on_host(2);
+        pair.check(&queue)?;
+        assert!(FUSED_RUNS.get() > before);
+    }
     Ok(())
 }
 

@@ -61,6 +61,12 @@ fn count_in_groups<T: Element, F: Fn(T) -> usize + Scalar>(
     });
 }
 
+/// Unlike a fill, a kernel leaves the bins poisoned if they are, as the other ways to count do.
+#[kernel]
+fn clear(bin: &mut u64) {
+    *bin = 0;
+}
+
 /// For more bins than group memory holds.
 #[kernel]
 fn count_directly<T: Element, F: Fn(T) -> usize + Scalar>(
@@ -124,7 +130,7 @@ fn count<T: Element>(
         }
         (shares, _) => {
             match is_cpu {
-                true => queue.submit(|cmd| cmd.name(name).fill(0, &mut bins)),
+                true => queue.submit(|cmd| cmd.name(name).launch(clear(&mut bins))),
                 false => clear_after(call, x.slice, (&mut bins).into_slice_mut().cast_mut()?),
             }?;
             let share = shares.map(|it| it.len.max(MIN_SHARE)).filter(|it| width <= len.min(*it));

@@ -263,9 +263,10 @@ fn transposes_segments_and_merges_are_fused_with_the_map_before_them() -> Result
 fn small_calls_join_the_map_before_them_behind_a_barrier() -> Result<()> {
     let small = |index: usize| value(index) % 8;
     for queue in queues() {
-        let is_pocl = queue.device().opencl().is_ok_and(|it| it.platform.starts_with("Portable"));
+        let is_pocl = queue.device().opencl().is_ok_and(|it| it.platform.starts_with("Portable"))
+            && std::env::var_os("CROSSLANE_TEST_BARRIERS").is_none();
         let has_primitives = queue.device().info().capabilities.device_primitives;
-        let (side, rows) = if queue.device().cuda().is_ok() { (32, 1) } else { (96, 96) };
+        let (side, rows) = if queue.device().cuda().is_ok() { (32, 1) } else { (96, 30) };
         let runs = match () {
             () if has_primitives && is_gpu(&queue) => 9,
             () if has_primitives && is_pocl => 6,

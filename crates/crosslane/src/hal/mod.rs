@@ -40,11 +40,11 @@ mod window;
 mod work;
 
 pub(crate) use caps::{Caps, Mode};
+#[cfg(any(feature = "cuda", feature = "opencl"))]
+pub(crate) use fusion::Barriers;
 #[cfg(feature = "cuda")]
 pub(crate) use fusion::explain_replay;
-pub(crate) use fusion::{
-    Barriers, Fusion, FusionRules, Obstacle, Part, explain, is_eager, is_fusion_on,
-};
+pub(crate) use fusion::{Fusion, FusionRules, Obstacle, Part, explain, is_eager, is_fusion_on};
 pub use interop::Context;
 pub(crate) use interop::{Handle, Interop, NativeCall};
 pub(crate) use plan::{Loop, Plan, Run, Step, Topology};

@@ -148,8 +148,14 @@ impl Traits {
     pub fn fusion(&self) -> FusionRules {
         let rules = if self.is_cpu { FusionRules::cpu(self.units) } else { FusionRules::GPU };
         // Only such a driver is known to keep a group running while others wait for it.
-        let has_barriers = self.features.groups_at_once && self.features.device_ordering;
-        let barriers = if has_barriers { Barriers::SaveLaunches } else { Barriers::Never };
+        let keeps_running = self.features.groups_at_once && self.features.device_ordering;
+        let barriers = match (keeps_running, self.is_cpu) {
+            (true, false) => rules.barriers,
+            // A CPU's driver needs the serial form for it, which is slower unless it has that form anyway. Its threads
+            // take turns at the counters.
+            (true, true) if self.most_barriers == 0 => Barriers::SaveLaunches { most_groups: 32 },
+            _ => Barriers::Never,
+        };
         FusionRules { barriers, ..rules }
     }
 
@@ -195,13 +201,15 @@ impl Cl {
         };
         let mut add_somehow = || {
             add(fusion).or_else(|why| {
-                let portable =
-                    launch.kernel.compiled().ok().and_then(|it| it.manifest.portable.as_ref().ok());
-                // A CPU's driver would no longer run the work-items of a group as vectors.
-                let suits =
-                    portable.is_some_and(|it| self.traits.flavour_of(it, true) != Flavour::Cpu);
-                *share =
-                    Some(fusion.share_for(launch, args).filter(|_| suits).unwrap_or(Err(why))?);
+                let items = fusion.share_for(launch, args).unwrap_or(Err(why))?;
+                let compiled = launch.kernel.compiled().map_err(|_| why)?;
+                let portable = compiled.manifest.portable.as_ref().map_err(|_| why)?;
+                if self.traits.flavour_of(portable, true) == Flavour::Cpu {
+                    return Err(
+                        "it would need a barrier, which this driver has only for group kernels",
+                    );
+                }
+                *share = Some(items);
                 fusion.end_behind_barrier();
                 Ok(())
             })

@@ -56,12 +56,15 @@ fn plan<'a>(lane: &Lane, commands: Rest<'a>, first: u64, most: usize) -> (Fusion
             () if dependencies.iter().any(is_pending) => {
                 Err("it waits for another queue, or its input has failed")
             }
-            () => fusion.add(launch, args).and_then(|()| {
-                let has_groups = matches!(launch.kernel.form, Form::Groups { .. });
-                (has_groups || launch.kernel.is_brief())
-                    .then_some(())
-                    .ok_or("it is long, or has a loop")
-            }),
+            () => fusion
+                .add(launch, args)
+                .map_err(|why| fusion.share_for(launch, args).and_then(Result::err).unwrap_or(why))
+                .and_then(|()| {
+                    let has_groups = matches!(launch.kernel.form, Form::Groups { .. });
+                    (has_groups || launch.kernel.is_brief())
+                        .then_some(())
+                        .ok_or("it is long, or has a loop")
+                }),
         };
         if let Err(obstacle) = added {
             explain(launch, obstacle);

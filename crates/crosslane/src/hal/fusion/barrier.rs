@@ -13,8 +13,7 @@ use crate::program::Form;
 use crosslane_abi::BLOCK;
 use std::mem::MaybeUninit;
 
-/// A launch with more groups, more items in all of them, or more bytes in its buffers loses more at a barrier than it saves.
-const MAX_GROUPS: usize = 1024;
+/// A launch with more items in all its groups, or more bytes in its buffers, loses more at a barrier than it saves.
 const MAX_ITEMS: usize = 1 << 17;
 const MAX_BYTES: usize = 8 << 20;
 /// The calls of element kernels that an item makes in the time that a graph takes to start its next kernel.
@@ -27,7 +26,10 @@ pub(crate) enum Barriers {
     /// A node of a native graph, which starts sooner than several groups pass a barrier.
     #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     SaveNodes,
-    SaveLaunches,
+    /// A driver's launch, which takes as long as that many groups take to pass a barrier.
+    SaveLaunches {
+        most_groups: usize,
+    },
 }
 
 impl Fusion {
@@ -40,32 +42,39 @@ impl Fusion {
         args: &[MaybeUninit<u8>],
     ) -> Option<Result<usize, Obstacle>> {
         let is_open = self.extent.is_some() && self.end.is_none();
-        if !(launch.kernel.joins && is_open && self.rules.barriers != Barriers::Never)
-            || launch.obstacle(self.rules.takes_tasks, false).is_some()
-        {
-            return None;
-        }
-        let uses = || Use::all(launch, args, self.items());
-        let depends = uses().any(|mine| self.uses.iter().any(|it| mine.conflicts_with(it)));
-        depends.then(|| self.share(launch, uses().map(|it| it.addresses.len()).sum()))
+        let may_join = launch.kernel.joins && is_open;
+        (may_join && launch.obstacle(self.rules.takes_tasks, false).is_none())
+            .then(|| self.share(launch, args))
     }
 
-    fn share(&self, launch: &Launch, bytes: usize) -> Result<usize, Obstacle> {
+    fn share(&self, launch: &Launch, args: &[MaybeUninit<u8>]) -> Result<usize, Obstacle> {
         let (groups, size) = match launch.kernel.form {
             Form::Groups { size } => (launch.count(), size),
             Form::Task => (1, 1),
             _ => (launch.count().div_ceil(BLOCK), BLOCK),
         };
-        let rounds = self.items().div_ceil((groups * size).max(1));
-        let is_in_graph = self.rules.barriers == Barriers::SaveNodes;
-        let most_calls = if is_in_graph { MAX_CALLS_IN_GRAPH } else { MAX_CALLS_OF_FEW_GROUPS };
-        let is_heavy = self.is_long || self.launches.saturating_mul(rounds) > most_calls;
-        if groups > MAX_GROUPS || groups * size > MAX_ITEMS || bytes > MAX_BYTES {
-            Err("it would need a barrier, and is too large to gain from that")
-        } else if groups > 1 && is_in_graph {
-            Err(
+        let uses = || Use::all(launch, args, self.items());
+        let depends = || uses().any(|mine| self.uses.iter().any(|it| mine.conflicts_with(it)));
+        let most_calls = match self.rules.barriers {
+            Barriers::Never => Err("it would need a barrier, which this device does not use"),
+            Barriers::SaveNodes if groups > 1 => Err(
                 "it would need a barrier between groups, and starts sooner than that in a graph or a replay",
-            )
+            ),
+            Barriers::SaveNodes if !depends() => {
+                Err("a graph can run it beside the kernels before it")
+            }
+            Barriers::SaveNodes => Ok(MAX_CALLS_IN_GRAPH),
+            Barriers::SaveLaunches { most_groups } if groups > most_groups => {
+                Err("it would need a barrier, and has too many groups to gain from that")
+            }
+            Barriers::SaveLaunches { .. } => Ok(MAX_CALLS_OF_FEW_GROUPS),
+        }?;
+        let rounds = self.items().div_ceil((groups * size).max(1));
+        let is_heavy = self.is_long || self.launches.saturating_mul(rounds) > most_calls;
+        if groups * size > MAX_ITEMS {
+            Err("it would need a barrier, and has over 131,072 items")
+        } else if uses().map(|it| it.addresses.len()).sum::<usize>() > MAX_BYTES {
+            Err("it would need a barrier, and has over 8 MiB in its buffers")
         } else if rounds > 1 && is_heavy {
             Err("it has too few items to also run the kernels before it")
         } else {
@@ -75,6 +84,6 @@ impl Fusion {
 
     /// Ends the run with a launch for which [`share_for`](Self::share_for) has given a share.
     pub fn end_behind_barrier(&mut self) {
-        self.end = Some("the kernel before it is behind a barrier");
+        self.end = Some("the kernel before it has ended its run");
     }
 }

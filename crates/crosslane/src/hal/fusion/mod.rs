@@ -53,8 +53,11 @@ pub(crate) struct FusionRules {
 }
 
 impl FusionRules {
-    pub const GPU: Self =
-        Self { takes_tasks: false, enough_groups: 256, barriers: Barriers::SaveLaunches };
+    pub const GPU: Self = Self {
+        takes_tasks: false,
+        enough_groups: 256,
+        barriers: Barriers::SaveLaunches { most_groups: 1024 },
+    };
 
     /// For a CPU with that many `threads`. Their meeting between two launches is a barrier already.
     pub fn cpu(threads: usize) -> Self {
@@ -198,7 +201,9 @@ impl Fusion {
         if let Some(end) = self.end {
             return Err(if portion.is_some() { NO_RUN } else { end });
         } else if portion.is_some() && !uses().any(|it| it.is_per_item) {
-            return Err("it has groups, and no `Portion` of the range of the kernel before it");
+            return Err(
+                "it has groups, but neither `joins` nor a `Portion` of the range of the kernel before it",
+            );
         } else if let Some(obstacle) = portion.and_then(|it| self.obstacle_to_groups(launch, it)) {
             return Err(obstacle);
         } else if portion.is_none() && self.extent.is_some_and(|it| it != launch.extent) {

@@ -19,7 +19,7 @@ use super::call::Target;
 use super::module::{Function, newest_target};
 use crate::backends::patterns::Compiled;
 use crate::base::counts::DROPPED_STORES;
-use crate::hal::{Barriers, Fusion, FusionRules, Launch, Obstacle, explain};
+use crate::hal::{Barriers, Fusion, FusionRules, Launch, Obstacle};
 use crate::program::Form;
 use crosslane_abi::manifest::{Body, Kernel, Kind, TensorMap};
 use crosslane_abi::{MAX_ARGUMENT_BYTES, MAX_GROUP_MEMORY, Span};
@@ -86,6 +86,10 @@ pub struct Fuser {
 pub struct Run<'a> {
     pub len: usize,
     pub fused: Option<Target<'a>>,
+    /// A kernel that would fuse more of the launches is not compiled yet.
+    pub awaits_kernel: bool,
+    /// The launch that could not join, and why.
+    pub stop: Option<(&'a Launch, Obstacle)>,
 }
 
 /// A launch of the run whose buffers are all per item. The same launch can join again without any check.
@@ -158,7 +162,7 @@ impl Fuser {
     ) -> Run<'a> {
         let (mut fusion, mut known) = (Fusion::new(rules), SmallVec::<[Known<'_>; 16]>::new());
         self.clear();
-        let (mut dropped, mut first, mut closer) = (0, None, None);
+        let (mut dropped, mut first, mut closer, mut stop) = (0, None, None, None);
         for (launch, args) in launches.take(MAX_LAUNCHES) {
             let (share, run) = (fusion.share_for(launch, args), *first.get_or_insert(launch));
             let (start, code_before, mut is_last) = (self.pattern.len(), self.code_bytes, false);
@@ -198,7 +202,7 @@ impl Fuser {
                     .and_then(|it| self.close_behind_barrier((run, it), (launch, args)))
             });
             if let Err(obstacle) = added {
-                explain(launch, obstacle);
+                stop = Some((launch, obstacle));
                 break;
             }
             if is_closer {
@@ -211,23 +215,23 @@ impl Fuser {
                 break;
             }
         }
-        let len = match self.ends.len() {
-            0 | 1 => return Run { len: 1, fused: None },
+        let mut len = match self.ends.len() {
+            0 | 1 => return Run { len: 1, fused: None, awaits_kernel: false, stop },
             len @ ..=ANY_LENGTH => len,
             len => 1 << len.ilog2(),
         };
-        let (pattern, words, dropped) = self.ends[len - 1];
+        let mut function = self.function(gpu, len, sightings);
+        let awaits_kernel = function.is_none();
+        // The element kernels are fused by themselves until the kernel with the barrier is ready, which may be never.
+        if awaits_kernel && len > 2 && self.has_barrier(len) {
+            function = self.function(gpu, len - 1, sightings).inspect(|_| len -= 1);
+        }
+        let (_, words, dropped) = self.ends[len - 1];
         self.words[0] = Word::of(dropped);
-        if let (Some(last), BEHIND_BARRIER) = (closer, self.pattern[pattern - 1]) {
+        if let Some(last) = closer.filter(|_| self.has_barrier(len)) {
             let own = last.kernel.compiled().map_or(0, |it| it.manifest.signature.argument_bytes);
             self.words.rotate_right(own.div_ceil(8));
         }
-        let (pattern, compile) = (&self.pattern[..pattern], |it: &[u32]| {
-            gpu.holds
-                .try_unasked(|| gpu.compile_pattern(it))
-                .map_or(Compiled::Postponed, Into::into)
-        });
-        let function = gpu.fused.find(pattern, [len as u32, sightings], &gpu.background, compile);
         if function.is_some() && dropped != 0 {
             DROPPED_STORES.add_one();
         }
@@ -235,10 +239,24 @@ impl Fuser {
             closer.filter(|_| len == self.ends.len()).or(first),
             Word::bytes(&self.words[..words]),
         );
-        Run {
-            len,
-            fused: function.zip(shape).map(|(function, launch)| Target { function, launch, args }),
-        }
+        let fused = function.zip(shape).map(|(function, launch)| Target { function, launch, args });
+        Run { len, fused, awaits_kernel, stop }
+    }
+
+    /// The kernel that fuses the run's first `len` launches, if it is ready.
+    fn function(&self, gpu: &'static Gpu, len: usize, sightings: u32) -> Option<&'static Function> {
+        let compile = |it: &[u32]| {
+            gpu.holds
+                .try_unasked(|| gpu.compile_pattern(it))
+                .map_or(Compiled::Postponed, Into::into)
+        };
+        let pattern = &self.pattern[..self.ends[len - 1].0];
+        gpu.fused.find(pattern, [len as u32, sightings], &gpu.background, compile)
+    }
+
+    /// Whether the last of the run's first `len` launches is behind a barrier.
+    fn has_barrier(&self, len: usize) -> bool {
+        self.pattern[self.ends[len - 1].0 - 1] == BEHIND_BARRIER
     }
 
     /// Adds the group kernel that ends the run that `first` has started.
@@ -277,7 +295,10 @@ impl Fuser {
         self.add_scalars(args)?;
         let maps = (TensorMap::MOST + 1) * TensorMap::BYTES;
         match () {
-            () if compiled.manifest.stack > 0 => Err("it has a stack"),
+            // Inline PTX may have read-only loads in other words than the compiler's.
+            () if compiled.manifest.stack > 0 || compiled.manifest.effects.has_assembly => {
+                Err("it would need a barrier, and has a stack or inline PTX")
+            }
             () if 8 * self.words.len() + maps > MAX_ARGUMENT_BYTES => Err(TOO_LARGE),
             () => Ok(()),
         }

@@ -9,7 +9,7 @@ use crate::backends::cuda::early::Seen;
 use crate::backends::cuda::fused::{Fuser, RULES};
 use crate::backends::cuda::{Gpu, bytes, foreign};
 use crate::base::Result;
-use crate::hal::{Culprit, Plan, Step, Work};
+use crate::hal::{Culprit, Plan, Step, Work, explain};
 use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
@@ -249,8 +249,10 @@ impl Capture<'_> {
             let run = (first >= unfused && first + 1 < end)
                 .then(|| fuser.first_run((gpu, RULES), launches(), u32::MAX));
             unfused = run.as_ref().map_or(unfused, |it| first + it.len);
-            self.source.awaits_fusion |=
-                run.as_ref().is_some_and(|it| it.len > 1 && it.fused.is_none());
+            self.source.awaits_fusion |= run.as_ref().is_some_and(|it| it.awaits_kernel);
+            if let Some((launch, obstacle)) = run.as_ref().and_then(|it| it.stop) {
+                explain(launch, obstacle);
+            }
             let fused = run.and_then(|it| it.fused);
             let members = first..if fused.is_some() { unfused } else { first + 1 };
 

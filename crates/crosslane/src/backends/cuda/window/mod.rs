@@ -16,7 +16,7 @@ use super::fused::{Fuser, MAX_LAUNCHES, RULES, RULES_FOR_LAUNCHES, Word};
 use super::module::Function;
 use super::progress::StreamState;
 use crate::base::counts::FUSED_RUNS;
-use crate::hal::{FusionRules, Joined, Launch, Work};
+use crate::hal::{FusionRules, Joined, Launch, Obstacle, Work, explain};
 use replay::Sequences;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -38,6 +38,8 @@ pub struct Held {
     has_gained: Option<bool>,
     fuser: Fuser,
     units: Units,
+    /// The launches at which the units' runs have stopped, and why.
+    stops: Vec<(Launch, Obstacle)>,
     pub sequences: Sequences,
 }
 
@@ -133,6 +135,7 @@ impl Held {
         if !may_replay && self.units.list.iter().any(may_join) {
             self.fuse(gpu, RULES_FOR_LAUNCHES);
         }
+        self.stops.iter().for_each(|(launch, obstacle)| explain(launch, obstacle));
         let (units, timed) = (&self.units, std::mem::take(&mut self.is_timed));
         let has_gained = self.len() >= MIN_WINDOW || units.list.len() + MIN_SAVED <= self.len();
         self.has_gained = Some(has_gained || self.has_gained == Some(true));
@@ -168,9 +171,11 @@ impl Held {
     fn fuse(&mut self, gpu: &'static Gpu, rules: FusionRules) {
         let (all, mut rest) = (&self.launches, &self.launches.list[..]);
         self.units.clear();
+        self.stops.clear();
         while !rest.is_empty() {
             let launches = rest.iter().map(|it| (&it.launch, all.target(it).args));
             let run = self.fuser.first_run((gpu, rules), launches, 1);
+            self.stops.extend(run.stop.map(|(launch, obstacle)| (*launch, obstacle)));
             let members = rest.split_off(..run.len).expect("a run is some of the launches");
             if let Some(target) = run.fused {
                 let writes_host = members.iter().any(|it| it.launch.writes_host);
