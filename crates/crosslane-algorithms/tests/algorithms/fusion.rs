@@ -4,7 +4,7 @@ use crate::{is_gpu, queues};
 use crosslane::event::UserEvent;
 use crosslane::graph::Graph;
 use crosslane::trace::{CommandRecord, Subscriber, subscribe};
-use crosslane::{Result, prelude::*};
+use crosslane::{Result, bf16, prelude::*};
 use crosslane_algorithms::{Sparse, prelude::*};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -345,6 +345,51 @@ fn small_calls_join_the_map_before_them_behind_a_barrier() -> Result<()> {
         };
         queue.replay(&graph).and_then(|_| check())?;
         until_fused(&queue, &graph, runs, check)?;
+    }
+    Ok(())
+}
+
+/// On CUDA the product has several groups, and copies its tiles through tensor maps where it can. Each turn has other
+/// factors, so a stale tile would show in the total.
+#[test]
+fn a_product_joins_in_a_loop_that_waits() -> Result<()> {
+    const SIDE: usize = 256;
+    struct Joins(u64, AtomicUsize);
+
+    impl Subscriber for Joins {
+        fn command(&self, record: &CommandRecord<'_>) {
+            let is_joined = record.queue == self.0 && record.name == "matmul" && record.fused == 2;
+            self.1.fetch_add(is_joined.into(), Ordering::Relaxed);
+        }
+    }
+    let entry = |index: usize, turn: usize| (value(index + turn % 3) % 4) as f32;
+    for queue in queues() {
+        let (is_cuda, square) = (queue.device().cuda().is_ok(), [SIDE; 2]);
+        let joins = Arc::new(Joins(queue.id(), 0.into()));
+        let (_subscription, start) = (subscribe(joins.clone()), Instant::now());
+        let (ones, mut other) = (queue.upload(&vec![bf16::ONE; SIDE * SIDE])?, queue.zeroed(5)?);
+        let mut a = queue.zeroed(SIDE * SIDE)?;
+        let turns = if is_cuda { 300 } else { 3 };
+        let row = |y| (0..3 * SIDE).map(|at| entry(y * SIDE + at / 3, at)).sum::<f32>();
+        let expected = Vec::from_iter((0..SIDE).flat_map(|y| [row(y) * (turns / 3) as f32; SIDE]));
+        loop {
+            let mut total = queue.zeroed::<f32>(SIDE * SIDE)?;
+            for turn in 0..turns {
+                // These make the burst worth holding.
+                (0..5).try_for_each(|_| {
+                    queue.for_each(&mut other, |_, x: &mut u32| *x ^= 1).map(drop)
+                })?;
+                queue.generate(&mut a, move |index| bf16::from_f32(entry(index, turn)))?;
+                let (a, b, c) =
+                    (a.shaped(square)?, ones.shaped(square)?, total.shaped_mut(square)?);
+                queue.matmul(a, b, c, |_, sum, c| *c += sum)?.wait()?;
+            }
+            assert!(queue.download(&total)? == expected, "on {}", queue.device());
+            if !is_cuda || joins.1.load(Ordering::Relaxed) > 1000 {
+                break;
+            }
+            assert!(start.elapsed().as_secs() < 300, "only {:?} products have joined", joins.1);
+        }
     }
     Ok(())
 }
