@@ -13,6 +13,7 @@ cases! {
     Threaded: a_reduction_ends_a_run, a_panic_is_the_reductions_own,
         a_reduction_ends_a_run_in_a_graph, a_reduction_of_another_range_runs_alone,
         a_trace_shows_each_launch_of_a_run;
+    Gpu: long_portions_end_a_run;
 }
 
 const WIDTH: usize = 101;
@@ -192,6 +193,21 @@ fn a_reduction_ends_a_run_in_a_graph(device: &Device) -> Outcome {
     let error = fails(failed, ErrorKind::Panic, "kernel `summarise` panicked");
     assert_eq!(error.panic().and_then(|it| it.item), Some(7 * 96));
     Ok(())
+}
+
+/// Each thread takes many items at a time, and the last portion ends among them.
+fn long_portions_end_a_run(device: &Device) -> Outcome {
+    let (queue, len, mut expected) = (device.queue()?, (1 << 22) + 5, 0);
+    let (mut x, mut out) = (queue.zeroed(len)?, queue.zeroed(300)?);
+    let graph = queue.record(|| {
+        queue.mix(3, &mut x).and(queue.launch(summarise(usize::MAX, &x, &mut out))).map(drop)
+    })?;
+    until_counted(&FUSED_RUNS, |_| {
+        queue.replay(&graph)?;
+        expected = mixed(expected, 3);
+        assert_eq!(queue.download(&out)?, summaries(&vec![expected; len], 300));
+        Ok(())
+    })
 }
 
 fn a_reduction_of_another_range_runs_alone(device: &Device) -> Outcome {

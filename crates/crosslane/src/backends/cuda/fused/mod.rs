@@ -41,6 +41,9 @@ pub const RULES: FusionRules = FusionRules { barriers: Barriers::SaveNodes, ..RU
 pub const RULES_FOR_LAUNCHES: FusionRules = FusionRules { takes_tasks: true, ..FusionRules::GPU };
 
 const BEHIND_BARRIER: u32 = u32::MAX;
+/// Ends the pattern if a portion has more than `SHORT_PORTION` elements for each of its group's items.
+const LONG_PORTIONS: u32 = u32::MAX - 1;
+const SHORT_PORTION: usize = 32;
 const TOO_LARGE: Obstacle =
     "with the kernels before it, it has too many bytes of elements, arguments or code";
 
@@ -274,6 +277,8 @@ impl Fuser {
             return Err("it asks for more group memory");
         }
         self.pattern.push(compiled.number as u32);
+        let is_long = signature.block_size().is_some_and(|size| portion > SHORT_PORTION * size);
+        self.pattern.extend(is_long.then_some(LONG_PORTIONS));
         self.add_scalars(args)?;
         self.add_range(first, portion);
         self.add_scalars(&[])
@@ -366,7 +371,9 @@ impl Gpu {
         }
         let overlaps = self.overlaps && newest_target().ok()? >= 90;
         let mut module = ptx::Module::new(overlaps);
-        let calls = module.calls(pattern)?;
+        let long = pattern.strip_suffix(&[LONG_PORTIONS]);
+        let mut calls = module.calls(long.unwrap_or(pattern))?;
+        calls.has_long_portions = long.is_some();
         let entry = run_entry::text(&module, &calls, overlaps);
         let plain = self.load_generated(module, &entry)?;
         let group_memory = calls.closer.map_or(0, |it| it.kernel.group_memory);

@@ -30,6 +30,7 @@ pub struct Calls {
     pub words: usize,
     pub launches: usize,
     pub closer: Option<Closer>,
+    pub has_long_portions: bool,
     /// The last kernel can panic.
     pub can_panic: bool,
 }

@@ -11,6 +11,9 @@ use std::mem::offset_of;
 const MAX_UNROLLED: usize = 16;
 const MAX_UNROLLED_PIECES: usize = 32;
 const MAX_UNROLLED_CALLS: usize = 64;
+/// The limits are this many times higher for long portions. The registers then leave room for only a few blocks, whose portions
+/// the L2 cache can hold. Asking for shared memory would do that too, but could keep the kernel from running beside a persistent one.
+const LONG_SCALE: usize = 4;
 
 /// With `overlaps`, the entry point is for programmatic dependent launch.
 pub fn text(module: &Module, calls: &Calls, overlaps: bool) -> String {
@@ -89,10 +92,11 @@ fn one_item(calls: &Calls) -> String {
 /// Runs the items of the portion or share whose number is in the register `part`, and whose length is the last word.
 /// `item` starts as the thread's number in a block of that `size`.
 pub fn one_part(calls: &Calls, part: &str, size: usize) -> String {
-    let fitting = (MAX_UNROLLED_PIECES / calls.pieces().max(1))
-        .min(MAX_UNROLLED_CALLS / calls.launches)
+    let scale = if calls.has_long_portions { LONG_SCALE } else { 1 };
+    let fitting = (scale * MAX_UNROLLED_PIECES / calls.pieces().max(1))
+        .min(scale * MAX_UNROLLED_CALLS / calls.launches)
         .min(MAX_CODE_BYTES / calls.code_bytes());
-    let count = 1 << fitting.clamp(1, MAX_UNROLLED).ilog2();
+    let count = 1 << fitting.clamp(1, scale * MAX_UNROLLED).ilog2();
     let (items, step, len) = (calls.for_items(count, size), count * size, calls.words - 1);
     format!(
         "mad.lo.u64 item, {part}, w{len}, item; mad.lo.u64 end, {part}, w{len}, w{len}; min.u64 end, end, items;
