@@ -1,7 +1,6 @@
 //! Kernels that are declared with `joins`, and end a run behind a barrier.
 //!
-//! The runs' element kernel works in place, so an item that ran
-//! twice or not at all would show.
+//! The runs' element kernel works in place, so an item that ran twice or not at all would show.
 
 use crate::fusion::held;
 use crate::support::*;

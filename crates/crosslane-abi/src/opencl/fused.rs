@@ -85,39 +85,38 @@ impl Run {
     /// For a group kernel that ends the run, and whose groups have that many work-items: the definitions that
     /// it needs, its further parameters, and the statements that begin it.
     pub(super) fn before_groups(&self, size: usize) -> [String; 3] {
-        let (Self { definitions, calls, words, .. }, buffers) = (self, self.buffers(EXCLUSIVE));
         let barrier = if size > 1 { "BARRIER;" } else { "" };
         [
-            format!(
-                "{definitions}typedef struct {{ ulong w[{words} + 1]; }} Run;\n\
-                 static INLINE void fill_portion(Run A{buffers}) {{\n  \
-                   ulong start = get_group_id(0) * A.w[{words}], end = min(start + A.w[{words}], A.w[0]);\n  \
-                   for (ulong x = start + get_local_id(0); x < end; x += {size}) {{\n{calls}  }}\n\
-                 }}\n"
-            ),
+            self.fill_part("get_local_id(0)", &format!("{size}")),
             format!(", Run F{}", self.buffers("global uchar *")),
-            format!("fill_portion(F{}); {barrier}\n  ", self.buffers("")),
+            format!("fill_part(get_group_id(0), F{}); {barrier}\n  ", self.buffers("")),
         ]
     }
 
     /// The same for any kernel behind a barrier. With `is_serial`, each group is one work-item.
     pub(super) fn before_barrier(&self, is_serial: bool) -> [String; 3] {
-        let (Self { definitions, calls, words, .. }, buffers) = (self, self.buffers(EXCLUSIVE));
-        let (barrier, all) = (include_str!("barrier.cl"), self.buffers(""));
+        let (barrier, words, all) = (include_str!("barrier.cl"), self.words, self.buffers(""));
         let meet = if is_serial { "" } else { "BARRIER" };
         [
-            format!(
-                "{definitions}#define MEET {meet}\n{barrier}typedef struct {{ ulong w[{words} + 1]; }} Run;\n\
-                 static INLINE void fill_share(uint share, Run A{buffers}) {{\n  \
-                   ulong start = share * A.w[{words}], end = min(start + A.w[{words}], A.w[0]);\n  \
-                   for (ulong x = start + PLACE; x < end; x += PLACES) {{\n{calls}  }}\n\
-                 }}\n"
-            ),
+            format!("#define MEET {meet}\n{barrier}{}", self.fill_part("PLACE", "PLACES")),
             format!(", Run F{}, global uint *counters", self.buffers("global uchar *")),
             format!(
-                "FILL_ALL(counters, (F.w[0] - 1) / F.w[{words}] + 1, fill_share(share, F{all}))\n  "
+                "FILL_ALL(counters, (F.w[0] - 1) / F.w[{words}] + 1, fill_part(share, F{all}))\n  "
             ),
         ]
+    }
+
+    /// The definitions up to `fill_part`, with which a group runs the items of a portion or a share. A work-item has
+    /// that `place` among the group's `places`.
+    fn fill_part(&self, place: &str, places: &str) -> String {
+        let (Self { definitions, calls, words, .. }, buffers) = (self, self.buffers(EXCLUSIVE));
+        format!(
+            "{definitions}typedef struct {{ ulong w[{words} + 1]; }} Run;\n\
+             static INLINE void fill_part(ulong part, Run A{buffers}) {{\n  \
+               ulong start = part * A.w[{words}], end = min(start + A.w[{words}], A.w[0]);\n  \
+               for (ulong x = start + {place}; x < end; x += {places}) {{\n{calls}  }}\n\
+             }}\n"
+        )
     }
 
     /// The same for an element kernel, whose statements come before each item `x`.

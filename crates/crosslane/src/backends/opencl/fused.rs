@@ -16,7 +16,7 @@ use crate::hal::{Barriers, Fusion, FusionRules, Handle, Launch, Obstacle, explai
 use crate::program::Form;
 use crate::program::images::{self, Compiled};
 use crosslane_abi::manifest;
-use crosslane_abi::opencl::{Flavour, Fusee, HEADER_WORDS, MAX_DIRECT_BYTES, Run};
+use crosslane_abi::opencl::{Flavour, Fusee, HEADER_WORDS, MAX_DIRECT_BYTES, Portable, Run};
 use crosslane_abi::{BLOCK, Span};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
@@ -71,6 +71,34 @@ struct Layout {
 fn ends_run(Compiled { manifest, .. }: &Compiled) -> bool {
     matches!(manifest.signature.form, manifest::Form::Groups { .. })
         || manifest.portable.as_ref().is_ok_and(|it| it.effects.reports())
+}
+
+fn add_without_barrier(
+    fusion: &mut Fusion,
+    (launch, args): Arguments<'_>,
+    (compiled, portable): (&Compiled, &Portable),
+) -> Result<(), Obstacle> {
+    if let Form::Groups { .. } = launch.kernel.form {
+        return match launch.is_cooperative {
+            true => Err("it is cooperative"),
+            false => fusion.add(launch, args),
+        };
+    }
+    let is_last = ends_run(compiled);
+    let has_array = portable.stack > 0 || !portable.constants.is_empty();
+    let all = [
+        (portable.effects.prints, "it prints"),
+        (
+            !portable.effects.is_brief || has_array && !is_last,
+            "it is long, or has a loop or an array",
+        ),
+        (compiled.manifest.signature.has_axes(), "its range has several axes"),
+    ];
+    match all.into_iter().find(|it| it.0) {
+        Some((_, obstacle)) => Err(obstacle),
+        None if is_last => fusion.end_with(launch, args),
+        None => fusion.add(launch, args),
+    }
 }
 
 /// Enqueues the launch that ends a run after the others, and stores the event of its end.
@@ -173,48 +201,24 @@ impl Cl {
         (launch, args): Arguments<'_>,
         share: &mut Option<usize>,
     ) -> bool {
-        let add = |fusion: &mut Fusion| -> Result<(), Obstacle> {
+        let mut add = || -> Result<(), Obstacle> {
             let compiled = launch.kernel.compiled().map_err(|_| "it has no GPU code")?;
             let portable =
                 compiled.manifest.portable.as_ref().map_err(|_| "it has no OpenCL code")?;
-            if let Form::Groups { .. } = launch.kernel.form {
-                return match launch.is_cooperative {
-                    true => Err("it is cooperative"),
-                    false => fusion.add(launch, args),
-                };
+            let Err(why) = add_without_barrier(fusion, (launch, args), (compiled, portable)) else {
+                return Ok(());
+            };
+            let items = fusion.share_for(launch, args).unwrap_or(Err(why))?;
+            if self.traits.flavour_of(portable, true) == Flavour::Cpu {
+                return Err(
+                    "it would need a barrier, which this driver has only for group kernels",
+                );
             }
-            let is_last = ends_run(compiled);
-            let has_array = portable.stack > 0 || !portable.constants.is_empty();
-            let all = [
-                (portable.effects.prints, "it prints"),
-                (
-                    !portable.effects.is_brief || has_array && !is_last,
-                    "it is long, or has a loop or an array",
-                ),
-                (compiled.manifest.signature.has_axes(), "its range has several axes"),
-            ];
-            match all.into_iter().find(|it| it.0) {
-                Some((_, obstacle)) => Err(obstacle),
-                None if is_last => fusion.end_with(launch, args),
-                None => fusion.add(launch, args),
-            }
+            *share = Some(items);
+            fusion.end_behind_barrier();
+            Ok(())
         };
-        let mut add_somehow = || {
-            add(fusion).or_else(|why| {
-                let items = fusion.share_for(launch, args).unwrap_or(Err(why))?;
-                let compiled = launch.kernel.compiled().map_err(|_| why)?;
-                let portable = compiled.manifest.portable.as_ref().map_err(|_| why)?;
-                if self.traits.flavour_of(portable, true) == Flavour::Cpu {
-                    return Err(
-                        "it would need a barrier, which this driver has only for group kernels",
-                    );
-                }
-                *share = Some(items);
-                fusion.end_behind_barrier();
-                Ok(())
-            })
-        };
-        is_fusion_on() && add_somehow().map_err(|why| explain(launch, why)).is_ok()
+        is_fusion_on() && add().map_err(|why| explain(launch, why)).is_ok()
     }
 
     /// Enqueues the first launches of a run as one, if their program is ready.
